@@ -1,0 +1,1 @@
+nncc_library(ir USES m)

@@ -1,0 +1,186 @@
+/* Making graphs and adding nodes to them. */
+#include "ir/graph/graph.h"
+
+#include "ir/support/map.h"
+
+Graph *graph_new(Arena *arena, Error *err)
+{
+    Graph *g = NEW(arena, Graph);
+    *g = (Graph){.arena = arena, .err = err, .fold_budget = NEW(arena, int64_t)};
+    *g->fold_budget = MAX_FOLD_WORK;
+    return g;
+}
+
+Graph *graph_new_body(Graph *parent)
+{
+    Graph *g = graph_new(parent->arena, parent->err);
+    g->parent = parent;
+    g->origins = parent->origins;
+    g->fold_budget = parent->fold_budget;
+    g->stand_ins = NEW(g->arena, Map);
+    g->stand_ins->arena = g->arena;
+    return g;
+}
+
+static Node *node_new(Graph *g, Op op, Type type)
+{
+    Node *node = NEW(g->arena, Node);
+    node->op = op;
+    node->type = type;
+    node->graph = g;
+    node->origins = g->origins;
+    return node;
+}
+
+static Node *append(Graph *g, Node *node)
+{
+    EACH (Node, operand, node->in)
+        operand->uses++;
+    node->id = g->nodes.len;
+    PUSH(g->arena, g->nodes, node);
+    return node;
+}
+
+Node *graph_placeholder(Graph *g)
+{
+    assert(g->err->failed);
+    return node_new(g, OP_INPUT, type_new(F32, (Ints){0}));
+}
+
+Node *graph_input(Graph *g, const char *name, Type type)
+{
+    if (!check_type(&type, g->err))
+        return graph_placeholder(g);
+    Node *node = append(g, node_new(g, OP_INPUT, type));
+    node->name = name;
+    PUSH(g->arena, g->inputs, node);
+    return node;
+}
+
+Node *graph_constant(Graph *g, const char *name, Tensor value)
+{
+    Node *node = append(g, node_new(g, OP_CONSTANT, value.type));
+    node->name = name;
+    node->value = value;
+    node->is_static = true;
+    blob_retain(value.blob);
+    return node;
+}
+
+/* The node as g sees it. What is known of an outer node comes in as a constant, so that kernels can pack it. */
+static Node *capture(Graph *g, Node *node)
+{
+    if (node->graph == g || g->err->failed)
+        return node;
+    Node *known = map_find(g->stand_ins, (const void *)&node, sizeof(Node *));
+    if (known)
+        return known;
+    const Tensor *value = node->is_static ? node_evaluate(node, &(Error){0}) : NULL;
+    if (!value) {
+        Node *outer = capture(g->parent, node);
+        PUSH(g->arena, g->captured, outer);
+    }
+    Node *stand_in = value ? graph_constant(g, node->name, *value) : graph_input(g, node->name, node->type);
+    *map_slot(g->stand_ins, (const void *)&node, sizeof(Node *)) = stand_in;
+    return stand_in;
+}
+
+void graph_output(Graph *g, const char *name, Node *node)
+{
+    node = capture(g, node);
+    node->uses++;
+    PUSH(g->arena, g->outputs, node);
+    PUSH(g->arena, g->output_names, name);
+}
+
+Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *first, Graph *second)
+{
+    if (g->err->failed)
+        return graph_placeholder(g);
+    Node *node = node_new(g, op, (Type){0});
+    node->attrs = *attrs;
+    node->bodies[0] = first;
+    node->bodies[1] = second;
+    node->is_static = !first;
+    EACH (Node, operand, in) {
+        PUSH(g->arena, node->in, capture(g, operand));
+        node->is_static &= node->in.at[node->in.len - 1]->is_static;
+    }
+    if (!infer_type(node, &node->type, g->err))
+        return graph_placeholder(g);
+    return count_of(node) ? append(g, node) : graph_constant(g, NULL, tensor_new(g->arena, node->type));
+}
+
+Node *graph_add(Graph *g, Op op, Node *const *in, int count, const Attrs *attrs)
+{
+    return graph_add_bodies(g, op, (Nodes){.at = (Node **)in, .len = count}, attrs, NULL, NULL);
+}
+
+void graph_inherit(Graph *g, const Node *absorbed)
+{
+    enum { MOST = 32 }; /* so that a long chain of rewrites takes linear time */
+    Origins joined = {0};
+    const Origins *parts[] = {&absorbed->origins, &g->origins};
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        EACH (const Origin, origin, *parts[i]) {
+            bool known = false;
+            EACH (const Origin, other, joined)
+                known |= other == origin;
+            if (!known && joined.len < MOST)
+                PUSH(g->arena, joined, origin);
+        }
+    }
+    g->origins = joined;
+}
+
+Node *defined_by(const Node *node, Op op)
+{
+    return node && node->op == op ? (Node *)node : NULL;
+}
+
+Node *mapped_by(const Node *node, ScalarOp op)
+{
+    return defined_by(node, OP_MAP) && node->attrs.scalar == op ? (Node *)node : NULL;
+}
+
+bool node_number(const Node *node, double *value)
+{
+    if (node->op == OP_SPLAT) {
+        *value = scalar_to_double(node->type.elem, node->attrs.value);
+        return true;
+    }
+    if (node->op != OP_CONSTANT || count_of(node) != 1)
+        return false;
+    Arena arena = {0};
+    Tensor wide = tensor_widen(&arena, &node->value);
+    *value = tensor_get_double(&wide, 0);
+    arena_free(&arena);
+    return true;
+}
+
+bool node_is_number(const Node *node, double value)
+{
+    double number = 0;
+    return node_number(node, &number) && number == value;
+}
+
+const char *node_op_name(const Node *node)
+{
+    return node->op == OP_MAP ? scalar_info(node->attrs.scalar)->name : op_name(node->op);
+}
+
+int64_t node_macs(const Node *node)
+{
+    int64_t total = 0;
+    switch (node->op) {
+    case OP_MATMUL: return sat_mul(count_of(node), dim_of(node->in.at[0], -1));
+    case OP_CONV:
+        total = sat_mul(count_of(node), count_of(node->in.at[1]) / dim_of(node, -1));
+        return total / ints_product(node->attrs.spread, 0, node->attrs.spread.len);
+    case OP_FUSED:
+        EACH (const Node, part, node->bodies[0]->nodes)
+            total = sat_add(total, node_macs(part));
+        return total;
+    default: return 0;
+    }
+}

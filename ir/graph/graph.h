@@ -1,0 +1,169 @@
+/* The graph: typed SSA dataflow with static shapes. A node is also the one value that it computes.
+ *
+ * Building never returns NULL. After a failure the graph's error is set and every builder returns a placeholder, so a
+ * caller builds a whole formula and checks once. ops.h has a builder for each primitive. */
+#ifndef NNCC_IR_GRAPH_GRAPH_H
+#define NNCC_IR_GRAPH_GRAPH_H
+
+#include "ir/loop/scalar.h"
+#include "ir/tensor.h"
+
+/* Each comment gives the operands, then the attributes. Convolution and pooling are channels-last. */
+typedef enum Op {
+    OP_INPUT,
+    OP_CONSTANT,
+    OP_SPLAT,     /* ; elem, shape, value */
+    OP_IOTA,      /* ; elem, shape of rank 1 */
+    OP_MAP,       /* one to three that broadcast; scalar, and elem for the casts */
+    OP_RESHAPE,   /* x; shape */
+    OP_TRANSPOSE, /* x; perm */
+    OP_SLICE,     /* x; starts, strides (may be negative), shape */
+    OP_BROADCAST, /* x; shape */
+    OP_PAD,       /* x; before, after, value */
+    OP_CONCAT,    /* parts; axis */
+    OP_GATHER,    /* x, indices; axis. A negative index counts from the end, and one out of range fails the run */
+    OP_SCATTER,   /* x, indices, updates shaped as the gather; axis, scalar to combine by or S_NONE. In index order */
+    OP_RESAMPLE,  /* x, constant I32 indices[out, taps], weights[out, taps]; axis. A weighted sum of gathers */
+    OP_REDUCE,    /* x; axes in rising order, scalar, mean. The axes stay, with size 1 */
+    OP_ARGREDUCE, /* x; axis, scalar S_MAX or S_MIN. The first such index, as I64; the axis stays */
+    OP_PREFIX,    /* x; axis, scalar. Inclusive */
+    OP_SORT,      /* x; count, scalar S_MAX or S_MIN. The I64 indices of the best on the last axis, stably */
+    OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
+    OP_NORMALIZE, /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
+    OP_MATMUL,    /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
+    OP_CONV,      /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, spread */
+    OP_POOL,      /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
+    OP_IF,        /* condition, then the inputs of each of the two bodies */
+    OP_WHILE,     /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
+    OP_RESULT,    /* an if or a while; index of the branches' output, or of the carried value */
+    OP_FUSED,     /* the body's inputs. One kernel, see ir/nests/kernel.h */
+    OP_COUNT,
+} Op;
+
+/* What an operation does not use is zero. A window is strides, dilations, before and after, per spatial axis. */
+typedef struct Attrs {
+    ScalarOp scalar;
+    Elem elem;
+    Scalar value; /* in the node's compute type */
+    double epsilon;
+    int64_t axis, group, count, index;
+    bool mean, guarded, count_pads, ceil_mode;
+    Ints shape, perm, axes, starts, kernel, strides, dilations;
+    Ints before, after; /* padding; a convolution's may be negative */
+    Ints spread;        /* the distance between input pixels, with zeros between them: a transposed convolution */
+} Attrs;
+
+/* A node of the model file. */
+typedef struct Origin {
+    const char *name, *op_type;
+} Origin;
+
+typedef LIST(const Origin *) Origins;
+typedef LIST(struct Node *) Nodes;
+
+typedef struct Node {
+    Op op;
+    Type type;
+    Nodes in;
+    Attrs attrs;
+    struct Graph *bodies[2];
+    Tensor value;     /* of a constant, or of a static node once evaluated; else its blob is NULL */
+    const char *name; /* of an input or a weight; may be NULL */
+    Origins origins;
+
+    struct Graph *graph;
+    int id;         /* its place in graph->nodes */
+    int uses;       /* as an operand or an output */
+    bool is_static; /* depends on no input */
+    bool is_dead;
+    struct Node *replacement; /* during a rewrite */
+} Node;
+
+typedef struct Graph {
+    Arena *arena;
+    Error *err;
+    Nodes nodes; /* operands before their users */
+    Nodes inputs, outputs;
+    Strings output_names;
+    Origins origins;      /* given to each new node */
+    int64_t *fold_budget; /* shared with the bodies */
+
+    /* A body is closed. While it is built, using a node of an outer graph adds an input that stands for it. */
+    struct Graph *parent;
+    Nodes captured; /* the parent's nodes behind the last inputs */
+    struct Map *stand_ins;
+} Graph;
+
+Graph *graph_new(Arena *arena, Error *err);
+Graph *graph_new_body(Graph *parent);
+/* A body's own inputs come before anything else is added to it. */
+Node *graph_input(Graph *g, const char *name, Type type);
+void graph_output(Graph *g, const char *name, Node *node);
+/* Checks the operands and infers the type. A result with no elements comes back as a constant. */
+Node *graph_add(Graph *g, Op op, Node *const *in, int count, const Attrs *attrs);
+Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *first, Graph *second);
+/* Becomes an owner of the tensor's blob. */
+Node *graph_constant(Graph *g, const char *name, Tensor value);
+/* What a builder returns after a failure. */
+Node *graph_placeholder(Graph *g);
+/* Makes the nodes added from now on also come from where `absorbed` did. */
+void graph_inherit(Graph *g, const Node *absorbed);
+
+/* The node, if it is of that kind; else NULL. */
+Node *defined_by(const Node *node, Op op);
+Node *mapped_by(const Node *node, ScalarOp op);
+/* Whether the node is one number, perhaps repeated. */
+bool node_number(const Node *node, double *value);
+bool node_is_number(const Node *node, double value);
+const char *node_op_name(const Node *node); /* a map goes by its scalar operation */
+const char *op_name(Op op);
+int64_t node_macs(const Node *node); /* multiply-accumulates of its products and convolutions */
+
+static inline Ints shape_of(const Node *node)
+{
+    return type_shape(&node->type);
+}
+
+static inline int64_t dim_of(const Node *node, int64_t axis)
+{
+    return type_dim(&node->type, (int)axis);
+}
+
+static inline int64_t count_of(const Node *node)
+{
+    return type_count(&node->type);
+}
+
+/* infer.c */
+bool infer_type(const Node *node, Type *type, Error *err);
+bool broadcast_shapes(Ints a, Ints b, Ints *result, Error *err);
+
+/* rewrite.c. A rule returns a node of the same type to stand for the given one, or NULL. It edits nothing. */
+typedef Node *(*Rule)(Graph *g, const Node *node, void *context);
+/* Drops what no output needs, and offers every other node to the rule once, in order, in the bodies of control flow
+ * too. Use counts are exact throughout. Returns whether anything was replaced. */
+bool graph_rewrite(Graph *g, Rule rule, void *context);
+void graph_remove_dead(Graph *g);
+
+/* evaluate.c. The value of a static node, which lasts as long as the node; NULL, with the cause, past the limits. */
+const Tensor *node_evaluate(Node *node, Error *err);
+/* An input that the node depends on, or NULL. Looks through the inputs that stand for outer nodes. */
+const Node *node_find_input(const Node *node);
+
+/* attrs.c: the attributes by name, for printing, parsing and comparing. The table ends with a NULL name. */
+typedef struct AttrInfo {
+    const char *name;
+    size_t offset;
+    enum { ATTR_SCALAR_OP, ATTR_ELEM, ATTR_VALUE, ATTR_DOUBLE, ATTR_INT, ATTR_FLAG, ATTR_INTS } kind;
+} AttrInfo;
+
+const AttrInfo *attr_infos(void);
+/* Prints " name=value" for each that is not zero. */
+void print_attrs(FILE *out, const Node *node);
+
+/* print.c. With `annotated`, a comment after each node gives its type and origins. */
+void graph_print(FILE *out, const Graph *g, bool annotated);
+/* verify.c */
+bool graph_verify(const Graph *g, Error *err);
+
+#endif

@@ -1,0 +1,472 @@
+/* The type of each primitive's result, and the rules that its operands must keep. Every node passes through here, so
+ * the loop nests can rely on them. The messages reach users, inside the name of their node. */
+#include "ir/graph/graph.h"
+
+#define IN(i) (node->in.at[i])
+#define TEXT(x) type_text(&(x)->type).text
+
+static bool result(Type *type, Elem elem, Ints shape)
+{
+    *type = type_new(elem, shape);
+    return true;
+}
+
+static bool same_elem(const Node *a, const Node *b, Error *err)
+{
+    return a->type.elem == b->type.elem || fail(err, "the element types of %s and %s differ", TEXT(a), TEXT(b));
+}
+
+static bool has_axis(const Node *x, int64_t axis, Error *err)
+{
+    return (axis >= 0 && axis < x->type.rank) || fail(err, "axis %" PRId64 " is out of range for %s", axis, TEXT(x));
+}
+
+static bool accepts(ScalarOp op, const Node *x, Error *err)
+{
+    return scalar_accepts(op, x->type.elem) ||
+           fail(err, "%s is not defined for the type %s", scalar_info(op)->name, elem_name(x->type.elem));
+}
+
+static bool is_real(const Node *x, Error *err)
+{
+    return is_float(x->type.elem) || fail(err, "%s is not of a floating-point type", TEXT(x));
+}
+
+static bool combines(const Node *node, Error *err)
+{
+    ScalarOp op = node->attrs.scalar;
+    if (op != S_ADD && op != S_MUL && op != S_MAX && op != S_MIN && op != S_AND && op != S_OR)
+        return fail(err, "cannot combine by %s", scalar_info(op)->name);
+    return accepts(op, IN(0), err);
+}
+
+static bool orders(const Node *node, Error *err)
+{
+    return (node->attrs.scalar == S_MAX || node->attrs.scalar == S_MIN || fail(err, "the order is max or min")) &&
+           accepts(node->attrs.scalar, IN(0), err);
+}
+
+bool broadcast_shapes(Ints a, Ints b, Ints *result, Error *err)
+{
+    *result = ints_filled((int)max_i64(a.len, b.len), 1);
+    for (int i = 1; i <= result->len; i++) {
+        int64_t x = i <= a.len ? a.at[a.len - i] : 1;
+        int64_t y = i <= b.len ? b.at[b.len - i] : 1;
+        if (x != y && x != 1 && y != 1)
+            return fail(err, "the shapes %s and %s do not broadcast", shape_text(a).text, shape_text(b).text);
+        result->at[result->len - i] = x == 1 ? y : x;
+    }
+    return true;
+}
+
+static bool infer_leaf(const Node *node, Type *type, Error *err)
+{
+    (void)err;
+    *type = node->type;
+    return true;
+}
+
+static bool infer_filled(const Node *node, Type *type, Error *err)
+{
+    if (node->op == OP_IOTA && (node->attrs.shape.len != 1 || node->attrs.elem == BOOL))
+        return fail(err, "an iota is a list of numbers");
+    return result(type, node->attrs.elem, node->attrs.shape);
+}
+
+static bool infer_map(const Node *node, Type *type, Error *err)
+{
+    ScalarOp op = node->attrs.scalar;
+    if (node->in.len != scalar_info(op)->arity)
+        return fail(err, "%s takes %d operands", scalar_info(op)->name, scalar_info(op)->arity);
+    const Node *last = IN(node->in.len - 1);
+    Ints shape = {0};
+    for (int i = 0; i < node->in.len; i++) {
+        bool is_condition = op == S_SELECT && i == 0;
+        if (is_condition && IN(i)->type.elem != BOOL)
+            return fail(err, "the condition is %s, not of type bool", TEXT(IN(i)));
+        if ((!is_condition && !same_elem(IN(i), last, err)) || !broadcast_shapes(shape, shape_of(IN(i)), &shape, err))
+            return false;
+    }
+    if (op == S_BITCAST && elem_bits(node->attrs.elem) != elem_bits(last->type.elem))
+        return fail(err, "the types %s and %s differ in width", elem_name(last->type.elem),
+                    elem_name(node->attrs.elem));
+    Elem elem = op == S_CAST || op == S_BITCAST ? node->attrs.elem : last->type.elem;
+    return accepts(op, last, err) && result(type, scalar_info(op)->gives_bool ? BOOL : elem, shape);
+}
+
+static bool infer_reshape(const Node *node, Type *type, Error *err)
+{
+    result(type, IN(0)->type.elem, node->attrs.shape);
+    return type_count(type) == count_of(IN(0)) ||
+           fail(err, "cannot reshape %s to the shape %s", TEXT(IN(0)), shape_text(node->attrs.shape).text);
+}
+
+static bool infer_transpose(const Node *node, Type *type, Error *err)
+{
+    Ints perm = node->attrs.perm;
+    bool valid = perm.len == IN(0)->type.rank;
+    for (int i = 0; i < perm.len; i++)
+        valid &= ints_contain(perm, i);
+    if (!valid)
+        return fail(err, "perm [%s] is not a permutation of the axes of %s", ints_text(perm, ", ").text, TEXT(IN(0)));
+    return result(type, IN(0)->type.elem, ints_permute(shape_of(IN(0)), perm));
+}
+
+static bool infer_slice(const Node *node, Type *type, Error *err)
+{
+    const Attrs *a = &node->attrs;
+    int rank = IN(0)->type.rank;
+    bool valid = a->starts.len == rank && a->strides.len == rank && a->shape.len == rank;
+    for (int i = 0; valid && i < rank; i++) {
+        if (a->shape.at[i] <= 0)
+            continue;
+        int64_t last = sat_add(a->starts.at[i], sat_mul(a->shape.at[i] - 1, a->strides.at[i]));
+        valid = min_i64(a->starts.at[i], last) >= 0 && max_i64(a->starts.at[i], last) < dim_of(IN(0), i) &&
+                a->strides.at[i] >= -MAX_ELEMENTS && a->strides.at[i] <= MAX_ELEMENTS;
+    }
+    return (valid || fail(err, "the slice does not lie within %s", TEXT(IN(0)))) &&
+           result(type, IN(0)->type.elem, a->shape);
+}
+
+static bool infer_broadcast(const Node *node, Type *type, Error *err)
+{
+    Ints shape;
+    if (!broadcast_shapes(shape_of(IN(0)), node->attrs.shape, &shape, err) || !ints_equal(shape, node->attrs.shape))
+        return fail(err, "%s does not broadcast to the shape %s", TEXT(IN(0)), shape_text(node->attrs.shape).text);
+    return result(type, IN(0)->type.elem, shape);
+}
+
+static bool all_within(const char *name, Ints list, int len, int64_t low, int64_t high, Error *err)
+{
+    if (list.len != len)
+        return fail(err, "%s has %d values where %d are needed", name, list.len, len);
+    for (int i = 0; i < len; i++)
+        if (list.at[i] < low || list.at[i] > high)
+            return fail(err, "%s [%s] is out of range: the limits are %" PRId64 " and %" PRId64, name,
+                        ints_text(list, ", ").text, low, high);
+    return true;
+}
+
+static bool infer_pad(const Node *node, Type *type, Error *err)
+{
+    Ints shape = shape_of(IN(0));
+    if (!all_within("pads", node->attrs.before, shape.len, 0, MAX_ELEMENTS, err) ||
+        !all_within("pads", node->attrs.after, shape.len, 0, MAX_ELEMENTS, err))
+        return false;
+    for (int i = 0; i < shape.len; i++)
+        shape.at[i] += node->attrs.before.at[i] + node->attrs.after.at[i];
+    return result(type, IN(0)->type.elem, shape);
+}
+
+static bool infer_concat(const Node *node, Type *type, Error *err)
+{
+    int64_t axis = node->attrs.axis;
+    if (!has_axis(IN(0), axis, err))
+        return false;
+    Ints shape = shape_of(IN(0));
+    int64_t total = 0;
+    EACH (const Node, part, node->in) {
+        shape.at[axis] = dim_of(part, axis);
+        if (!ints_equal(shape, shape_of(part)))
+            return fail(err, "the shapes of %s and %s do not join on axis %" PRId64, TEXT(IN(0)), TEXT(part), axis);
+        if (!same_elem(IN(0), part, err))
+            return false;
+        total = sat_add(total, shape.at[axis]);
+    }
+    shape.at[axis] = total;
+    return result(type, IN(0)->type.elem, shape);
+}
+
+static bool infer_gather(const Node *node, Type *type, Error *err)
+{
+    if (!has_axis(IN(0), node->attrs.axis, err))
+        return false;
+    if (IN(1)->type.elem != I32 && IN(1)->type.elem != I64)
+        return fail(err, "the indices are %s, not of type int32 or int64", TEXT(IN(1)));
+    if (IN(0)->type.rank + IN(1)->type.rank - 1 > MAX_RANK)
+        return fail(err, "the result's rank is past the limit of %d", MAX_RANK);
+    Ints shape = {0};
+    for (int i = 0; i < IN(0)->type.rank; i++) {
+        for (int j = 0; i == node->attrs.axis && j < IN(1)->type.rank; j++)
+            ints_push(&shape, dim_of(IN(1), j));
+        if (i != node->attrs.axis)
+            ints_push(&shape, dim_of(IN(0), i));
+    }
+    return result(type, IN(0)->type.elem, shape);
+}
+
+static bool infer_scatter(const Node *node, Type *type, Error *err)
+{
+    if (!infer_gather(node, type, err) || (node->attrs.scalar != S_NONE && !combines(node, err)))
+        return false;
+    if (!type_equal(type, &IN(2)->type))
+        return fail(err, "the updates are %s where %s is needed", TEXT(IN(2)), type_text(type).text);
+    return result(type, IN(0)->type.elem, shape_of(IN(0)));
+}
+
+static bool with_axis_size(const Node *node, int64_t size, Elem elem, Type *type, Error *err)
+{
+    if (!has_axis(IN(0), node->attrs.axis, err))
+        return false;
+    Ints shape = shape_of(IN(0));
+    shape.at[node->attrs.axis] = size;
+    return result(type, elem, shape);
+}
+
+static bool infer_resample(const Node *node, Type *type, Error *err)
+{
+    if (!is_real(IN(0), err) || !with_axis_size(node, dim_of(IN(1), 0), IN(0)->type.elem, type, err))
+        return false;
+    bool valid = IN(1)->type.elem == I32 && IN(1)->type.rank == 2 && ints_equal(shape_of(IN(1)), shape_of(IN(2))) &&
+                 IN(2)->type.elem == elem_info(type->elem)->compute && count_of(IN(0)) > 0;
+    return valid || fail(err, "cannot resample %s by the tables %s and %s", TEXT(IN(0)), TEXT(IN(1)), TEXT(IN(2)));
+}
+
+static bool infer_reduce(const Node *node, Type *type, Error *err)
+{
+    Ints shape = shape_of(IN(0));
+    Ints axes = node->attrs.axes;
+    for (int i = 0; i < axes.len; i++) {
+        if (!has_axis(IN(0), axes.at[i], err))
+            return false;
+        if (i > 0 && axes.at[i] <= axes.at[i - 1])
+            return fail(err, "the axes [%s] repeat or are out of order", ints_text(axes, ", ").text);
+        shape.at[axes.at[i]] = 1;
+    }
+    if (node->attrs.mean && node->attrs.scalar != S_ADD)
+        return fail(err, "only a sum has a mean");
+    return combines(node, err) && result(type, IN(0)->type.elem, shape);
+}
+
+static bool infer_argreduce(const Node *node, Type *type, Error *err)
+{
+    return orders(node, err) && with_axis_size(node, 1, I64, type, err) &&
+           (dim_of(IN(0), node->attrs.axis) > 0 || fail(err, "the axis of %s is empty", TEXT(IN(0))));
+}
+
+/* Prefix and softmax. */
+static bool infer_along_axis(const Node *node, Type *type, Error *err)
+{
+    return (node->op == OP_PREFIX ? combines(node, err) : is_real(IN(0), err)) &&
+           has_axis(IN(0), node->attrs.axis, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
+}
+
+static bool infer_normalize(const Node *node, Type *type, Error *err)
+{
+    return is_real(IN(0), err) && has_axis(IN(0), 0, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
+}
+
+static bool infer_sort(const Node *node, Type *type, Error *err)
+{
+    Ints shape = shape_of(IN(0));
+    if (!orders(node, err) || !has_axis(IN(0), 0, err))
+        return false;
+    if (node->attrs.count < 0 || node->attrs.count > dim_of(IN(0), -1))
+        return fail(err, "cannot take k = %" PRId64 " elements of an axis of %" PRId64, node->attrs.count,
+                    dim_of(IN(0), -1));
+    shape.at[shape.len - 1] = node->attrs.count;
+    return result(type, I64, shape);
+}
+
+/* The rules that products and convolutions share. */
+static bool accumulates(const Node *node, Ints shape, Type *type, Error *err)
+{
+    if (!accepts(S_MUL, IN(0), err) || !same_elem(IN(0), IN(1), err))
+        return false;
+    result(type, IN(0)->type.elem, shape);
+    Type bias = type_new(type->elem, INTS(type_dim(type, -1)));
+    return node->in.len < 3 || type_equal(&IN(2)->type, &bias) ||
+           fail(err, "the bias is %s where the shape and type %s are needed", TEXT(IN(2)), type_text(&bias).text);
+}
+
+static bool infer_matmul(const Node *node, Type *type, Error *err)
+{
+    Ints a = shape_of(IN(0));
+    Ints b = shape_of(IN(1));
+    if (a.len < 2 || b.len < 2 || a.at[a.len - 1] != b.at[b.len - 2])
+        return fail(err, "the shapes of %s and %s do not multiply as matrices", TEXT(IN(0)), TEXT(IN(1)));
+    a.at[a.len - 1] = b.at[b.len - 2] = 1;
+    Ints shape;
+    return broadcast_shapes(a, b, &shape, err) && accumulates(node, shape, type, err);
+}
+
+/* The shape of the result, with the channels of the input. */
+static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape, Error *err)
+{
+    const Attrs *a = &node->attrs;
+    *shape = shape_of(IN(0));
+    int n = shape->len - 2;
+    int64_t least_pad = node->op == OP_CONV ? -MAX_WINDOW : 0;
+    if (n < 1)
+        return fail(err, "an input of rank %d has no spatial axis", shape->len);
+    if (!all_within("the kernel", kernel, n, 1, MAX_WINDOW, err) ||
+        !all_within("strides", a->strides, n, 1, MAX_WINDOW, err) ||
+        !all_within("strides", spread, n, 1, MAX_WINDOW, err) ||
+        !all_within("dilations", a->dilations, n, 1, MAX_WINDOW, err) ||
+        !all_within("pads", a->before, n, least_pad, MAX_WINDOW, err) ||
+        !all_within("pads", a->after, n, least_pad, MAX_WINDOW, err))
+        return false;
+    for (int i = 0; i < n; i++) {
+        int64_t size = (shape->at[i + 1] - 1) * spread.at[i] + 1;
+        int64_t reach = (kernel.at[i] - 1) * a->dilations.at[i] + 1;
+        int64_t padded = size + a->before.at[i] + a->after.at[i];
+        int64_t room = padded - reach + (a->ceil_mode ? a->strides.at[i] - 1 : 0);
+        if (room < 0)
+            return fail(err, "a kernel that spans %" PRId64 " is larger than the padded input of %" PRId64, reach,
+                        padded);
+        int64_t last = room / a->strides.at[i];
+        /* Rounding up adds no window that starts past the input. */
+        shape->at[i + 1] = last + !(a->ceil_mode && last * a->strides.at[i] >= size + a->before.at[i]);
+    }
+    return true;
+}
+
+static bool infer_conv(const Node *node, Type *type, Error *err)
+{
+    const Node *filter = IN(1);
+    int64_t group = node->attrs.group;
+    if (filter->type.rank != IN(0)->type.rank)
+        return fail(err, "the weights have rank %d, and the input rank %d", filter->type.rank, IN(0)->type.rank);
+    if (group < 1 || dim_of(filter, 0) % group || sat_mul(dim_of(filter, -1), group) != dim_of(IN(0), -1))
+        return fail(err,
+                    "the input has %" PRId64 " channels, but the weights have %" PRId64 " filters of %" PRId64
+                    " channels, with group = %" PRId64,
+                    dim_of(IN(0), -1), dim_of(filter, 0), dim_of(filter, -1), group);
+    Ints kernel = {0};
+    for (int i = 1; i < filter->type.rank - 1; i++)
+        ints_push(&kernel, dim_of(filter, i));
+    Ints shape;
+    if (!slide_window(node, kernel, node->attrs.spread, &shape, err))
+        return false;
+    shape.at[shape.len - 1] = dim_of(filter, 0);
+    return accumulates(node, shape, type, err);
+}
+
+static bool infer_pool(const Node *node, Type *type, Error *err)
+{
+    const Attrs *a = &node->attrs;
+    Ints shape;
+    if (a->scalar != S_ADD && (a->scalar != S_MAX || a->mean))
+        return fail(err, "a pool takes the maximum, the sum or the mean");
+    return combines(node, err) && slide_window(node, a->kernel, ints_filled(a->kernel.len, 1), &shape, err) &&
+           result(type, IN(0)->type.elem, shape);
+}
+
+static bool is_condition(const Node *x, Error *err)
+{
+    return (x->type.elem == BOOL && count_of(x) == 1) || fail(err, "the condition is %s, not one bool", TEXT(x));
+}
+
+static bool same_types(const char *what, Node *const *a, Node *const *b, int count, Error *err)
+{
+    for (int i = 0; i < count; i++)
+        if (!type_equal(&a[i]->type, &b[i]->type))
+            return fail(err, "%s: %s against %s; shapes must be known when compiling", what, TEXT(a[i]), TEXT(b[i]));
+    return true;
+}
+
+/* The operands from `first` on are the inputs of the bodies. */
+static bool feeds_bodies(const Node *node, int first, int bodies, Error *err)
+{
+    for (int i = 0; i < bodies; i++) {
+        const Graph *body = node->bodies[i];
+        if (!body || first + body->inputs.len > node->in.len)
+            return fail(err, "a body or its operands are missing");
+        if (!same_types("a body's input differs", node->in.at + first, body->inputs.at, body->inputs.len, err))
+            return false;
+        first += body->inputs.len;
+    }
+    return first == node->in.len || fail(err, "there are more operands than the bodies take");
+}
+
+static bool infer_if(const Node *node, Type *type, Error *err)
+{
+    if (!is_condition(IN(0), err) || !feeds_bodies(node, 1, 2, err))
+        return false;
+    Nodes yes = node->bodies[0]->outputs;
+    Nodes no = node->bodies[1]->outputs;
+    return (yes.len == no.len || fail(err, "the branches have %d and %d outputs", yes.len, no.len)) &&
+           same_types("the branches differ", yes.at, no.at, yes.len, err) && result(type, BOOL, (Ints){0});
+}
+
+static bool infer_while(const Node *node, Type *type, Error *err)
+{
+    if (!is_condition(IN(0), err) || !feeds_bodies(node, 1, 1, err))
+        return false;
+    const Graph *body = node->bodies[0];
+    int64_t carried = node->attrs.count;
+    if (carried < 0 || carried > body->inputs.len || body->outputs.len != carried + 1)
+        return fail(err, "the body must give a condition and each carried value");
+    return is_condition(body->outputs.at[0], err) &&
+           same_types("a value changes between iterations", body->inputs.at, body->outputs.at + 1, (int)carried, err) &&
+           result(type, BOOL, (Ints){0});
+}
+
+static bool infer_result(const Node *node, Type *type, Error *err)
+{
+    int skipped = IN(0)->op == OP_WHILE;
+    int64_t index = node->attrs.index;
+    if ((IN(0)->op != OP_IF && !skipped) || index < 0 || index >= IN(0)->bodies[0]->outputs.len - skipped)
+        return fail(err, "there is no result %" PRId64, index);
+    *type = IN(0)->bodies[0]->outputs.at[index + skipped]->type;
+    return true;
+}
+
+static bool infer_fused(const Node *node, Type *type, Error *err)
+{
+    if (!feeds_bodies(node, 0, 1, err) || node->bodies[0]->outputs.len != 1)
+        return fail(err, "a fused body has one output");
+    *type = node->bodies[0]->outputs.at[0]->type;
+    return true;
+}
+
+enum { MANY = INT32_MAX };
+
+static const struct {
+    const char *name;
+    int least, most; /* operands */
+    bool (*infer)(const Node *node, Type *type, Error *err);
+} ops[OP_COUNT] = {
+    [OP_INPUT] = {"input", 0, 0, infer_leaf},
+    [OP_CONSTANT] = {"constant", 0, 0, infer_leaf},
+    [OP_SPLAT] = {"splat", 0, 0, infer_filled},
+    [OP_IOTA] = {"iota", 0, 0, infer_filled},
+    [OP_MAP] = {"map", 1, 3, infer_map},
+    [OP_RESHAPE] = {"reshape", 1, 1, infer_reshape},
+    [OP_TRANSPOSE] = {"transpose", 1, 1, infer_transpose},
+    [OP_SLICE] = {"slice", 1, 1, infer_slice},
+    [OP_BROADCAST] = {"broadcast", 1, 1, infer_broadcast},
+    [OP_PAD] = {"pad", 1, 1, infer_pad},
+    [OP_CONCAT] = {"concat", 1, MANY, infer_concat},
+    [OP_GATHER] = {"gather", 2, 2, infer_gather},
+    [OP_SCATTER] = {"scatter", 3, 3, infer_scatter},
+    [OP_RESAMPLE] = {"resample", 3, 3, infer_resample},
+    [OP_REDUCE] = {"reduce", 1, 1, infer_reduce},
+    [OP_ARGREDUCE] = {"argreduce", 1, 1, infer_argreduce},
+    [OP_PREFIX] = {"prefix", 1, 1, infer_along_axis},
+    [OP_SORT] = {"sort", 1, 1, infer_sort},
+    [OP_SOFTMAX] = {"softmax", 1, 1, infer_along_axis},
+    [OP_NORMALIZE] = {"normalize", 1, 1, infer_normalize},
+    [OP_MATMUL] = {"matmul", 2, 3, infer_matmul},
+    [OP_CONV] = {"conv", 2, 3, infer_conv},
+    [OP_POOL] = {"pool", 1, 1, infer_pool},
+    [OP_IF] = {"if", 1, MANY, infer_if},
+    [OP_WHILE] = {"while", 1, MANY, infer_while},
+    [OP_RESULT] = {"result", 1, 1, infer_result},
+    [OP_FUSED] = {"fused", 0, MANY, infer_fused},
+};
+
+const char *op_name(Op op)
+{
+    return ops[op].name;
+}
+
+bool infer_type(const Node *node, Type *type, Error *err)
+{
+    if (node->in.len < ops[node->op].least || node->in.len > ops[node->op].most)
+        return fail(err, "%s cannot take %d operands", op_name(node->op), node->in.len);
+    EACH (const Node, operand, node->in)
+        if ((operand->op == OP_IF || operand->op == OP_WHILE) && node->op != OP_RESULT)
+            return fail(err, "control flow is read through its results");
+    return ops[node->op].infer(node, type, err) && check_type(type, err);
+}

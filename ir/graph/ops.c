@@ -1,0 +1,307 @@
+/* The builders. They only fill in attributes: infer.c does the checking. */
+#include "ir/graph/ops.h"
+
+static Node *apply(Graph *g, Op op, Node *x, Attrs attrs)
+{
+    return graph_add(g, op, &x, 1, &attrs);
+}
+
+Node *op_number(Graph *g, Elem elem, double value)
+{
+    Elem compute = elem_info(elem)->compute;
+    Tensor number = tensor_new(g->arena, type_new(compute, (Ints){0}));
+    tensor_set(&number, 0, scalar_from_double(compute, value));
+    return graph_constant(g, NULL, tensor_cast(g->arena, &number, elem));
+}
+
+Node *scalar_like(Graph *g, const Node *x, double value)
+{
+    return op_number(g, x->type.elem, value);
+}
+
+Node *op_int64s(Graph *g, const int64_t *values, int64_t count)
+{
+    Tensor list = tensor_new(g->arena, type_new(I64, INTS(count)));
+    for (int64_t i = 0; i < count; i++)
+        tensor_set(&list, i, (Scalar){.i = values[i]});
+    return graph_constant(g, NULL, list);
+}
+
+Node *op_splat(Graph *g, Elem elem, Ints shape, double value)
+{
+    return graph_add(g, OP_SPLAT, NULL, 0,
+                     &(Attrs){.elem = elem, .shape = shape, .value = scalar_from_double(elem, value)});
+}
+
+Node *op_iota(Graph *g, Elem elem, int64_t count)
+{
+    return graph_add(g, OP_IOTA, NULL, 0, &(Attrs){.elem = elem, .shape = INTS(count)});
+}
+
+Node *op_unary(Graph *g, ScalarOp op, Node *x)
+{
+    return apply(g, OP_MAP, x, (Attrs){.scalar = op});
+}
+
+Node *op_binary(Graph *g, ScalarOp op, Node *x, Node *y)
+{
+    return graph_add(g, OP_MAP, (Node *[]){x, y}, 2, &(Attrs){.scalar = op});
+}
+
+Node *op_add(Graph *g, Node *x, Node *y)
+{
+    return op_binary(g, S_ADD, x, y);
+}
+
+Node *op_sub(Graph *g, Node *x, Node *y)
+{
+    return op_binary(g, S_SUB, x, y);
+}
+
+Node *op_mul(Graph *g, Node *x, Node *y)
+{
+    return op_binary(g, S_MUL, x, y);
+}
+
+Node *op_div(Graph *g, Node *x, Node *y)
+{
+    return op_binary(g, S_DIV, x, y);
+}
+
+Node *op_max(Graph *g, Node *x, Node *y)
+{
+    return op_binary(g, S_MAX, x, y);
+}
+
+Node *op_min(Graph *g, Node *x, Node *y)
+{
+    return op_binary(g, S_MIN, x, y);
+}
+
+Node *op_clamp(Graph *g, Node *x, Node *low, Node *high)
+{
+    return op_min(g, op_max(g, x, low), high);
+}
+
+Node *op_select(Graph *g, Node *condition, Node *x, Node *y)
+{
+    return graph_add(g, OP_MAP, (Node *[]){condition, x, y}, 3, &(Attrs){.scalar = S_SELECT});
+}
+
+Node *op_cast(Graph *g, Node *x, Elem elem)
+{
+    return x->type.elem == elem ? x : apply(g, OP_MAP, x, (Attrs){.scalar = S_CAST, .elem = elem});
+}
+
+Node *op_bitcast(Graph *g, Node *x, Elem elem)
+{
+    return x->type.elem == elem ? x : apply(g, OP_MAP, x, (Attrs){.scalar = S_BITCAST, .elem = elem});
+}
+
+Node *op_reshape(Graph *g, Node *x, Ints shape)
+{
+    return ints_equal(shape_of(x), shape) ? x : apply(g, OP_RESHAPE, x, (Attrs){.shape = shape});
+}
+
+Node *op_with_rank(Graph *g, Node *x, int rank)
+{
+    Ints shape = {0};
+    for (int axis = -(int)max_i64(rank, x->type.rank); axis < 0; axis++)
+        ints_push(&shape, dim_of(x, axis));
+    return op_reshape(g, x, shape);
+}
+
+Node *op_transpose(Graph *g, Node *x, Ints perm)
+{
+    return ints_equal(perm, ints_iota(x->type.rank)) ? x : apply(g, OP_TRANSPOSE, x, (Attrs){.perm = perm});
+}
+
+static bool lacks_axis(Graph *g, const Node *x, int axis)
+{
+    return (axis < 0 || axis >= x->type.rank) && !fail(g->err, "the rank of %s is too low", type_text(&x->type).text);
+}
+
+Node *op_move_axis(Graph *g, Node *x, int from, int to)
+{
+    if (lacks_axis(g, x, from) || lacks_axis(g, x, to))
+        return graph_placeholder(g);
+    return op_transpose(g, x, perm_moving(x->type.rank, from, to));
+}
+
+Node *op_slice(Graph *g, Node *x, Ints starts, Ints strides, Ints shape)
+{
+    for (int i = 0; i < strides.len; i++)
+        if (shape.at[i] == 1)
+            strides.at[i] = 1;
+    int rank = x->type.rank;
+    if (ints_equal(shape, shape_of(x)) && ints_equal(starts, ints_filled(rank, 0)) &&
+        ints_equal(strides, ints_filled(rank, 1)))
+        return x;
+    return apply(g, OP_SLICE, x, (Attrs){.starts = starts, .strides = strides, .shape = shape});
+}
+
+Node *op_slice_axis(Graph *g, Node *x, int axis, int64_t start, int64_t stride, int64_t size)
+{
+    if (lacks_axis(g, x, axis))
+        return graph_placeholder(g);
+    Ints starts = ints_filled(x->type.rank, 0);
+    Ints strides = ints_filled(x->type.rank, 1);
+    Ints shape = shape_of(x);
+    starts.at[axis] = start;
+    strides.at[axis] = stride;
+    shape.at[axis] = size;
+    return op_slice(g, x, starts, strides, shape);
+}
+
+Node *op_broadcast(Graph *g, Node *x, Ints shape)
+{
+    return ints_equal(shape_of(x), shape) ? x : apply(g, OP_BROADCAST, x, (Attrs){.shape = shape});
+}
+
+Node *op_pad(Graph *g, Node *x, Ints before, Ints after, Scalar value)
+{
+    Ints none = ints_filled(x->type.rank, 0);
+    if (ints_equal(before, none) && ints_equal(after, none))
+        return x;
+    return apply(g, OP_PAD, x, (Attrs){.before = before, .after = after, .value = value});
+}
+
+Node *op_concat(Graph *g, Node *const *parts, int count, int axis)
+{
+    if (count == 1)
+        return lacks_axis(g, parts[0], axis) ? graph_placeholder(g) : parts[0];
+    return graph_add(g, OP_CONCAT, parts, count, &(Attrs){.axis = axis});
+}
+
+Node *op_gather(Graph *g, Node *x, Node *indices, int axis)
+{
+    return graph_add(g, OP_GATHER, (Node *[]){x, indices}, 2, &(Attrs){.axis = axis});
+}
+
+Node *op_scatter(Graph *g, Node *x, Node *indices, Node *updates, int axis, ScalarOp combine)
+{
+    return graph_add(g, OP_SCATTER, (Node *[]){x, indices, updates}, 3, &(Attrs){.axis = axis, .scalar = combine});
+}
+
+Node *op_resample(Graph *g, Node *x, Tensor indices, Tensor weights, int axis)
+{
+    Node *in[] = {x, graph_constant(g, "taps", indices), NULL};
+    in[2] = graph_constant(g, "weights", weights);
+    return graph_add(g, OP_RESAMPLE, in, 3, &(Attrs){.axis = axis});
+}
+
+static int compare_axes(const void *a, const void *b)
+{
+    int64_t x = *(const int64_t *)a;
+    int64_t y = *(const int64_t *)b;
+    return (x > y) - (x < y);
+}
+
+static Node *reduce(Graph *g, Node *x, Attrs attrs)
+{
+    qsort(attrs.axes.at, (size_t)attrs.axes.len, sizeof attrs.axes.at[0], compare_axes);
+    return attrs.axes.len ? apply(g, OP_REDUCE, x, attrs) : x;
+}
+
+Node *op_reduce(Graph *g, ScalarOp op, Node *x, Ints axes)
+{
+    return reduce(g, x, (Attrs){.scalar = op, .axes = axes});
+}
+
+Node *op_mean(Graph *g, Node *x, Ints axes)
+{
+    return reduce(g, x, (Attrs){.scalar = S_ADD, .mean = true, .axes = axes});
+}
+
+Node *op_argreduce(Graph *g, ScalarOp op, Node *x, int axis)
+{
+    return apply(g, OP_ARGREDUCE, x, (Attrs){.scalar = op, .axis = axis});
+}
+
+Node *op_prefix(Graph *g, ScalarOp op, Node *x, int axis)
+{
+    return apply(g, OP_PREFIX, x, (Attrs){.scalar = op, .axis = axis});
+}
+
+Node *op_sort(Graph *g, ScalarOp op, Node *x, int64_t count)
+{
+    return apply(g, OP_SORT, x, (Attrs){.scalar = op, .count = count});
+}
+
+Node *op_softmax(Graph *g, Node *x, int axis)
+{
+    return apply(g, OP_SOFTMAX, x, (Attrs){.axis = axis});
+}
+
+Node *op_normalize(Graph *g, Node *x, bool subtract_mean, double epsilon)
+{
+    return apply(g, OP_NORMALIZE, x, (Attrs){.mean = subtract_mean, .epsilon = epsilon});
+}
+
+Node *op_matmul(Graph *g, Node *a, Node *b, Node *bias)
+{
+    return graph_add(g, OP_MATMUL, (Node *[]){a, b, bias}, bias ? 3 : 2, &(Attrs){0});
+}
+
+static void default_to(Ints *list, const Node *x, int64_t value)
+{
+    if (list->len == 0)
+        *list = ints_filled(x->type.rank - 2, value);
+}
+
+static void complete_window(Attrs *window, const Node *x)
+{
+    default_to(&window->strides, x, 1);
+    default_to(&window->dilations, x, 1);
+    default_to(&window->before, x, 0);
+    default_to(&window->after, x, 0);
+}
+
+Node *op_conv(Graph *g, Node *x, Node *filter, Node *bias, Attrs window)
+{
+    complete_window(&window, x);
+    default_to(&window.spread, x, 1);
+    window.group += window.group == 0;
+    window.kernel = (Ints){0};
+    return graph_add(g, OP_CONV, (Node *[]){x, filter, bias}, bias ? 3 : 2, &window);
+}
+
+Node *op_pool(Graph *g, Node *x, Attrs window)
+{
+    complete_window(&window, x);
+    return apply(g, OP_POOL, x, window);
+}
+
+static Nodes control_operands(Graph *g, Node *condition, Nodes first, Nodes second)
+{
+    Nodes in = {0};
+    PUSH(g->arena, in, condition);
+    EACH (Node, node, first)
+        PUSH(g->arena, in, node);
+    EACH (Node, node, second)
+        PUSH(g->arena, in, node);
+    return in;
+}
+
+Node *op_if(Graph *g, Node *condition, Graph *yes, Graph *no)
+{
+    return graph_add_bodies(g, OP_IF, control_operands(g, condition, yes->captured, no->captured), &(Attrs){0}, yes,
+                            no);
+}
+
+Node *op_while(Graph *g, Node *condition, Nodes initial, Graph *body)
+{
+    Nodes in = control_operands(g, condition, initial, body->captured);
+    return graph_add_bodies(g, OP_WHILE, in, &(Attrs){.count = initial.len}, body, NULL);
+}
+
+Node *op_result(Graph *g, Node *control, int index)
+{
+    return apply(g, OP_RESULT, control, (Attrs){.index = index});
+}
+
+Node *op_like(Graph *g, const Node *node, Node *const *in)
+{
+    assert(!node->bodies[0]);
+    return graph_add(g, node->op, in, node->in.len, &node->attrs);
+}

@@ -1,0 +1,66 @@
+/* A builder for each primitive; see Op for their meaning. One that would change nothing returns its operand. */
+#ifndef NNCC_IR_GRAPH_OPS_H
+#define NNCC_IR_GRAPH_OPS_H
+
+#include "ir/graph/graph.h"
+
+/* Constants */
+Node *op_number(Graph *g, Elem elem, double value); /* of rank 0 */
+Node *scalar_like(Graph *g, const Node *x, double value);
+Node *op_int64s(Graph *g, const int64_t *values, int64_t count); /* of rank 1 */
+Node *op_splat(Graph *g, Elem elem, Ints shape, double value);
+Node *op_iota(Graph *g, Elem elem, int64_t count);
+
+/* Element-wise, with broadcasting */
+Node *op_unary(Graph *g, ScalarOp op, Node *x);
+Node *op_binary(Graph *g, ScalarOp op, Node *x, Node *y);
+Node *op_add(Graph *g, Node *x, Node *y);
+Node *op_sub(Graph *g, Node *x, Node *y);
+Node *op_mul(Graph *g, Node *x, Node *y);
+Node *op_div(Graph *g, Node *x, Node *y);
+Node *op_max(Graph *g, Node *x, Node *y);
+Node *op_min(Graph *g, Node *x, Node *y);
+Node *op_clamp(Graph *g, Node *x, Node *low, Node *high);
+Node *op_select(Graph *g, Node *condition, Node *x, Node *y);
+Node *op_cast(Graph *g, Node *x, Elem elem);
+Node *op_bitcast(Graph *g, Node *x, Elem elem);
+
+/* Movement. Axes are never negative. */
+Node *op_reshape(Graph *g, Node *x, Ints shape);
+/* With leading axes of size 1 up to the rank. */
+Node *op_with_rank(Graph *g, Node *x, int rank);
+Node *op_transpose(Graph *g, Node *x, Ints perm);
+Node *op_move_axis(Graph *g, Node *x, int from, int to);
+Node *op_slice(Graph *g, Node *x, Ints starts, Ints strides, Ints shape);
+Node *op_slice_axis(Graph *g, Node *x, int axis, int64_t start, int64_t stride, int64_t size);
+Node *op_broadcast(Graph *g, Node *x, Ints shape);
+Node *op_pad(Graph *g, Node *x, Ints before, Ints after, Scalar value);
+Node *op_concat(Graph *g, Node *const *parts, int count, int axis);
+Node *op_gather(Graph *g, Node *x, Node *indices, int axis);
+Node *op_scatter(Graph *g, Node *x, Node *indices, Node *updates, int axis, ScalarOp combine);
+/* The tables are I32 and of x's compute type. Every index lies on the axis. */
+Node *op_resample(Graph *g, Node *x, Tensor indices, Tensor weights, int axis);
+
+/* Along axes. The reductions take them in any order. */
+Node *op_reduce(Graph *g, ScalarOp op, Node *x, Ints axes);
+Node *op_mean(Graph *g, Node *x, Ints axes);
+Node *op_argreduce(Graph *g, ScalarOp op, Node *x, int axis);
+Node *op_prefix(Graph *g, ScalarOp op, Node *x, int axis);
+Node *op_sort(Graph *g, ScalarOp op, Node *x, int64_t count);
+Node *op_softmax(Graph *g, Node *x, int axis);
+Node *op_normalize(Graph *g, Node *x, bool subtract_mean, double epsilon);
+
+/* The bias may be NULL. Strides, dilations, pads, spread and group that the window leaves out get their defaults. */
+Node *op_matmul(Graph *g, Node *a, Node *b, Node *bias);
+Node *op_conv(Graph *g, Node *x, Node *filter, Node *bias, Attrs window);
+Node *op_pool(Graph *g, Node *x, Attrs window);
+
+/* Control flow over finished bodies from graph_new_body. A loop's body starts with one input per initial value. */
+Node *op_if(Graph *g, Node *condition, Graph *yes, Graph *no);
+Node *op_while(Graph *g, Node *condition, Nodes initial, Graph *body);
+Node *op_result(Graph *g, Node *control, int index);
+
+/* The same operation, on as many other operands. */
+Node *op_like(Graph *g, const Node *node, Node *const *in);
+
+#endif

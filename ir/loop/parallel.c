@@ -1,0 +1,51 @@
+/* Turns parallel loops into tasks for a thread pool.
+ *
+ * Which task runs an iteration changes nothing that the iteration computes, so results do not depend on the number
+ * of threads. */
+#include "ir/loop/build.h"
+
+/* task(params..., task, tasks): for i from count * task / tasks up to count * (task + 1) / tasks: body */
+static Function *task_function(Arena *arena, const Function *fn, const Stmt *loop, int number)
+{
+    Builder b = builder_new(arena, arena_printf(arena, "%s_task%d", fn->name, number));
+    /* The body moves as it is, so its variables keep their ids. */
+    EACH (Expr, var, fn->vars)
+        PUSH(arena, b.fn->vars, var);
+    EACH (Expr, param, fn->params)
+        PUSH(arena, b.fn->params, param);
+    PUSH(arena, b.fn->params, loop->task);
+    Expr *tasks = builder_param(&b, INDEX, "tasks");
+
+    Stmt share = {.kind = ST_FOR, .var = loop->var, .body = loop->body};
+    share.begin = ex_div(&b, ex_mul(&b, loop->task, loop->end), tasks);
+    share.end = ex_div(&b, ex_mul(&b, ix_plus(&b, loop->task, 1), loop->end), tasks);
+    *stmt_append(&b, ST_FOR) = share;
+    b.fn->is_task = true;
+    tasks->uses = share.begin->uses = share.end->uses = 1;
+    return b.fn;
+}
+
+bool function_split_parallel(Arena *arena, Function *fn, int threads, Functions *tasks)
+{
+    Builder b = {.arena = arena, .fn = fn};
+    Expr *pool = NULL;
+    int number = 0;
+    EACH (Stmt, stmt, fn->body) {
+        if (stmt->kind != ST_PARALLEL)
+            continue;
+        pool = pool ? pool : var_new(&b, POINTER, 1, "pool");
+        PUSH(arena, *tasks, task_function(arena, fn, stmt, number++));
+        *stmt = (Stmt){
+            .kind = ST_DISPATCH,
+            .callee = tasks->at[tasks->len - 1],
+            .args = fn->params,
+            .pointer = pool,
+            .tasks = (int)min_i64(threads, stmt->end->value.i),
+        };
+    }
+    if (pool) {
+        pool->uses = number;
+        PUSH(arena, fn->params, pool);
+    }
+    return pool != NULL;
+}

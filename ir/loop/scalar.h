@@ -1,0 +1,103 @@
+/* The scalar operations of the graph, written once as loop IR for any number of lanes.
+ *
+ * Each is defined for every input. Integers wrap. Integer division and remainder by zero give 0. A shift by the width
+ * or more shifts everything out. A NaN comes through max and min. A float becomes an integer by truncation, with NaN
+ * as 0: it saturates at 32 bits or more, and wraps from there into a narrower type. */
+#ifndef NNCC_IR_LOOP_SCALAR_H
+#define NNCC_IR_LOOP_SCALAR_H
+
+#include "ir/loop/build.h"
+
+typedef enum ScalarOp {
+    S_NONE,
+    S_CAST,
+    S_BITCAST,
+    S_NEG,
+    S_ABS,
+    S_SIGN,
+    S_NOT,
+    S_FLOOR,
+    S_CEIL,
+    S_ROUND, /* half to even */
+    S_SQRT,
+    S_EXP,
+    S_LOG,
+    S_LOG1P,
+    S_TANH,
+    S_ERF,
+    S_SIGMOID,
+    S_GELU,
+    S_GELU_TANH,
+    S_SIN,
+    S_COS,
+    S_TAN,
+    S_ASIN,
+    S_ACOS,
+    S_ATAN,
+    S_SINH,
+    S_COSH,
+    S_ASINH,
+    S_ACOSH,
+    S_ATANH,
+    S_ADD,
+    S_SUB,
+    S_MUL,
+    S_DIV,
+    S_REM, /* with the sign of the dividend */
+    S_POW,
+    S_MAX,
+    S_MIN,
+    S_AND,
+    S_OR,
+    S_XOR,
+    S_SHL,
+    S_SHR,
+    S_EQ,
+    S_LT,
+    S_LE,
+    S_SELECT,
+    SCALAR_OP_COUNT,
+} ScalarOp;
+
+typedef struct ScalarInfo {
+    const char *name, *glow_name;
+    int arity;
+    enum { TAKES_ANY, TAKES_NUMBERS, TAKES_FLOATS, TAKES_INTEGERS, TAKES_BITS /* integers and bool */ } takes;
+    bool gives_bool;
+} ScalarInfo;
+
+const ScalarInfo *scalar_info(ScalarOp op);
+bool scalar_accepts(ScalarOp op, Elem elem);
+/* What a reduction by op starts from. */
+Scalar scalar_identity(ScalarOp op, Elem elem);
+
+/* Any operation but the two casts, on values of a compute type. */
+Expr *scalar_apply(Builder *b, ScalarOp op, Expr *const *args);
+Expr *scalar_binary(Builder *b, ScalarOp op, Expr *x, Expr *y);
+Expr *scalar_abs(Builder *b, Expr *x);
+Expr *scalar_cast(Builder *b, Expr *x, Elem elem); /* to a compute type */
+/* Combines the lanes of x into one. */
+Expr *scalar_across(Builder *b, ScalarOp op, Expr *x);
+
+/* math.c: polynomials for F32, within a few units in the last place; libm for F64. */
+Expr *math_exp(Builder *b, Expr *x);
+/* Cheaper: results below 1e-38 become 0, and those above 2e38 infinity. */
+Expr *math_exp_quick(Builder *b, Expr *x);
+Expr *math_log(Builder *b, Expr *x);
+Expr *math_log1p(Builder *b, Expr *x);
+Expr *math_tanh(Builder *b, Expr *x);
+Expr *math_erf(Builder *b, Expr *x);
+Expr *math_sigmoid(Builder *b, Expr *x);
+Expr *math_round(Builder *b, Expr *x);
+
+/* storage.c: between a tensor's element type and its compute type. Floats round to nearest even, and overflow to
+ * infinity, else to NaN, else to their largest value. */
+Expr *storage_encode(Builder *b, Elem elem, Expr *value); /* gives the bits, as an unsigned integer */
+Expr *storage_decode(Builder *b, Elem elem, Expr *bits);
+/* The value that a store and a load would leave. */
+Expr *storage_round(Builder *b, Elem elem, Expr *value);
+Expr *storage_load(Builder *b, Elem elem, Expr *pointer, Expr *index, Lanes lanes);
+/* An element narrower than a byte is merged into its byte, so neighbours must be stored by one thread. */
+void storage_store(Builder *b, Elem elem, Expr *pointer, Expr *index, Expr *value, int active);
+
+#endif

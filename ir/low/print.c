@@ -1,0 +1,206 @@
+/* The text of -dump-ir, in Glow's format and with Glow's names where it has the instruction. */
+#include "ir/low/program.h"
+#include "ir/support/text.h"
+
+typedef struct User {
+    int at;
+    Access access;
+} User;
+
+typedef LIST(User) Users;
+
+static const char *const access_names[] = {[ACCESS_IN] = "@in", [ACCESS_OUT] = "@out", [ACCESS_INOUT] = "@inout"};
+
+static const char *glow_name(const Node *node)
+{
+    switch (node->op) {
+    case OP_MAP: return scalar_info(node->attrs.scalar)->glow_name;
+    case OP_CONV: return "convolution";
+    case OP_POOL: return node->attrs.scalar == S_MAX ? "maxpool" : "avgpool";
+    case OP_MATMUL: return node->in.len > 2 ? "fullyconnected" : "matmul";
+    case OP_SLICE: return "extracttensor";
+    case OP_SCATTER: return "scatterdata";
+    case OP_RESHAPE: return "copy";
+    case OP_FUSED: return anchor_of(node) ? glow_name(anchor_of(node)) : "elementwise";
+    default: return op_name(node->op);
+    }
+}
+
+const char *instr_kind_name(const Instr *instr)
+{
+    static const char *const names[] = {
+        [INSTR_COPY] = "copy",       [INSTR_ALLOC] = "allocactivation",
+        [INSTR_VIEW] = "tensorview", [INSTR_DEALLOC] = "deallocactivation",
+        [INSTR_IF] = "if",           [INSTR_ELSE] = "else",
+        [INSTR_WHILE] = "while",     [INSTR_END] = "end",
+    };
+    return instr->kind == INSTR_COMPUTE ? glow_name(instr->node) : names[instr->kind];
+}
+
+static void print_type(FILE *out, const Type *type)
+{
+    fprintf(out, "%s<%s>", elem_info(type->elem)->glow_name,
+            type->rank ? ints_text(type_shape(type), " x ").text : "1");
+}
+
+static void print_users(FILE *out, Users users)
+{
+    for (int i = 0; i < users.len; i++)
+        fprintf(out, "%s%s %d", i ? ", " : " // Users: ", access_names[users.at[i].access], users.at[i].at);
+}
+
+/* Starts the next member. */
+static FILE *member(FILE *out, bool *any, const char *name)
+{
+    fprintf(out, "%s%s: ", *any ? ", " : " { ", name);
+    *any = true;
+    return out;
+}
+
+static void list_member(FILE *out, bool *any, const char *name, Ints list)
+{
+    if (list.len)
+        fprintf(member(out, any, name), "[%s]", ints_text(list, ", ").text);
+}
+
+static void pads_member(FILE *out, bool *any, const Attrs *a)
+{
+    fprintf(member(out, any, "Pads"), "[%s, %s]", ints_text(a->before, ", ").text, ints_text(a->after, ", ").text);
+}
+
+static void print_window(FILE *out, bool *any, const Node *node)
+{
+    const Attrs *a = &node->attrs;
+    Ints kernel = a->kernel;
+    for (int i = 1; node->op == OP_CONV && i < node->type.rank - 1; i++)
+        ints_push(&kernel, dim_of(node->in.at[1], i));
+    Ints ones = ints_filled(kernel.len, 1);
+    list_member(out, any, "Kernels", kernel);
+    list_member(out, any, "Strides", a->strides);
+    pads_member(out, any, a);
+    if (node->op == OP_CONV)
+        fprintf(member(out, any, "Group"), "%" PRId64, a->group);
+    if (node->op == OP_CONV || !ints_equal(a->dilations, ones))
+        list_member(out, any, "Dilation", a->dilations);
+    if (!ints_equal(a->spread, ones))
+        list_member(out, any, "InputDilation", a->spread);
+    fputs(node->op == OP_CONV ? "NHWC, FusedActivation: NONE, FusedActivationArgs: []" : "0",
+          member(out, any, "Layout"));
+    if (node->op == OP_POOL && a->scalar == S_ADD)
+        fprintf(member(out, any, "CountIncludePads"), "%d", a->count_pads);
+}
+
+static void print_members(FILE *out, bool *any, const Node *node)
+{
+    const Attrs *a = &node->attrs;
+    Op op = node->op;
+    if (op == OP_CONV || op == OP_POOL) {
+        print_window(out, any, node);
+        return;
+    }
+    list_member(out, any, "Shuffle", a->perm);
+    list_member(out, any, "Offsets", a->starts);
+    if (!ints_equal(a->strides, ints_filled(a->strides.len, 1)))
+        list_member(out, any, "Steps", a->strides);
+    list_member(out, any, "Axes", a->axes);
+    if (op == OP_CONCAT || (op >= OP_GATHER && op <= OP_RESAMPLE) || op == OP_ARGREDUCE || op == OP_PREFIX ||
+        (op == OP_SOFTMAX && a->axis != node->type.rank - 1))
+        fprintf(member(out, any, "Axis"), "%" PRId64, a->axis);
+    if (op != OP_MAP && a->scalar != S_NONE)
+        fputs(a->mean ? "mean" : scalar_info(a->scalar)->name, member(out, any, "Kind"));
+    if (op == OP_NORMALIZE)
+        fprintf(member(out, any, "Epsilon"), "%e, SubtractMean: %d", a->epsilon, a->mean);
+    if (op == OP_PAD)
+        pads_member(out, any, a);
+    if (op == OP_SPLAT || op == OP_PAD)
+        fprintf(member(out, any, "Value"), "%e", scalar_to_double(node->type.elem, a->value));
+}
+
+static void print_fused(FILE *out, bool *any, const Node *node)
+{
+    const Node *anchor = anchor_of(node);
+    if (anchor)
+        print_members(out, any, anchor);
+    bool listed = false;
+    EACH (const Node, part, node->bodies[0]->nodes) {
+        if (part == anchor || part->op == OP_INPUT || part->op == OP_SPLAT || part->op == OP_RESHAPE)
+            continue;
+        fprintf(listed ? out : member(out, any, "Fused"), "%s%s", listed ? ", " : "[", node_op_name(part));
+        listed = true;
+    }
+    fputs(listed ? "]" : "", out);
+}
+
+static void print_details(FILE *out, const Instr *instr)
+{
+    bool any = false;
+    const Buffer *buffer = instr->buffer;
+    if (buffer)
+        print_type(member(out, &any, "Ty"), &buffer->type);
+    if (instr->kind == INSTR_VIEW) {
+        Ints whole = ints_filled((int)max_i64(buffer->base->type.rank, 1), 0);
+        list_member(out, &any, "Offsets", buffer->offsets.len ? buffer->offsets : whole);
+    }
+    if (instr->node)
+        (instr->node->op == OP_FUSED ? print_fused : print_members)(out, &any, instr->node);
+    if (instr->plan)
+        fputs(instr->plan, member(out, &any, "Plan"));
+    fputs(any ? "}" : "", out);
+}
+
+static void print_instr(FILE *out, const Instr *instr, const Users *users)
+{
+    fprintf(out, "%%%s = %s ", instr->buffer ? instr->buffer->name : instr->name, instr_kind_name(instr));
+    for (int i = 0; i < instr->operands.len; i++)
+        fprintf(out, "%s%s %%%s", i ? ", " : "", access_names[instr->operands.at[i].access],
+                instr->operands.at[i].buffer->name);
+    print_details(out, instr);
+    if (instr->kind == INSTR_ALLOC || instr->kind == INSTR_DEALLOC)
+        fprintf(out, " // size: %" PRId64,
+                type_bytes(instr->buffer ? &instr->buffer->type : &instr->operands.at[0].buffer->type));
+    if (instr->buffer)
+        print_users(out, users[instr->buffer->id]);
+    fputc('\n', out);
+}
+
+static int64_t print_weight(FILE *out, const Buffer *buffer, const Users *users)
+{
+    fprintf(out, "  %%%s = WeightVar ", buffer->name);
+    print_type(out, &buffer->type);
+    fprintf(out, " %s // size: %" PRId64, buffer->kind == BUFFER_CONSTANT ? "const" : "mutable",
+            type_bytes(&buffer->type));
+    print_users(out, users[buffer->id]);
+    fputc('\n', out);
+    return type_bytes(&buffer->type);
+}
+
+void program_print(FILE *out, const Program *p)
+{
+    Arena arena = {0};
+    Users *users = NEW_ARRAY(&arena, Users, p->buffers.len);
+    for (int i = 0; i < p->code.len; i++) {
+        for (int j = 0; j < p->code.at[i]->operands.len; j++) {
+            Use use = p->code.at[i]->operands.at[j];
+            PUSH(&arena, users[use.buffer->id], (User){i, use.access});
+        }
+    }
+
+    fputs("function ", out);
+    print_text(out, p->name);
+    fputs("\ndeclare {\n", out);
+    int64_t size = 0;
+    EACH (const Buffer, buffer, p->buffers)
+        if (buffer->kind == BUFFER_CONSTANT && users[buffer->id].len)
+            size += print_weight(out, buffer, users);
+    EACH (const Buffer, buffer, p->inputs)
+        size += print_weight(out, buffer, users);
+    EACH (const Buffer, buffer, p->outputs)
+        size += print_weight(out, buffer, users);
+    fprintf(out, "\n  ; size = %" PRId64 " bytes\n}\n\ncode {\n", size);
+    for (int i = 0; i < p->code.len; i++) {
+        fprintf(out, "  %d ", i);
+        print_instr(out, p->code.at[i], users);
+    }
+    fputs("}\n", out);
+    arena_free(&arena);
+}

@@ -1,0 +1,98 @@
+/* The low-level IR, after Glow's: a list of instructions over named buffers.
+ *
+ * Lowering leaves out the instructions that manage memory. passes/ adds them once buffers have been shared and the
+ * back end has asked for its scratch. */
+#ifndef NNCC_IR_LOW_PROGRAM_H
+#define NNCC_IR_LOW_PROGRAM_H
+
+#include "ir/nests/kernel.h"
+#include "ir/support/map.h"
+
+enum { BUFFER_ALIGNMENT = 64 };
+
+typedef struct Buffer {
+    enum { BUFFER_CONSTANT, BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_ACTIVATION, BUFFER_VIEW } kind;
+    int id;
+    const char *name;       /* mangled and unique */
+    const char *model_name; /* of an input or an output, as the model spells it */
+    Type type;
+    Quantization quantization; /* of an input or an output */
+    Tensor value;              /* BUFFER_CONSTANT, which owns the blob */
+    struct Buffer *base;       /* BUFFER_VIEW: what it lies in, perhaps another view */
+    Ints offsets;   /* BUFFER_VIEW: its corner, if it is a box in the base; empty if it is all of it, reshaped */
+    int64_t offset; /* in bytes, in the workspace or among the weights */
+} Buffer;
+
+typedef LIST(Buffer *) Buffers;
+
+typedef enum Access { ACCESS_IN = 1, ACCESS_OUT = 2, ACCESS_INOUT = 3 } Access;
+
+typedef struct Use {
+    Buffer *buffer;
+    Access access;
+} Use;
+
+typedef enum InstrKind {
+    INSTR_COMPUTE, /* the result, then the node's operands; after planning, one operand per parameter of the kernel */
+    INSTR_COPY,    /* to, from; both dense */
+    INSTR_ALLOC,   /* defines `buffer` */
+    INSTR_VIEW,    /* defines `buffer` over its one operand */
+    INSTR_DEALLOC,
+    INSTR_IF, /* on its operand, one bool */
+    INSTR_ELSE,
+    INSTR_WHILE, /* reads its operand before each iteration */
+    INSTR_END,
+} InstrKind;
+
+typedef struct Instr {
+    InstrKind kind;
+    const char *name;
+    LIST(Use) operands;
+    Buffer *buffer;
+    const Node *node;       /* INSTR_COMPUTE */
+    const Function *kernel; /* set by the back end, with a few words on its algorithm */
+    const char *plan;
+} Instr;
+
+typedef LIST(Instr *) Instrs;
+
+typedef struct Program {
+    Arena *arena;
+    const char *name;
+    Map names;
+    Buffers buffers; /* by id; some may no longer be used */
+    Buffers inputs, outputs;
+    Instrs code;
+    /* Set with the offsets. */
+    Buffers constants; /* those in use */
+    int64_t workspace_size, weights_size;
+} Program;
+
+Program *program_new(Arena *arena, const char *name);
+Buffer *program_buffer(Program *p, int kind, const char *name, Type type);
+Buffer *program_constant(Program *p, const char *name, Tensor value);
+Instr *instr_new(Program *p, InstrKind kind, const char *name);
+void instr_use(Program *p, Instr *instr, Buffer *buffer, Access access);
+
+/* The buffer that owns a view's memory, and where the view's elements lie in it. */
+Buffer *buffer_root(const Buffer *buffer);
+/* Fails for a box in a reshape of a box, if strides cannot express that. */
+bool buffer_layout(const Buffer *buffer, Layout *layout);
+/* The kernel of a compute instruction that has not been planned, or NULL if its layouts cannot be expressed. */
+Kernel *instr_open_kernel(Arena *arena, const Instr *instr);
+
+/* liveness.c. The first and last instruction, in one block, between which a buffer or a view of it is in use. */
+typedef struct Lifetime {
+    int first, last; /* both -1 if it is never used */
+} Lifetime;
+
+Lifetime *program_lifetimes(Arena *arena, const Program *p); /* by buffer id */
+
+/* print.c */
+void program_print(FILE *out, const Program *p);
+/* Glow's name for an instruction. */
+const char *instr_kind_name(const Instr *instr);
+/* verify.c */
+bool program_verify(const Program *p, Error *err);
+
+#endif

@@ -1,0 +1,52 @@
+/* The nest of pooling. Each window loops over just those taps that fall inside the input. */
+#include "ir/nests/kernel.h"
+
+/* How many of a window's taps, the first at `start`, lie before `limit`. */
+static Expr *taps_before(Builder *b, const Attrs *a, int axis, Expr *start, int64_t limit)
+{
+    int64_t step = a->dilations.at[axis];
+    Expr *room = ex_max(b, ix_madd(b, start, -1, ix(b, limit + step - 1)), ix(b, 0));
+    return ex_min(b, ix_div(b, room, step), ix(b, a->kernel.at[axis]));
+}
+
+void nest_pool(Kernel *k)
+{
+    Builder *b = k->b;
+    const Attrs *a = &k->anchor->attrs;
+    Elem elem = elem_info(k->anchor->type.elem)->compute;
+    Ints input = type_shape(&k->in[0].type);
+    int axes = a->kernel.len;
+
+    FOR_ELEMENTS (k, e, shape_of(k->anchor), k->lanes) {
+        Expr *starts[MAX_RANK] = {0};
+        Expr *first[MAX_RANK] = {0};
+        Expr *end[MAX_RANK] = {0};
+        Expr *counted = ix(b, 1);
+        for (int i = 0; i < axes; i++) {
+            starts[i] = ix_madd(b, e.at[i + 1], a->strides.at[i], ix(b, -a->before.at[i]));
+            first[i] = taps_before(b, a, i, starts[i], 0);
+            end[i] = taps_before(b, a, i, starts[i], input.at[i + 1]);
+            Expr *with_pads = taps_before(b, a, i, starts[i], input.at[i + 1] + a->after.at[i]);
+            counted = ex_mul(b, counted, a->count_pads ? with_pads : ex_sub(b, end[i], first[i]));
+        }
+
+        Expr *total =
+            ex_local(b, "total", ex_splat(b, ex_const(b, elem, scalar_identity(a->scalar, elem)), e.lanes.count));
+        Expr *pixel[MAX_RANK] = {e.at[0]};
+        pixel[axes + 1] = e.at[axes + 1];
+        int depth = b->open.len;
+        bool reached = type_count(&k->in[0].type) > 0;
+        for (int i = 0; reached && i < axes; i++) {
+            Expr *tap = loop_open(b, ST_FOR, "tap", first[i], end[i]);
+            reached = tap != NULL;
+            pixel[i + 1] = tap ? ix_assume(b, ix_madd(b, tap, a->dilations.at[i], starts[i]), input.at[i + 1]) : NULL;
+        }
+        if (reached)
+            st_set(
+                b, total,
+                scalar_binary(b, a->scalar, total, operand_load(b, &k->in[0], ix_flatten(b, pixel, input), e.lanes)));
+        loops_close(b, depth);
+        kernel_store(k, e.index, a->mean ? scalar_binary(b, S_DIV, total, ex_convert(b, counted, elem)) : total,
+                     e.lanes);
+    }
+}
