@@ -1,0 +1,1 @@
+nncc_library(passes USES nncc_ir)

@@ -1,0 +1,193 @@
+/* Turns the graph into instructions over buffers. A reshape becomes a view, and a node that is an output is computed
+ * straight into it. */
+#include "ir/support/text.h"
+#include "passes/passes.h"
+
+/* One graph: the model's or a body. */
+typedef struct Scope {
+    Program *p;
+    const Graph *g;
+    Buffer **buffers; /* by node id; set beforehand for inputs, and for results that have a place to go */
+    Buffers *results; /* by node id, of control flow */
+} Scope;
+
+static Scope scope_new(Program *p, Graph *g)
+{
+    graph_remove_dead(g);
+    return (Scope){p, g, NEW_ARRAY(p->arena, Buffer *, g->nodes.len), NEW_ARRAY(p->arena, Buffers, g->nodes.len)};
+}
+
+static const char *name_of(const Node *node)
+{
+    if (node->name)
+        return node->name;
+    return node->origins.len ? node->origins.at[0]->name : node_op_name(node);
+}
+
+static Buffer *activation(Program *p, const char *name, Type type)
+{
+    return program_buffer(p, BUFFER_ACTIVATION, arena_printf(p->arena, "%s_res", name), type);
+}
+
+static Buffer *view_of(Program *p, Buffer *base, const char *name, Type type)
+{
+    if (type_equal(&base->type, &type))
+        return base;
+    Buffer *view = program_buffer(p, BUFFER_VIEW, name, type);
+    view->base = base->kind == BUFFER_VIEW ? base->base : base;
+    return view;
+}
+
+static Instr *emit(Program *p, InstrKind kind, const char *name)
+{
+    Instr *instr = instr_new(p, kind, unique_name(&p->names, name));
+    PUSH(p->arena, p->code, instr);
+    return instr;
+}
+
+static void emit_copy(Program *p, Buffer *to, Buffer *from)
+{
+    if (buffer_root(to) == buffer_root(from) || type_count(&to->type) == 0)
+        return;
+    Instr *copy = emit(p, INSTR_COPY, "copy");
+    instr_use(p, copy, to, ACCESS_OUT);
+    instr_use(p, copy, from, ACCESS_IN);
+}
+
+static void lower_compute(Scope *s, const Node *node)
+{
+    Program *p = s->p;
+    Instr *instr = instr_new(p, INSTR_COMPUTE, unique_name(&p->names, name_of(node)));
+    if (!s->buffers[node->id])
+        s->buffers[node->id] = activation(p, instr->name, node->type);
+    Buffer *result = s->buffers[node->id];
+    bool updates = node->op == OP_SCATTER;
+    if (updates)
+        emit_copy(p, result, s->buffers[node->in.at[0]->id]);
+    instr->node = node;
+    instr_use(p, instr, result, updates ? ACCESS_INOUT : ACCESS_OUT);
+    for (int i = 0; i < node->in.len; i++)
+        instr_use(p, instr, updates && i == 0 ? result : s->buffers[node->in.at[i]->id], ACCESS_IN);
+    PUSH(p->arena, p->code, instr);
+}
+
+/* Asks for a value to be computed right into a buffer, if it is computed at all. */
+static void aim_at(Scope *s, const Node *node, Buffer *target)
+{
+    while (node->op == OP_RESHAPE)
+        node = node->in.at[0];
+    if (!s->buffers[node->id] && node->op != OP_CONSTANT && node->op != OP_RESULT)
+        s->buffers[node->id] = view_of(s->p, target, name_of(node), node->type);
+}
+
+static void lower_nodes(Scope *s);
+
+/* Leaves the graph's outputs in the given buffers, none of which it reads. */
+static void lower_into(Scope *s, Buffers targets)
+{
+    for (int i = 0; i < targets.len; i++)
+        aim_at(s, s->g->outputs.at[i], targets.at[i]);
+    lower_nodes(s);
+    for (int i = 0; i < targets.len; i++)
+        emit_copy(s->p, targets.at[i], s->buffers[s->g->outputs.at[i]->id]);
+}
+
+static Scope open_body(const Scope *outer, const Node *control, int which, int first_operand)
+{
+    Scope body = scope_new(outer->p, control->bodies[which]);
+    for (int i = 0; i < body.g->inputs.len; i++)
+        body.buffers[body.g->inputs.at[i]->id] = outer->buffers[control->in.at[first_operand + i]->id];
+    return body;
+}
+
+static void lower_if(Scope *s, const Node *node)
+{
+    Program *p = s->p;
+    Buffers *results = &s->results[node->id];
+    EACH (const Node, output, node->bodies[0]->outputs)
+        PUSH(p->arena, *results, activation(p, name_of(node), output->type));
+    Instr *marker = emit(p, INSTR_IF, name_of(node));
+    instr_use(p, marker, s->buffers[node->in.at[0]->id], ACCESS_IN);
+    EACH (Buffer, result, *results)
+        instr_use(p, marker, result, ACCESS_OUT); /* so that they live across both branches */
+
+    Scope yes = open_body(s, node, 0, 1);
+    lower_into(&yes, *results);
+    emit(p, INSTR_ELSE, "else");
+    Scope no = open_body(s, node, 1, 1 + yes.g->inputs.len);
+    lower_into(&no, *results);
+    emit(p, INSTR_END, "end");
+}
+
+/* Whether the next value can go over the present one: nothing reads that, or only the scatter that updates it. */
+static bool updates_in_place(const Node *present, const Node *next)
+{
+    return present->uses == 0 || (present->uses == 1 && next->op == OP_SCATTER && next->in.at[0] == present);
+}
+
+static void lower_while(Scope *s, const Node *node)
+{
+    Program *p = s->p;
+    Scope body = open_body(s, node, 0, 1);
+    Buffers state = {0}; /* the condition, then the carried values */
+    for (int i = 0; i <= node->attrs.count; i++) {
+        PUSH(p->arena, state, activation(p, name_of(node), node->in.at[i]->type));
+        emit_copy(p, state.at[i], s->buffers[node->in.at[i]->id]);
+    }
+    Buffers next = {0};
+    PUSH(p->arena, next, state.at[0]);
+    for (int i = 1; i < state.len; i++) {
+        const Node *present = body.g->inputs.at[i - 1];
+        body.buffers[present->id] = state.at[i];
+        bool in_place = updates_in_place(present, body.g->outputs.at[i]);
+        PUSH(p->arena, next, in_place ? state.at[i] : activation(p, "next", present->type));
+        PUSH(p->arena, s->results[node->id], state.at[i]);
+    }
+
+    instr_use(p, emit(p, INSTR_WHILE, name_of(node)), state.at[0], ACCESS_IN);
+    lower_into(&body, next);
+    for (int i = 1; i < state.len; i++)
+        emit_copy(p, state.at[i], next.at[i]);
+    emit(p, INSTR_END, "end");
+}
+
+static void lower_nodes(Scope *s)
+{
+    Program *p = s->p;
+    Nodes order = schedule(p->arena, s->g);
+    EACH (const Node, node, order) {
+        Buffer **buffer = &s->buffers[node->id];
+        switch (node->op) {
+        case OP_INPUT: break;
+        case OP_CONSTANT: *buffer = program_constant(p, node->name ? node->name : "constant", node->value); break;
+        case OP_RESHAPE: *buffer = view_of(p, s->buffers[node->in.at[0]->id], name_of(node), node->type); break;
+        case OP_RESULT: *buffer = s->results[node->in.at[0]->id].at[node->attrs.index]; break;
+        case OP_IF: lower_if(s, node); break;
+        case OP_WHILE: lower_while(s, node); break;
+        default: lower_compute(s, node);
+        }
+    }
+}
+
+static Buffer *parameter(Program *p, int kind, const char *name, Type type)
+{
+    Buffer *buffer = program_buffer(p, kind, name, type);
+    buffer->model_name = name;
+    return buffer;
+}
+
+Program *lower(Graph *g, const char *name)
+{
+    Program *p = program_new(g->arena, name);
+    Scope s = scope_new(p, g);
+    EACH (const Node, input, g->inputs) {
+        s.buffers[input->id] = parameter(p, BUFFER_INPUT, input->name ? input->name : "input", input->type);
+        PUSH(p->arena, p->inputs, s.buffers[input->id]);
+    }
+    for (int i = 0; i < g->outputs.len; i++) {
+        const char *output = g->output_names.at[i];
+        PUSH(p->arena, p->outputs, parameter(p, BUFFER_OUTPUT, output ? output : "output", g->outputs.at[i]->type));
+    }
+    lower_into(&s, p->outputs);
+    return p;
+}

@@ -1,0 +1,52 @@
+/* The passes, one a file. pipeline.c puts them in order. */
+#ifndef NNCC_PASSES_PASSES_H
+#define NNCC_PASSES_PASSES_H
+
+#include "ir/graph/ops.h"
+#include "ir/low/program.h"
+
+typedef enum OptLevel {
+    OPT_SPEED, /* -O2 */
+    OPT_SIZE,  /* -Os */
+    OPT_NONE,  /* -O0 and the Interpreter back end: nothing is fused */
+} OptLevel;
+
+typedef struct PassOptions {
+    OptLevel level;
+    bool verify;             /* after every pass */
+    bool time;               /* each pass, on standard error */
+    const char *print_after; /* the name of a pass, "all" or NULL; prints to standard output */
+} PassOptions;
+
+/* These fail only past a limit, or on a fault of the compiler. */
+bool optimize_graph(Graph *g, const PassOptions *options);
+/* The program has no allocations yet, so that the back end can plan its kernels first. */
+Program *lower_graph(Graph *g, const char *name, const PassOptions *options);
+bool finish_program(Program *p, const PassOptions *options, Error *err);
+
+/* The names that -print-after takes. */
+Strings pass_names(Arena *arena);
+/* Runs one graph pass until it changes nothing. Fails if there is none of that name. */
+bool run_graph_pass(Graph *g, const char *name);
+
+/* Graph passes return whether they changed anything. */
+bool merge_duplicates(Graph *g);
+bool fold_constants(Graph *g);
+bool simplify(Graph *g);
+bool sink_transposes(Graph *g);
+bool absorb_neighbours(Graph *g);
+bool drop_unit_transposes(Graph *g);
+bool expand_relus(Graph *g);
+bool fuse(Graph *g);
+
+/* Whether a transpose moves only axes of size 1, and so no data. */
+bool is_free_transpose(Ints shape, Ints perm);
+
+/* The order in which to compute the nodes. */
+Nodes schedule(Arena *arena, const Graph *g);
+Program *lower(Graph *g, const char *name);
+void share_buffers(Program *p);
+void place_allocations(Program *p);
+void assign_offsets(Program *p);
+
+#endif

@@ -1,0 +1,176 @@
+/* Algebraic rules. Each keeps infinities and NaNs as they were; the sign of a zero may change. */
+#include <math.h>
+
+#include "passes/passes.h"
+
+/* transpose(transpose(x, p), q)  =>  transpose(x, p[q])
+ * The inner node may have other users: it stays until it is dead. */
+static Node *merge_transposes(Graph *g, const Node *outer)
+{
+    const Node *inner = defined_by(outer->in.at[0], OP_TRANSPOSE);
+    return inner ? op_transpose(g, inner->in.at[0], ints_permute(inner->attrs.perm, outer->attrs.perm)) : NULL;
+}
+
+/* reshape(reshape(x))  =>  reshape(x) */
+static Node *merge_reshapes(Graph *g, const Node *outer)
+{
+    const Node *inner = defined_by(outer->in.at[0], OP_RESHAPE);
+    return inner ? op_reshape(g, inner->in.at[0], shape_of(outer)) : NULL;
+}
+
+/* slice(slice(x))  =>  slice(x) */
+static Node *merge_slices(Graph *g, const Node *outer)
+{
+    const Node *inner = defined_by(outer->in.at[0], OP_SLICE);
+    if (!inner)
+        return NULL;
+    Attrs a = outer->attrs;
+    for (int i = 0; i < a.starts.len; i++) {
+        a.starts.at[i] = inner->attrs.starts.at[i] + a.starts.at[i] * inner->attrs.strides.at[i];
+        a.strides.at[i] *= inner->attrs.strides.at[i];
+    }
+    return op_slice(g, inner->in.at[0], a.starts, a.strides, a.shape);
+}
+
+/* A broadcast that repeats nothing is a reshape. */
+static Node *drop_broadcast(Graph *g, const Node *node)
+{
+    return count_of(node) == count_of(node->in.at[0]) ? op_reshape(g, node->in.at[0], shape_of(node)) : NULL;
+}
+
+static Node *drop_empty_parts(Graph *g, const Node *concat)
+{
+    Nodes parts = {0};
+    EACH (Node, part, concat->in)
+        if (count_of(part))
+            PUSH(g->arena, parts, part);
+    return parts.len < concat->in.len ? op_concat(g, parts.at, parts.len, (int)concat->attrs.axis) : NULL;
+}
+
+/* A gather at constant, evenly spaced indices is a slice. */
+static Node *gather_as_slice(Graph *g, const Node *gather)
+{
+    const Node *indices = defined_by(gather->in.at[1], OP_CONSTANT);
+    if (!indices)
+        return NULL;
+    int axis = (int)gather->attrs.axis;
+    int64_t size = dim_of(gather->in.at[0], axis);
+    int64_t start = 0;
+    int64_t stride = 1;
+    for (int64_t i = 0; i < count_of(indices); i++) {
+        int64_t index = tensor_get(&indices->value, i).i;
+        if (index < -size || index >= size)
+            return NULL;
+        index += index < 0 ? size : 0;
+        start = i == 0 ? index : start;
+        stride = i == 1 ? index - start : stride;
+        if (index != start + i * stride || stride == 0)
+            return NULL;
+    }
+    return op_reshape(g, op_slice_axis(g, gather->in.at[0], axis, start, stride, count_of(indices)), shape_of(gather));
+}
+
+/* x + 0, x - 0, x * 1, x / 1, x ^ 1, max(x, -inf), min(x, inf)  =>  x */
+static Node *drop_identity(Graph *g, const Node *node)
+{
+    ScalarOp op = node->attrs.scalar;
+    double identity = op == S_MUL || op == S_DIV || op == S_POW;
+    if (op == S_MAX || op == S_MIN)
+        identity = op == S_MAX ? -INFINITY : INFINITY;
+    else if (op != S_ADD && op != S_SUB && identity == 0)
+        return NULL;
+    bool commutes = op != S_SUB && op != S_DIV && op != S_POW;
+    for (int side = 0; side <= commutes; side++)
+        if (node_is_number(node->in.at[1 - side], identity))
+            return op_broadcast(g, node->in.at[side], shape_of(node));
+    return NULL;
+}
+
+/* x ^ 2 and x ^ 3  =>  products */
+static Node *expand_power(Graph *g, const Node *node)
+{
+    Node *x = node->in.at[0];
+    if (!mapped_by(node, S_POW) || (!node_is_number(node->in.at[1], 2) && !node_is_number(node->in.at[1], 3)))
+        return NULL;
+    Node *square = op_mul(g, x, x);
+    return op_broadcast(g, node_is_number(node->in.at[1], 2) ? square : op_mul(g, square, x), shape_of(node));
+}
+
+/* Constants go second, so that other rules need look only there; x - c  =>  x + -c. */
+static Node *order_operands(Graph *g, const Node *node)
+{
+    ScalarOp op = node->attrs.scalar;
+    if ((op == S_ADD || op == S_MUL || op == S_MAX || op == S_MIN) && node->in.at[0]->is_static && !node->is_static)
+        return op_binary(g, op, node->in.at[1], node->in.at[0]);
+    if (op == S_SUB && is_float(node->type.elem) && node->in.at[1]->op == OP_CONSTANT && !node->is_static)
+        return op_add(g, node->in.at[0], op_unary(g, S_NEG, node->in.at[1]));
+    return NULL;
+}
+
+/* select(true, x, y)  =>  x */
+static Node *decide_select(Graph *g, const Node *node)
+{
+    double condition = 0;
+    if (!mapped_by(node, S_SELECT) || !node_number(node->in.at[0], &condition))
+        return NULL;
+    return op_broadcast(g, node->in.at[condition != 0 ? 1 : 2], shape_of(node));
+}
+
+/* map(broadcast(x), y)  =>  broadcast(map(x, y)): a map broadcasts by itself. */
+static Node *broadcast_later(Graph *g, const Node *node)
+{
+    Node *in[3] = {0};
+    bool found = false;
+    for (int i = 0; i < node->in.len; i++) {
+        const Node *broadcast = defined_by(node->in.at[i], OP_BROADCAST);
+        in[i] = broadcast ? broadcast->in.at[0] : node->in.at[i];
+        found |= broadcast != NULL;
+    }
+    return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
+}
+
+/* A map's constant operand that repeats one value shrinks to it. */
+static Node *shrink_uniform_operand(Graph *g, const Node *node)
+{
+    Node *in[3] = {0};
+    bool found = false;
+    for (int i = 0; i < node->in.len; i++) {
+        in[i] = node->in.at[i];
+        size_t size = (size_t)elem_size(in[i]->type.elem);
+        if (node->is_static || in[i]->op != OP_CONSTANT || count_of(in[i]) < 2 || elem_bits(in[i]->type.elem) < 8)
+            continue;
+        const unsigned char *data = in[i]->value.blob->data;
+        if (memcmp(data, data + size, (size_t)type_bytes(&in[i]->type) - size) != 0)
+            continue;
+        Tensor one = tensor_new(g->arena, type_new(in[i]->type.elem, (Ints){0}));
+        memcpy(one.blob->data, data, size);
+        in[i] = graph_constant(g, in[i]->name, one);
+        found = true;
+    }
+    return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
+}
+
+static const struct {
+    Op op;
+    Node *(*apply)(Graph *g, const Node *node);
+} rules[] = {
+    {OP_TRANSPOSE, merge_transposes}, {OP_RESHAPE, merge_reshapes},  {OP_SLICE, merge_slices},
+    {OP_BROADCAST, drop_broadcast},   {OP_CONCAT, drop_empty_parts}, {OP_GATHER, gather_as_slice},
+    {OP_MAP, drop_identity},          {OP_MAP, expand_power},        {OP_MAP, order_operands},
+    {OP_MAP, decide_select},          {OP_MAP, broadcast_later},     {OP_MAP, shrink_uniform_operand},
+};
+
+static Node *apply_rules(Graph *g, const Node *node, void *context)
+{
+    (void)context;
+    Node *replacement = NULL;
+    for (int i = 0; !replacement && i < COUNT_OF(rules); i++)
+        if (rules[i].op == node->op)
+            replacement = rules[i].apply(g, node);
+    return replacement;
+}
+
+bool simplify(Graph *g)
+{
+    return graph_rewrite(g, apply_rules, NULL);
+}
