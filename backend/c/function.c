@@ -1,0 +1,169 @@
+/* Loop IR functions and statements as C. */
+#include "backend/c/c.h"
+
+static void print_declaration(FILE *out, const Expr *var)
+{
+    if (var->c_type) {
+        fprintf(out, "%sp%d", var->c_type, var->id);
+        return;
+    }
+    c_print_type(out, var->elem, var->lanes);
+    fputs(var->elem == POINTER ? "" : " ", out);
+    c_print_expr(out, var);
+}
+
+static void print_list(FILE *out, Exprs items)
+{
+    for (int i = 0; i < items.len; i++) {
+        fputs(i ? ", " : "", out);
+        c_print_expr(out, items.at[i]);
+    }
+}
+
+/* Prints the format with each '@' as the next of the expressions. */
+static void print_with(FILE *out, const char *format, const Expr *const *items)
+{
+    for (; *format; format++) {
+        if (*format == '@')
+            c_print_expr(out, *items++);
+        else
+            fputc(*format, out);
+    }
+}
+
+#define PRINT(out, format, ...) print_with(out, format, (const Expr *[]){__VA_ARGS__})
+
+static void print_let(FILE *out, const Stmt *s)
+{
+    const Expr *x = s->value;
+    print_declaration(out, s->var);
+    if (x->kind != EX_LOAD || x->active == x->lanes) {
+        PRINT(out, " = @;", x);
+        return;
+    }
+    fputs(" = {", out);
+    for (int i = 0; i < x->active; i++) {
+        fputs(i ? ", (" : "(", out);
+        c_print_address(out, x->elem, x->arg[0], x->arg[1]);
+        fprintf(out, ")[%d]", i);
+    }
+    fputs("};", out);
+}
+
+static void print_store(FILE *out, const Stmt *s)
+{
+    const Expr *x = s->value;
+    if (s->active == x->lanes) {
+        Expr place = {.kind = EX_LOAD, .elem = x->elem, .lanes = x->lanes, .arg = {s->pointer, s->index}};
+        PRINT(out, "@ = @;", &place, x);
+        return;
+    }
+    fputs("{ ", out);
+    c_print_type(out, x->elem, x->lanes);
+    PRINT(out, " whole = @; memcpy(", x);
+    c_print_address(out, x->elem, s->pointer, s->index);
+    fprintf(out, ", &whole, %d); }", s->active * elem_size(x->elem));
+}
+
+static void print_dispatch(FILE *out, const Stmt *s, int indent)
+{
+    PRINT(out, "if (@) {\n", s->pointer);
+    fprintf(out, "%*schar *context[] = {", indent + 4, "");
+    print_list(out, s->args);
+    fprintf(out, "};\n%*s", indent + 4, "");
+    PRINT(out, "((nncc_pool *)@)->parallel_for((nncc_pool *)@, ", s->pointer, s->pointer);
+    fprintf(out, "%s_thunk, context, %d);\n%*s} else {\n%*s%s(", s->callee->name, s->tasks, indent, "", indent + 4, "",
+            s->callee->name);
+    print_list(out, s->args);
+    fprintf(out, ", 0, 1);\n%*s}", indent, "");
+}
+
+static void print_thunk(FILE *out, const Stmt *dispatch)
+{
+    const char *name = dispatch->callee->name;
+    fprintf(out, "static void %s_thunk(void *context, int index)\n{\n    %s(", name, name);
+    for (int i = 0; i < dispatch->args.len; i++)
+        fprintf(out, "((char **)context)[%d], ", i);
+    fprintf(out, "index, %d);\n}\n\n", dispatch->tasks);
+}
+
+static void print_block(FILE *out, const Block *block, int indent);
+
+static void print_nested(FILE *out, const Stmt *s, int indent)
+{
+    fputs(" {\n", out);
+    if (s->task && s->task->uses) {
+        fprintf(out, "%*s", indent + 4, "");
+        PRINT(out, "const ptrdiff_t @ = 0;\n", s->task);
+    }
+    print_block(out, &s->body, indent + 4);
+    if (s->otherwise.len) {
+        fprintf(out, "%*s} else {\n", indent, "");
+        print_block(out, &s->otherwise, indent + 4);
+    }
+    fprintf(out, "%*s}", indent, "");
+}
+
+static void print_statement(FILE *out, const Stmt *s, int indent)
+{
+    switch (s->kind) {
+    case ST_LET: print_let(out, s); break;
+    case ST_SET: PRINT(out, "@ = @;", s->var, s->value); break;
+    case ST_STORE: print_store(out, s); break;
+    case ST_COPY: PRINT(out, "memcpy(@, @, @);", s->pointer, s->source, s->value); break;
+    case ST_PREFETCH:
+        PRINT(out, "__builtin_prefetch(@", s->pointer);
+        fprintf(out, ", 0, %d);", 4 - s->level);
+        break;
+    case ST_FOR:
+    case ST_PARALLEL:
+        PRINT(out, "for (ptrdiff_t @ = @; @ < @; @++)", s->var, s->begin, s->var, s->end, s->var);
+        print_nested(out, s, indent);
+        break;
+    case ST_WHILE:
+    case ST_IF:
+        PRINT(out, s->kind == ST_IF ? "if (@)" : "while (@)", s->value);
+        print_nested(out, s, indent);
+        break;
+    case ST_CALL:
+        if (s->var)
+            PRINT(out, "int @ = ", s->var);
+        fprintf(out, "%s(", s->callee->name);
+        print_list(out, s->args);
+        fputs(");", out);
+        break;
+    case ST_DISPATCH: print_dispatch(out, s, indent); break;
+    case ST_RETURN: PRINT(out, "return @;", s->value); break;
+    }
+}
+
+static void print_block(FILE *out, const Block *block, int indent)
+{
+    EACH (const Stmt, s, *block) {
+        fprintf(out, "%*s", indent, "");
+        print_statement(out, s, indent);
+        fputc('\n', out);
+    }
+}
+
+void c_print_function(FILE *out, const Function *fn)
+{
+    EACH (const Stmt, s, fn->body)
+        if (s->kind == ST_DISPATCH)
+            print_thunk(out, s);
+    if (fn->comment)
+        fprintf(out, "/* %s */\n", fn->comment);
+    fprintf(out, "%s%s %s(", fn->is_exported ? "" : "NNCC_KERNEL ", fn->returns_status ? "int" : "void", fn->name);
+    for (int i = 0; i < fn->params.len; i++) {
+        fputs(i ? ", " : "", out);
+        print_declaration(out, fn->params.at[i]);
+    }
+    fputs(")\n{\n", out);
+    EACH (const Expr, param, fn->params)
+        if (fn->is_task || param->uses == 0)
+            PRINT(out, "    (void)@;\n", param);
+    print_block(out, &fn->body, 4);
+    if (fn->returns_status && fn->body.at[fn->body.len - 1]->kind != ST_RETURN)
+        fputs("    return NNCC_OK;\n", out);
+    fputs("}\n\n", out);
+}

@@ -1,0 +1,33 @@
+/* The tuned kernels. Each generator takes the instructions that it is good at and declines the rest, which get the
+ * loop nest of ir/nests/ with vectors and threads. */
+#ifndef NNCC_BACKEND_KERNELS_KERNELS_H
+#define NNCC_BACKEND_KERNELS_KERNELS_H
+
+#include "backend/module.h"
+
+/* One instruction while its kernel is generated. */
+typedef struct Job {
+    Kernel *k;
+    Builder *b;
+    const Target *target;
+    const CodegenOptions *options;
+    Arena *scratch; /* freed when the kernel is done */
+    Program *program;
+    Instr *instr;
+    Map *packed; /* the packed weights so far, by their hash */
+    int tasks;   /* how many may run at once */
+} Job;
+
+/* Each adds an operand to the instruction, and returns the kernel's pointer to it. */
+/* Takes zeroed memory from job_new_weights, once it is filled. Equal weights are stored once. */
+Expr *job_add_weights(Job *job, Tensor weights);
+Tensor job_new_weights(Job *job, Elem elem, Ints shape);
+Expr *job_add_scratch(Job *job, Elem elem, int64_t count);
+
+/* Names the algorithm and its choices, for dumps and profiles. */
+void job_describe(Job *job, const char *format, ...) PRINTF_LIKE(2);
+
+/* The generators, in the order of the table in plan.c. Each returns false, having generated nothing, to decline. */
+bool generate_product(Job *job);
+
+#endif

@@ -1,0 +1,136 @@
+/* Translates a module, optimises it and writes it out. */
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+
+#include "backend/llvm/internal.h"
+
+/* The generators have done the unrolling and vectorising, so what is left is cleaning up and hoisting. */
+static const char pipeline[] = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+                               "loop-mssa(licm),early-cse,instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+
+static LLVMValueRef add_constant(Emitter *e, const char *name, LLVMValueRef value, bool is_exported)
+{
+    LLVMValueRef global = LLVMAddGlobal(e->module, LLVMTypeOf(value), name);
+    LLVMSetInitializer(global, value);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, is_exported ? LLVMExternalLinkage : LLVMInternalLinkage);
+    return global;
+}
+
+static LLVMValueRef field_value(Emitter *e, const Field *field)
+{
+    if (field->kind == FIELD_NUMBER || !field->text)
+        return llvm_constant(e, field->elem, field->number);
+    if (field->kind == FIELD_STRING)
+        return add_constant(e, "text", LLVMConstStringInContext2(e->context, field->text, strlen(field->text), false),
+                            false);
+    LLVMValueRef global = LLVMGetNamedGlobal(e->module, field->text);
+    return global ? global : LLVMGetNamedFunction(e->module, field->text);
+}
+
+/* An array has the layout of a struct of its elements. */
+static void add_global(Emitter *e, const Global *global)
+{
+    LLVMValueRef *values = NEW_ARRAY(e->arena, LLVMValueRef, global->fields.len);
+    for (int i = 0; i < global->fields.len; i++)
+        values[i] = field_value(e, &global->fields.at[i]);
+    add_constant(e, global->name, LLVMConstStructInContext(e->context, values, (unsigned)global->fields.len, false),
+                 global->is_exported);
+}
+
+static void add_weights(Emitter *e, bool appended)
+{
+    const Module *m = e->m;
+    if (appended) {
+        const char *assembly = weights_placeholder(e->arena, m);
+        LLVMSetModuleInlineAsm2(e->module, assembly, strlen(assembly));
+        LLVMValueRef global = LLVMAddGlobal(e->module, llvm_type(e, U8, 1), m->weights_symbol);
+        LLVMSetVisibility(global, LLVMHiddenVisibility);
+        return;
+    }
+    Blob *bytes = blob_retain(join_weights(e->arena, m->program));
+    LLVMValueRef text = LLVMConstStringInContext2(e->context, (const char *)bytes->data, bytes->size, true);
+    blob_release(bytes);
+    LLVMSetAlignment(add_constant(e, m->weights_symbol, text, false), BUFFER_ALIGNMENT);
+}
+
+static bool translate(Emitter *e, LLVMTargetMachineRef machine, bool appends_weights, Error *err)
+{
+    const Module *m = e->m;
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetModuleDataLayout(e->module, layout);
+    LLVMDisposeTargetData(layout);
+    LLVMSetTarget(e->module, m->options.target->triple);
+    if (m->weights_symbol)
+        add_weights(e, appends_weights);
+    EACH (const Function, fn, m->functions)
+        llvm_function(e, fn);
+    EACH (const Global, global, m->globals)
+        add_global(e, global);
+
+    char *message = NULL;
+    if (LLVMVerifyModule(e->module, LLVMReturnStatusAction, &message))
+        fail(err, "internal error: LLVM refuses the generated code: %s", message);
+    LLVMDisposeMessage(message);
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    bool ok = !err->failed && llvm_check(LLVMRunPasses(e->module, pipeline, machine, options), err);
+    LLVMDisposePassBuilderOptions(options);
+    return ok;
+}
+
+static void write_code(FILE *out, Emitter *e, LLVMTargetMachineRef machine, LlvmOutput output, bool appends_weights,
+                       Error *err)
+{
+    char *text = NULL;
+    LLVMMemoryBufferRef buffer = NULL;
+    LLVMCodeGenFileType type = output == LLVM_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+    if (output == LLVM_IR) {
+        text = LLVMPrintModuleToString(e->module);
+        fputs(text, out);
+    } else if (LLVMTargetMachineEmitToMemoryBuffer(machine, e->module, type, &text, &buffer)) {
+        fail(err, "LLVM cannot generate code: %s", text);
+    } else if (appends_weights && !err->failed) {
+        write_with_weights(out, (const unsigned char *)LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer), e->m);
+    } else {
+        fwrite(LLVMGetBufferStart(buffer), 1, LLVMGetBufferSize(buffer), out);
+    }
+    LLVMDisposeMessage(text);
+    LLVMDisposeMemoryBuffer(buffer);
+}
+
+static void on_diagnostic(LLVMDiagnosticInfoRef info, void *err)
+{
+    char *text = LLVMGetDiagInfoDescription(info);
+    if (LLVMGetDiagInfoSeverity(info) == LLVMDSError)
+        fail(err, "LLVM: %s", text);
+    LLVMDisposeMessage(text);
+}
+
+static bool is_elf(const char *triple)
+{
+    return !strstr(triple, "wasm") && !strstr(triple, "apple") && !strstr(triple, "windows");
+}
+
+bool llvm_emit(FILE *out, const Module *m, LlvmOutput output, Error *err)
+{
+    LLVMTargetMachineRef machine = llvm_machine(m->options.target, true, err);
+    if (!machine)
+        return false;
+    Arena arena = {0};
+    Emitter e = {.m = m, .arena = &arena, .context = LLVMContextCreate()};
+    LLVMContextSetDiagnosticHandler(e.context, on_diagnostic, err);
+    e.module = LLVMModuleCreateWithNameInContext(m->options.name, e.context);
+    e.builder = LLVMCreateBuilderInContext(e.context);
+    e.entry = LLVMCreateBuilderInContext(e.context);
+
+    bool appends_weights = m->weights_symbol && output == LLVM_OBJECT && is_elf(m->options.target->triple);
+    if (translate(&e, machine, appends_weights, err))
+        write_code(out, &e, machine, output, appends_weights, err);
+
+    LLVMDisposeBuilder(e.entry);
+    LLVMDisposeBuilder(e.builder);
+    LLVMContextDispose(e.context);
+    LLVMDisposeTargetMachine(machine);
+    arena_free(&arena);
+    return !err->failed;
+}

@@ -1,0 +1,138 @@
+/* Gives every compute instruction its kernel. Kernels that print alike are one function. */
+#include "backend/kernels/kernels.h"
+#include "ir/support/text.h"
+
+static bool (*const generators[])(Job *job) = {generate_product};
+
+/* Waking a thread costs about as much as this many multiply-accumulates, or a sixteenth as many moved elements. */
+enum { LEAST_SHARED_MACS = 1 << 17, MACS_PER_ELEMENT = 16 };
+
+typedef struct Planner {
+    Module *m;
+    Program *p;
+    Map by_text, packed;
+    int *readers; /* by buffer id, for the constants that the graph had */
+} Planner;
+
+static bool is_worth_sharing(const Node *node)
+{
+    int64_t elements = count_of(node);
+    const Node *anchor = anchor_of(node);
+    if (anchor && anchor->in.len && anchor->op != OP_GATHER)
+        elements = max_i64(elements, count_of(anchor->in.at[0]));
+    return sat_add(node_macs(node), elements * MACS_PER_ELEMENT) >= LEAST_SHARED_MACS;
+}
+
+/* Tuned kernels take operands with elements, and store whole bytes. */
+static bool is_ordinary(const Kernel *k)
+{
+    for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
+        if (type_count(&k->in[i].type) == 0)
+            return false;
+    return elem_bits(k->out.type.elem) >= 8;
+}
+
+static void generate(Job *job)
+{
+    Kernel *k = job->k;
+    if (!job->options->plain) {
+        k->lanes = job->target->lanes;
+        k->parallel = job->options->threads > 1 && is_worth_sharing(job->instr->node);
+        job->tasks = k->parallel ? job->options->threads : 1;
+        for (int i = 0; is_ordinary(k) && i < COUNT_OF(generators); i++)
+            if (generators[i](job))
+                return;
+    }
+    nest_generate(k);
+}
+
+/* Frees a constant once its last reader has packed it. The graph's node is its other owner. */
+static void forget_reader(Planner *planner, const Instr *instr, int operand)
+{
+    Buffer *constant = buffer_root(instr->operands.at[operand].buffer);
+    if (constant->kind != BUFFER_CONSTANT || operand > instr->node->in.len || --planner->readers[constant->id] > 0)
+        return;
+    Node *node = instr->node->in.at[operand - 1];
+    if (node->value.blob == constant->value.blob) {
+        blob_release(node->value.blob);
+        node->value.blob = NULL;
+    }
+    blob_release(constant->value.blob);
+    constant->value.blob = NULL;
+}
+
+static void drop_unused_operands(Planner *planner, Instr *instr, Function *fn)
+{
+    int kept = 1;
+    for (int i = 1; i < fn->params.len; i++) {
+        if (fn->params.at[i]->uses == 0) {
+            forget_reader(planner, instr, i);
+            continue;
+        }
+        fn->params.at[kept] = fn->params.at[i];
+        instr->operands.at[kept++] = instr->operands.at[i];
+    }
+    fn->params.len = instr->operands.len = kept;
+}
+
+static void free_arena(void *arena)
+{
+    arena_free(arena);
+}
+
+/* Keeps the function, and the arena that holds it, unless the module has an equal one. */
+static const Function *intern(Planner *planner, const Instr *instr, Function *fn, Arena *arena)
+{
+    Module *m = planner->m;
+    Capture capture;
+    function_print(capture_begin(&capture), fn);
+    Arena text = {0};
+    const char *key = capture_end(&capture, &text);
+    void **known = map_slot(&planner->by_text, key, capture.size);
+    arena_free(&text);
+    if (*known) {
+        arena_free(arena);
+        return *known;
+    }
+    fn->name = arena_printf(m->arena, "%s_%s_%zu", m->options.name, instr_kind_name(instr), planner->by_text.len);
+    fn->comment = instr->plan;
+    Functions tasks = {0};
+    if (m->options.threads > 1)
+        function_split_parallel(arena, fn, m->options.threads, &tasks);
+    EACH (Function, task, tasks)
+        PUSH(m->arena, m->functions, task);
+    PUSH(m->arena, m->functions, fn);
+    arena_defer(m->arena, free_arena, arena);
+    *known = fn;
+    return fn;
+}
+
+static void plan_instruction(Planner *planner, Instr *instr)
+{
+    Module *m = planner->m;
+    Arena *arena = NEW(m->arena, Arena);
+    Arena scratch = {0};
+    Kernel *k = instr_open_kernel(arena, instr);
+    Job job = {k, k->b, m->options.target, &m->options, &scratch, planner->p, instr, &planner->packed, .tasks = 1};
+    generate(&job);
+    arena_free(&scratch);
+    Function *fn = builder_finish(k->b);
+    drop_unused_operands(planner, instr, fn);
+    instr->kernel = intern(planner, instr, fn, arena);
+}
+
+Module *plan_kernels(Program *p, const CodegenOptions *options)
+{
+    Module *m = NEW(p->arena, Module);
+    *m = (Module){.arena = p->arena, .options = *options, .program = p};
+    Arena arena = {0};
+    Planner planner = {m, p, {.arena = &arena}, {.arena = &arena}, NEW_ARRAY(&arena, int, p->buffers.len)};
+    EACH (const Instr, instr, p->code)
+        for (int i = 0; i < instr->operands.len; i++)
+            planner.readers[buffer_root(instr->operands.at[i].buffer)->id]++;
+    EACH (Instr, instr, p->code)
+        if (instr->kind == INSTR_COMPUTE)
+            plan_instruction(&planner, instr);
+    arena_free(&arena);
+    return m;
+}

@@ -1,0 +1,22 @@
+/* The bytes of the weights. They are written piece by piece, so that no second copy of them is ever held. */
+#include "backend/module.h"
+
+void write_weights(FILE *out, const Program *p)
+{
+    int64_t at = 0;
+    EACH (const Buffer, constant, p->constants) {
+        for (; at < constant->offset; at++)
+            fputc(0, out);
+        fwrite(constant->value.blob->data, 1, (size_t)type_bytes(&constant->type), out);
+        blob_page_out(constant->value.blob);
+        at += type_bytes(&constant->type);
+    }
+}
+
+Blob *join_weights(Arena *arena, const Program *p)
+{
+    Blob *all = blob_new(arena, (size_t)p->weights_size);
+    EACH (const Buffer, constant, p->constants)
+        memcpy(all->data + constant->offset, constant->value.blob->data, (size_t)type_bytes(&constant->type));
+    return all;
+}

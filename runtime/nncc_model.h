@@ -1,0 +1,70 @@
+/* What generic callers know of a compiled model. Every generated header holds a copy of these definitions. */
+#ifndef NNCC_MODEL_H
+#define NNCC_MODEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The results of a run. */
+#define NNCC_OK 0
+#define NNCC_ERROR_INDEX 1    /* an index in the data was out of range */
+#define NNCC_ERROR_BAD_CALL 2 /* the nncc_call has no version, or is too small */
+
+/* Structs only ever grow at the end; each says how large it is. */
+#define NNCC_ABI_VERSION 1
+
+/* Runs task(context, i) once for each i below count, on any threads, and returns when all have finished.
+ * Tasks never wait for one another. To use your own threads, make this the first member of a struct. */
+typedef struct nncc_pool {
+    void (*parallel_for)(struct nncc_pool *pool, void (*task)(void *context, int index), void *context, int count);
+} nncc_pool;
+
+typedef struct nncc_tensor {
+    const char *name;
+    const int64_t *shape;
+    size_t bytes;
+    int32_t rank;
+    int32_t type; /* as in ONNX's TensorProto.DataType: 1 is float32, 3 is int8, 7 is int64 */
+    /* If scale is not 0, an element q stands for scale * (q - zero_point). */
+    float scale;
+    int32_t zero_point;
+} nncc_tensor;
+
+typedef struct nncc_call {
+    uint32_t version; /* NNCC_ABI_VERSION */
+    uint32_t size;    /* sizeof(nncc_call) */
+    const void *const *inputs;
+    void *const *outputs;
+    void *workspace;
+    const void *weights; /* read only by a model whose weights are separate */
+    nncc_pool *pool;     /* NULL runs on the calling thread */
+} nncc_call;
+
+typedef struct nncc_model {
+    uint32_t version;
+    uint32_t size;
+    const char *name;
+    int (*run)(const nncc_call *call);
+    const nncc_tensor *const *inputs;
+    const nncc_tensor *const *outputs;
+    size_t workspace_size;
+    size_t weights_size; /* of the separate weights, or 0 */
+    int32_t input_count;
+    int32_t output_count;
+    int32_t threads; /* the most that a run can use */
+} nncc_model;
+
+/* In libnncc_rt. A pool counts the calling thread among its threads, and serves one run at a time: others wait.
+ * Returns NULL if the threads cannot be started. */
+nncc_pool *nncc_pool_create(int threads);
+void nncc_pool_destroy(nncc_pool *pool);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
