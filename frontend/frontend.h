@@ -1,0 +1,46 @@
+/* From a model file to a graph. */
+#ifndef NNCC_FRONTEND_FRONTEND_H
+#define NNCC_FRONTEND_FRONTEND_H
+
+#include "ir/graph/ops.h"
+
+/* NAME=TEXT from the command line. */
+typedef struct Binding {
+    const char *name, *text;
+    const Tensor *tensor; /* a value that needs no parsing; may be NULL */
+} Binding;
+
+typedef LIST(Binding *) Bindings;
+
+typedef struct ImportOptions {
+    Bindings dims, shapes, values; /* -dim, -input-shape and -input-value */
+    Strings outputs;               /* empty for the model's own */
+    bool verbose;
+    bool follow_links;       /* let external data be a link out of the model's folder */
+    struct Listing *listing; /* if given, it is filled as far as can be, even when the import fails */
+    Strings *input_names;    /* if given, receives every input, also those made constant */
+    Strings *wanted_values;  /* if given, receives the inputs whose values would decide a shape */
+} ImportOptions;
+
+/* The format is recognised by content. NULL on failure; the message does not name the file. */
+Graph *import_model(Arena *arena, const char *path, const ImportOptions *options, Error *err);
+
+/* One frontend for each format. */
+bool import_onnx(Graph *g, const Blob *file, const char *path, const ImportOptions *options);
+
+/* inputs.c: what the frontends share. An input as the model declares it. */
+typedef struct DeclaredInput {
+    const char *name;
+    Elem elem;
+    bool has_shape;
+    Ints shape;                    /* negative where unknown */
+    const char *symbols[MAX_RANK]; /* may be NULL */
+} DeclaredInput;
+
+const Binding *find_binding(Bindings bindings, const char *name);
+/* Adds the input with the shape that the options give it, or else the constant that they make it. */
+Node *import_input(Graph *g, const DeclaredInput *input, const ImportOptions *options);
+/* Fails on an option that names no input, or no dimension of one. */
+bool check_bindings(const DeclaredInput *inputs, int count, const ImportOptions *options, Error *err);
+
+#endif

@@ -1,0 +1,146 @@
+/* A model's inputs, under -dim, -input-shape and -input-value. */
+#include "frontend/frontend.h"
+#include "frontend/tensors/tensor_file.h"
+#include "ir/support/text.h"
+
+const Binding *find_binding(Bindings bindings, const char *name)
+{
+    for (int i = bindings.len - 1; i >= 0; i--)
+        if (streq(bindings.at[i]->name, name))
+            return bindings.at[i];
+    return NULL;
+}
+
+static bool parse_shape(const char *text, Ints *shape, Error *err)
+{
+    *shape = (Ints){0};
+    for (const char *at = streq(text, "scalar") ? "" : text; *at;) {
+        char *end = NULL;
+        long long size = strtoll(at, &end, 10);
+        if (end == at || size < 0 || shape->len == MAX_RANK || (*end && (!strchr("x,", *end) || !end[1])))
+            return fail(err, "'%s' is not a shape such as 1x3x224x224", text);
+        ints_push(shape, size);
+        at = *end ? end + 1 : end;
+    }
+    return true;
+}
+
+/* Unknown dimensions go by their names, or as `unknown`. */
+static const char *declared_text(Arena *arena, const DeclaredInput *input, const char *separator, const char *unknown)
+{
+    const char *text = "";
+    for (int i = 0; i < input->shape.len; i++) {
+        const char *size = unknown[0] == '?' && input->symbols[i] ? input->symbols[i] : unknown;
+        if (input->shape.at[i] >= 0)
+            size = arena_printf(arena, "%" PRId64, input->shape.at[i]);
+        text = arena_printf(arena, "%s%s%s", text, i ? separator : "", size);
+    }
+    return text;
+}
+
+static bool is_plain_word(const char *text)
+{
+    return text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")] == '\0';
+}
+
+static bool refuse_unbound(Arena *arena, const DeclaredInput *input, Error *err)
+{
+    const char *first = NULL;
+    const char *flags = "";
+    bool all_named = true;
+    for (int i = 0; i < input->shape.len; i++) {
+        const char *symbol = input->symbols[i];
+        if (input->shape.at[i] >= 0)
+            continue;
+        first = first || !symbol ? first : symbol;
+        all_named &= symbol && is_plain_word(symbol);
+        if (all_named && !strstr(flags, arena_printf(arena, " %s=", symbol)))
+            flags = arena_printf(arena, "%s -dim %s=1", flags, symbol);
+    }
+    fail(err, "input '%s' has the unbound dimension '%s' in [%s]", input->name, first ? first : "?",
+         declared_text(arena, input, ", ", "?"));
+    if (all_named)
+        return fail_note(err, "give it a size with%s", flags);
+    const char *flag = arena_printf(arena, "%s=%s", input->name, declared_text(arena, input, "x", "1"));
+    return fail_note(err, "give it a shape with -input-shape %s", shell_word(arena, flag));
+}
+
+static bool bind_dims(DeclaredInput *input, const ImportOptions *options, Error *err)
+{
+    const Binding *shape = find_binding(options->shapes, input->name);
+    if (shape) {
+        input->has_shape = true;
+        return parse_shape(shape->text, &input->shape, err);
+    }
+    for (int i = 0; i < input->shape.len; i++) {
+        const Binding *dim = input->symbols[i] ? find_binding(options->dims, input->symbols[i]) : NULL;
+        if (dim && (!parse_int(dim->text, &input->shape.at[i]) || input->shape.at[i] < 0))
+            return fail(err, "'%s' is not a size for the dimension '%s'", dim->text, dim->name);
+    }
+    return true;
+}
+
+static Node *import_value(Graph *g, const DeclaredInput *input, const Binding *binding)
+{
+    Tensor value = binding->tensor ? *binding->tensor : (Tensor){0};
+    TensorRequest request = {input->elem, input->has_shape, input->shape};
+    if (binding->tensor || parse_tensor_argument(g->arena, binding->text, &request, &value, g->err))
+        return graph_constant(g, input->name, value);
+    fail_within(g->err, "the value of input '%s'", input->name);
+    return graph_placeholder(g);
+}
+
+Node *import_input(Graph *g, const DeclaredInput *declared, const ImportOptions *options)
+{
+    DeclaredInput input = *declared;
+    const Binding *value = find_binding(options->values, input.name);
+    if (options->input_names)
+        PUSH(g->arena, *options->input_names, input.name);
+    if (!bind_dims(&input, options, g->err))
+        return graph_placeholder(g);
+    if (value)
+        return import_value(g, &input, value);
+    if (!input.has_shape) {
+        fail(g->err, "input '%s' has no shape", input.name);
+        fail_note(g->err, "give it one with -input-shape %s",
+                  shell_word(g->arena, arena_printf(g->arena, "%s=1x2x3", input.name)));
+    }
+    for (int i = 0; i < input.shape.len && !g->err->failed; i++)
+        if (input.shape.at[i] < 0)
+            refuse_unbound(g->arena, &input, g->err);
+    Type type = type_new(input.elem, input.shape);
+    if (!g->err->failed && !check_type(&type, g->err))
+        fail_within(g->err, "input '%s'", input.name);
+    return g->err->failed ? graph_placeholder(g) : graph_input(g, input.name, type);
+}
+
+static bool declares(const DeclaredInput *inputs, int count, const char *name, bool as_symbol)
+{
+    for (int i = 0; i < count; i++) {
+        for (int axis = 0; as_symbol && axis < inputs[i].shape.len; axis++)
+            if (inputs[i].symbols[axis] && streq(inputs[i].symbols[axis], name))
+                return true;
+        if (!as_symbol && streq(inputs[i].name, name))
+            return true;
+    }
+    return false;
+}
+
+bool check_bindings(const DeclaredInput *inputs, int count, const ImportOptions *options, Error *err)
+{
+    const Bindings *lists[] = {&options->dims, &options->shapes, &options->values};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        EACH (const Binding, binding, *lists[i])
+            if (!declares(inputs, count, binding->name, i == 0))
+                fail(err, "the model has no %s '%s'", i == 0 ? "dimension" : "input", binding->name);
+    if (!err->failed)
+        return true;
+    Arena arena = {0};
+    const char *known = "";
+    for (int i = 0; i < count && i < 16; i++)
+        known = arena_printf(&arena, "%s%s'%s' [%s]", known, i ? ", " : "", inputs[i].name,
+                             declared_text(&arena, &inputs[i], ", ", "?"));
+    fail_note(err, "its inputs are %s", count ? known : "none");
+    arena_free(&arena);
+    return false;
+}

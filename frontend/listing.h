@@ -1,0 +1,46 @@
+/* A model as it is written, whatever its format, with what the import found out about it. Reports read this. */
+#ifndef NNCC_FRONTEND_LISTING_H
+#define NNCC_FRONTEND_LISTING_H
+
+#include "ir/tensor.h"
+
+typedef struct ListedTensor {
+    int number; /* in its graph */
+    const char *name;
+    const char *elem_name; /* NULL if unknown */
+    bool has_shape;
+    Ints shape;                    /* negative where unknown */
+    const char *symbols[MAX_RANK]; /* the names of unknown dimensions; may be NULL */
+    Quantization quantization;     /* the first scale, if there is one per channel */
+    bool is_stored;                /* a weight, whose data is in the file or beside it */
+    Tensor value;                  /* the blob is NULL if unknown; valid until the graph is optimised */
+} ListedTensor;
+
+typedef LIST(ListedTensor *) ListedTensors; /* NULL for an operand that is left out */
+
+typedef struct ListedOp {
+    const char *name, *op_type;
+    ListedTensors inputs, outputs;
+    LIST(struct ListedGraph *) subgraphs;
+    int64_t macs;               /* negative if unknown */
+    const char *problem, *note; /* why it does not compile, and the way out; may be NULL */
+} ListedOp;
+
+typedef struct ListedGraph {
+    int number;
+    const char *name;
+    ListedTensors tensors, inputs, outputs;
+    LIST(ListedOp *) ops;
+} ListedGraph;
+
+typedef struct Listing {
+    const char *format, *producer; /* "ONNX, IR version 8"; the producer may be NULL */
+    Strings opsets;                /* "ai.onnx 17" */
+    Strings signatures;            /* one line each */
+    LIST(ListedGraph *) graphs;    /* the main one first; empty if the file could not be read */
+    int64_t file_bytes;
+    int64_t data_bytes, zero_bytes; /* of the file: in tensors, and of those in tensors that are all zero */
+    int64_t external_bytes;
+} Listing;
+
+#endif

@@ -1,0 +1,79 @@
+/* What an operator's import function works with. An operator is a row of a table in ops/, and a short function.
+ *
+ * Failures are sticky, as in the graph: a function may go on after one, and need check only before it indexes or
+ * divides by something that came from the file. */
+#ifndef NNCC_FRONTEND_ONNX_OPERATOR_H
+#define NNCC_FRONTEND_ONNX_OPERATOR_H
+
+#include "frontend/frontend.h"
+#include "frontend/onnx/decode.h"
+
+typedef struct Importer {
+    Graph *graph; /* the one being built */
+    Arena *arena;
+    Error *err;
+    Decoder *decoder;
+    const ImportOptions *options;
+    struct Scope *scope;
+    int opset;    /* of the default domain */
+    Map ops;      /* OnnxOp by name */
+    Map outcomes; /* Outcome by NodeProto; see importer.h */
+    LIST(struct Outcome *) problems;
+} Importer;
+
+typedef struct OnnxNode {
+    Importer *im;
+    const Onnx__NodeProto *proto;
+    const struct OnnxOp *op;
+    const char *name;
+    int opset;
+    int inputs, outputs;
+    Node **in;  /* NULL where left out, and up to the most that the row allows */
+    Node **out; /* to be filled in; there is room for the most that the row allows */
+} OnnxNode;
+
+enum { VARIADIC = INT32_MAX };
+
+typedef struct OnnxOp {
+    const char *name;
+    int since; /* the first opset whose meaning the function has */
+    struct {
+        int least, most;
+    } inputs;
+    int outputs;                                                                    /* the most, if more than one */
+    enum { TYPES_ANY, TYPES_NUMBER, TYPES_FLOAT, TYPES_INTEGER, TYPES_BOOL } types; /* of the first input */
+    bool (*import)(Importer *im, const OnnxNode *node);
+    int variant;       /* for a function that serves several rows */
+    const char *limit; /* what is not supported; without a function, the whole operator and why */
+} OnnxOp;
+
+/* attributes.c. An attribute of another type is a failure. */
+const Onnx__AttributeProto *find_attr(const OnnxNode *node, const char *name);
+bool require_attr(const OnnxNode *node, const char *name);
+int64_t attr_int(const OnnxNode *node, const char *name, int64_t otherwise);
+double attr_float(const OnnxNode *node, const char *name, double otherwise);
+const char *attr_string(const OnnxNode *node, const char *name, const char *otherwise);
+/* The place of the string among the space-separated choices. The first is the default. */
+int attr_choice(const OnnxNode *node, const char *name, const char *choices);
+/* These two give a constant of rank 1, or NULL if the attribute is absent. */
+Node *attr_int_list(const OnnxNode *node, const char *name);
+Node *attr_float_list(const OnnxNode *node, const char *name);
+Ints attr_ints(const OnnxNode *node, const char *name); /* empty if absent */
+Node *attr_tensor(const OnnxNode *node, const char *name);
+
+/* values.c. A value that must be known now, in its compute type; `what` names it for the user. NULL on failure, with a
+ * note on which input to fix. */
+const Tensor *known_tensor(Importer *im, Node *x, const char *what);
+Ints known_ints(Importer *im, Node *x, const char *what); /* empty if x is NULL */
+int64_t known_int(Importer *im, Node *x, const char *what);
+double known_number(Importer *im, Node *x, const char *what);
+/* An operand that was an attribute in older opsets. NULL if it is neither. */
+Node *input_or_ints(const OnnxNode *node, int input, const char *name);
+/* Counted from the front. After a failure, 0. */
+int checked_axis(Importer *im, int64_t axis, int rank);
+Ints checked_axes(Importer *im, Ints axes, int rank); /* and none twice */
+
+/* The tables of ops/, each ended by an empty row. */
+extern const OnnxOp elementwise_ops[], shape_ops[], window_ops[], normalization_ops[], product_ops[], reduction_ops[];
+
+#endif

@@ -1,0 +1,22 @@
+/* Joins the operator tables. */
+#include "frontend/onnx/importer.h"
+
+static const OnnxOp *const tables[] = {
+    elementwise_ops, shape_ops, window_ops, normalization_ops, product_ops, reduction_ops,
+};
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp((*(const OnnxOp *const *)a)->name, (*(const OnnxOp *const *)b)->name);
+}
+
+OnnxOps onnx_operators(Arena *arena)
+{
+    OnnxOps ops = {0};
+    for (int i = 0; i < COUNT_OF(tables); i++)
+        for (const OnnxOp *op = tables[i]; op->name; op++)
+            PUSH(arena, ops, op);
+    if (ops.len)
+        qsort((void *)ops.at, (size_t)ops.len, sizeof(OnnxOp *), by_name);
+    return ops;
+}

@@ -1,0 +1,82 @@
+/* Operands that must be known while importing: shapes, axes and the like. */
+#include "frontend/onnx/operator.h"
+#include "ir/support/text.h"
+
+const Tensor *known_tensor(Importer *im, Node *x, const char *what)
+{
+    if (im->err->failed)
+        return NULL;
+    if (!x->is_static) {
+        const Node *input = node_find_input(x);
+        if (!input || input->graph->parent) {
+            fail(im->err, "%s must be known when compiling, but depends on control flow", what);
+            return NULL;
+        }
+        fail(im->err, "%s must be known when compiling, but depends on the input '%s'", what, input->name);
+        fail_note(im->err, "fix its value with -input-value %s",
+                  shell_word(im->arena, arena_printf(im->arena, "%s=VALUE", input->name)));
+        if (im->options->wanted_values)
+            PUSH(im->arena, *im->options->wanted_values, input->name);
+        return NULL;
+    }
+    const Tensor *value = node_evaluate(x, im->err);
+    if (!value)
+        return NULL;
+    Tensor wide = tensor_widen(im->arena, value);
+    return arena_copy(im->arena, &wide, sizeof wide);
+}
+
+Ints known_ints(Importer *im, Node *x, const char *what)
+{
+    Ints list = {0};
+    if (x && (count_of(x) > MAX_RANK || !is_integer(x->type.elem)))
+        fail(im->err, "%s is %s, but must be integers, with a limit of %d", what, type_text(&x->type).text, MAX_RANK);
+    const Tensor *values = x ? known_tensor(im, x, what) : NULL;
+    for (int64_t i = 0; values && i < count_of(x); i++)
+        ints_push(&list, tensor_get(values, i).i);
+    return list;
+}
+
+static const Tensor *known_single(Importer *im, Node *x, const char *what)
+{
+    if (count_of(x) != 1)
+        fail(im->err, "%s is %s, but must be one number", what, type_text(&x->type).text);
+    return known_tensor(im, x, what);
+}
+
+int64_t known_int(Importer *im, Node *x, const char *what)
+{
+    const Tensor *value = known_single(im, op_cast(im->graph, x, I64), what);
+    return value ? tensor_get(value, 0).i : 0;
+}
+
+double known_number(Importer *im, Node *x, const char *what)
+{
+    const Tensor *value = known_single(im, x, what);
+    return value ? tensor_get_double(value, 0) : 0;
+}
+
+Node *input_or_ints(const OnnxNode *node, int input, const char *name)
+{
+    return node->in[input] ? node->in[input] : attr_int_list(node, name);
+}
+
+int checked_axis(Importer *im, int64_t axis, int rank)
+{
+    if (axis >= -rank && axis < rank)
+        return (int)(axis < 0 ? axis + rank : axis);
+    fail(im->err, "axis %" PRId64 " is out of range for rank %d", axis, rank);
+    return 0;
+}
+
+Ints checked_axes(Importer *im, Ints axes, int rank)
+{
+    Ints result = {0};
+    for (int i = 0; i < axes.len; i++) {
+        int axis = checked_axis(im, axes.at[i], rank);
+        if (ints_contain(result, axis))
+            fail(im->err, "axis %d is given twice", axis);
+        ints_push(&result, axis);
+    }
+    return im->err->failed ? (Ints){0} : result;
+}
