@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.21)
+project(nncc VERSION 0.1.0 DESCRIPTION "An ahead-of-time neural network compiler" LANGUAGES C)
+
+option(NNCC_WERROR "Treat warnings as errors" OFF)
+set(NNCC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Checked)
+endif()
+# The default: optimised, with assertions.
+set(CMAKE_C_FLAGS_CHECKED "-O2 -g")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE NNCC_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers $<$<BOOL:${NNCC_WERROR}>:-Werror>)
+if(NNCC_SANITIZE)
+  add_compile_definitions(NNCC_SANITIZE)
+  add_compile_options(-fsanitize=${NNCC_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${NNCC_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+include(cmake/Library.cmake)
+include(cmake/Embed.cmake)
+
+add_subdirectory(ir)
+add_subdirectory(runtime)
+add_subdirectory(frontend)
+add_subdirectory(passes)
+add_subdirectory(backend)
+add_subdirectory(tools)
+include(cmake/Install.cmake OPTIONAL)

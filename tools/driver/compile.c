@@ -1,0 +1,116 @@
+/* Takes a model through the frontend, the passes and the kernel generators. */
+#include "tools/driver/compile.h"
+
+#include "ir/support/path.h"
+#include "ir/support/text.h"
+
+#define AT(member) offsetof(CompileOptions, member)
+
+const Flag model_flags[] = {
+    {"model", FLAG_TEXT, AT(model), "MODEL", "the ONNX or TFLite file, if it is not given on its own", 0},
+    {"dim", FLAG_BINDING, AT(import.dims), "SYMBOL=N", "bind a symbolic dimension; repeatable", 0},
+    {"input-shape", FLAG_BINDING, AT(import.shapes), "NAME=1x3x224x224", "set an input's shape; repeatable", 0},
+    {"input-value", FLAG_BINDING, AT(import.values), "NAME=VALUE", "make an input a constant: numbers or a tensor file",
+     0},
+    {"outputs", FLAG_LIST, AT(import.outputs), "A,B", "compile only what these tensors need, as the outputs", 0},
+    {"follow-links", FLAG_SWITCH, AT(import.follow_links), NULL,
+     "let external data be a link out of the model's folder", 0},
+    {"verbose", FLAG_SWITCH, AT(import.verbose), NULL, "log each imported node with its shapes", 0},
+    {0},
+};
+
+const Flag optimization_flags[] = {
+    {"O2", FLAG_SETS, AT(passes.level), NULL, "fastest (the default)", OPT_SPEED},
+    {"Os", FLAG_SETS, AT(passes.level), NULL, "least memory and size", OPT_SIZE},
+    {"O0", FLAG_SETS, AT(passes.level), NULL, "unfused, with plain loops", OPT_NONE},
+    {"no-winograd", FLAG_SWITCH, AT(codegen.no_winograd), NULL,
+     "convolve directly: smaller weights, a little more exact", 0},
+    {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", 0},
+    {"mcpu", FLAG_TEXT, AT(target.cpu), "CPU", "the processor, as LLVM names it; by default this one", 0},
+    {"mattr", FLAG_TEXT, AT(target.features), "+A,-B", "features to turn on and off", 0},
+    {"print-after", FLAG_TEXT, AT(passes.print_after), "PASS", "print the IR after a pass, or after 'all'", 0},
+    {"time-passes", FLAG_SWITCH, AT(passes.time), NULL, "log the time that each pass takes", 0},
+    {"verify", FLAG_SWITCH, AT(passes.verify), NULL, "check the IR after every pass", 0},
+    {0},
+};
+
+int take_model_operand(const Command *command, CompileOptions *options)
+{
+    if (command->operands.len + (options->model != NULL) != 1)
+        return report_usage(command, "%s",
+                            options->model || command->operands.len ? "give one model only" : "no model is given");
+    options->model = options->model ? options->model : command->operands.at[0];
+    return 0;
+}
+
+static bool is_pass(Arena *arena, const char *name, Error *err)
+{
+    Strings names = pass_names(arena);
+    const char *list = "all";
+    EACH (const char, known, names) {
+        if (streq(name, known) || streq(name, "all"))
+            return true;
+        list = arena_printf(arena, "%s, %s", list, known);
+    }
+    fail(err, "there is no pass '%s'", name);
+    return fail_note(err, "the choices are %s", list);
+}
+
+Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err)
+{
+    if (options->passes.print_after && !is_pass(arena, options->passes.print_after, err))
+        return NULL;
+    Graph *g = import_model(arena, options->model, &options->import, err);
+    g = g ? apply_profile(g, &options->quantize) : NULL;
+    if (g && (!options->passes.verify || graph_verify(g, err)))
+        return g;
+    fail_within(err, "%s", options->model);
+    return NULL;
+}
+
+Program *lower_model(Graph *g, const CompileOptions *options)
+{
+    Program *p =
+        optimize_graph(g, &options->passes) ? lower_graph(g, path_file_name(options->model), &options->passes) : NULL;
+    if (!p)
+        fail_within(g->err, "%s", options->model);
+    return p;
+}
+
+static bool fits_target(const Program *p, const Target *target, Error *err)
+{
+    int64_t bytes = sat_add(p->workspace_size, p->weights_size);
+    EACH (const Buffer, buffer, p->buffers)
+        if (buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT)
+            bytes = sat_add(bytes, type_bytes(&buffer->type));
+    return target->index_bits == 64 || bytes < INT64_C(1) << (target->index_bits - 1) ||
+           fail(err, "it needs %" PRId64 " bytes, past the limit of a %d-bit target", bytes, target->index_bits);
+}
+
+Module *compile_program(Program *p, const CompileOptions *options, Error *err)
+{
+    Target *target = NEW(p->arena, Target);
+    if (!target_resolve(p->arena, &options->target, target, err))
+        return NULL;
+    CodegenOptions codegen = options->codegen;
+    codegen.name = mangle(p->arena, codegen.name ? codegen.name : path_with_extension(p->arena, p->name, ""));
+    codegen.target = target;
+    codegen.plain = options->passes.level == OPT_NONE;
+    codegen.small = options->passes.level == OPT_SIZE;
+
+    Module *m = plan_kernels(p, &codegen);
+    if (!finish_program(p, &options->passes, err) || !fits_target(p, target, err)) {
+        fail_within(err, "%s", options->model);
+        return NULL;
+    }
+    add_entry_points(m);
+    add_descriptor(m);
+    return m;
+}
+
+Module *compile_model(Arena *arena, const CompileOptions *options, Error *err)
+{
+    Graph *g = load_graph(arena, options, err);
+    Program *p = g ? lower_model(g, options) : NULL;
+    return p ? compile_program(p, options, err) : NULL;
+}

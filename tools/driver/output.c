@@ -1,0 +1,142 @@
+/* Writes beside the final name and renames, which is atomic within a folder. */
+#include "tools/driver/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ir/support/path.h"
+
+typedef struct Pending {
+    const char *path, *temporary; /* no temporary if the path is a device or a pipe */
+    FILE *stream;
+    struct Pending *next;
+} Pending;
+
+/* The project's one mutable global: a signal handler can be told of the unfinished files in no other way. */
+static Pending *volatile unfinished; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+static void remove_unfinished(void)
+{
+    for (const Pending *file = unfinished; file; file = file->next)
+        if (file->temporary)
+            unlink(file->temporary);
+}
+
+static void on_signal(int number)
+{
+    remove_unfinished();
+    raise(number); /* the handler has been reset */
+}
+
+static void watch(Pending *file)
+{
+    static const int signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGXCPU, SIGABRT};
+    struct sigaction old;
+    for (int i = 0; i < COUNT_OF(signals); i++)
+        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+            sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND}, NULL);
+    if (signal(SIGXFSZ, SIG_IGN) != SIG_IGN) /* so a write past the limit fails, and is reported */
+        atexit(remove_unfinished);
+    file->next = unfinished;
+    unfinished = file;
+}
+
+static void discard(void *object)
+{
+    Pending *file = object;
+    if (file->stream)
+        fclose(file->stream);
+    if (file->temporary)
+        unlink(file->temporary);
+    Pending *volatile *link = &unfinished;
+    while (*link != file)
+        link = &(*link)->next;
+    *link = file->next;
+}
+
+static bool cannot_write(const char *path, Error *err)
+{
+    return fail(err, "cannot write '%s': %s", path, strerror(errno));
+}
+
+FILE *output_open(Outputs *outputs, const char *path, Error *err)
+{
+    Arena *arena = outputs->arena;
+    Pending *file = NEW(arena, Pending);
+    struct stat status;
+    bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    const char *real = is_special ? NULL : path_resolve(arena, path); /* a link stays one */
+    file->path = real ? real : path;
+    if (!is_special)
+        file->temporary = arena_printf(arena, "%s/.nncc-%ld-%d.tmp", path_folder(arena, file->path), (long)getpid(),
+                                       outputs->files.len);
+    watch(file);
+    arena_defer(arena, discard, file);
+    PUSH(arena, outputs->files, file);
+    if (!is_special)
+        unlink(file->temporary);
+    file->stream = is_special ? fopen(path, "we") : fopen(file->temporary, "wxe");
+    if (!file->stream)
+        cannot_write(path, err);
+    return file->stream;
+}
+
+const char *output_reserve(Outputs *outputs, const char *path, Error *err)
+{
+    if (!output_open(outputs, path, err))
+        return NULL;
+    const Pending *file = outputs->files.at[outputs->files.len - 1];
+    return file->temporary ? file->temporary : path;
+}
+
+bool outputs_commit(Outputs *outputs, Error *err)
+{
+    EACH (Pending, file, outputs->files) {
+        bool written = !file->stream || (fflush(file->stream) == 0 && !ferror(file->stream));
+        if (!written)
+            cannot_write(file->path, err);
+        if (file->stream && fclose(file->stream) != 0)
+            cannot_write(file->path, err);
+        file->stream = NULL;
+    }
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before); /* an object and its header change together */
+    EACH (Pending, file, outputs->files) {
+        if (err->failed || !file->temporary)
+            continue;
+        if (rename(file->temporary, file->path) == 0)
+            file->temporary = NULL;
+        else
+            cannot_write(file->path, err);
+    }
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return !err->failed;
+}
+
+static void remove_folder(void *folder)
+{
+    Arena arena = {0};
+    Strings paths = {0};
+    list_folder(&arena, folder, &paths, &(Error){0});
+    EACH (const char, path, paths)
+        unlink(path);
+    rmdir(folder);
+    arena_free(&arena);
+}
+
+const char *temporary_folder(Arena *arena, Error *err)
+{
+    const char *root = getenv("TMPDIR");
+    char *folder = arena_printf(arena, "%s/nncc-XXXXXX", root && root[0] ? root : "/tmp");
+    if (!mkdtemp(folder)) {
+        cannot_write(folder, err);
+        return NULL;
+    }
+    arena_defer(arena, remove_folder, folder);
+    return folder;
+}

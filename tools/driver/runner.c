@@ -1,0 +1,123 @@
+/* Loads a module through one of the three back ends, and calls it. */
+#include "tools/driver/runner.h"
+
+#include <dlfcn.h>
+
+#include "backend/llvm/llvm.h"
+#include "ir/support/path.h"
+#include "tools/driver/emit.h"
+
+/* Filled with NaNs, so that reading what was never written shows. */
+static void *aligned_memory(Arena *arena, int64_t size)
+{
+    size_t padded = (size_t)round_up(size + 1, BUFFER_ALIGNMENT);
+    void *memory = aligned_alloc(BUFFER_ALIGNMENT, padded);
+    if (!memory)
+        out_of_memory();
+    arena_defer(arena, free, memory);
+    return memset(memory, 0xff, padded);
+}
+
+static void close_library(void *library)
+{
+    dlclose(library);
+}
+
+static void destroy_pool(void *pool)
+{
+    nncc_pool_destroy(pool);
+}
+
+static const void *load_through_c(const Module *m, const char *symbol, Error *err)
+{
+    Arena *arena = m->arena;
+    const char *folder = temporary_folder(arena, err);
+    if (!folder)
+        return NULL;
+    Outputs outputs = {.arena = arena};
+    EmitOptions source = {.c = true, .path = path_join(arena, folder, "model.c")};
+    const char *path = path_join(arena, folder, "model.so");
+    Strings command = c_compiler(arena);
+    const char *words[] = {"-std=c99", "-O2", "-march=native", "-Wall", "-Wextra", "-fPIC", "-shared",
+                           "-o",       path,  source.path,     "-lm"};
+    for (int i = 0; i < COUNT_OF(words); i++)
+        PUSH(arena, command, words[i]);
+    if (!emit_files(&outputs, m, &source, err) || !outputs_commit(&outputs, err) || !run_program(arena, command, err))
+        return NULL;
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        fail(err, "%s", dlerror());
+        return NULL;
+    }
+    arena_defer(arena, close_library, library);
+    return dlsym(library, symbol);
+}
+
+Runner *runner_new(const Module *m, Backend backend, Error *err)
+{
+    Arena *arena = m->arena;
+    const Program *p = m->program;
+    Runner *r = NEW(arena, Runner);
+    r->m = m;
+    const char *symbol = arena_printf(arena, "%s_model", m->options.name);
+    if (backend != BACKEND_INTERPRETER)
+        r->model = backend == BACKEND_C ? load_through_c(m, symbol, err) : llvm_load(arena, m, symbol, err);
+    if (err->failed)
+        return NULL;
+
+    r->inputs = NEW_ARRAY(arena, const void *, p->inputs.len);
+    r->outputs = NEW_ARRAY(arena, Tensor, p->outputs.len);
+    void **outputs = NEW_ARRAY(arena, void *, p->outputs.len);
+    for (int i = 0; i < p->inputs.len; i++) {
+        int64_t size = type_bytes(&p->inputs.at[i]->type);
+        r->inputs[i] = memset(aligned_memory(arena, size), 0, (size_t)size);
+    }
+    for (int i = 0; i < p->outputs.len; i++) {
+        Blob memory = {.size = (size_t)type_bytes(&p->outputs.at[i]->type), .kind = BLOB_BORROWED};
+        outputs[i] = memory.data = aligned_memory(arena, (int64_t)memory.size);
+        r->outputs[i] = (Tensor){p->outputs.at[i]->type, blob_slice(arena, &memory, 0, memory.size)};
+    }
+    r->call = (nncc_call){NNCC_ABI_VERSION, sizeof r->call, r->inputs, outputs,
+                          .workspace = aligned_memory(arena, p->workspace_size)};
+    if (!r->model)
+        r->call.weights = join_weights(arena, p)->data;
+    if (r->model && m->options.threads > 1) {
+        r->call.pool = nncc_pool_create(m->options.threads);
+        arena_defer(arena, destroy_pool, r->call.pool);
+    }
+    return r;
+}
+
+bool runner_set_input(Runner *r, int index, const Tensor *value, Error *err)
+{
+    const Buffer *input = r->m->program->inputs.at[index];
+    if (!type_equal(&input->type, &value->type))
+        return fail(err, "input '%s' takes %s, not %s", input->model_name, type_text(&input->type).text,
+                    type_text(&value->type).text);
+    memcpy((void *)r->inputs[index], value->blob->data, (size_t)type_bytes(&value->type));
+    return true;
+}
+
+static int run_interpreted(const Runner *r)
+{
+    const Program *p = r->m->program;
+    Scalar *args = heap_alloc((size_t)r->m->body->params.len * sizeof *args);
+    Scalar *next = args;
+    next++->pointer = (unsigned char *)r->call.weights;
+    for (int i = 0; i < p->inputs.len; i++)
+        next++->pointer = (unsigned char *)r->inputs[i];
+    for (int i = 0; i < p->outputs.len; i++)
+        next++->pointer = r->call.outputs[i];
+    next->pointer = r->call.workspace;
+    int status = interpret(r->m->body, args, NULL);
+    free(args);
+    return status;
+}
+
+bool runner_run(const Runner *r, Error *err)
+{
+    int status = r->model ? r->model->run(&r->call) : run_interpreted(r);
+    if (status == NNCC_ERROR_INDEX)
+        return fail(err, "the run failed: an index is out of range");
+    return status == NNCC_OK || fail(err, "the run failed with status %d", status);
+}

@@ -1,0 +1,24 @@
+/* A module made ready to run in this process, with its own workspace and outputs. */
+#ifndef NNCC_TOOLS_DRIVER_RUNNER_H
+#define NNCC_TOOLS_DRIVER_RUNNER_H
+
+#include "backend/module.h"
+#include "runtime/nncc_model.h"
+
+typedef enum Backend { BACKEND_CPU, BACKEND_C, BACKEND_INTERPRETER } Backend;
+
+typedef struct Runner {
+    const Module *m;
+    const nncc_model *model; /* NULL for the interpreter */
+    nncc_call call;
+    const void **inputs;
+    Tensor *outputs; /* in the order of the program's */
+} Runner;
+
+/* Everything lives as long as the module's arena. NULL on failure. */
+Runner *runner_new(const Module *m, Backend backend, Error *err);
+/* Copies an input's value. Fails if it has another type or shape. */
+bool runner_set_input(Runner *r, int index, const Tensor *value, Error *err);
+bool runner_run(const Runner *r, Error *err);
+
+#endif

@@ -1,0 +1,100 @@
+/* nncc: compiles and inspects a model. */
+#include "tools/driver/emit.h"
+#include "tools/report/report.h"
+
+typedef struct Options {
+    CompileOptions compile;
+    EmitOptions emit;
+    ReportOptions report;
+    bool dump_graph, dump_ir, dump_loops;
+    enum { SHOW_DEFAULT = -1, SHOW_INTERPRETER, SHOW_CPU } backend;
+} Options;
+
+static const Flag dump_flags[] = {
+    {"dump-graph", FLAG_SWITCH, offsetof(Options, dump_graph), NULL, "print the optimised graph", 0},
+    {"dump-ir", FLAG_SWITCH, offsetof(Options, dump_ir), NULL, "print the low-level IR, in Glow's format", 0},
+    {"dump-loops", FLAG_SWITCH, offsetof(Options, dump_loops), NULL, "print the kernels", 0},
+    {"backend", FLAG_CHOICE, offsetof(Options, backend), "Interpreter|CPU",
+     "whose program a dump shows; CPU if anything is emitted", 0},
+    {0},
+};
+
+static bool needs_compiling(const Options *o)
+{
+    const PassOptions *passes = &o->compile.passes;
+    return o->dump_graph || o->dump_ir || o->dump_loops || emits_anything(&o->emit) || passes->print_after ||
+           passes->time;
+}
+
+static bool compile(Outputs *outputs, const Options *o, Error *err)
+{
+    Graph *g = load_graph(outputs->arena, &o->compile, err);
+    Program *p = g ? lower_model(g, &o->compile) : NULL;
+    if (p && o->dump_graph)
+        graph_print(stdout, g, true);
+    const Module *m = p ? compile_program(p, &o->compile, err) : NULL;
+    if (!m)
+        return false;
+    if (o->dump_ir)
+        program_print(stdout, p);
+    for (int i = 0; o->dump_loops && i < m->functions.len; i++) {
+        fputs(i ? "\n" : "", stdout);
+        function_print(stdout, m->functions.at[i]);
+    }
+    return emit_files(outputs, m, &o->emit, err);
+}
+
+static int act(Arena *arena, const Command *command, Options *o)
+{
+    bool reports = reports_anything(&o->report);
+    int status = reports && !reports_need_model(&o->report) && !needs_compiling(o)
+                     ? 0
+                     : take_model_operand(command, &o->compile);
+    if (status)
+        return status;
+    if (!reports && !needs_compiling(o) && !o->compile.import.verbose)
+        return report_usage(command, "nothing to do: add an action, such as -emit-obj, -dump-ir or -analyze");
+    if (o->backend == SHOW_INTERPRETER && emits_anything(&o->emit))
+        return report_usage(command, "the Interpreter back end emits no code; -O0 compiles its program");
+
+    Error err = {0};
+    Outputs outputs = {.arena = arena};
+    if (o->backend == SHOW_INTERPRETER)
+        o->compile.passes.level = OPT_NONE;
+    bool ok = !reports || write_reports(&outputs, &o->compile, &o->report, o->backend != SHOW_DEFAULT, &err);
+    if (o->backend == SHOW_DEFAULT && !emits_anything(&o->emit))
+        o->compile.passes.level = OPT_NONE;
+    ok = ok && ((reports && !needs_compiling(o)) || compile(&outputs, o, &err));
+    status = finish_command(command, 0);
+    return status || (ok && outputs_commit(&outputs, &err)) ? status : report_error(command, &err);
+}
+
+int main(int argc, char **argv)
+{
+    Options o = {.backend = SHOW_DEFAULT};
+    const FlagGroup groups[] = {
+        {"The model", model_flags, &o.compile},
+        {"Output", emit_flags, &o.emit},
+        {"Target", target_flags, &o.compile},
+        {"Optimisation", optimization_flags, &o.compile},
+        {"Quantisation", quantize_flags, &o.compile.quantize},
+        {"Dumps", dump_flags, &o},
+        {"Reports", report_flags, &o.report},
+        {0},
+    };
+    Command command = {
+        .name = "nncc",
+        .usage = "[flags] MODEL",
+        .summary = "Compiles a neural network into code that needs no runtime and no heap.",
+        .examples = "  nncc -emit-obj resnet34.onnx && cc main.c resnet34.o -lm\n"
+                    "  nncc -emit-c -Os -dim batch=1 -name kws keywords.onnx\n"
+                    "  nncc -dump-ir resnet34.onnx\n",
+        .groups = groups,
+    };
+    Arena arena = {0};
+    int status = 0;
+    if (parse_command_line(&arena, &command, argc, argv, &status))
+        status = act(&arena, &command, &o);
+    arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* The reports and pictures of nncc. */
+#ifndef NNCC_TOOLS_REPORT_REPORT_H
+#define NNCC_TOOLS_REPORT_REPORT_H
+
+#include "tools/driver/compile.h"
+#include "tools/driver/output.h"
+
+typedef struct ReportOptions {
+    bool list_ops;
+} ReportOptions;
+
+/* These set a ReportOptions. */
+extern const Flag report_flags[];
+
+bool reports_anything(const ReportOptions *options);
+bool reports_need_model(const ReportOptions *options);
+/* Reports import the model for themselves. `optimized` says that the user chose a back end. */
+bool write_reports(Outputs *outputs, const CompileOptions *compile, const ReportOptions *options, bool optimized,
+                   Error *err);
+
+#endif
