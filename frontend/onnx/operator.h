@@ -74,6 +74,6 @@ int checked_axis(Importer *im, int64_t axis, int rank);
 Ints checked_axes(Importer *im, Ints axes, int rank); /* and none twice */
 
 /* The tables of ops/, each ended by an empty row. */
-extern const OnnxOp elementwise_ops[], shape_ops[], window_ops[], normalization_ops[], product_ops[], reduction_ops[];
+extern const OnnxOp elementwise_ops[], shape_ops[], reduction_ops[];
 
 #endif

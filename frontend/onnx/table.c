@@ -1,8 +1,12 @@
 /* Joins the operator tables. */
 #include "frontend/onnx/importer.h"
+#include "frontend/onnx/ops/layers.h"
 
 static const OnnxOp *const tables[] = {
-    elementwise_ops, shape_ops, window_ops, normalization_ops, product_ops, reduction_ops,
+    elementwise_ops,
+    shape_ops,
+    reduction_ops,
+    LAYER_TABLES,
 };
 
 static int by_name(const void *a, const void *b)
