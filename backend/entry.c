@@ -69,6 +69,22 @@ static void call_kernel(Caller *c, const Instr *instr)
     call_checked(&c->b, instr->kernel, args);
 }
 
+/* A dispatch is the one way out of generated code, and a count below zero asks a pool for no work. */
+static void call_probe(Caller *c, int at)
+{
+    Module *m = c->m;
+    Builder nothing = builder_new(m->arena, arena_printf(m->arena, "%s_probe_%d", m->options.name, at));
+    builder_param(&nothing, POINTER, "pool");
+    builder_param(&nothing, INDEX, "task");
+    builder_param(&nothing, INDEX, "tasks");
+    nothing.fn->is_task = true;
+    Stmt *dispatch = stmt_append(&c->b, ST_DISPATCH);
+    dispatch->callee = add_function(m, &nothing);
+    dispatch->pointer = c->b.fn->params.at[c->b.fn->params.len - 1];
+    dispatch->tasks = -1 - at;
+    PUSH(m->arena, dispatch->args, dispatch->pointer);
+}
+
 static Expr *load_condition(Caller *c, const Instr *instr)
 {
     return storage_load(&c->b, BOOL, address_of(c, instr->operands.at[0].buffer), ix(&c->b, 0), SCALAR);
@@ -99,6 +115,8 @@ static void emit_statement(Caller *c, int at)
     Builder *b = &c->b;
     Instrs code = c->m->program->code;
     const Instr *instr = code.at[at];
+    if (c->m->options.probes && (instr->kind == INSTR_COMPUTE || instr->kind == INSTR_COPY))
+        call_probe(c, at);
     if (instr->kind == INSTR_COMPUTE) {
         call_kernel(c, instr);
     } else if (instr->kind == INSTR_COPY) {

@@ -13,6 +13,8 @@ typedef struct CodegenOptions {
     bool no_winograd;
     int threads; /* 0 leaves NAME_run_parallel out */
     bool separate_weights;
+    /* Before instruction i computes or copies, call the pool's parallel_for with a count of -1 - i. */
+    bool probes;
 } CodegenOptions;
 
 /* A member of a record, or an element of an array. */

@@ -121,3 +121,34 @@ bool runner_run(const Runner *r, Error *err)
         return fail(err, "the run failed: an index is out of range");
     return status == NNCC_OK || fail(err, "the run failed with status %d", status);
 }
+
+typedef struct ProbingPool {
+    nncc_pool interface;
+    nncc_pool *threads; /* may be NULL */
+    Probe probe;
+    void *context;
+} ProbingPool;
+
+static void probe_or_share(nncc_pool *interface, void (*task)(void *, int), void *context, int count)
+{
+    const ProbingPool *pool = (const ProbingPool *)interface;
+    if (count < 0)
+        pool->probe(pool->context, -1 - count);
+    else if (pool->threads)
+        pool->threads->parallel_for(pool->threads, task, context, count);
+    else
+        for (int i = 0; i < count; i++)
+            task(context, i);
+}
+
+bool runner_run_probed(const Runner *r, Probe probe, void *context, Error *err)
+{
+    assert(r->model && r->m->options.probes);
+    ProbingPool pool = {{probe_or_share}, r->call.pool, probe, context};
+    Runner probed = *r;
+    probed.call.pool = &pool.interface;
+    if (!runner_run(&probed, err))
+        return false;
+    probe(context, r->m->program->code.len);
+    return true;
+}
