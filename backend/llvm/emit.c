@@ -54,19 +54,41 @@ static void add_weights(Emitter *e, bool appended)
     LLVMSetAlignment(add_constant(e, m->weights_symbol, text, false), BUFFER_ALIGNMENT);
 }
 
-static bool translate(Emitter *e, LLVMTargetMachineRef machine, bool appends_weights, Error *err)
+/* With a section each, a firmware link can drop what it does not use, such as the descriptor. */
+static void split_sections(const Emitter *e)
 {
-    const Module *m = e->m;
+    for (LLVMValueRef fn = LLVMGetFirstFunction(e->module); fn; fn = LLVMGetNextFunction(fn))
+        if (!LLVMIsDeclaration(fn))
+            LLVMSetSection(fn, arena_printf(e->arena, ".text.%s", LLVMGetValueName2(fn, &(size_t){0})));
+    for (LLVMValueRef data = LLVMGetFirstGlobal(e->module); data; data = LLVMGetNextGlobal(data))
+        if (!LLVMIsDeclaration(data))
+            LLVMSetSection(data, arena_printf(e->arena, ".rodata.%s", LLVMGetValueName2(data, &(size_t){0})));
+}
+
+static void describe_target(const Emitter *e, LLVMTargetMachineRef machine)
+{
+    const Target *target = e->m->options.target;
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(e->module, layout);
     LLVMDisposeTargetData(layout);
-    LLVMSetTarget(e->module, m->options.target->triple);
+    LLVMSetTarget(e->module, target->triple);
+    if (target->abi[0])
+        LLVMAddModuleFlag(e->module, LLVMModuleFlagBehaviorError, "target-abi", strlen("target-abi"),
+                          LLVMMDStringInContext2(e->context, target->abi, strlen(target->abi)));
+}
+
+static bool translate(Emitter *e, LLVMTargetMachineRef machine, bool appends_weights, Error *err)
+{
+    const Module *m = e->m;
+    describe_target(e, machine);
     if (m->weights_symbol)
         add_weights(e, appends_weights);
     EACH (const Function, fn, m->functions)
         llvm_function(e, fn);
     EACH (const Global, global, m->globals)
         add_global(e, global);
+    if (m->options.target->is_static && target_is_elf(m->options.target))
+        split_sections(e);
 
     char *message = NULL;
     if (LLVMVerifyModule(e->module, LLVMReturnStatusAction, &message))
@@ -106,11 +128,6 @@ static void on_diagnostic(LLVMDiagnosticInfoRef info, void *err)
     LLVMDisposeMessage(text);
 }
 
-static bool is_elf(const char *triple)
-{
-    return !strstr(triple, "wasm") && !strstr(triple, "apple") && !strstr(triple, "windows");
-}
-
 bool llvm_emit(FILE *out, const Module *m, LlvmOutput output, Error *err)
 {
     LLVMTargetMachineRef machine = llvm_machine(m->options.target, true, err);
@@ -123,7 +140,7 @@ bool llvm_emit(FILE *out, const Module *m, LlvmOutput output, Error *err)
     e.builder = LLVMCreateBuilderInContext(e.context);
     e.entry = LLVMCreateBuilderInContext(e.context);
 
-    bool appends_weights = m->weights_symbol && output == LLVM_OBJECT && is_elf(m->options.target->triple);
+    bool appends_weights = m->weights_symbol && output == LLVM_OBJECT && target_is_elf(m->options.target);
     if (translate(&e, machine, appends_weights, err))
         write_code(out, &e, machine, output, appends_weights, err);
 

@@ -12,8 +12,15 @@ bool llvm_emit(FILE *out, const Module *m, LlvmOutput output, Error *err);
  * address of one of its symbols. */
 const void *llvm_load(Arena *arena, const Module *m, const char *symbol, Error *err);
 
-/* Fills in the triple, the CPU, every feature that is on, index_bits and is_host. */
-bool llvm_describe_target(Arena *arena, const TargetOptions *options, Target *target, Error *err);
+/* probe.c. Fails on a target, a CPU or a feature that LLVM does not know. Fills in index_bits. */
+bool llvm_check_target(Arena *arena, Target *target, Error *err);
+/* Says of each of arch_features whether it is on, as "+avx2,-avx512f,". */
+const char *llvm_implied_features(Arena *arena, const Target *target);
+
+const char *llvm_normalize_triple(Arena *arena, const char *triple);
+const char *llvm_host_triple(Arena *arena);
+const char *llvm_host_cpu(Arena *arena);
+const char *llvm_host_features(Arena *arena);
 /* Of the library that is loaded. */
 ShortText llvm_version(void);
 

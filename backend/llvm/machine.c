@@ -49,34 +49,38 @@ LLVMTargetMachineRef llvm_machine(const Target *target, bool optimize, Error *er
         fail(err, "unknown target '%s'", target->triple);
         return NULL;
     }
-    LLVMCodeGenOptLevel level = optimize ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone;
-    return LLVMCreateTargetMachine(found, target->triple, target->cpu, target->features, level, LLVMRelocPIC,
-                                   LLVMCodeModelDefault);
+    LLVMTargetMachineOptionsRef options = LLVMCreateTargetMachineOptions();
+    LLVMTargetMachineOptionsSetCPU(options, target->cpu);
+    LLVMTargetMachineOptionsSetFeatures(options, target->features);
+    LLVMTargetMachineOptionsSetABI(options, target->abi);
+    LLVMTargetMachineOptionsSetCodeGenOptLevel(options, optimize ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone);
+    LLVMTargetMachineOptionsSetRelocMode(options, target->is_static ? LLVMRelocStatic : LLVMRelocPIC);
+    /* The default model cannot reach 0x80000000, where the memory of most RV64 boards starts. */
+    if (target->arch == ARCH_RISCV64 && target->is_static)
+        LLVMTargetMachineOptionsSetCodeModel(options, LLVMCodeModelMedium);
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachineWithOptions(found, target->triple, options);
+    LLVMDisposeTargetMachineOptions(options);
+    return machine;
 }
 
-bool llvm_describe_target(Arena *arena, const TargetOptions *options, Target *target, Error *err)
+const char *llvm_normalize_triple(Arena *arena, const char *triple)
 {
-    const char *host = take_message(arena, LLVMGetDefaultTargetTriple());
-    bool native = !options->triple && !options->cpu;
-    *target = (Target){
-        .triple = take_message(arena, LLVMNormalizeTargetTriple(options->triple ? options->triple : host)),
-        .cpu = options->cpu ? options->cpu : "",
-        .features = options->features ? options->features : "",
-        .is_host = !options->triple,
-    };
-    if (native) {
-        target->cpu = take_message(arena, LLVMGetHostCPUName());
-        const char *own = take_message(arena, LLVMGetHostCPUFeatures());
-        target->features = arena_printf(arena, "%s%s%s", own, options->features ? "," : "", target->features);
-    }
-    LLVMTargetMachineRef machine = llvm_machine(target, false, err);
-    if (!machine)
-        return false;
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
-    target->index_bits = 8 * (int)LLVMPointerSize(layout);
-    LLVMDisposeTargetData(layout);
-    LLVMDisposeTargetMachine(machine);
-    return true;
+    return take_message(arena, LLVMNormalizeTargetTriple(triple));
+}
+
+const char *llvm_host_triple(Arena *arena)
+{
+    return take_message(arena, LLVMGetDefaultTargetTriple());
+}
+
+const char *llvm_host_cpu(Arena *arena)
+{
+    return take_message(arena, LLVMGetHostCPUName());
+}
+
+const char *llvm_host_features(Arena *arena)
+{
+    return take_message(arena, LLVMGetHostCPUFeatures());
 }
 
 ShortText llvm_version(void)

@@ -23,6 +23,11 @@ const Flag target_flags[] = {
     {"name", FLAG_TEXT, offsetof(CompileOptions, codegen.name), "NAME",
      "the C prefix; by default the model's file name", 0},
     {"target", FLAG_TEXT, offsetof(CompileOptions, target.triple), "TRIPLE", "as in LLVM; by default this machine", 0},
+    {"float-abi", FLAG_TEXT, offsetof(CompileOptions, target.float_abi), "soft|softfp|hard",
+     "how floats are computed and passed, as in gcc", 0},
+    {"mabi", FLAG_TEXT, offsetof(CompileOptions, target.abi), "ABI", "the calling convention, such as ilp32f", 0},
+    {"relocation-model", FLAG_TEXT, offsetof(CompileOptions, target.relocation), "static|pic",
+     "by default pic with an operating system, else static", 0},
     {0},
 };
 
