@@ -4,7 +4,78 @@
 
 #include "frontend/onnx/operator.h"
 
-extern const OnnxOp window_ops[], normalization_ops[], product_ops[];
-#define LAYER_TABLES window_ops, normalization_ops, product_ops
+extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], resize_ops[], recurrent_ops[];
+#define LAYER_TABLES convolution_ops, pool_ops, normalization_ops, product_ops, resize_ops, recurrent_ops
+
+/* Checks of an operand, which `what` names for the user. One that is left out passes. */
+bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
+bool expect_shape(Importer *im, const Node *x, const char *what, Ints shape);
+/* That x broadcasts to the shape without enlarging it. */
+bool expect_broadcast(Importer *im, const Node *x, const char *what, Ints shape);
+bool expect_integers(Importer *im, const Node *x, const char *what);
+bool expect_range(Importer *im, int64_t value, const char *what, int64_t least, int64_t most);
+/* An attribute that names an element type, where 0 means `otherwise` too. */
+Elem layer_elem(const OnnxNode *node, const char *name, Elem otherwise);
+/* Zeros for the importer to fill in. Fails if the constant would be too large. */
+bool new_table(Importer *im, Elem elem, Ints shape, Tensor *table);
+
+/* Entries `begin` up to `end`, as far as the list has them. */
+Ints ints_between(Ints list, int begin, int end);
+Ints ints_joined(Ints first, Ints second);
+/* The axes after batch and channels. */
+Ints spatial_shape(const Node *x);
+
+Node *channels_last(Graph *g, Node *x);
+Node *channels_first(Graph *g, Node *x);
+/* In its compute type, so that a formula of several steps rounds only once. NULL stays NULL. */
+Node *widened(Graph *g, Node *x);
+Node *scaled(Graph *g, Node *x, double factor);
+Node *shifted(Graph *g, Node *x, double offset);
+/* The values of x along one axis of a tensor of that rank, to broadcast over the others. */
+Node *along_axis(Graph *g, Node *x, int axis, int rank);
+/* A slice of one axis with a stride of 1. */
+Node *part_of(Graph *g, Node *x, int axis, int64_t start, int64_t size);
+/* Zeros before and after one axis. */
+Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after);
+
+/* A loop of a known length. Between opening and closing it, build one step in `body` and overwrite `state`. */
+enum { MOST_CARRIED = 3 };
+
+typedef struct Steps {
+    Graph *body;
+    Node *index;               /* I64, of rank 0 */
+    Node *state[MOST_CARRIED]; /* before a step; once closed, after the last. NULL where unused */
+    Nodes initial;
+    int64_t count;
+    bool backward;
+} Steps;
+
+Steps steps_open(Graph *g, int64_t count, bool backward, Node *const initial[MOST_CARRIED]);
+void steps_close(Steps *steps);
+
+/* window.c */
+/* An attribute with `count` values, which are all `least` if it is absent. */
+Ints window_attr(const OnnxNode *node, const char *name, int count, int64_t least);
+typedef enum AutoPad { PAD_NOTSET, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } AutoPad;
+AutoPad read_auto_pad(const OnnxNode *node);
+/* Strides, dilations and pads for a kernel that slides over an image of that spatial shape. */
+bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window);
+/* The same, for the node's filter of shape [out, in, kernel...], and with the group. */
+bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window);
+/* How far the window reaches on a spatial axis, from its first tap to its last. */
+int64_t window_reach(const Attrs *window, int axis);
+/* How many places the window takes on each axis of the image. */
+bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places);
+/* I64 [places, taps]: the coordinate on one axis of each tap. Padding lies outside the image. */
+Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis);
+/* I64 [places, taps]: the position of each tap in the flattened image. Padding gets the one just past its end. */
+Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image);
+
+/* convolution.c: Conv with the node's attributes, on other operands. */
+Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);
+/* product.c: as numpy.matmul. */
+Node *multiply_matrices(Importer *im, Node *a, Node *b);
+/* normalization.c */
+Node *log_softmax(Graph *g, Node *x, int axis);
 
 #endif

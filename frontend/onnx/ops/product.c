@@ -1,25 +1,50 @@
 /* Matrix products. */
-#include "frontend/onnx/operator.h"
+#include "frontend/onnx/ops/layers.h"
+
+#include <math.h>
+
+Node *multiply_matrices(Importer *im, Node *a, Node *b)
+{
+    Graph *g = im->graph;
+    Ints left = shape_of(a);
+    Ints right = shape_of(b);
+    if (left.len == 0 || right.len == 0 || dim_of(a, -1) != dim_of(b, right.len == 1 ? -1 : -2)) {
+        fail(im->err, "the shapes of %s and %s do not multiply as matrices", type_text(&a->type).text,
+             type_text(&b->type).text);
+        return graph_placeholder(g);
+    }
+    if (right.len <= 2) {
+        /* One matrix serves every batch, so the batches are more rows of a single product. */
+        Node *rows = op_reshape(g, a, INTS(ints_product(left, 0, left.len - 1), dim_of(a, -1)));
+        Node *y = op_matmul(g, rows, op_reshape(g, b, INTS(dim_of(b, 0), dim_of(b, 1))), NULL);
+        return op_reshape(g, y, ints_joined(ints_between(left, 0, left.len - 1), ints_between(right, 1, 2)));
+    }
+    Node *y = op_matmul(g, op_with_rank(g, a, 2), b, NULL);
+    return left.len > 1 ? y : op_reshape(g, y, ints_joined(ints_between(right, 0, right.len - 2), INTS(dim_of(b, -1))));
+}
 
 static bool import_matmul(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = op_matmul(im->graph, node->in[0], node->in[1], NULL);
+    node->out[0] = multiply_matrices(im, node->in[0], node->in[1]);
     return true;
-}
-
-static Node *scaled(Graph *g, Node *x, double factor)
-{
-    return factor == 1 ? x : op_mul(g, x, scalar_like(g, x, factor));
 }
 
 /* y = alpha * a' * b' + beta * c */
 static bool import_gemm(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
+    if (!expect_rank(im, node->in[0], "A", 2, 2) || !expect_rank(im, node->in[1], "B", 2, 2))
+        return false;
+    double alpha = attr_float(node, "alpha", 1);
+    double beta = attr_float(node, "beta", 1);
     Node *a = op_transpose(g, node->in[0], attr_int(node, "transA", 0) ? INTS(1, 0) : INTS(0, 1));
     Node *b = op_transpose(g, node->in[1], attr_int(node, "transB", 0) ? INTS(1, 0) : INTS(0, 1));
-    Node *y = scaled(g, op_matmul(g, a, b, NULL), attr_float(node, "alpha", 1));
-    node->out[0] = node->in[2] ? op_add(g, y, scaled(g, node->in[2], attr_float(node, "beta", 1))) : y;
+    Elem elem = a->type.elem;
+    Elem sum = is_integer(elem) && (alpha != trunc(alpha) || beta != trunc(beta)) ? F64 : elem;
+    Node *y = scaled(g, op_cast(g, op_matmul(g, a, b, NULL), sum), alpha);
+    if (node->in[2] && beta != 0 && expect_broadcast(im, node->in[2], "C", shape_of(y)))
+        y = op_add(g, y, scaled(g, op_cast(g, node->in[2], sum), beta));
+    node->out[0] = op_cast(g, y, elem);
     return true;
 }
 

@@ -1,105 +1,103 @@
-/* Convolution and pooling. The primitives are channels-last, so each gets a transpose on both sides. */
-#include "frontend/onnx/operator.h"
+/* The geometry of a sliding window, which convolutions and pools share: its attributes, and where its taps fall. */
+#include "frontend/onnx/ops/layers.h"
 
-static Node *channels_last(Graph *g, Node *x)
-{
-    return op_move_axis(g, x, 1, x->type.rank - 1);
-}
-
-static Node *channels_first(Graph *g, Node *x)
-{
-    return op_move_axis(g, x, x->type.rank - 1, 1);
-}
-
-static Ints per_axis(const OnnxNode *node, const char *name, int count, int64_t least)
+Ints window_attr(const OnnxNode *node, const char *name, int count, int64_t least)
 {
     Node *list = attr_int_list(node, name);
     if (list && count_of(list) != count)
         fail(node->im->err, "%s has %" PRId64 " values where %d are needed", name, count_of(list), count);
-    Ints values = list ? known_ints(node->im, list, name) : ints_filled(count, least);
+    Ints values = known_ints(node->im, list, name);
     for (int i = 0; i < values.len; i++)
         if (values.at[i] < least || values.at[i] > MAX_WINDOW)
             fail(node->im->err, "%s has the value %" PRId64 ", outside the limits of %" PRId64 " and %" PRId64, name,
                  values.at[i], least, MAX_WINDOW);
-    return values;
+    return list && !node->im->err->failed ? values : ints_filled(count, least);
 }
 
-static bool read_window(Importer *im, const OnnxNode *node, Ints kernel, Attrs *window)
+AutoPad read_auto_pad(const OnnxNode *node)
 {
-    enum { NOTSET, SAME_UPPER, SAME_LOWER, VALID };
-    int n = node->in[0]->type.rank - 2;
-    if (n < 1 || n > MAX_RANK / 2 || kernel.len != n)
-        return fail(im->err, "a kernel of rank %d does not fit the input %s", kernel.len,
-                    type_text(&node->in[0]->type).text);
-    *window = (Attrs){
-        .kernel = kernel, .strides = per_axis(node, "strides", n, 1), .dilations = per_axis(node, "dilations", n, 1)};
-    Ints pads = per_axis(node, "pads", 2 * n, 0);
-    int mode = attr_choice(node, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
-    for (int i = 0; i < n && !im->err->failed; i++) {
-        int64_t size = dim_of(node->in[0], i + 2);
-        int64_t reach = (kernel.at[i] - 1) * window->dilations.at[i] + 1;
-        int64_t total = max_i64((ceil_div(size, window->strides.at[i]) - 1) * window->strides.at[i] + reach - size, 0);
-        int64_t before = mode == SAME_UPPER ? total / 2 : total - total / 2;
-        ints_push(&window->before, mode == NOTSET ? pads.at[i] : (mode != VALID) * before);
-        ints_push(&window->after, mode == NOTSET ? pads.at[n + i] : (mode != VALID) * (total - before));
+    if (!attr_string(node, "auto_pad", "")[0])
+        return PAD_NOTSET;
+    return (AutoPad)attr_choice(node, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
+}
+
+int64_t window_reach(const Attrs *window, int axis)
+{
+    return (window->kernel.at[axis] - 1) * window->dilations.at[axis] + 1;
+}
+
+bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
+{
+    Importer *im = node->im;
+    int n = image.len;
+    *window = (Attrs){.kernel = kernel};
+    if (!expect_range(im, n, "the number of spatial axes", 1, MAX_RANK / 2))
+        return false;
+    if (kernel.len != n)
+        return fail(im->err, "a kernel of rank %d does not fit an input with %d spatial axes", kernel.len, n);
+    window->strides = window_attr(node, "strides", n, 1);
+    window->dilations = window_attr(node, "dilations", n, 1);
+    Ints pads = window_attr(node, "pads", 2 * n, 0);
+    AutoPad mode = read_auto_pad(node);
+    for (int i = 0; i < n && expect_range(im, kernel.at[i], "the kernel's size", 1, MAX_WINDOW); i++) {
+        int64_t last_start = (ceil_div(image.at[i], window->strides.at[i]) - 1) * window->strides.at[i];
+        int64_t total = mode == PAD_VALID ? 0 : max_i64(last_start + window_reach(window, i) - image.at[i], 0);
+        int64_t before = mode == PAD_SAME_UPPER ? total / 2 : total - total / 2;
+        ints_push(&window->before, mode == PAD_NOTSET ? pads.at[i] : before);
+        ints_push(&window->after, mode == PAD_NOTSET ? pads.at[n + i] : total - before);
     }
     return !im->err->failed;
 }
 
-static bool import_conv(Importer *im, const OnnxNode *node)
+bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window)
 {
-    Graph *g = im->graph;
-    Ints kernel = {0};
-    for (int axis = 2; axis < node->in[1]->type.rank; axis++)
-        ints_push(&kernel, dim_of(node->in[1], axis));
-    Attrs window;
-    if (!read_window(im, node, kernel, &window))
+    Ints kernel = spatial_shape(filter);
+    if (!read_window(node, spatial_shape(node->in[0]), kernel, window))
         return false;
-    window.group = attr_int(node, "group", 1);
-    Node *x = channels_last(g, node->in[0]);
-    node->out[0] = channels_first(g, op_conv(g, x, channels_last(g, node->in[1]), node->in[2], window));
-    return true;
+    Ints stated = attr_ints(node, "kernel_shape");
+    if (stated.len && !ints_equal(stated, kernel))
+        return fail(node->im->err, "kernel_shape is [%s], but the weights are %s", ints_text(stated, ", ").text,
+                    type_text(&filter->type).text);
+    window->group = attr_int(node, "group", 1);
+    return expect_range(node->im, window->group, "group", 1, MAX_WINDOW);
 }
 
-static bool import_pool(Importer *im, const OnnxNode *node)
+bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places)
 {
-    Graph *g = im->graph;
-    Attrs window;
-    if (!require_attr(node, "kernel_shape") ||
-        !read_window(im, node, per_axis(node, "kernel_shape", (int)max_i64(node->in[0]->type.rank - 2, 0), 1), &window))
-        return false;
-    window.scalar = (ScalarOp)node->op->variant;
-    window.mean = window.scalar == S_ADD;
-    window.count_pads = attr_int(node, "count_include_pad", 0);
-    window.ceil_mode = attr_int(node, "ceil_mode", 0);
-    node->out[0] = channels_first(g, op_pool(g, channels_last(g, node->in[0]), window));
+    *places = image;
+    for (int i = 0; i < image.len; i++) {
+        int64_t padded = image.at[i] + window->before.at[i] + window->after.at[i];
+        if (padded < window_reach(window, i))
+            return fail(im->err, "a kernel that spans %" PRId64 " is larger than the padded input of %" PRId64,
+                        window_reach(window, i), padded);
+        places->at[i] = (padded - window_reach(window, i)) / window->strides.at[i] + 1;
+    }
     return true;
 }
 
-static bool import_global_pool(Importer *im, const OnnxNode *node)
+/* step * (the coordinate on the axis), for each element of a tensor of that shape in turn. */
+static Node *coordinates(Graph *g, Ints shape, int axis, int64_t step)
 {
-    Graph *g = im->graph;
-    Attrs window = {.scalar = (ScalarOp)node->op->variant, .mean = node->op->variant == S_ADD};
-    for (int axis = 2; axis < node->in[0]->type.rank; axis++)
-        ints_push(&window.kernel, dim_of(node->in[0], axis));
-    node->out[0] = channels_first(g, op_pool(g, channels_last(g, node->in[0]), window));
-    return true;
+    Node *line = scaled(g, op_iota(g, I64, shape.at[axis]), (double)step);
+    Node *all = op_broadcast(g, along_axis(g, line, axis, shape.len), shape);
+    return op_reshape(g, all, INTS(count_of(all)));
 }
 
-const OnnxOp window_ops[] = {
-    {.name = "Conv", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv},
-    {.name = "MaxPool", .since = 1, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_pool, .variant = S_MAX},
-    {.name = "AveragePool",
-     .since = 1,
-     .inputs = {1, 1},
-     .types = TYPES_FLOAT,
-     .import = import_pool,
-     .variant = S_ADD},
-    {.name = "GlobalAveragePool",
-     .since = 1,
-     .inputs = {1, 1},
-     .types = TYPES_FLOAT,
-     .import = import_global_pool,
-     .variant = S_ADD},
-    {0},
-};
+Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis)
+{
+    Node *starts = shifted(g, coordinates(g, places, axis, window->strides.at[axis]), (double)-window->before.at[axis]);
+    return op_add(g, along_axis(g, starts, 0, 2), coordinates(g, window->kernel, axis, window->dilations.at[axis]));
+}
+
+Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image)
+{
+    Node *position = op_number(g, I64, 0);
+    Node *inside = op_number(g, BOOL, true);
+    for (int i = 0; i < image.len; i++) {
+        Node *at = tap_coordinates(g, window, places, i);
+        inside = op_binary(g, S_AND, inside, op_binary(g, S_LE, op_number(g, I64, 0), at));
+        inside = op_binary(g, S_AND, inside, op_binary(g, S_LT, at, op_number(g, I64, (double)image.at[i])));
+        position = op_add(g, scaled(g, position, (double)image.at[i]), at);
+    }
+    return op_select(g, inside, position, op_number(g, I64, (double)ints_product(image, 0, image.len)));
+}

@@ -1,0 +1,112 @@
+/* Convolutions. The primitive is channels-last, so each gets a transpose on both sides. */
+#include "frontend/onnx/ops/layers.h"
+
+Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias)
+{
+    Graph *g = node->im->graph;
+    Attrs window;
+    if (!read_filter_window(node, filter, &window))
+        return graph_placeholder(g);
+    x = channels_last(g, x);
+    return channels_first(g, op_conv(g, x, channels_last(g, filter), bias, window));
+}
+
+static bool import_conv(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = convolve(node, node->in[0], node->in[1], node->in[2]);
+    return !im->err->failed;
+}
+
+/* [in, out / group, kernel...] becomes [out, kernel..., in / group], mirrored on each axis of the kernel. */
+static Node *mirrored_filter(Graph *g, Node *weights, const Attrs *window)
+{
+    int64_t taps = ints_product(window->kernel, 0, window->kernel.len);
+    int64_t in = dim_of(weights, 0) / window->group;
+    int64_t out = dim_of(weights, 1);
+    Node *filter = op_reshape(g, weights, INTS(window->group, in, out, taps));
+    filter = op_move_axis(g, op_slice_axis(g, filter, 3, taps - 1, -1, taps), 1, 3);
+    return op_reshape(g, filter, ints_joined(ints_joined(INTS(window->group * out), window->kernel), INTS(in)));
+}
+
+/* The pads of a transposed convolution crop its result. This makes them those of a convolution of the spread input. */
+static bool transpose_window(Importer *im, const OnnxNode *node, Attrs *window)
+{
+    Ints image = spatial_shape(node->in[0]);
+    AutoPad mode = read_auto_pad(node);
+    Ints extra = window_attr(node, "output_padding", image.len, 0);
+    Ints wanted = attr_ints(node, "output_shape");
+    if (wanted.len == image.len + 2)
+        wanted = ints_between(wanted, 2, MAX_RANK);
+    if (wanted.len && wanted.len != image.len)
+        return fail(im->err, "output_shape has %d values where %d are needed", wanted.len, image.len);
+
+    for (int i = 0; i < image.len; i++) {
+        int64_t reach = window_reach(window, i);
+        int64_t full = (image.at[i] - 1) * window->strides.at[i] + reach + extra.at[i];
+        int64_t front = window->before.at[i];
+        int64_t size = full - front - window->after.at[i];
+        if (wanted.len || mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER) {
+            size = wanted.len ? wanted.at[i] : image.at[i] * window->strides.at[i];
+            int64_t cropped = max_i64(full - max_i64(size, 0), 0);
+            front = mode == PAD_SAME_UPPER ? cropped / 2 : cropped - cropped / 2;
+        }
+        if (!expect_range(im, size, "the size of the output", 1, MAX_ELEMENTS))
+            return false;
+        window->before.at[i] = reach - 1 - front;
+        window->after.at[i] = reach - 1 + extra.at[i] - (full - front - size);
+    }
+    window->spread = window->strides;
+    window->strides = ints_filled(image.len, 1);
+    return true;
+}
+
+static bool import_conv_transpose(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *weights = node->in[1];
+    Attrs window;
+    if (!read_filter_window(node, weights, &window) || !transpose_window(im, node, &window))
+        return false;
+    if (dim_of(weights, 0) != dim_of(node->in[0], 1) || dim_of(weights, 0) % window.group)
+        return fail(im->err, "the input has %" PRId64 " channels, but the weights are %s, with group = %" PRId64,
+                    dim_of(node->in[0], 1), type_text(&weights->type).text, window.group);
+    Node *x = channels_last(g, node->in[0]);
+    node->out[0] = channels_first(g, op_conv(g, x, mirrored_filter(g, weights, &window), node->in[2], window));
+    return true;
+}
+
+/* Adds each column back where its taps came from. Padding goes to one more pixel, which is then dropped. */
+static bool import_col2im(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Ints image = known_ints(im, node->in[1], "image_shape");
+    Ints kernel = known_ints(im, node->in[2], "block_shape");
+    for (int i = 0; i < image.len; i++)
+        expect_range(im, image.at[i], "a size in image_shape", 1, MAX_WINDOW);
+    Attrs window;
+    Ints places;
+    if (!expect_rank(im, x, "the input", 3, 3) || !read_window(node, image, kernel, &window) ||
+        !window_places(im, &window, image, &places))
+        return false;
+    int64_t taps = ints_product(kernel, 0, kernel.len);
+    int64_t columns = ints_product(places, 0, places.len);
+    int64_t pixels = ints_product(image, 0, image.len);
+    Ints planes = INTS(dim_of(x, 0), dim_of(x, 1) / taps);
+    if (!expect_shape(im, x, "the input", INTS(planes.at[0], sat_mul(max_i64(planes.at[1], 1), taps), columns)))
+        return false;
+
+    Node *positions = op_transpose(g, tap_positions(g, &window, places, image), INTS(1, 0));
+    Node *updates = op_reshape(g, widened(g, x), ints_joined(planes, INTS(taps, columns)));
+    Node *zeros = op_splat(g, updates->type.elem, ints_joined(planes, INTS(sat_add(pixels, 1))), 0);
+    Node *sums = op_scatter(g, zeros, positions, updates, 2, x->type.elem == BOOL ? S_OR : S_ADD);
+    node->out[0] = op_cast(g, op_reshape(g, part_of(g, sums, 2, 0, pixels), ints_joined(planes, image)), x->type.elem);
+    return true;
+}
+
+const OnnxOp convolution_ops[] = {
+    {.name = "Conv", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv},
+    {.name = "ConvTranspose", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv_transpose},
+    {.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im},
+    {0},
+};

@@ -1,0 +1,127 @@
+/* Pooling. The primitive is channels-last, so each gets a transpose on both sides. */
+#include "frontend/onnx/ops/layers.h"
+
+enum { WINDOWED, GLOBAL };
+
+static bool read_pool_window(const OnnxNode *node, Ints image, Attrs *window)
+{
+    if (node->op->variant == GLOBAL) {
+        *window = (Attrs){.kernel = image};
+        return expect_rank(node->im, node->in[0], "the input", 3, MAX_RANK);
+    }
+    if (!require_attr(node, "kernel_shape") ||
+        !read_window(node, image, window_attr(node, "kernel_shape", image.len, 1), window))
+        return false;
+    /* With auto_pad, the formulas for both ways of rounding give the same sizes. */
+    window->ceil_mode = attr_int(node, "ceil_mode", 0) && read_auto_pad(node) == PAD_NOTSET;
+    return true;
+}
+
+static Node *pool(Graph *g, Node *x, ScalarOp op, Attrs window)
+{
+    window.scalar = op;
+    return channels_first(g, op_pool(g, channels_last(g, x), window));
+}
+
+/* Where in the flattened input each maximum first occurs. */
+static Node *max_indices(Graph *g, Node *x, Node *maxima, const Attrs *window, bool column_major)
+{
+    Ints image = spatial_shape(x);
+    Ints places = spatial_shape(maxima);
+    int64_t planes = dim_of(x, 0) * dim_of(x, 1);
+    int64_t pixels = ints_product(image, 0, image.len);
+    Node *last = op_number(g, I64, (double)pixels - 1);
+    Node *positions = op_min(g, tap_positions(g, window, places, image), last);
+    Node *taps = op_gather(g, op_reshape(g, x, INTS(planes, pixels)), positions, 1);
+
+    /* A tap in the padding reads the last pixel, and so never comes before a true one. */
+    Node *is_max = op_binary(g, S_EQ, taps, op_reshape(g, maxima, INTS(planes, dim_of(positions, 0), 1)));
+    Node *is_nan = op_unary(g, S_NOT, op_binary(g, S_EQ, taps, taps));
+    Node *first = op_reduce(g, S_MIN, op_select(g, op_binary(g, S_OR, is_max, is_nan), positions, last), INTS(2));
+    if (column_major) {
+        Ints reversal = {0};
+        for (int i = image.len - 1; i >= 0; i--)
+            ints_push(&reversal, i);
+        Node *order = op_transpose(g, op_reshape(g, op_iota(g, I64, pixels), ints_permute(image, reversal)), reversal);
+        first = op_gather(g, op_reshape(g, order, INTS(pixels)), first, 0);
+    }
+    Node *plane_starts = along_axis(g, scaled(g, op_iota(g, I64, planes), (double)pixels), 0, 3);
+    return op_reshape(g, op_add(g, first, plane_starts), shape_of(maxima));
+}
+
+static bool import_max_pool(Importer *im, const OnnxNode *node)
+{
+    Attrs window;
+    if (!read_pool_window(node, spatial_shape(node->in[0]), &window))
+        return false;
+    node->out[0] = pool(im->graph, node->in[0], S_MAX, window);
+    if (node->outputs > 1 && !im->err->failed)
+        node->out[1] = max_indices(im->graph, node->in[0], node->out[0], &window, attr_int(node, "storage_order", 0));
+    return true;
+}
+
+static bool import_average_pool(Importer *im, const OnnxNode *node)
+{
+    Attrs window;
+    if (!read_pool_window(node, spatial_shape(node->in[0]), &window))
+        return false;
+    window.mean = true;
+    window.count_pads = attr_int(node, "count_include_pad", 0);
+    node->out[0] = pool(im->graph, node->in[0], S_ADD, window);
+    return true;
+}
+
+/* y = (the sum of |x|^p)^(1 / p) */
+static bool import_lp_pool(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    int64_t p = attr_int(node, "p", 2);
+    Attrs window;
+    if (!expect_range(im, p, "p", 1, INT32_MAX) || !read_pool_window(node, spatial_shape(node->in[0]), &window))
+        return false;
+    Node *x = op_unary(g, S_ABS, widened(g, node->in[0]));
+    Node *sum = pool(g, p == 2 ? op_mul(g, x, x) : op_binary(g, S_POW, x, scalar_like(g, x, (double)p)), S_ADD, window);
+    Node *root = p == 2 ? op_unary(g, S_SQRT, sum) : op_binary(g, S_POW, sum, scalar_like(g, x, 1 / (double)p));
+    node->out[0] = op_cast(g, root, node->in[0]->type.elem);
+    return true;
+}
+
+/* The indices count in the shape that the window implies. A larger output_shape adds zeros at the ends of the axes. */
+static bool import_max_unpool(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Ints shape = shape_of(x);
+    Attrs window;
+    if (!expect_shape(im, node->in[1], "the indices", shape) || !read_pool_window(node, spatial_shape(x), &window))
+        return false;
+    for (int i = 0; i < window.kernel.len; i++) {
+        int64_t pads = node->in[2] ? 0 : window.before.at[i] + window.after.at[i];
+        shape.at[i + 2] = (shape.at[i + 2] - 1) * window.strides.at[i] + window.kernel.at[i] - pads;
+    }
+    Ints wanted = node->in[2] ? known_ints(im, node->in[2], "output_shape") : shape;
+    if (wanted.len != shape.len)
+        return fail(im->err, "output_shape has %d values where %d are needed", wanted.len, shape.len);
+    Ints added = wanted;
+    for (int i = 0; i < shape.len && expect_range(im, wanted.at[i], "the size of the output", 0, MAX_ELEMENTS); i++) {
+        shape.at[i] = min_i64(shape.at[i], wanted.at[i]);
+        added.at[i] -= shape.at[i];
+    }
+
+    Node *zeros = op_splat(g, x->type.elem, INTS(ints_product(shape, 0, shape.len)), 0);
+    Node *indices = op_reshape(g, node->in[1], INTS(count_of(x)));
+    Node *y = op_scatter(g, zeros, indices, op_reshape(g, x, INTS(count_of(x))), 0, S_NONE);
+    node->out[0] = op_pad(g, op_reshape(g, y, shape), ints_filled(shape.len, 0), added, (Scalar){0});
+    return true;
+}
+
+const OnnxOp pool_ops[] = {
+    {.name = "MaxPool", .since = 1, .inputs = {1, 1}, .outputs = 2, .types = TYPES_NUMBER, .import = import_max_pool},
+    {.name = "AveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool},
+    {.name = "LpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool},
+    {.name = "GlobalMaxPool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_max_pool, .variant = GLOBAL},
+    {.name = "GlobalAveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool, .variant = GLOBAL},
+    {.name = "GlobalLpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool, .variant = GLOBAL},
+    {.name = "MaxUnpool", .since = 9, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_max_unpool},
+    {0},
+};

@@ -1,0 +1,299 @@
+/* RNN, GRU and LSTM. Each direction is one product of all the inputs with W, and then a loop over time:
+ *
+ *     projected = x * W' + bias
+ *     for t in time: state = cell(projected[t], state); y[t] = state.h */
+#include "frontend/onnx/ops/layers.h"
+
+#include <strings.h>
+
+enum { IN_X, IN_W, IN_R, IN_B, IN_LENGTHS, IN_H, IN_C, IN_PEEPHOLES };
+enum { STATE_Y, STATE_H, STATE_C }; /* what the loop carries, in the order of the outputs */
+enum { RNN, GRU, LSTM };
+enum { FORWARD, REVERSE, BIDIRECTIONAL };
+enum { MOST_ACTIVATIONS = 3 };
+
+typedef struct Activation {
+    enum { SIGMOID, TANH, RELU, SOFTSIGN, SOFTPLUS, LEAKY_RELU, THRESHOLDED_RELU, ELU, AFFINE, SCALED_TANH, HARD_SIGMOID } kind;
+    double alpha, beta;
+} Activation;
+
+static const struct {
+    const char *name;
+    int parameters;
+    double alpha, beta;
+} activations[] = {
+    [SIGMOID] = {"Sigmoid", 0, 0, 0},
+    [TANH] = {"Tanh", 0, 0, 0},
+    [RELU] = {"Relu", 0, 0, 0},
+    [SOFTSIGN] = {"Softsign", 0, 0, 0},
+    [SOFTPLUS] = {"Softplus", 0, 0, 0},
+    [LEAKY_RELU] = {"LeakyRelu", 1, 0.01, 0},
+    [THRESHOLDED_RELU] = {"ThresholdedRelu", 1, 1, 0},
+    [ELU] = {"Elu", 1, 1, 0},
+    [AFFINE] = {"Affine", 2, 1, 0},
+    [SCALED_TANH] = {"ScaledTanh", 2, 1, 1},
+    [HARD_SIGMOID] = {"HardSigmoid", 2, 0.2, 0.5},
+};
+
+/* One direction of a layer. */
+typedef struct Cell {
+    const OnnxNode *node;
+    int64_t hidden;
+    Activation f[MOST_ACTIVATIONS];
+    Node *recurrence; /* R', [hidden, gates * hidden] */
+    Node *late_bias;  /* the part of B that cannot be added before the loop, or NULL */
+    Node *peepholes;  /* or NULL */
+} Cell;
+
+static Node *activate(Graph *g, const Activation *f, Node *x)
+{
+    Node *zero = scalar_like(g, x, 0);
+    switch (f->kind) {
+    case SIGMOID: return op_unary(g, S_SIGMOID, x);
+    case TANH: return op_unary(g, S_TANH, x);
+    case RELU: return op_max(g, x, zero);
+    case SOFTSIGN: return op_div(g, x, shifted(g, op_unary(g, S_ABS, x), 1));
+    case SOFTPLUS: return op_add(g, op_max(g, x, zero), op_unary(g, S_LOG1P, op_unary(g, S_EXP, scaled(g, op_unary(g, S_ABS, x), -1))));
+    case LEAKY_RELU: return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, x, f->alpha), x);
+    case THRESHOLDED_RELU: return op_select(g, op_binary(g, S_LT, scalar_like(g, x, f->alpha), x), x, zero);
+    case ELU: return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, shifted(g, op_unary(g, S_EXP, x), -1), f->alpha), x);
+    case AFFINE: return shifted(g, scaled(g, x, f->alpha), f->beta);
+    case SCALED_TANH: return scaled(g, op_unary(g, S_TANH, scaled(g, x, f->beta)), f->alpha);
+    default: return op_clamp(g, shifted(g, scaled(g, x, f->alpha), f->beta), zero, scalar_like(g, x, 1));
+    }
+}
+
+/* Activation `which` of the cell, on its clipped input. */
+static Node *gate(Graph *g, const Cell *cell, int which, Node *x)
+{
+    if (find_attr(cell->node, "clip")) {
+        double clip = attr_float(cell->node, "clip", 0);
+        x = op_clamp(g, x, scalar_like(g, x, -clip), scalar_like(g, x, clip));
+    }
+    return activate(g, &cell->f[which], x);
+}
+
+/* The columns of `count` gates, from the first on. */
+static Node *columns(Graph *g, const Cell *cell, Node *x, int first, int count)
+{
+    return part_of(g, x, x->type.rank - 1, first * cell->hidden, count * cell->hidden);
+}
+
+static void step_rnn(Graph *g, const Cell *cell, Node *x, Node **state)
+{
+    state[STATE_H] = gate(g, cell, 0, op_add(g, op_matmul(g, state[STATE_H], cell->recurrence, NULL), x));
+}
+
+/* The gates are update, reset and hidden. */
+static void step_gru(Graph *g, const Cell *cell, Node *x, Node **state)
+{
+    Node *h = state[STATE_H];
+    bool reset_last = attr_int(cell->node, "linear_before_reset", 0);
+    Node *product = op_matmul(g, h, columns(g->parent, cell, cell->recurrence, 0, reset_last ? 3 : 2), NULL);
+    Node *gates[2];
+    for (int i = 0; i < 2; i++)
+        gates[i] = gate(g, cell, 0, op_add(g, columns(g, cell, product, i, 1), columns(g, cell, x, i, 1)));
+
+    Node *recalled = NULL;
+    if (reset_last) {
+        recalled = columns(g, cell, product, 2, 1);
+        recalled = op_mul(g, gates[1], cell->late_bias ? op_add(g, recalled, cell->late_bias) : recalled);
+    } else {
+        recalled = op_matmul(g, op_mul(g, gates[1], h), columns(g->parent, cell, cell->recurrence, 2, 1), NULL);
+    }
+    Node *candidate = gate(g, cell, 1, op_add(g, recalled, columns(g, cell, x, 2, 1)));
+    state[STATE_H] = op_add(g, candidate, op_mul(g, gates[0], op_sub(g, h, candidate)));
+}
+
+static Node *lstm_gate(Graph *g, const Cell *cell, Node *sums, int which, Node *c)
+{
+    Node *x = columns(g, cell, sums, which, 1);
+    if (cell->peepholes)
+        x = op_add(g, x, op_mul(g, c, columns(g->parent, cell, cell->peepholes, which, 1)));
+    return gate(g, cell, 0, x);
+}
+
+static void step_lstm(Graph *g, const Cell *cell, Node *x, Node **state)
+{
+    enum { INPUT, OUTPUT, FORGET, CANDIDATE };
+    Node *c = state[STATE_C];
+    Node *sums = op_add(g, op_matmul(g, state[STATE_H], cell->recurrence, NULL), x);
+    Node *input = lstm_gate(g, cell, sums, INPUT, c);
+    Node *forget = attr_int(cell->node, "input_forget", 0) ? op_sub(g, scalar_like(g, x, 1), input)
+                                                           : lstm_gate(g, cell, sums, FORGET, c);
+    Node *added = op_mul(g, input, gate(g, cell, 1, columns(g, cell, sums, CANDIDATE, 1)));
+    c = op_add(g, op_mul(g, forget, c), added);
+    Node *output = lstm_gate(g, cell, sums, OUTPUT, c);
+    state[STATE_H] = op_mul(g, output, activate(g, &cell->f[2], c));
+    state[STATE_C] = c;
+}
+
+static const struct {
+    int gates, activations;
+    int defaults[MOST_ACTIVATIONS];
+    void (*step)(Graph *g, const Cell *cell, Node *x, Node **state);
+} kinds[] = {
+    [RNN] = {1, 1, {TANH}, step_rnn},
+    [GRU] = {3, 2, {SIGMOID, TANH}, step_gru},
+    [LSTM] = {4, 3, {SIGMOID, TANH, TANH}, step_lstm},
+};
+
+static int activation_named(Importer *im, const char *name)
+{
+    for (int kind = 0; kind < COUNT_OF(activations); kind++)
+        if (strcasecmp(name, activations[kind].name) == 0)
+            return kind;
+    fail(im->err, "the activation '%s' is not supported", name);
+    return TANH;
+}
+
+/* Each activation that takes an alpha or a beta uses up the next one of the list. */
+static double next_parameter(const Onnx__AttributeProto *list, size_t *used, double otherwise)
+{
+    return list && *used < list->n_floats ? list->floats[(*used)++] : otherwise;
+}
+
+static bool read_activations(Importer *im, const OnnxNode *node, Cell *cells, int directions)
+{
+    int each = kinds[node->op->variant].activations;
+    const Onnx__AttributeProto *names = find_attr(node, "activations");
+    if (names && names->n_strings < (size_t)each * (size_t)directions)
+        return fail(im->err, "activations has %zu names where %d are needed", names->n_strings, each * directions);
+    size_t alphas = 0;
+    size_t betas = 0;
+    for (int i = 0; i < each * directions; i++) {
+        int kind = names ? activation_named(im, decode_name(im->decoder, names->strings[i]))
+                         : kinds[node->op->variant].defaults[i % each];
+        Activation *f = &cells[i / each].f[i % each];
+        f->kind = kind;
+        if (activations[kind].parameters > 0)
+            f->alpha = next_parameter(find_attr(node, "activation_alpha"), &alphas, activations[kind].alpha);
+        if (activations[kind].parameters > 1)
+            f->beta = next_parameter(find_attr(node, "activation_beta"), &betas, activations[kind].beta);
+    }
+    return !im->err->failed;
+}
+
+/* One direction's share of an operand, without that axis. NULL stays NULL. */
+static Node *share_of(Graph *g, Node *x, int axis, int direction)
+{
+    if (!x)
+        return NULL;
+    Ints shape = ints_joined(ints_between(shape_of(x), 0, axis), ints_between(shape_of(x), axis + 1, MAX_RANK));
+    return widened(g, op_reshape(g, part_of(g, x, axis, direction, 1), shape));
+}
+
+/* Fills in the cell's weights, and returns x * W' + bias as [time, batch, gates * hidden]. */
+static Node *project_inputs(Graph *g, Cell *cell, Node *x, int direction)
+{
+    const OnnxNode *node = cell->node;
+    int gates = kinds[node->op->variant].gates;
+    cell->recurrence = op_transpose(g, share_of(g, node->in[IN_R], 0, direction), INTS(1, 0));
+    cell->peepholes = node->op->variant == LSTM ? share_of(g, node->in[IN_PEEPHOLES], 0, direction) : NULL;
+    Node *bias = share_of(g, node->in[IN_B], 0, direction);
+    if (bias) {
+        Node *recurrent = columns(g, cell, bias, gates, gates);
+        if (node->op->variant == GRU && attr_int(node, "linear_before_reset", 0)) {
+            cell->late_bias = columns(g, cell, recurrent, 2, 1);
+            recurrent = zero_padded(g, columns(g, cell, recurrent, 0, 2), 0, 0, cell->hidden);
+        }
+        bias = op_add(g, columns(g, cell, bias, 0, gates), recurrent);
+    }
+    Node *rows = op_reshape(g, x, INTS(dim_of(x, 0) * dim_of(x, 1), dim_of(x, 2)));
+    Node *weights = op_transpose(g, share_of(g, node->in[IN_W], 0, direction), INTS(1, 0));
+    return op_reshape(g, op_matmul(g, rows, weights, bias), INTS(dim_of(x, 0), dim_of(x, 1), gates * cell->hidden));
+}
+
+/* A sequence that is shorter than the others keeps its state past its end, and gives zeros there. */
+static Steps run_direction(Graph *g, const Cell *cell, Node *projected, Node *const *initial, bool backward)
+{
+    Node *lengths = cell->node->in[IN_LENGTHS];
+    lengths = lengths ? along_axis(g, op_cast(g, lengths, I64), 0, 2) : NULL;
+    Steps steps = steps_open(g, dim_of(projected, 0), backward, initial);
+    Graph *body = steps.body;
+    Node *next[MOST_CARRIED] = {NULL, steps.state[STATE_H], steps.state[STATE_C]};
+    kinds[cell->node->op->variant].step(body, cell, op_gather(body, projected, steps.index, 0), next);
+
+    Node *running = lengths ? op_binary(body, S_LT, steps.index, lengths) : NULL;
+    for (int i = STATE_H; i <= STATE_C && next[i]; i++)
+        steps.state[i] = running ? op_select(body, running, next[i], steps.state[i]) : next[i];
+    if (steps.state[STATE_Y]) {
+        Node *y = running ? op_select(body, running, next[STATE_H], scalar_like(body, projected, 0)) : next[STATE_H];
+        steps.state[STATE_Y] = op_scatter(body, steps.state[STATE_Y], steps.index, y, 0, S_NONE);
+    }
+    steps_close(&steps);
+    return steps;
+}
+
+/* x is [time, batch, features]. */
+static bool check_operands(Importer *im, const OnnxNode *node, const Node *x, int directions, int64_t hidden)
+{
+    if (!expect_range(im, hidden, "hidden_size", 1, MAX_WINDOW))
+        return false;
+    int64_t width = kinds[node->op->variant].gates * hidden;
+    int64_t batch = dim_of(x, 1);
+    Ints state = attr_int(node, "layout", 0) ? INTS(batch, directions, hidden) : INTS(directions, batch, hidden);
+    expect_shape(im, node->in[IN_W], "W", INTS(directions, width, dim_of(x, 2)));
+    expect_shape(im, node->in[IN_R], "R", INTS(directions, width, hidden));
+    expect_shape(im, node->in[IN_B], "B", INTS(directions, 2 * width));
+    expect_shape(im, node->in[IN_LENGTHS], "sequence_lens", INTS(batch));
+    expect_shape(im, node->in[IN_H], "initial_h", state);
+    if (node->op->variant == LSTM) {
+        expect_shape(im, node->in[IN_C], "initial_c", state);
+        expect_shape(im, node->in[IN_PEEPHOLES], "P", INTS(directions, 3 * hidden));
+    }
+    return expect_integers(im, node->in[IN_LENGTHS], "sequence_lens");
+}
+
+/* Joins the directions of one output: [batch, hidden] each, with time in front for Y. */
+static Node *join_directions(Graph *g, const Steps *runs, int directions, int output, bool batch_first)
+{
+    int axis = output == STATE_Y;
+    Node *parts[2];
+    for (int i = 0; i < directions; i++) {
+        Node *x = runs[i].state[output];
+        Ints slab = INTS(1, dim_of(x, -2), dim_of(x, -1));
+        parts[i] = op_reshape(g, x, ints_joined(ints_between(shape_of(x), 0, axis), slab));
+    }
+    Node *joined = op_concat(g, parts, directions, axis);
+    return batch_first ? op_move_axis(g, joined, axis + 1, 0) : joined;
+}
+
+static bool import_recurrent(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    bool batch_first = attr_int(node, "layout", 0);
+    int order = attr_choice(node, "direction", "forward reverse bidirectional");
+    int directions = order == BIDIRECTIONAL ? 2 : 1;
+    int64_t hidden = attr_int(node, "hidden_size", dim_of(node->in[IN_R], 2));
+    Cell cells[] = {{.node = node, .hidden = hidden}, {.node = node, .hidden = hidden}};
+    if (!expect_rank(im, node->in[IN_X], "X", 3, 3) || !read_activations(im, node, cells, directions))
+        return false;
+    Node *x = op_move_axis(g, widened(g, node->in[IN_X]), batch_first, 0);
+    if (!check_operands(im, node, x, directions, hidden))
+        return false;
+
+    int last = node->op->variant == LSTM ? STATE_C : STATE_H;
+    Steps runs[2];
+    for (int d = 0; d < directions; d++) {
+        Node *initial[MOST_CARRIED] = {0};
+        if (node->proto->output[0].len)
+            initial[STATE_Y] = op_splat(g, x->type.elem, INTS(dim_of(x, 0), dim_of(x, 1), hidden), 0);
+        for (int i = STATE_H; i <= last; i++) {
+            Node *given = share_of(g, node->in[IN_H + i - STATE_H], batch_first, d);
+            initial[i] = given ? given : op_splat(g, x->type.elem, INTS(dim_of(x, 1), hidden), 0);
+        }
+        runs[d] = run_direction(g, &cells[d], project_inputs(g, &cells[d], x, d), initial, order == REVERSE || d == 1);
+    }
+    for (int i = 0; i <= last; i++)
+        if (runs[0].state[i])
+            node->out[i] = op_cast(g, join_directions(g, runs, directions, i, batch_first), node->in[IN_X]->type.elem);
+    return true;
+}
+
+const OnnxOp recurrent_ops[] = {
+    {.name = "RNN", .since = 1, .inputs = {3, 6}, .outputs = 2, .types = TYPES_FLOAT, .import = import_recurrent, .variant = RNN},
+    {.name = "GRU", .since = 1, .inputs = {3, 6}, .outputs = 2, .types = TYPES_FLOAT, .import = import_recurrent, .variant = GRU},
+    {.name = "LSTM", .since = 1, .inputs = {3, 8}, .outputs = 3, .types = TYPES_FLOAT, .import = import_recurrent, .variant = LSTM},
+    {0},
+};
