@@ -1,6 +1,11 @@
 cmake_minimum_required(VERSION 3.21)
 project(nncc VERSION 0.1.0 DESCRIPTION "An ahead-of-time neural network compiler" LANGUAGES C)
 
+# A build by pip, or inside another project, has no use for the tests.
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  set(standalone ON)
+endif()
+option(NNCC_TESTS "Offer the unit-tests and fuzzers targets" ${standalone})
 option(NNCC_WERROR "Treat warnings as errors" OFF)
 set(NNCC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -36,3 +41,8 @@ add_subdirectory(passes)
 add_subdirectory(backend)
 add_subdirectory(tools)
 include(cmake/Install.cmake OPTIONAL)
+
+if(NNCC_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,104 @@
+# Short commands over CMake. Each installs the Debian packages that it lacks, and writes only under build/.
+#
+#   make            the three programs, in build/bin
+#   make demo       compile a small model, link it into a C program and classify digits
+#   make test       every test
+#   make lint       clang-format, clang-tidy, ruff and mypy
+#   make coverage   line coverage of the C source
+#   make random     GRAPHS random graphs from SEED, against the interpreter and onnxruntime
+#   make fuzz       the libFuzzer targets
+#   make bench      time the benchmark models beside onnxruntime
+#   make zoo        check the zoo of real architectures against onnxruntime
+
+BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
+                 libcjson-dev libpng-dev libjpeg-dev libstb-dev
+TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-19 lld-19 graphviz nodejs qemu-user qemu-system-arm \
+                gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
+                gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi
+LINT_PACKAGES = git libcmocka-dev python3-venv clang-format-19 clang-tidy-19
+FUZZ_PACKAGES = libcmocka-dev python3-venv clang-19 libclang-rt-19-dev
+
+JOBS ?= $(shell nproc)
+GRAPHS ?= 10000
+SEED ?= 0
+# The pinned versions are those for Debian's Python, which need not be the first on the PATH.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+VENV ?= build/venv
+
+NEED = @sh cmake/need-packages.sh
+# $(call build,FOLDER,OPTIONS,TARGETS)
+build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) && cmake --build $(1) -j $(JOBS) -t $(3)
+# $(call unit_tests,FOLDER) runs the programs, and adds up the tests in them.
+unit_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error && \
+             awk '/^\[       OK \]/ { n++ } END { print n " unit tests passed in $(1)" }' $(1)/Testing/Temporary/LastTest.log
+PYTEST = $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal
+sources = git ls-files -co --exclude-standard $(1)
+
+.PHONY: all demo test test-tools lint coverage random fuzz bench zoo clean
+.NOTPARALLEL:
+
+all:
+	$(NEED) $(BUILD_PACKAGES)
+	$(call build,build,,all)
+
+demo: all
+	@mkdir -p build/demo
+	build/bin/nncc -emit-obj -o build/demo/digits.o examples/digits/digits.onnx
+	$(CC) -Ibuild/demo -o build/demo/classify examples/digits/classify.c build/demo/digits.o -lm
+	build/demo/classify examples/digits/samples.txt
+
+$(VENV)/%.installed: requirements/%.txt requirements/versions.txt
+	$(NEED) python3-venv
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $< -c requirements/versions.txt
+	@touch $@
+
+test-tools:
+	$(NEED) $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+test: test-tools $(VENV)/test.installed
+	$(call build,build,,all unit-tests)
+	$(call unit_tests,build)
+	$(call build,build/sanitize,-DNNCC_SANITIZE=address$(,)undefined -DCMAKE_BUILD_TYPE=Debug,unit-tests)
+	$(call unit_tests,build/sanitize)
+	$(PYTEST) --durations=10
+
+lint: demo $(VENV)/lint.installed
+	$(NEED) $(LINT_PACKAGES)
+	$(call build,build,,all)
+	$(call sources,'*.c' '*.h' '*.cpp') | xargs clang-format-19 --dry-run --Werror
+	$(call sources,'*.c') | xargs -P $(JOBS) -n 4 clang-tidy-19 -p build --quiet --extra-arg=-I$(CURDIR)/build/demo \
+	    --extra-arg=-fno-caret-diagnostics
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(call sources,'*.py' ':!tests') | xargs $(VENV)/bin/mypy
+
+coverage: test-tools $(VENV)/test.installed $(VENV)/coverage.installed
+	$(call build,build/coverage,-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=--coverage,all unit-tests)
+	find build/coverage -name '*.gcda' -delete
+	$(call unit_tests,build/coverage)
+	NNCC_BUILD=build/coverage $(PYTEST)
+	$(VENV)/bin/gcovr build/coverage -j $(JOBS) --exclude tests/ --exclude build/ --merge-mode-functions=separate \
+	    --gcov-ignore-parse-errors=all --txt --html-details build/coverage/index.html --fail-under-line 90
+
+random: all $(VENV)/test.installed
+	PYTHONPATH=tests $(VENV)/bin/python tests/random/campaign.py build/random --count $(GRAPHS) --seed $(SEED) --jobs $(JOBS)
+
+fuzz: all $(VENV)/test.installed
+	$(NEED) $(FUZZ_PACKAGES)
+	$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang-19 -DNNCC_SANITIZE=fuzzer-no-link$(,)address$(,)undefined,fuzzers)
+	PYTHONPATH=tests $(VENV)/bin/python tests/fuzz/run.py build/fuzz $(FUZZ_FLAGS)
+
+bench: all $(VENV)/bench.installed
+	$(VENV)/bin/python bench/export.py build/models
+	$(VENV)/bin/python bench/compare.py build/models
+
+zoo: all $(VENV)/bench.installed
+	$(VENV)/bin/python bench/export.py --zoo build/zoo
+	$(VENV)/bin/python bench/zoo.py build/zoo
+
+clean:
+	rm -rf build
+
+# A comma, for the arguments of $(call).
+, := ,

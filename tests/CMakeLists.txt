@@ -1,0 +1,37 @@
+# The tests that are written in C. They are built only when asked for, as the targets unit-tests and fuzzers.
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+  message(STATUS "There is no cmocka (libcmocka-dev), so there are no unit tests")
+  return()
+endif()
+
+# Each unit/test_*.c is a program. The other files of unit/ are their helpers.
+file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c)
+file(GLOB helpers CONFIGURE_DEPENDS unit/*.c)
+list(REMOVE_ITEM helpers "" ${programs})
+add_library(unit-helpers STATIC EXCLUDE_FROM_ALL ${helpers})
+target_link_libraries(unit-helpers PUBLIC nncc_tools PkgConfig::CMOCKA)
+
+add_custom_target(unit-tests)
+foreach(source ${programs})
+  cmake_path(GET source STEM name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE unit-helpers)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(unit-tests ${name})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# Each fuzz/fuzz_*.c is a libFuzzer target, which links only with clang and NNCC_SANITIZE=fuzzer-no-link,...
+file(GLOB targets CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+file(GLOB helpers CONFIGURE_DEPENDS fuzz/*.c)
+list(REMOVE_ITEM helpers "" ${targets})
+add_custom_target(fuzzers)
+foreach(source ${targets})
+  cmake_path(GET source STEM name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source} ${helpers})
+  target_link_libraries(${name} PRIVATE nncc_tools)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(fuzzers ${name})
+endforeach()
