@@ -11,6 +11,7 @@ file(GLOB helpers CONFIGURE_DEPENDS unit/*.c)
 list(REMOVE_ITEM helpers "" ${programs})
 add_library(unit-helpers STATIC EXCLUDE_FROM_ALL ${helpers})
 target_link_libraries(unit-helpers PUBLIC nncc_tools PkgConfig::CMOCKA)
+target_compile_options(unit-helpers INTERFACE -Wno-unused-parameter) # every test takes a state
 
 add_custom_target(unit-tests)
 foreach(source ${programs})
