@@ -25,6 +25,16 @@ typedef struct ImportOptions {
 /* The format is recognised by content. NULL on failure; the message does not name the file. */
 Graph *import_model(Arena *arena, const char *path, const ImportOptions *options, Error *err);
 
+/* An ONNX operator of the default domain, as -list-ops shows it. */
+typedef struct OperatorRow {
+    const char *name;
+    int first_opset, last_opset; /* both 0 if it is refused */
+    const char *limit;           /* what of it is not supported, or why it is refused; may be NULL */
+} OperatorRow;
+
+typedef LIST(OperatorRow) OperatorRows;
+OperatorRows list_onnx_operators(Arena *arena); /* sorted by name */
+
 /* One frontend for each format. */
 bool import_onnx(Graph *g, const Blob *file, const char *path, const ImportOptions *options);
 

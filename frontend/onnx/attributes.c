@@ -1,7 +1,16 @@
 /* A node's attributes. */
 #include "frontend/onnx/operator.h"
 
-enum { ATTR_FLOAT_TYPE = 1, ATTR_INT_TYPE, ATTR_STRING_TYPE, ATTR_TENSOR_TYPE, ATTR_FLOATS_TYPE = 6, ATTR_INTS_TYPE };
+enum {
+    ATTR_FLOAT_TYPE = 1,
+    ATTR_INT_TYPE,
+    ATTR_STRING_TYPE,
+    ATTR_TENSOR_TYPE,
+    ATTR_GRAPH_TYPE,
+    ATTR_FLOATS_TYPE,
+    ATTR_INTS_TYPE,
+    ATTR_SPARSE_TYPE = 11,
+};
 
 const Onnx__AttributeProto *find_attr(const OnnxNode *node, const char *name)
 {
@@ -88,4 +97,17 @@ Node *attr_tensor(const OnnxNode *node, const char *name)
     if (!attr || !attr->t || !decode_tensor(node->im->decoder, attr->t, &value))
         return NULL;
     return graph_constant(node->im->graph, node->name, value);
+}
+
+Node *attr_sparse_tensor(const OnnxNode *node, const char *name)
+{
+    const Onnx__AttributeProto *attr = typed_attr(node, name, ATTR_SPARSE_TYPE, "a sparse tensor");
+    return attr && attr->sparse_tensor ? import_sparse(node->im, attr->sparse_tensor) : NULL;
+}
+
+Elem attr_elem(const OnnxNode *node, const char *name, Elem otherwise)
+{
+    Elem elem = otherwise;
+    decode_elem(attr_int(node, name, elem_info(otherwise)->onnx), &elem, node->im->err);
+    return elem;
 }

@@ -46,13 +46,17 @@ static bool fits_row(Importer *im, const OnnxNode *node)
            fail(im->err, "it does not take the element type %s", elem_name(node->in[0]->type.elem));
 }
 
+static int64_t input_room(const OnnxNode *node)
+{
+    return 1 + max_i64(node->inputs, node->op && node->op->inputs.most != VARIADIC ? node->op->inputs.most : 0);
+}
+
 /* Returns false if an input could not be imported. */
 static bool gather_inputs(Importer *im, OnnxNode *node)
 {
     const OnnxOp *op = node->op;
     bool known = true;
-    node->in = NEW_ARRAY(im->arena, Node *,
-                         1 + max_i64(node->inputs, op && op->inputs.most != VARIADIC ? op->inputs.most : 0));
+    node->in = NEW_ARRAY(im->arena, Node *, input_room(node));
     node->out =
         NEW_ARRAY(im->arena, Node *, 1 + max_i64(node->outputs, op && op->outputs != VARIADIC ? op->outputs : 0));
     for (int i = 0; i < node->inputs; i++) {
@@ -100,6 +104,21 @@ void record_problem(Importer *im, Outcome *outcome)
     error_clear(im->err);
 }
 
+static void call_widened(Importer *im, const OnnxNode *node)
+{
+    Elem elem = node->in[0]->type.elem;
+    Elem compute = elem_info(elem)->compute;
+    OnnxNode wide = *node;
+    wide.in = NEW_ARRAY(im->arena, Node *, input_room(node));
+    for (int i = 0; i < node->inputs; i++)
+        wide.in[i] =
+            node->in[i] && node->in[i]->type.elem == elem ? op_cast(im->graph, node->in[i], compute) : node->in[i];
+    node->op->import(im, &wide);
+    for (int i = 0; i < node->outputs; i++)
+        if (node->out[i] && node->out[i]->type.elem == compute)
+            node->out[i] = op_cast(im->graph, node->out[i], elem);
+}
+
 static void call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
 {
     Graph *g = im->graph;
@@ -109,7 +128,10 @@ static void call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
     PUSH(im->arena, g->origins, origin);
 
     int first = g->nodes.len;
-    if (fits_row(im, node))
+    bool fits = fits_row(im, node);
+    if (fits && node->op->widens)
+        call_widened(im, node);
+    else if (fits)
         node->op->import(im, node);
     bind_outputs(im, node);
     outcome->macs = im->err->failed ? -1 : 0;

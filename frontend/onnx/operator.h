@@ -45,6 +45,7 @@ typedef struct OnnxOp {
     bool (*import)(Importer *im, const OnnxNode *node);
     int variant;       /* for a function that serves several rows */
     const char *limit; /* what is not supported; without a function, the whole operator and why */
+    bool widens;       /* a formula of several steps: small floats come in as float32, and are rounded once */
 } OnnxOp;
 
 /* attributes.c. An attribute of another type is a failure. */
@@ -60,6 +61,8 @@ Node *attr_int_list(const OnnxNode *node, const char *name);
 Node *attr_float_list(const OnnxNode *node, const char *name);
 Ints attr_ints(const OnnxNode *node, const char *name); /* empty if absent */
 Node *attr_tensor(const OnnxNode *node, const char *name);
+Node *attr_sparse_tensor(const OnnxNode *node, const char *name);
+Elem attr_elem(const OnnxNode *node, const char *name, Elem otherwise);
 
 /* values.c. A value that must be known now, in its compute type; `what` names it for the user. NULL on failure, with a
  * note on which input to fix. */
@@ -73,7 +76,30 @@ Node *input_or_ints(const OnnxNode *node, int input, const char *name);
 int checked_axis(Importer *im, int64_t axis, int rank);
 Ints checked_axes(Importer *im, Ints axes, int rank); /* and none twice */
 
+/* As a tensor of rank 0. */
+Node *checked_scalar(Importer *im, Node *x, const char *what);
+
+/* ops/cast.c: a cast that keeps a float8 within its finite range. */
+Node *cast_saturating(Graph *g, Node *x, Elem elem);
+/* ops/elementwise.c: the remainder with the sign of the divisor. */
+Node *floor_mod(Graph *g, Node *x, Node *y);
+/* ops/constant.c: the I64 numbers 0, 1, 2, ... along one axis of a shape, with size 1 on the others. */
+Node *axis_indices(Graph *g, Ints shape, int axis);
+/* ops/indexing.c: y[i][j][k] = x[i][indices[i][j][k]][k], for axis 1. */
+Node *gather_elements(Importer *im, Node *x, Node *indices, int axis);
+/* The dense tensor that a sparse one stands for. NULL on failure. */
+Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto);
+/* ops/slicing.c */
+Node *reverse_axis(Graph *g, Node *x, int axis);
+/* Cuts an axis into parts of the given sizes, which must be known. Empty on failure. */
+Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes);
+/* ops/shape.c: with an axis of size 1 put in, or taken out. */
+Node *insert_axis(Graph *g, Node *x, int axis);
+Node *remove_axis(Graph *g, Node *x, int axis);
+Node *remove_axes(Graph *g, Node *x, Ints axes);
+
 /* The tables of ops/, each ended by an empty row. */
-extern const OnnxOp elementwise_ops[], shape_ops[], reduction_ops[];
+extern const OnnxOp activation_ops[], cast_ops[], constant_ops[], elementwise_ops[], indexing_ops[], reduction_ops[],
+    shape_ops[], slicing_ops[];
 
 #endif

@@ -3,10 +3,8 @@
 #include "frontend/onnx/ops/layers.h"
 
 static const OnnxOp *const tables[] = {
-    elementwise_ops,
-    shape_ops,
-    reduction_ops,
-    LAYER_TABLES,
+    activation_ops, cast_ops,  constant_ops, elementwise_ops, indexing_ops,
+    reduction_ops,  shape_ops, slicing_ops,  LAYER_TABLES,
 };
 
 static int by_name(const void *a, const void *b)
@@ -23,4 +21,14 @@ OnnxOps onnx_operators(Arena *arena)
     if (ops.len)
         qsort((void *)ops.at, (size_t)ops.len, sizeof(OnnxOp *), by_name);
     return ops;
+}
+
+OperatorRows list_onnx_operators(Arena *arena)
+{
+    OperatorRows rows = {0};
+    OnnxOps ops = onnx_operators(arena);
+    EACH (const OnnxOp, op, ops)
+        PUSH(arena, rows,
+             (OperatorRow){op->name, op->import ? op->since : 0, op->import ? NEWEST_OPSET : 0, op->limit});
+    return rows;
 }

@@ -61,6 +61,13 @@ Node *input_or_ints(const OnnxNode *node, int input, const char *name)
     return node->in[input] ? node->in[input] : attr_int_list(node, name);
 }
 
+Node *checked_scalar(Importer *im, Node *x, const char *what)
+{
+    if (count_of(x) != 1)
+        fail(im->err, "%s is %s, but must be one number", what, type_text(&x->type).text);
+    return op_reshape(im->graph, x, (Ints){0});
+}
+
 int checked_axis(Importer *im, int64_t axis, int rank)
 {
     if (axis >= -rank && axis < rank)

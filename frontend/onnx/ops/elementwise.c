@@ -1,4 +1,4 @@
-/* Operators that work on each element. */
+/* Arithmetic, comparisons and logic on each element. */
 #include <math.h>
 
 #include "frontend/onnx/operator.h"
@@ -9,61 +9,242 @@ static bool import_unary(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* The second operand. Before opset 7, an axis may say where its shape lies within that of the first. */
+static Node *aligned_operand(Importer *im, const OnnxNode *node)
+{
+    Node *y = node->in[1];
+    if (node->opset >= 7 || !attr_int(node, "broadcast", 0) || !find_attr(node, "axis") || count_of(y) == 1)
+        return y;
+    int rank = node->in[0]->type.rank;
+    int axis = checked_axis(im, attr_int(node, "axis", 0), rank);
+    Ints shape = shape_of(y);
+    if (axis + shape.len > rank)
+        fail(im->err, "the shape %s does not fit at axis %d of rank %d", shape_text(shape).text, axis, rank);
+    while (axis + shape.len < rank)
+        ints_push(&shape, 1);
+    return op_reshape(im->graph, y, shape);
+}
+
+/* The passes look for a constant in the second place. */
+static Node *constant_second(Graph *g, ScalarOp op, Node *x, Node *y)
+{
+    bool commutes = op == S_ADD || op == S_MUL || op == S_MAX || op == S_MIN || op == S_EQ;
+    return commutes && x->is_static && !y->is_static ? op_binary(g, op, y, x) : op_binary(g, op, x, y);
+}
+
 static bool import_binary(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = op_binary(im->graph, (ScalarOp)node->op->variant, node->in[0], node->in[1]);
+    node->out[0] = constant_second(im->graph, (ScalarOp)node->op->variant, node->in[0], aligned_operand(im, node));
     return true;
 }
 
-static bool import_relu(Importer *im, const OnnxNode *node)
+/* x > y is y < x. */
+static bool import_swapped(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = op_max(im->graph, node->in[0], scalar_like(im->graph, node->in[0], 0));
+    node->out[0] = op_binary(im->graph, (ScalarOp)node->op->variant, aligned_operand(im, node), node->in[0]);
     return true;
 }
 
-/* The bounds are attributes before opset 11. */
-static bool import_clip(Importer *im, const OnnxNode *node)
+static bool import_variadic(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = node->in[0];
+    for (int i = 1; i < node->inputs; i++)
+        node->out[0] = constant_second(im->graph, (ScalarOp)node->op->variant, node->out[0], node->in[i]);
+    return true;
+}
+
+static bool import_mean(Importer *im, const OnnxNode *node)
+{
+    import_variadic(im, node);
+    node->out[0] = op_div(im->graph, node->out[0], scalar_like(im->graph, node->in[0], node->inputs));
+    return true;
+}
+
+static bool import_reciprocal(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = op_div(im->graph, scalar_like(im->graph, node->in[0], 1), node->in[0]);
+    return true;
+}
+
+/* The exponent may be of another type than the base and the result: work in one that holds both. */
+static Elem power_elem(Elem base, Elem exponent)
+{
+    if (base == exponent)
+        return base;
+    if (is_float(base))
+        return exponent == F64 ? F64 : elem_info(base)->compute;
+    return is_float(exponent) ? F64 : I64;
+}
+
+static bool import_pow(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *exponent = aligned_operand(im, node);
+    Elem elem = power_elem(node->in[0]->type.elem, exponent->type.elem);
+    Node *base = op_cast(g, node->in[0], elem);
+    node->out[0] = op_cast(g, op_binary(g, S_POW, base, op_cast(g, exponent, elem)), node->in[0]->type.elem);
+    return true;
+}
+
+Node *floor_mod(Graph *g, Node *x, Node *y)
+{
+    Node *rest = op_binary(g, S_REM, x, y);
+    if (elem_info(x->type.elem)->kind == KIND_UNSIGNED)
+        return rest;
+    Node *zero = scalar_like(g, x, 0);
+    Node *too_low = op_binary(g, S_LT, rest, zero);
+    Node *too_high = op_binary(g, S_LT, zero, rest);
+    Node *wrong_sign = op_select(g, op_binary(g, S_LT, y, zero), too_high, too_low);
+    return op_select(g, wrong_sign, op_add(g, rest, y), rest);
+}
+
+static bool import_mod(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    Node *y = node->in[1];
+    node->out[0] = attr_int(node, "fmod", 0) ? op_binary(im->graph, S_REM, x, y) : floor_mod(im->graph, x, y);
+    return true;
+}
+
+static bool import_bit_shift(Importer *im, const OnnxNode *node)
+{
+    ScalarOp op = attr_choice(node, "direction", "LEFT RIGHT") ? S_SHR : S_SHL;
+    node->out[0] = op_binary(im->graph, op, node->in[0], node->in[1]);
+    return require_attr(node, "direction");
+}
+
+static bool import_is_nan(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = op_unary(im->graph, S_NOT, op_binary(im->graph, S_EQ, node->in[0], node->in[0]));
+    return true;
+}
+
+static bool import_is_inf(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Node *low = node->in[1] ? node->in[1] : scalar_like(g, x, attr_float(node, "min", -INFINITY));
-    Node *high = node->in[2] ? node->in[2] : scalar_like(g, x, attr_float(node, "max", INFINITY));
-    node->out[0] = op_clamp(g, x, low, high);
+    bool negative = attr_int(node, "detect_negative", 1);
+    bool positive = attr_int(node, "detect_positive", 1);
+    Node *infinity = scalar_like(g, x, positive ? INFINITY : -INFINITY);
+    if (negative || positive)
+        node->out[0] = op_binary(g, S_EQ, negative && positive ? op_unary(g, S_ABS, x) : x, infinity);
+    else
+        node->out[0] = op_splat(g, BOOL, shape_of(x), 0);
     return true;
 }
 
-/* y = clamp(alpha * x + beta, 0, 1) */
-static Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)
+static bool import_where(Importer *im, const OnnxNode *node)
 {
-    Node *scaled = op_mul(g, x, scalar_like(g, x, alpha));
-    Node *raised = op_max(g, op_add(g, scaled, scalar_like(g, x, beta)), scalar_like(g, x, 0));
-    return op_min(g, raised, scalar_like(g, x, 1));
-}
-
-static bool import_hard_sigmoid(Importer *im, const OnnxNode *node)
-{
-    node->out[0] = hard_sigmoid(im->graph, node->in[0], attr_float(node, "alpha", 0.2), attr_float(node, "beta", 0.5));
+    node->out[0] = op_select(im->graph, node->in[0], node->in[1], node->in[2]);
     return true;
 }
 
-static bool import_hard_swish(Importer *im, const OnnxNode *node)
+/* A bound is an attribute before opset 11. NULL if there is none. */
+static Node *clip_bound(Importer *im, const OnnxNode *node, int input, const char *name)
 {
-    node->out[0] = op_mul(im->graph, node->in[0], hard_sigmoid(im->graph, node->in[0], 1.0 / 6, 0.5));
+    if (node->in[input])
+        return checked_scalar(im, node->in[input], name);
+    return find_attr(node, name) ? scalar_like(im->graph, node->in[0], attr_float(node, name, 0)) : NULL;
+}
+
+static bool import_clip(Importer *im, const OnnxNode *node)
+{
+    Node *low = clip_bound(im, node, 1, "min");
+    Node *high = clip_bound(im, node, 2, "max");
+    Node *raised = low ? op_max(im->graph, node->in[0], low) : node->in[0];
+    node->out[0] = high ? op_min(im->graph, raised, high) : raised;
     return true;
 }
+
+#define UNARY(op_name, opset, op_types, scalar)                                                                        \
+    {.name = (op_name),                                                                                                \
+     .since = (opset),                                                                                                 \
+     .inputs = {1, 1},                                                                                                 \
+     .types = (op_types),                                                                                              \
+     .import = import_unary,                                                                                           \
+     .variant = (scalar)}
+#define BINARY(op_name, opset, op_types, function, scalar)                                                             \
+    {.name = (op_name),                                                                                                \
+     .since = (opset),                                                                                                 \
+     .inputs = {2, 2},                                                                                                 \
+     .types = (op_types),                                                                                              \
+     .import = (function),                                                                                             \
+     .variant = (scalar)}
 
 const OnnxOp elementwise_ops[] = {
-    {.name = "Add", .since = 7, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_binary, .variant = S_ADD},
-    {.name = "Mul", .since = 7, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_binary, .variant = S_MUL},
-    {.name = "Sigmoid",
+    UNARY("Abs", 1, TYPES_NUMBER, S_ABS),
+    UNARY("Neg", 1, TYPES_NUMBER, S_NEG),
+    UNARY("Sign", 9, TYPES_NUMBER, S_SIGN),
+    UNARY("Not", 1, TYPES_BOOL, S_NOT),
+    UNARY("BitwiseNot", 18, TYPES_INTEGER, S_NOT),
+    UNARY("Floor", 1, TYPES_FLOAT, S_FLOOR),
+    UNARY("Ceil", 1, TYPES_FLOAT, S_CEIL),
+    UNARY("Round", 11, TYPES_FLOAT, S_ROUND),
+    UNARY("Sqrt", 1, TYPES_FLOAT, S_SQRT),
+    UNARY("Exp", 1, TYPES_FLOAT, S_EXP),
+    UNARY("Log", 1, TYPES_FLOAT, S_LOG),
+    UNARY("Erf", 9, TYPES_FLOAT, S_ERF),
+    UNARY("Sigmoid", 1, TYPES_FLOAT, S_SIGMOID),
+    UNARY("Sin", 7, TYPES_FLOAT, S_SIN),
+    UNARY("Cos", 7, TYPES_FLOAT, S_COS),
+    UNARY("Tan", 7, TYPES_FLOAT, S_TAN),
+    UNARY("Asin", 7, TYPES_FLOAT, S_ASIN),
+    UNARY("Acos", 7, TYPES_FLOAT, S_ACOS),
+    UNARY("Atan", 7, TYPES_FLOAT, S_ATAN),
+    UNARY("Sinh", 9, TYPES_FLOAT, S_SINH),
+    UNARY("Cosh", 9, TYPES_FLOAT, S_COSH),
+    UNARY("Tanh", 1, TYPES_FLOAT, S_TANH),
+    UNARY("Asinh", 9, TYPES_FLOAT, S_ASINH),
+    UNARY("Acosh", 9, TYPES_FLOAT, S_ACOSH),
+    UNARY("Atanh", 9, TYPES_FLOAT, S_ATANH),
+    BINARY("Add", 1, TYPES_NUMBER, import_binary, S_ADD),
+    BINARY("Sub", 1, TYPES_NUMBER, import_binary, S_SUB),
+    BINARY("Mul", 1, TYPES_NUMBER, import_binary, S_MUL),
+    BINARY("Div", 1, TYPES_NUMBER, import_binary, S_DIV),
+    BINARY("And", 1, TYPES_BOOL, import_binary, S_AND),
+    BINARY("Or", 1, TYPES_BOOL, import_binary, S_OR),
+    BINARY("Xor", 1, TYPES_BOOL, import_binary, S_XOR),
+    BINARY("BitwiseAnd", 18, TYPES_INTEGER, import_binary, S_AND),
+    BINARY("BitwiseOr", 18, TYPES_INTEGER, import_binary, S_OR),
+    BINARY("BitwiseXor", 18, TYPES_INTEGER, import_binary, S_XOR),
+    BINARY("Equal", 1, TYPES_ANY, import_binary, S_EQ),
+    BINARY("Less", 1, TYPES_NUMBER, import_binary, S_LT),
+    BINARY("LessOrEqual", 12, TYPES_NUMBER, import_binary, S_LE),
+    BINARY("Greater", 1, TYPES_NUMBER, import_swapped, S_LT),
+    BINARY("GreaterOrEqual", 12, TYPES_NUMBER, import_swapped, S_LE),
+    {.name = "Pow", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_pow},
+    {.name = "Mod", .since = 10, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_mod},
+    {.name = "BitShift", .since = 11, .inputs = {2, 2}, .types = TYPES_INTEGER, .import = import_bit_shift},
+    {.name = "Max",
      .since = 1,
-     .inputs = {1, 1},
+     .inputs = {1, VARIADIC},
+     .types = TYPES_NUMBER,
+     .import = import_variadic,
+     .variant = S_MAX},
+    {.name = "Min",
+     .since = 1,
+     .inputs = {1, VARIADIC},
+     .types = TYPES_NUMBER,
+     .import = import_variadic,
+     .variant = S_MIN},
+    {.name = "Sum",
+     .since = 1,
+     .inputs = {1, VARIADIC},
+     .types = TYPES_NUMBER,
+     .import = import_variadic,
+     .variant = S_ADD,
+     .widens = true},
+    {.name = "Mean",
+     .since = 1,
+     .inputs = {1, VARIADIC},
      .types = TYPES_FLOAT,
-     .import = import_unary,
-     .variant = S_SIGMOID},
-    {.name = "Relu", .since = 1, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_relu},
+     .import = import_mean,
+     .variant = S_ADD,
+     .widens = true},
+    {.name = "Reciprocal", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_reciprocal},
+    {.name = "IsNaN", .since = 9, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_is_nan},
+    {.name = "IsInf", .since = 10, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_is_inf, .widens = true},
+    {.name = "Where", .since = 9, .inputs = {3, 3}, .types = TYPES_BOOL, .import = import_where},
     {.name = "Clip", .since = 1, .inputs = {1, 3}, .types = TYPES_NUMBER, .import = import_clip},
-    {.name = "HardSigmoid", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_hard_sigmoid},
-    {.name = "HardSwish", .since = 14, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_hard_swish},
     {0},
 };

@@ -1,22 +1,162 @@
-/* Operators that reduce along axes. */
+/* Operators that reduce, accumulate or rank along axes. */
+#include <math.h>
+
 #include "frontend/onnx/operator.h"
 
-static bool import_reduce_mean(Importer *im, const OnnxNode *node)
+typedef enum Reduction { SUM, MEAN, PRODUCT, LARGEST, SMALLEST, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP } Reduction;
+
+/* log(sum(exp(x - m))) + m cannot overflow for the largest m. An infinite m would make NaN of it. */
+static Node *log_sum_exp(Graph *g, Node *x, Ints axes)
+{
+    Node *largest = op_reduce(g, S_MAX, x, axes);
+    Node *size = op_unary(g, S_ABS, largest);
+    Node *finite = op_binary(g, S_LT, size, scalar_like(g, x, INFINITY));
+    Node *shift = op_select(g, finite, largest, scalar_like(g, x, 0));
+    Node *sum = op_reduce(g, S_ADD, op_unary(g, S_EXP, op_sub(g, x, shift)), axes);
+    return op_add(g, op_unary(g, S_LOG, sum), shift);
+}
+
+static Node *reduce(Graph *g, Reduction reduction, Node *x, Ints axes)
+{
+    Elem elem = x->type.elem;
+    if (!is_float(elem) && (reduction == L2 || reduction == LOG_SUM || reduction == LOG_SUM_EXP))
+        return op_cast(g, reduce(g, reduction, op_cast(g, x, F64), axes), elem);
+    switch (reduction) {
+    case SUM: return op_reduce(g, S_ADD, x, axes);
+    case MEAN: return op_mean(g, x, axes);
+    case PRODUCT: return op_reduce(g, S_MUL, x, axes);
+    case LARGEST: return op_reduce(g, elem == BOOL ? S_OR : S_MAX, x, axes);
+    case SMALLEST: return op_reduce(g, elem == BOOL ? S_AND : S_MIN, x, axes);
+    case L1: return op_reduce(g, S_ADD, op_unary(g, S_ABS, x), axes);
+    case L2: return op_unary(g, S_SQRT, reduce(g, SUM_SQUARE, x, axes));
+    case SUM_SQUARE: return op_reduce(g, S_ADD, op_mul(g, x, x), axes);
+    case LOG_SUM: return op_unary(g, S_LOG, op_reduce(g, S_ADD, x, axes));
+    default: return log_sum_exp(g, x, axes);
+    }
+}
+
+static Node *keep_dims_if_asked(const OnnxNode *node, Node *y, Ints axes)
+{
+    return attr_int(node, "keepdims", 1) ? y : remove_axes(node->im->graph, y, axes);
+}
+
+/* With noop_with_empty_axes no axis is reduced, but the steps before and after the sum are still taken. */
+static bool import_reduce(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    Ints axes = checked_axes(im, known_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
+    Node *listed = input_or_ints(node, 1, "axes");
+    Ints axes = checked_axes(im, known_ints(im, listed, "the axes"), x->type.rank);
     if (!axes.len && !attr_int(node, "noop_with_empty_axes", 0))
         axes = ints_iota(x->type.rank);
-    Node *y = op_mean(im->graph, x, axes);
-    Ints kept = {0};
-    for (int axis = 0; axis < x->type.rank; axis++)
-        if (!ints_contain(axes, axis))
-            ints_push(&kept, dim_of(x, axis));
-    node->out[0] = attr_int(node, "keepdims", 1) ? y : op_reshape(im->graph, y, kept);
+    node->out[0] = keep_dims_if_asked(node, reduce(im->graph, (Reduction)node->op->variant, x, axes), axes);
     return true;
 }
 
+/* The last such index is the first one from the other end. */
+static bool import_arg_reduce(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    bool last = attr_int(node, "select_last_index", 0);
+    Node *index = op_argreduce(g, (ScalarOp)node->op->variant, last ? reverse_axis(g, x, axis) : x, axis);
+    if (last)
+        index = op_sub(g, op_number(g, I64, (double)dim_of(x, axis) - 1), index);
+    node->out[0] = keep_dims_if_asked(node, index, INTS(axis));
+    return true;
+}
+
+static Node *accumulate(const OnnxNode *node, int axis)
+{
+    Graph *g = node->im->graph;
+    ScalarOp op = (ScalarOp)node->op->variant;
+    bool reverse = attr_int(node, "reverse", 0);
+    Node *x = reverse ? reverse_axis(g, node->in[0], axis) : node->in[0];
+    if (attr_int(node, "exclusive", 0) && count_of(x)) {
+        Ints none = ints_filled(x->type.rank, 0);
+        Ints before = none;
+        before.at[axis] = 1;
+        Node *all_but_last = op_slice_axis(g, x, axis, 0, 1, dim_of(x, axis) - 1);
+        x = op_pad(g, all_but_last, before, none, scalar_identity(op, x->type.elem));
+    }
+    Node *y = op_prefix(g, op, x, axis);
+    return reverse ? reverse_axis(g, y, axis) : y;
+}
+
+/* An axis that is not known until the model runs picks among the results for all axes. */
+static bool import_cumulative(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    int rank = node->in[0]->type.rank;
+    Node *axis = checked_scalar(im, node->in[1], "the axis");
+    if (axis->is_static || rank == 0) {
+        node->out[0] = accumulate(node, checked_axis(im, known_int(im, axis, "the axis"), rank));
+        return true;
+    }
+    Node *results[MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        results[i] = insert_axis(g, accumulate(node, i), 0);
+    node->out[0] = op_gather(g, op_concat(g, results, rank, 0), axis, 0);
+    return true;
+}
+
+static bool import_top_k(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    int last = x->type.rank - 1;
+    int axis = checked_axis(im, attr_int(node, "axis", -1), x->type.rank);
+    int64_t k = node->in[1] ? known_int(im, node->in[1], "k") : attr_int(node, "k", 0);
+    Node *best = op_sort(g, attr_int(node, "largest", 1) ? S_MAX : S_MIN, op_move_axis(g, x, axis, last), k);
+    node->out[1] = op_move_axis(g, best, last, axis);
+    node->out[0] = gather_elements(im, x, node->out[1], axis);
+    return node->in[1] || require_attr(node, "k");
+}
+
+#define REDUCE(op_name, op_types, reduction, is_formula)                                                               \
+    {.name = (op_name),                                                                                                \
+     .since = 1,                                                                                                       \
+     .inputs = {1, 2},                                                                                                 \
+     .types = (op_types),                                                                                              \
+     .import = import_reduce,                                                                                          \
+     .variant = (reduction),                                                                                           \
+     .widens = (is_formula)}
+
 const OnnxOp reduction_ops[] = {
-    {.name = "ReduceMean", .since = 1, .inputs = {1, 2}, .types = TYPES_NUMBER, .import = import_reduce_mean},
+    REDUCE("ReduceSum", TYPES_NUMBER, SUM, false),
+    REDUCE("ReduceMean", TYPES_NUMBER, MEAN, false),
+    REDUCE("ReduceProd", TYPES_NUMBER, PRODUCT, false),
+    REDUCE("ReduceMax", TYPES_ANY, LARGEST, false),
+    REDUCE("ReduceMin", TYPES_ANY, SMALLEST, false),
+    REDUCE("ReduceL1", TYPES_NUMBER, L1, false),
+    REDUCE("ReduceL2", TYPES_NUMBER, L2, true),
+    REDUCE("ReduceSumSquare", TYPES_NUMBER, SUM_SQUARE, true),
+    REDUCE("ReduceLogSum", TYPES_NUMBER, LOG_SUM, true),
+    REDUCE("ReduceLogSumExp", TYPES_NUMBER, LOG_SUM_EXP, true),
+    {.name = "ArgMax",
+     .since = 1,
+     .inputs = {1, 1},
+     .types = TYPES_NUMBER,
+     .import = import_arg_reduce,
+     .variant = S_MAX},
+    {.name = "ArgMin",
+     .since = 1,
+     .inputs = {1, 1},
+     .types = TYPES_NUMBER,
+     .import = import_arg_reduce,
+     .variant = S_MIN},
+    {.name = "CumSum",
+     .since = 11,
+     .inputs = {2, 2},
+     .types = TYPES_NUMBER,
+     .import = import_cumulative,
+     .variant = S_ADD},
+    {.name = "CumProd",
+     .since = 26,
+     .inputs = {2, 2},
+     .types = TYPES_NUMBER,
+     .import = import_cumulative,
+     .variant = S_MUL},
+    {.name = "TopK", .since = 1, .inputs = {1, 2}, .outputs = 2, .types = TYPES_NUMBER, .import = import_top_k},
     {0},
 };

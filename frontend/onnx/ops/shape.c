@@ -1,17 +1,50 @@
-/* Operators that make constants, or give elements another shape or order. */
+/* Operators that give the same elements another shape or order, or repeat them. */
 #include "frontend/onnx/operator.h"
+
+static bool fits_rank(Error *err, int rank)
+{
+    return rank <= MAX_RANK || fail(err, "the result's rank of %d is past the limit of %d", rank, MAX_RANK);
+}
+
+/* The axes are those of the result. */
+static Node *unsqueeze(Graph *g, Node *x, Ints axes)
+{
+    Ints shape = {0};
+    int rank = x->type.rank + axes.len;
+    if (!fits_rank(g->err, rank))
+        return graph_placeholder(g);
+    for (int axis = 0, next = 0; axis < rank; axis++)
+        ints_push(&shape, ints_contain(axes, axis) ? 1 : dim_of(x, next++));
+    return op_reshape(g, x, shape);
+}
+
+Node *remove_axes(Graph *g, Node *x, Ints axes)
+{
+    Ints shape = {0};
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        if (!ints_contain(axes, axis))
+            ints_push(&shape, dim_of(x, axis));
+        else if (dim_of(x, axis) != 1)
+            fail(g->err, "cannot squeeze axis %d of %s: its size is not 1", axis, type_text(&x->type).text);
+    }
+    return op_reshape(g, x, shape);
+}
+
+Node *insert_axis(Graph *g, Node *x, int axis)
+{
+    return unsqueeze(g, x, INTS(axis));
+}
+
+Node *remove_axis(Graph *g, Node *x, int axis)
+{
+    return remove_axes(g, x, INTS(axis));
+}
 
 static bool import_identity(Importer *im, const OnnxNode *node)
 {
     (void)im;
     node->out[0] = node->in[0];
     return true;
-}
-
-static bool import_constant(Importer *im, const OnnxNode *node)
-{
-    node->out[0] = attr_tensor(node, "value");
-    return node->out[0] || fail(im->err, "it has no value");
 }
 
 static bool import_flatten(Importer *im, const OnnxNode *node)
@@ -28,12 +61,16 @@ static bool import_flatten(Importer *im, const OnnxNode *node)
 static bool import_reshape(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
+    if (!node->in[1] && !find_attr(node, "shape"))
+        return fail(im->err, "its input 1, the shape, is missing");
     Ints shape = known_ints(im, input_or_ints(node, 1, "shape"), "the shape");
     int open_axis = -1;
     for (int i = 0; i < shape.len; i++) {
         if (shape.at[i] == 0 && !attr_int(node, "allowzero", 0) && i < x->type.rank)
             shape.at[i] = dim_of(x, i);
-        if (shape.at[i] == -1 && open_axis < 0)
+        if (shape.at[i] < -1 || (shape.at[i] == -1 && open_axis >= 0))
+            return fail(im->err, "the shape [%s] may have one negative size, and only -1", ints_text(shape, ", ").text);
+        if (shape.at[i] == -1)
             open_axis = i;
     }
     int64_t others = open_axis < 0 ? 0 : sat_mul(ints_product(shape, 0, shape.len), -1);
@@ -41,6 +78,26 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
         shape.at[open_axis] = count_of(x) / others;
     node->out[0] = op_reshape(im->graph, x, shape);
     return true;
+}
+
+static bool import_squeeze(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    Ints axes = checked_axes(im, known_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
+    bool all = !axes.len;
+    for (int axis = 0; all && axis < x->type.rank; axis++)
+        if (dim_of(x, axis) == 1)
+            ints_push(&axes, axis);
+    node->out[0] = remove_axes(im->graph, x, axes);
+    return true;
+}
+
+static bool import_unsqueeze(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    Ints axes = known_ints(im, input_or_ints(node, 1, "axes"), "the axes");
+    node->out[0] = unsqueeze(im->graph, x, checked_axes(im, axes, x->type.rank + axes.len));
+    return node->in[1] || require_attr(node, "axes");
 }
 
 static bool import_transpose(Importer *im, const OnnxNode *node)
@@ -52,19 +109,105 @@ static bool import_transpose(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* PyTorch joins empty lists to tensors of any rank. */
 static bool import_concat(Importer *im, const OnnxNode *node)
 {
-    int axis = checked_axis(im, attr_int(node, "axis", 1), node->in[0]->type.rank);
-    node->out[0] = op_concat(im->graph, node->in, node->inputs, axis);
+    Nodes parts = {0};
+    for (int i = 0; i < node->inputs; i++)
+        if (!ints_equal(shape_of(node->in[i]), INTS(0)))
+            PUSH(im->arena, parts, node->in[i]);
+    if (!parts.len)
+        PUSH(im->arena, parts, node->in[0]);
+    if (node->opset >= 4)
+        require_attr(node, "axis");
+    int axis = checked_axis(im, attr_int(node, "axis", 1), parts.at[0]->type.rank);
+    node->out[0] = op_concat(im->graph, parts.at, parts.len, axis);
+    return true;
+}
+
+static bool import_expand(Importer *im, const OnnxNode *node)
+{
+    Ints shape;
+    if (!broadcast_shapes(shape_of(node->in[0]), known_ints(im, node->in[1], "the shape"), &shape, im->err))
+        return false;
+    node->out[0] = op_broadcast(im->graph, node->in[0], shape);
+    return true;
+}
+
+/* One axis at a time, so that the rank stays low. */
+static bool import_tile(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Ints shape = shape_of(x);
+    Ints repeats = known_ints(im, node->in[1], "the repeats");
+    if (repeats.len != shape.len)
+        return fail(im->err, "it has %d repeats for rank %d", repeats.len, shape.len);
+    for (int axis = shape.len - 1; axis >= 0; axis--) {
+        if (repeats.at[axis] < 0)
+            return fail(im->err, "the repeats [%s] are negative", ints_text(repeats, ", ").text);
+        if (repeats.at[axis] == 1)
+            continue;
+        int64_t outer = ints_product(shape, 0, axis);
+        int64_t inner = ints_product(shape, axis, shape.len);
+        x = op_broadcast(g, op_reshape(g, x, INTS(outer, 1, inner)), INTS(outer, repeats.at[axis], inner));
+        shape.at[axis] = sat_mul(shape.at[axis], repeats.at[axis]);
+    }
+    node->out[0] = op_reshape(g, x, shape);
+    return true;
+}
+
+/* 0 on failure. */
+static int64_t block_size(Importer *im, const OnnxNode *node)
+{
+    int64_t size = attr_int(node, "blocksize", 0);
+    if (node->in[0]->type.rank != 4)
+        fail(im->err, "its input has rank %d, but must have rank 4", node->in[0]->type.rank);
+    else if (require_attr(node, "blocksize") && (size < 1 || size > MAX_WINDOW))
+        fail(im->err, "a blocksize of %" PRId64 " is out of range", size);
+    return im->err->failed ? 0 : size;
+}
+
+static bool import_depth_to_space(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    int64_t b = block_size(im, node);
+    if (!b || dim_of(x, 1) % (b * b))
+        return fail(im->err, "the channels of %s do not divide by the blocksize squared", type_text(&x->type).text);
+    int64_t n = dim_of(x, 0), c = dim_of(x, 1) / (b * b), h = dim_of(x, 2), w = dim_of(x, 3);
+    if (attr_choice(node, "mode", "DCR CRD"))
+        x = op_transpose(g, op_reshape(g, x, INTS(n, c, b, b, h, w)), INTS(0, 1, 4, 2, 5, 3));
+    else
+        x = op_transpose(g, op_reshape(g, x, INTS(n, b, b, c, h, w)), INTS(0, 3, 4, 1, 5, 2));
+    node->out[0] = op_reshape(g, x, INTS(n, c, h * b, w * b));
+    return true;
+}
+
+static bool import_space_to_depth(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    int64_t b = block_size(im, node);
+    if (!b || dim_of(x, 2) % b || dim_of(x, 3) % b)
+        return fail(im->err, "the height and width of %s do not divide by the blocksize", type_text(&x->type).text);
+    int64_t n = dim_of(x, 0), c = dim_of(x, 1), h = dim_of(x, 2) / b, w = dim_of(x, 3) / b;
+    x = op_transpose(g, op_reshape(g, x, INTS(n, c, h, b, w, b)), INTS(0, 3, 5, 1, 2, 4));
+    node->out[0] = op_reshape(g, x, INTS(n, sat_mul(c, b * b), h, w));
     return true;
 }
 
 const OnnxOp shape_ops[] = {
     {.name = "Identity", .since = 1, .inputs = {1, 1}, .import = import_identity},
-    {.name = "Constant", .since = 1, .inputs = {0, 0}, .import = import_constant},
     {.name = "Flatten", .since = 1, .inputs = {1, 1}, .import = import_flatten},
     {.name = "Reshape", .since = 1, .inputs = {1, 2}, .import = import_reshape},
+    {.name = "Squeeze", .since = 1, .inputs = {1, 2}, .import = import_squeeze},
+    {.name = "Unsqueeze", .since = 1, .inputs = {1, 2}, .import = import_unsqueeze},
     {.name = "Transpose", .since = 1, .inputs = {1, 1}, .import = import_transpose},
     {.name = "Concat", .since = 1, .inputs = {1, VARIADIC}, .import = import_concat},
+    {.name = "Expand", .since = 8, .inputs = {2, 2}, .import = import_expand},
+    {.name = "Tile", .since = 6, .inputs = {2, 2}, .import = import_tile},
+    {.name = "DepthToSpace", .since = 1, .inputs = {1, 1}, .import = import_depth_to_space},
+    {.name = "SpaceToDepth", .since = 1, .inputs = {1, 1}, .import = import_space_to_depth},
     {0},
 };

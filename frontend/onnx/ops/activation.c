@@ -1,0 +1,212 @@
+/* The activation functions, as formulas. */
+#include "frontend/onnx/operator.h"
+
+static Node *times(Graph *g, Node *x, double factor)
+{
+    return factor == 1 ? x : op_mul(g, x, scalar_like(g, x, factor));
+}
+
+/* A NaN takes the side of x, and so comes through. */
+static Node *where_negative(Graph *g, Node *x, Node *instead)
+{
+    return op_select(g, op_binary(g, S_LT, x, scalar_like(g, x, 0)), instead, x);
+}
+
+/* exp(x) - 1 = 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0. For x <= 0. */
+static Node *exp_minus_one(Graph *g, Node *x)
+{
+    Node *t = op_unary(g, S_TANH, times(g, x, 0.5));
+    Node *twice = times(g, t, 2);
+    return op_div(g, twice, op_sub(g, scalar_like(g, x, 1), t));
+}
+
+static bool import_relu(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = op_max(im->graph, node->in[0], scalar_like(im->graph, node->in[0], 0));
+    return true;
+}
+
+static bool import_leaky_relu(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    node->out[0] = where_negative(im->graph, x, times(im->graph, x, attr_float(node, "alpha", 0.01F)));
+    return true;
+}
+
+/* Before opset 7, a list of slopes has one for each channel. */
+static bool import_prelu(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *slope = node->in[1];
+    if (node->opset < 7 && slope->type.rank == 1 && x->type.rank > 2) {
+        Ints shape = ints_filled(x->type.rank - 1, 1);
+        shape.at[0] = count_of(slope);
+        slope = op_reshape(g, slope, shape);
+    }
+    node->out[0] = where_negative(g, x, op_mul(g, x, slope));
+    return ints_equal(shape_of(node->out[0]), shape_of(x)) ||
+           fail(im->err, "the slope %s does not broadcast to the shape %s", type_text(&slope->type).text,
+                shape_text(shape_of(x)).text);
+}
+
+static Node *elu(Graph *g, Node *x, double alpha)
+{
+    return where_negative(g, x, times(g, exp_minus_one(g, x), alpha));
+}
+
+static bool import_elu(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = elu(im->graph, node->in[0], attr_float(node, "alpha", 1));
+    return true;
+}
+
+static bool import_selu(Importer *im, const OnnxNode *node)
+{
+    Node *y = elu(im->graph, node->in[0], attr_float(node, "alpha", node->opset < 6 ? 1.6732F : 1.67326319F));
+    node->out[0] = times(im->graph, y, attr_float(node, "gamma", node->opset < 6 ? 1.0507F : 1.05070102F));
+    return true;
+}
+
+/* y = alpha * (exp(x / alpha) - 1) below 0 */
+static bool import_celu(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    double alpha = attr_float(node, "alpha", 1);
+    Node *scaled = times(g, x, 1 / alpha);
+    Node *curve = alpha > 0 ? exp_minus_one(g, scaled) : op_add(g, op_unary(g, S_EXP, scaled), scalar_like(g, x, -1));
+    node->out[0] = where_negative(g, x, times(g, curve, alpha));
+    return true;
+}
+
+static bool import_thresholded_relu(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *above = op_binary(g, S_LT, scalar_like(g, x, attr_float(node, "alpha", 1)), x);
+    node->out[0] = op_select(g, above, x, scalar_like(g, x, 0));
+    return true;
+}
+
+/* y = clamp(alpha * x + beta, 0, 1) */
+static Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)
+{
+    Node *scaled = op_mul(g, x, scalar_like(g, x, alpha));
+    Node *raised = op_max(g, op_add(g, scaled, scalar_like(g, x, beta)), scalar_like(g, x, 0));
+    return op_min(g, raised, scalar_like(g, x, 1));
+}
+
+static bool import_hard_sigmoid(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = hard_sigmoid(im->graph, node->in[0], attr_float(node, "alpha", 0.2F), attr_float(node, "beta", 0.5));
+    return true;
+}
+
+static bool import_hard_swish(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = op_mul(im->graph, node->in[0], hard_sigmoid(im->graph, node->in[0], 1.0 / 6, 0.5));
+    return true;
+}
+
+static bool import_swish(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    node->out[0] = op_mul(g, node->in[0], op_unary(g, S_SIGMOID, times(g, node->in[0], attr_float(node, "alpha", 1))));
+    return true;
+}
+
+/* log(1 + exp(x)) = max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
+static Node *softplus(Graph *g, Node *x)
+{
+    Node *tail = op_unary(g, S_LOG1P, op_unary(g, S_EXP, op_unary(g, S_NEG, op_unary(g, S_ABS, x))));
+    return op_add(g, op_max(g, x, scalar_like(g, x, 0)), tail);
+}
+
+static bool import_softplus(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = softplus(im->graph, node->in[0]);
+    return true;
+}
+
+static bool import_mish(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = op_mul(im->graph, node->in[0], op_unary(im->graph, S_TANH, softplus(im->graph, node->in[0])));
+    return true;
+}
+
+static bool import_softsign(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *size = op_unary(g, S_ABS, x);
+    node->out[0] = op_div(g, x, op_add(g, size, scalar_like(g, x, 1)));
+    return true;
+}
+
+static bool import_gelu(Importer *im, const OnnxNode *node)
+{
+    ScalarOp op = attr_choice(node, "approximate", "none tanh") ? S_GELU_TANH : S_GELU;
+    node->out[0] = op_unary(im->graph, op, node->in[0]);
+    return true;
+}
+
+/* y = x + bias below -lambd, x - bias above lambd, and 0 between. Both are floats, even for integers. */
+static bool import_shrink(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Elem elem = node->in[0]->type.elem;
+    Node *x = is_float(elem) ? node->in[0] : op_cast(g, node->in[0], F64);
+    double lambda = attr_float(node, "lambd", 0.5);
+    Node *bias = scalar_like(g, x, attr_float(node, "bias", 0));
+    Node *below = op_binary(g, S_LT, x, scalar_like(g, x, -lambda));
+    Node *above = op_binary(g, S_LT, scalar_like(g, x, lambda), x);
+    Node *zero = scalar_like(g, x, 0);
+    Node *upper = op_select(g, above, op_sub(g, x, bias), zero);
+    node->out[0] = op_cast(g, op_select(g, below, op_add(g, x, bias), upper), elem);
+    return true;
+}
+
+/* Outside training nothing is dropped. The mask is of the input's type before opset 10. */
+static bool import_dropout(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    Node *training = node->in[2];
+    if (training && (!training->is_static || known_int(im, training, "training_mode")) &&
+        !(node->in[1] && node_is_number(node->in[1], 0))) {
+        fail(im->err, "training is not supported, and training_mode is not the constant false");
+        return fail_note(im->err, "export the model in evaluation mode");
+    }
+    node->out[0] = x;
+    if (node->outputs > 1)
+        node->out[1] = op_splat(im->graph, node->opset < 10 ? x->type.elem : BOOL, shape_of(x), 1);
+    return true;
+}
+
+#define FORMULA(op_name, opset, function)                                                                              \
+    {.name = (op_name), .since = (opset), .inputs = {1, 1}, .types = TYPES_FLOAT, .import = (function), .widens = true}
+
+const OnnxOp activation_ops[] = {
+    {.name = "Relu", .since = 1, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_relu},
+    {.name = "PRelu", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_prelu},
+    {.name = "Gelu", .since = 20, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_gelu},
+    {.name = "Shrink", .since = 9, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_shrink, .widens = true},
+    {.name = "Dropout",
+     .since = 1,
+     .inputs = {1, 3},
+     .outputs = 2,
+     .import = import_dropout,
+     .limit = "not in training mode"},
+    FORMULA("LeakyRelu", 1, import_leaky_relu),
+    FORMULA("Elu", 1, import_elu),
+    FORMULA("Selu", 1, import_selu),
+    FORMULA("Celu", 12, import_celu),
+    FORMULA("ThresholdedRelu", 1, import_thresholded_relu),
+    FORMULA("HardSigmoid", 1, import_hard_sigmoid),
+    FORMULA("HardSwish", 14, import_hard_swish),
+    FORMULA("Swish", 24, import_swish),
+    FORMULA("Softplus", 1, import_softplus),
+    FORMULA("Mish", 18, import_mish),
+    FORMULA("Softsign", 1, import_softsign),
+    {0},
+};

@@ -1,0 +1,235 @@
+/* Operators that read or write at indices. The graph gathers and scatters along one axis, so those that index several
+ * flatten them and compute one offset. */
+#include "frontend/onnx/operator.h"
+
+/* Indices that are known are checked now; the others when the model runs. */
+static Node *checked_indices(Importer *im, Node *indices, int64_t size)
+{
+    if (indices->type.elem != I32 && indices->type.elem != I64)
+        fail(im->err, "the indices are %s, not of type int32 or int64", type_text(&indices->type).text);
+    if (size == 0 && count_of(indices))
+        fail(im->err, "every index is out of range for an empty axis");
+    const Tensor *known = indices->is_static && !im->err->failed ? node_evaluate(indices, &(Error){0}) : NULL;
+    for (int64_t i = 0; known && i < count_of(indices) && !im->err->failed; i++) {
+        int64_t index = tensor_get(known, i).i;
+        if (index < -size || index >= size)
+            fail(im->err, "the index %" PRId64 " is out of range for an axis of %" PRId64, index, size);
+    }
+    return indices;
+}
+
+/* As I64, counted from the front. An offset made of an index out of range could still lie within the tensor, so the
+ * index is looked up in the list of all valid ones. */
+static Node *positions(Importer *im, Node *indices, int64_t size)
+{
+    Node *valid = op_iota(im->graph, I64, size);
+    return op_gather(im->graph, valid, checked_indices(im, indices, size), 0);
+}
+
+/* One step of Horner's rule. The offset so far may be NULL. */
+static Node *extend_offset(Graph *g, Node *offset, int64_t size, Node *position)
+{
+    return offset ? op_add(g, op_mul(g, offset, op_number(g, I64, (double)size)), position) : position;
+}
+
+/* With its first axes merged into one. */
+static Node *merge_leading(Graph *g, Node *x, int count)
+{
+    Ints shape = INTS(ints_product(shape_of(x), 0, count));
+    for (int axis = count; axis < x->type.rank && shape.len < MAX_RANK; axis++)
+        ints_push(&shape, dim_of(x, axis));
+    return op_reshape(g, x, shape);
+}
+
+/* One known index is a slice, which needs no kernel. */
+static bool import_gather(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    Node *indices = checked_indices(im, node->in[1], dim_of(x, axis));
+    if (!indices->is_static || count_of(indices) != 1 || indices->type.rank > 1) {
+        node->out[0] = op_gather(g, x, indices, axis);
+        return true;
+    }
+    int64_t index = known_int(im, indices, "the index");
+    Node *line = op_slice_axis(g, x, axis, index < 0 ? index + dim_of(x, axis) : index, 1, 1);
+    node->out[0] = indices->type.rank ? line : remove_axis(g, line, axis);
+    return true;
+}
+
+/* For each index, the offset in x of the element at its own coordinates, but with the index on the axis. */
+static Node *element_offsets(Importer *im, const Node *x, Node *indices, int axis)
+{
+    Graph *g = im->graph;
+    bool fits = indices->type.rank == x->type.rank && x->type.rank > 0;
+    for (int i = 0; i < x->type.rank; i++)
+        fits &= i == axis || dim_of(indices, i) <= dim_of(x, i);
+    if (!fits) {
+        fail(im->err, "the shape of the indices %s does not fit within that of %s", type_text(&indices->type).text,
+             type_text(&x->type).text);
+        return graph_placeholder(g);
+    }
+    /* The coordinates are summed apart from the indices, so that they fold into one constant. */
+    Node *base = op_number(g, I64, 0);
+    for (int i = 0; i < x->type.rank; i++)
+        base = extend_offset(g, base, dim_of(x, i),
+                             i == axis ? op_number(g, I64, 0) : axis_indices(g, shape_of(indices), i));
+    int64_t stride = ints_product(shape_of(x), axis + 1, x->type.rank);
+    return extend_offset(g, positions(im, indices, dim_of(x, axis)), stride, base);
+}
+
+Node *gather_elements(Importer *im, Node *x, Node *indices, int axis)
+{
+    Node *offsets = element_offsets(im, x, indices, axis);
+    return op_gather(im->graph, merge_leading(im->graph, x, x->type.rank), offsets, 0);
+}
+
+static bool import_gather_elements(Importer *im, const OnnxNode *node)
+{
+    int axis = checked_axis(im, attr_int(node, "axis", 0), node->in[0]->type.rank);
+    node->out[0] = gather_elements(im, node->in[0], node->in[1], axis);
+    return true;
+}
+
+/* The last axis of the indices holds tuples, which address the axes of x after the shared batch axes. Gives each
+ * tuple's offset in the first *merged axes of x. */
+static Node *tuple_offsets(Importer *im, const Node *x, Node *indices, int64_t batch, int *merged)
+{
+    Graph *g = im->graph;
+    int last = indices->type.rank - 1;
+    bool fits = batch >= 0 && batch <= last && batch + dim_of(indices, last) <= x->type.rank;
+    for (int i = 0; fits && i < batch; i++)
+        fits = dim_of(indices, i) == dim_of(x, i);
+    if (!fits) {
+        fail(im->err, "the shape of the indices %s does not fit that of %s, with %" PRId64 " batch axes",
+             type_text(&indices->type).text, type_text(&x->type).text, batch);
+        return graph_placeholder(g);
+    }
+    Ints shape = shape_of(indices);
+    shape.at[--shape.len] = 0;
+    *merged = (int)(batch + dim_of(indices, last));
+    Node *offset = *merged ? NULL : op_number(g, I64, 0);
+    for (int i = 0; i < *merged; i++) {
+        Node *part = i < batch ? NULL : op_reshape(g, op_slice_axis(g, indices, last, i - batch, 1, 1), shape);
+        offset = extend_offset(g, offset, dim_of(x, i),
+                               part ? positions(im, part, dim_of(x, i)) : axis_indices(g, shape, i));
+    }
+    return op_broadcast(g, offset, shape);
+}
+
+static bool import_gather_nd(Importer *im, const OnnxNode *node)
+{
+    int merged = 0;
+    Node *offsets = tuple_offsets(im, node->in[0], node->in[1], attr_int(node, "batch_dims", 0), &merged);
+    node->out[0] = op_gather(im->graph, merge_leading(im->graph, node->in[0], merged), offsets, 0);
+    return true;
+}
+
+static Node *scatter(const OnnxNode *node, Node *offsets, int merged)
+{
+    static const ScalarOp for_numbers[] = {S_NONE, S_ADD, S_MUL, S_MAX, S_MIN};
+    static const ScalarOp for_bools[] = {S_NONE, S_OR, S_AND, S_OR, S_AND};
+    Graph *g = node->im->graph;
+    Node *x = node->in[0];
+    int reduction = attr_choice(node, "reduction", "none add mul max min");
+    ScalarOp combine = x->type.elem == BOOL ? for_bools[reduction] : for_numbers[reduction];
+    Node *y = op_scatter(g, merge_leading(g, x, merged), offsets, node->in[2], 0, combine);
+    return count_of(offsets) ? op_reshape(g, y, shape_of(x)) : x;
+}
+
+static bool import_scatter_elements(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    node->out[0] = scatter(node, element_offsets(im, x, node->in[1], axis), x->type.rank);
+    return true;
+}
+
+static bool import_scatter_nd(Importer *im, const OnnxNode *node)
+{
+    int merged = 0;
+    Node *offsets = tuple_offsets(im, node->in[0], node->in[1], 0, &merged);
+    node->out[0] = scatter(node, offsets, merged);
+    return true;
+}
+
+/* The indices are offsets, or else rows of coordinates. */
+Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto)
+{
+    Graph *g = im->graph;
+    Tensor values;
+    Tensor indices;
+    if (!proto->values || !proto->indices) {
+        fail(im->err, "a sparse tensor lacks its values or indices");
+        return NULL;
+    }
+    Ints shape = known_ints(im, op_int64s(g, proto->dims, (int64_t)proto->n_dims), "a sparse tensor's shape");
+    if (!decode_tensor(im->decoder, proto->values, &values) || !decode_tensor(im->decoder, proto->indices, &indices))
+        return NULL;
+    Node *zeros = op_splat(g, values.type.elem, shape, 0);
+    Node *offsets = graph_constant(g, NULL, indices);
+    int merged = shape.len;
+    offsets = indices.type.rank == 2 ? tuple_offsets(im, zeros, offsets, 0, &merged)
+                                     : checked_indices(im, offsets, count_of(zeros));
+    Node *flat = merge_leading(g, zeros, merged);
+    Node *dense = op_reshape(g, op_scatter(g, flat, offsets, graph_constant(g, NULL, values), 0, S_NONE), shape);
+    return im->err->failed ? NULL : dense;
+}
+
+/* An index out of range turns nothing on. From opset 11 a negative one counts from the end. */
+static bool import_one_hot(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    int axis = checked_axis(im, attr_int(node, "axis", -1), node->in[0]->type.rank + 1);
+    int64_t depth = known_int(im, node->in[1], "the depth");
+    if (depth < 1 || count_of(node->in[2]) != 2)
+        return fail(im->err, "it needs a positive depth and two values");
+    Node *index = insert_axis(g, op_cast(g, node->in[0], I64), axis);
+    if (im->err->failed)
+        return false;
+    if (node->opset >= 11) {
+        Node *from_end = op_add(g, index, op_number(g, I64, (double)depth));
+        index = op_select(g, op_binary(g, S_LT, index, op_number(g, I64, 0)), from_end, index);
+    }
+    Ints shape = shape_of(index);
+    shape.at[axis] = depth;
+    Node *values = op_reshape(g, node->in[2], INTS(2));
+    Node *off = op_slice_axis(g, values, 0, 0, 1, 1);
+    Node *on = op_slice_axis(g, values, 0, 1, 1, 1);
+    node->out[0] = op_select(g, op_binary(g, S_EQ, index, axis_indices(g, shape, axis)), on, off);
+    return true;
+}
+
+/* y[t, b] = x[length[b] - 1 - t, b] for t < length[b], and x[t, b] after that. */
+static bool import_reverse_sequence(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    int64_t time = attr_int(node, "time_axis", 0);
+    int64_t batch = attr_int(node, "batch_axis", 1);
+    if (x->type.rank < 2 || (time != 0 && time != 1) || batch != 1 - time)
+        return fail(im->err, "the time axis and the batch axis must be the first two of its input");
+    Ints shape = INTS(dim_of(x, 0), dim_of(x, 1));
+    Ints per_batch = shape;
+    per_batch.at[time] = 1;
+    Node *length = op_reshape(g, node->in[1], per_batch);
+    Node *t = axis_indices(g, shape, (int)time);
+    Node *mirrored = op_sub(g, length, op_add(g, t, op_number(g, I64, 1)));
+    Node *source = op_select(g, op_binary(g, S_LT, t, length), mirrored, t);
+    Node *offsets = element_offsets(im, op_splat(g, BOOL, shape, 0), source, (int)time);
+    node->out[0] = op_gather(g, merge_leading(g, x, 2), offsets, 0);
+    return true;
+}
+
+const OnnxOp indexing_ops[] = {
+    {.name = "Gather", .since = 1, .inputs = {2, 2}, .import = import_gather},
+    {.name = "GatherElements", .since = 11, .inputs = {2, 2}, .import = import_gather_elements},
+    {.name = "GatherND", .since = 11, .inputs = {2, 2}, .import = import_gather_nd},
+    {.name = "Scatter", .since = 9, .inputs = {3, 3}, .import = import_scatter_elements},
+    {.name = "ScatterElements", .since = 11, .inputs = {3, 3}, .import = import_scatter_elements},
+    {.name = "ScatterND", .since = 11, .inputs = {3, 3}, .import = import_scatter_nd},
+    {.name = "OneHot", .since = 9, .inputs = {3, 3}, .types = TYPES_NUMBER, .import = import_one_hot},
+    {.name = "ReverseSequence", .since = 10, .inputs = {2, 2}, .import = import_reverse_sequence},
+    {0},
+};

@@ -1,0 +1,226 @@
+/* Operators that cut a box out of a tensor, or put a border around it. */
+#include "frontend/onnx/operator.h"
+
+Node *reverse_axis(Graph *g, Node *x, int axis)
+{
+    return op_slice_axis(g, x, axis, max_i64(dim_of(x, axis) - 1, 0), -1, dim_of(x, axis));
+}
+
+/* The axes that an operand names, or else the first `count`. */
+static Ints axes_or_first(Importer *im, Node *axes, int count, int rank)
+{
+    return checked_axes(im, axes ? known_ints(im, axes, "the axes") : ints_iota(count), rank);
+}
+
+/* A negative position counts from the end. */
+static int64_t clamp_position(int64_t position, int64_t size, int64_t low, int64_t high)
+{
+    return min_i64(max_i64(position < 0 ? position + size : position, low), high);
+}
+
+static bool import_slice(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    if (!node->in[1] || !node->in[2])
+        if (!require_attr(node, "starts") || !require_attr(node, "ends"))
+            return false;
+    Ints starts = known_ints(im, input_or_ints(node, 1, "starts"), "the starts");
+    Ints ends = known_ints(im, input_or_ints(node, 2, "ends"), "the ends");
+    Ints axes = axes_or_first(im, input_or_ints(node, 3, "axes"), starts.len, x->type.rank);
+    Ints steps = node->in[4] ? known_ints(im, node->in[4], "the steps") : ints_filled(starts.len, 1);
+    if (ends.len != starts.len || axes.len != starts.len || steps.len != starts.len)
+        return fail(im->err, "its starts, ends, axes and steps differ in length");
+
+    Ints first = ints_filled(x->type.rank, 0);
+    Ints strides = ints_filled(x->type.rank, 1);
+    Ints shape = shape_of(x);
+    for (int i = 0; i < axes.len; i++) {
+        int64_t axis = axes.at[i];
+        int64_t size = shape.at[axis];
+        int64_t step = min_i64(max_i64(steps.at[i], -MAX_ELEMENTS), MAX_ELEMENTS);
+        if (step == 0)
+            return fail(im->err, "a step is zero");
+        int backwards = step < 0;
+        int64_t start = clamp_position(starts.at[i], size, 0, size - backwards);
+        int64_t end = clamp_position(ends.at[i], size, -backwards, size - backwards);
+        first.at[axis] = start;
+        strides.at[axis] = step;
+        shape.at[axis] = ceil_div(max_i64(backwards ? start - end : end - start, 0), backwards ? -step : step);
+    }
+    node->out[0] = op_slice(im->graph, x, first, strides, shape);
+    return true;
+}
+
+Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes)
+{
+    const Tensor *known = known_tensor(im, op_cast(im->graph, sizes, I64), "the split");
+    Nodes parts = {0};
+    int64_t start = 0;
+    for (int64_t i = 0; known && i < count_of(sizes); i++) {
+        int64_t size = tensor_get(known, i).i;
+        if (size < 0)
+            fail(im->err, "the split has the negative size %" PRId64, size);
+        if (size >= 0 && size <= dim_of(x, axis) - start)
+            PUSH(im->arena, parts, op_slice_axis(im->graph, x, axis, start, 1, size));
+        start = sat_add(start, max_i64(size, 0));
+    }
+    if (start != dim_of(x, axis))
+        fail(im->err, "the sizes of the split sum to %" PRId64 ", but the axis has %" PRId64, start, dim_of(x, axis));
+    return im->err->failed ? (Nodes){0} : parts;
+}
+
+/* From opset 18 the last part may be smaller. */
+static Node *equal_sizes(Importer *im, const OnnxNode *node, int64_t total)
+{
+    if (attr_int(node, "num_outputs", node->outputs) != node->outputs)
+        fail(im->err, "num_outputs is not the number of its outputs, %d", node->outputs);
+    if (node->opset < 18 && total % node->outputs)
+        fail(im->err, "an axis of %" PRId64 " does not split into %d equal parts", total, node->outputs);
+    int64_t *sizes = NEW_ARRAY(im->arena, int64_t, node->outputs);
+    int64_t size = ceil_div(total, node->outputs);
+    for (int i = 0; i < node->outputs; i++)
+        sizes[i] = min_i64(size, max_i64(total - i * size, 0));
+    return op_int64s(im->graph, sizes, node->outputs);
+}
+
+static bool import_split(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    Node *sizes = input_or_ints(node, 1, "split");
+    if (!sizes || !count_of(sizes))
+        sizes = equal_sizes(im, node, dim_of(x, axis));
+    if (count_of(sizes) != node->outputs)
+        return fail(im->err, "the split has %" PRId64 " sizes for %d outputs", count_of(sizes), node->outputs);
+    Nodes parts = split_axis(im, x, axis, sizes);
+    for (int i = 0; i < parts.len; i++)
+        node->out[i] = parts.at[i];
+    return true;
+}
+
+typedef struct Border {
+    Ints before, after;
+} Border;
+
+/* Cuts off what a negative border asks for, and leaves the rest of the border to be added. */
+static Node *crop(Graph *g, Node *x, Border *border)
+{
+    Ints starts = ints_filled(x->type.rank, 0);
+    Ints shape = shape_of(x);
+    for (int axis = 0; axis < shape.len; axis++) {
+        starts.at[axis] = max_i64(-border->before.at[axis], 0);
+        shape.at[axis] -= starts.at[axis] + max_i64(-border->after.at[axis], 0);
+        if (shape.at[axis] < 0)
+            fail(g->err, "the negative pads cut off more than axis %d of %s has", axis, type_text(&x->type).text);
+        border->before.at[axis] = max_i64(border->before.at[axis], 0);
+        border->after.at[axis] = max_i64(border->after.at[axis], 0);
+    }
+    return op_slice(g, x, starts, ints_filled(shape.len, 1), shape);
+}
+
+static Node *pad_with(Importer *im, Node *x, Border border, Node *value)
+{
+    Graph *g = im->graph;
+    if (value->type.elem != x->type.elem)
+        fail(im->err, "the element types of %s and its padding differ", type_text(&x->type).text);
+    const Tensor *known = value->is_static ? known_tensor(im, value, "the value") : NULL;
+    Node *padded = op_pad(g, x, border.before, border.after, known ? tensor_get(known, 0) : (Scalar){0});
+    if (known)
+        return padded;
+    Node *inside = op_pad(g, op_splat(g, BOOL, shape_of(x), 1), border.before, border.after, (Scalar){0});
+    return op_select(g, inside, padded, value);
+}
+
+typedef enum PadMode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } PadMode;
+
+/* Where on an axis of that size each position, inside or outside it, takes its element from. */
+static Node *source_positions(Graph *g, Node *position, int64_t size, PadMode mode)
+{
+    Node *last = op_number(g, I64, (double)size - 1);
+    if (mode == PAD_EDGE || size == 1)
+        return op_clamp(g, position, op_number(g, I64, 0), last);
+    Node *period = op_number(g, I64, (double)(mode == PAD_WRAP ? size : 2 * (size - 1)));
+    Node *phase = floor_mod(g, position, period);
+    return mode == PAD_WRAP ? phase : op_min(g, phase, op_sub(g, period, phase));
+}
+
+static Node *pad_from_inside(Graph *g, Node *x, Border border, PadMode mode)
+{
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        int64_t size = dim_of(x, axis);
+        int64_t padded = border.before.at[axis] + size + border.after.at[axis];
+        if (padded == size)
+            continue;
+        if (size == 0)
+            fail(g->err, "axis %d is empty, so it has nothing to pad with", axis);
+        Node *before = op_number(g, I64, (double)border.before.at[axis]);
+        Node *position = op_sub(g, op_iota(g, I64, padded), before);
+        x = op_gather(g, x, op_cast(g, source_positions(g, position, size, mode), size > INT32_MAX ? I64 : I32), axis);
+    }
+    return x;
+}
+
+static bool read_border(Importer *im, const OnnxNode *node, Border *border)
+{
+    int rank = node->in[0]->type.rank;
+    const char *name = node->opset < 2 ? "paddings" : "pads";
+    Node *pads = input_or_ints(node, 1, name);
+    Ints axes = axes_or_first(im, node->in[3], rank, rank);
+    if (!pads)
+        return fail(im->err, "its pads are missing");
+    if (count_of(pads) != 2 * (int64_t)axes.len || !is_integer(pads->type.elem))
+        return fail(im->err, "its pads are %s, but must be %d integers", type_text(&pads->type).text, 2 * axes.len);
+    const Tensor *known = known_tensor(im, pads, "the pads");
+    *border = (Border){ints_filled(rank, 0), ints_filled(rank, 0)};
+    for (int i = 0; known && i < 2 * axes.len; i++) {
+        int64_t pad = tensor_get(known, i).i;
+        if (pad < -MAX_ELEMENTS || pad > MAX_ELEMENTS)
+            return fail(im->err, "pads of %" PRId64 " are too large: the limit is %" PRId64, pad, MAX_ELEMENTS);
+        (i < axes.len ? &border->before : &border->after)->at[axes.at[i % axes.len]] = pad;
+    }
+    return known != NULL;
+}
+
+static bool import_pad(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Border border = {0};
+    if (!read_border(im, node, &border))
+        return false;
+    Node *x = crop(g, node->in[0], &border);
+    PadMode mode = (PadMode)attr_choice(node, "mode", "constant reflect edge wrap");
+    Node *value = node->in[2] && count_of(node->in[2]) ? checked_scalar(im, node->in[2], "the value")
+                                                       : scalar_like(g, x, attr_float(node, "value", 0));
+    node->out[0] = mode == PAD_CONSTANT ? pad_with(im, x, border, value) : pad_from_inside(g, x, border, mode);
+    return true;
+}
+
+/* An odd difference leaves its extra element at the end. */
+static bool import_center_crop_pad(Importer *im, const OnnxNode *node)
+{
+    Node *x = node->in[0];
+    int rank = x->type.rank;
+    Ints sizes = known_ints(im, node->in[1], "the shape");
+    Ints axes = axes_or_first(im, attr_int_list(node, "axes"), rank, rank);
+    if (sizes.len != axes.len)
+        return fail(im->err, "the shape has %d sizes for %d axes", sizes.len, axes.len);
+    Border border = {ints_filled(rank, 0), ints_filled(rank, 0)};
+    for (int i = 0; i < axes.len; i++) {
+        if (sizes.at[i] < 0 || sizes.at[i] > MAX_ELEMENTS)
+            return fail(im->err, "the shape [%s] is out of range", ints_text(sizes, ", ").text);
+        int64_t growth = sizes.at[i] - dim_of(x, axes.at[i]);
+        border.before.at[axes.at[i]] = growth / 2;
+        border.after.at[axes.at[i]] = growth - growth / 2;
+    }
+    x = crop(im->graph, x, &border);
+    node->out[0] = op_pad(im->graph, x, border.before, border.after, (Scalar){0});
+    return true;
+}
+
+const OnnxOp slicing_ops[] = {
+    {.name = "Slice", .since = 1, .inputs = {1, 5}, .import = import_slice},
+    {.name = "Split", .since = 1, .inputs = {1, 2}, .outputs = VARIADIC, .import = import_split},
+    {.name = "Pad", .since = 1, .inputs = {1, 4}, .import = import_pad},
+    {.name = "CenterCropPad", .since = 18, .inputs = {2, 2}, .import = import_center_crop_pad},
+    {0},
+};
