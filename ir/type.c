@@ -85,6 +85,16 @@ bool is_integer(Elem elem)
     return elems[elem].kind == KIND_SIGNED || elems[elem].kind == KIND_UNSIGNED;
 }
 
+bool is_byte(Elem elem)
+{
+    return elem == I8 || elem == U8;
+}
+
+bool is_quantized_type(Elem elem)
+{
+    return is_byte(elem) || elem == I16 || elem == U16;
+}
+
 int64_t elem_lowest(Elem elem)
 {
     return is_signed(elem) ? -(int64_t)elem_highest(elem) - 1 : 0;

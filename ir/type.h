@@ -57,6 +57,9 @@ int elem_size(Elem elem); /* in bytes, at least 1 */
 bool is_float(Elem elem);
 bool is_signed(Elem elem);  /* a signed integer */
 bool is_integer(Elem elem); /* signed or unsigned, but not BOOL */
+bool is_byte(Elem elem);    /* I8 or U8 */
+/* An integer of 8 or 16 bits. */
+bool is_quantized_type(Elem elem);
 /* The range of an integer type or BOOL. */
 int64_t elem_lowest(Elem elem);
 uint64_t elem_highest(Elem elem);

@@ -1,5 +1,5 @@
 /* Loop IR expressions, loads and stores as LLVM instructions. */
-#include "backend/llvm/internal.h"
+#include "backend/llvm/dot.h"
 
 static LLVMTypeRef scalar_type(const Emitter *e, Elem elem)
 {
@@ -166,6 +166,9 @@ LLVMValueRef llvm_expr(Emitter *e, const Expr *x)
     case EX_LE: return compare(e, x, args);
     case EX_SELECT: return LLVMBuildSelect(e->builder, args[0], args[1], args[2], "");
     case EX_FMA: return llvm_intrinsic(e, "llvm.fmuladd", type, args, 3);
+    case EX_DOT_I16:
+    case EX_DOT_I8:
+    case EX_DOT_U8: return llvm_dot(e, x, args);
     case EX_SQRT: return llvm_intrinsic(e, "llvm.sqrt", type, args, 1);
     case EX_LIBM: return call_libm(e, x, args);
     case EX_CONVERT: return convert(e, x, args[0]);

@@ -91,6 +91,14 @@ void graph_output(Graph *g, const char *name, Node *node)
     node->uses++;
     PUSH(g->arena, g->outputs, node);
     PUSH(g->arena, g->output_names, name);
+    PUSH(g->arena, g->output_quantizations, node->quantization);
+}
+
+/* Whether the node's elements are some of its first operand's. */
+static bool only_picks(const Node *node)
+{
+    return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_SLICE ||
+           (node->op == OP_POOL && node->attrs.scalar == S_MAX);
 }
 
 Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *first, Graph *second)
@@ -108,6 +116,8 @@ Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *fir
     }
     if (!infer_type(node, &node->type, g->err))
         return graph_placeholder(g);
+    if (only_picks(node))
+        node->quantization = node->in.at[0]->quantization;
     return count_of(node) ? append(g, node) : graph_constant(g, NULL, tensor_new(g->arena, node->type));
 }
 
@@ -131,6 +141,14 @@ void graph_inherit(Graph *g, const Node *absorbed)
         }
     }
     g->origins = joined;
+}
+
+Node *node_annotate(Node *node, Quantization quantization)
+{
+    for (Node *at = node; at && quantization.scale && !at->quantization.scale;
+         at = only_picks(at) ? at->in.at[0] : NULL)
+        at->quantization = quantization;
+    return node;
 }
 
 Node *defined_by(const Node *node, Op op)

@@ -8,7 +8,8 @@
 #include "ir/loop/scalar.h"
 #include "ir/tensor.h"
 
-/* Each comment gives the operands, then the attributes. Convolution and pooling are channels-last. */
+/* Each comment gives the operands, then the attributes. Convolution and pooling are channels-last.
+ * A matmul, a convolution or a pool that sums 8-bit integers gives I32, and has an I32 bias. */
 typedef enum Op {
     OP_INPUT,
     OP_CONSTANT,
@@ -31,12 +32,13 @@ typedef enum Op {
     OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
     OP_NORMALIZE, /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
     OP_MATMUL,    /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
-    OP_CONV,      /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, spread */
-    OP_POOL,      /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
-    OP_IF,        /* condition, then the inputs of each of the two bodies */
-    OP_WHILE,     /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
-    OP_RESULT,    /* an if or a while; index of the branches' output, or of the carried value */
-    OP_FUSED,     /* the body's inputs. One kernel, see ir/nests/kernel.h */
+    OP_CONV, /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, spread; value to pad bytes with
+              */
+    OP_POOL, /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
+    OP_IF,   /* condition, then the inputs of each of the two bodies */
+    OP_WHILE,  /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
+    OP_RESULT, /* an if or a while; index of the branches' output, or of the carried value */
+    OP_FUSED,  /* the body's inputs. One kernel, see ir/nests/kernel.h */
     OP_COUNT,
 } Op;
 
@@ -70,6 +72,7 @@ typedef struct Node {
     Tensor value;     /* of a constant, or of a static node once evaluated; else its blob is NULL */
     const char *name; /* of an input or a weight; may be NULL */
     Origins origins;
+    Quantization quantization; /* what its integers stand for, if that is known; it changes no result */
 
     struct Graph *graph;
     int id;         /* its place in graph->nodes */
@@ -85,6 +88,7 @@ typedef struct Graph {
     Nodes nodes; /* operands before their users */
     Nodes inputs, outputs;
     Strings output_names;
+    LIST(Quantization) output_quantizations;
     Origins origins;      /* given to each new node */
     int64_t *fold_budget; /* shared with the bodies */
 
@@ -108,6 +112,10 @@ Node *graph_constant(Graph *g, const char *name, Tensor value);
 Node *graph_placeholder(Graph *g);
 /* Makes the nodes added from now on also come from where `absorbed` did. */
 void graph_inherit(Graph *g, const Node *absorbed);
+
+/* Records what a node's integers stand for, unless that is known already, and returns the node. To reach the model's
+ * descriptor, it must come before graph_output. */
+Node *node_annotate(Node *node, Quantization quantization);
 
 /* The node, if it is of that kind; else NULL. */
 Node *defined_by(const Node *node, Op op);

@@ -73,12 +73,35 @@ static bool infer_filled(const Node *node, Type *type, Error *err)
     return result(type, node->attrs.elem, node->attrs.shape);
 }
 
+/* The maps of a value, a scale and a zero point. */
+static bool infer_quantized(const Node *node, Type *type, Error *err)
+{
+    Elem x = IN(0)->type.elem;
+    Elem scale = IN(1)->type.elem;
+    Elem zero = IN(2)->type.elem;
+    ScalarOp op = node->attrs.scalar;
+    bool valid = x == (op == S_QUANTIZE ? F32 : I32) && scale == F32 && is_quantized_type(zero);
+    if (op == S_DEQUANTIZE)
+        valid = is_integer(x) && is_float(scale) && zero == x;
+    if (!valid)
+        return fail(err, "cannot %s %s with a scale of type %s and a zero point of type %s", scalar_info(op)->name,
+                    TEXT(IN(0)), elem_name(scale), elem_name(zero));
+    Ints shape;
+    return broadcast_shapes(shape_of(IN(0)), shape_of(IN(1)), &shape, err) &&
+           broadcast_shapes(shape, shape_of(IN(2)), &shape, err) &&
+           result(type, op == S_DEQUANTIZE ? scale : zero, shape);
+}
+
 static bool infer_map(const Node *node, Type *type, Error *err)
 {
     ScalarOp op = node->attrs.scalar;
     if (node->in.len != scalar_info(op)->arity)
         return fail(err, "%s takes %d operands", scalar_info(op)->name, scalar_info(op)->arity);
+    if (op == S_QUANTIZE || op == S_DEQUANTIZE || op == S_REQUANTIZE)
+        return infer_quantized(node, type, err);
     const Node *last = IN(node->in.len - 1);
+    if ((op == S_SCALE_ONCE || op == S_SCALE_TWICE) && last->type.elem != I32)
+        return fail(err, "%s is defined only for the type int32", scalar_info(op)->name);
     Ints shape = {0};
     for (int i = 0; i < node->in.len; i++) {
         bool is_condition = op == S_SELECT && i == 0;
@@ -181,7 +204,7 @@ static bool infer_gather(const Node *node, Type *type, Error *err)
 {
     if (!has_axis(IN(0), node->attrs.axis, err))
         return false;
-    if (IN(1)->type.elem != I32 && IN(1)->type.elem != I64)
+    if (IN(1)->type.elem != I32 && IN(1)->type.elem != I64 && IN(1)->type.elem != U8)
         return fail(err, "the indices are %s, not of type int32 or int64", TEXT(IN(1)));
     if (IN(0)->type.rank + IN(1)->type.rank - 1 > MAX_RANK)
         return fail(err, "the result's rank is past the limit of %d", MAX_RANK);
@@ -271,9 +294,11 @@ static bool infer_sort(const Node *node, Type *type, Error *err)
 /* The rules that products and convolutions share. */
 static bool accumulates(const Node *node, Ints shape, Type *type, Error *err)
 {
-    if (!accepts(S_MUL, IN(0), err) || !same_elem(IN(0), IN(1), err))
+    Elem elem = IN(0)->type.elem;
+    bool widens = is_byte(elem) && is_quantized_type(IN(1)->type.elem);
+    if (!widens && (!accepts(S_MUL, IN(0), err) || !same_elem(IN(0), IN(1), err)))
         return false;
-    result(type, IN(0)->type.elem, shape);
+    result(type, widens ? I32 : elem, shape);
     Type bias = type_new(type->elem, INTS(type_dim(type, -1)));
     return node->in.len < 3 || type_equal(&IN(2)->type, &bias) ||
            fail(err, "the bias is %s where the shape and type %s are needed", TEXT(IN(2)), type_text(&bias).text);
@@ -349,7 +374,7 @@ static bool infer_pool(const Node *node, Type *type, Error *err)
     if (a->scalar != S_ADD && (a->scalar != S_MAX || a->mean))
         return fail(err, "a pool takes the maximum, the sum or the mean");
     return combines(node, err) && slide_window(node, a->kernel, ints_filled(a->kernel.len, 1), &shape, err) &&
-           result(type, IN(0)->type.elem, shape);
+           result(type, a->scalar == S_ADD && is_byte(IN(0)->type.elem) ? I32 : IN(0)->type.elem, shape);
 }
 
 static bool is_condition(const Node *x, Error *err)

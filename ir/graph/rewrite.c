@@ -86,7 +86,7 @@ static bool offer(Graph *g, Node *node, Rule rule, void *context)
         assert(type_equal(&node->type, &replacement->type));
         replacement->uses += node->uses;
         node->uses = 0;
-        node->replacement = replacement;
+        node->replacement = node_annotate(replacement, node->quantization);
     }
     collect_from(g, place);
     return replaced;

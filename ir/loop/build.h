@@ -65,6 +65,7 @@ Expr *ex_max(Builder *b, Expr *x, Expr *y);
 Expr *ex_min(Builder *b, Expr *x, Expr *y);
 Expr *ex_clamp(Builder *b, Expr *x, double low, double high);
 Expr *ex_fma(Builder *b, Expr *x, Expr *y, Expr *z); /* for integers too */
+Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum);
 Expr *ex_sqrt(Builder *b, Expr *x);
 /* Lane by lane. `name` is the double version; y may be NULL. */
 Expr *ex_libm(Builder *b, const char *name, Expr *x, Expr *y);

@@ -139,6 +139,18 @@ Expr *ex_fma(Builder *b, Expr *x, Expr *y, Expr *z)
     return is_float(x->elem) ? lanewise(b, EX_FMA, x->elem, x, y, z) : ex_add(b, ex_mul(b, x, y), z);
 }
 
+Elem dot_factor(ExprKind kind, int operand)
+{
+    if (kind == EX_DOT_I16)
+        return I16;
+    return kind == EX_DOT_U8 && operand == 0 ? U8 : I8;
+}
+
+Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum)
+{
+    return lanewise(b, kind, I32, x, y, sum);
+}
+
 Expr *ex_sqrt(Builder *b, Expr *x)
 {
     return lanewise(b, EX_SQRT, x->elem, x, NULL, NULL);

@@ -111,6 +111,15 @@ static void eval_integer(const Expr *e, Scalar *r, Lanewise x, Lanewise y)
     }
 }
 
+static int64_t dot(ExprKind kind, Scalar x, Scalar y)
+{
+    int32_t words[] = {(int32_t)x.i, (int32_t)y.i};
+    int64_t sum = 0;
+    for (int i = 0; i < 4 / elem_size(dot_factor(kind, 0)); i++)
+        sum += read_scalar(dot_factor(kind, 0), &words[0], i).i * read_scalar(dot_factor(kind, 1), &words[1], i).i;
+    return sum;
+}
+
 static Scalar convert(Scalar x, Elem from, Elem to)
 {
     if (is_float(from))
@@ -161,6 +170,13 @@ static void eval(const Frame *f, const Expr *e, Scalar *r)
     case EX_SELECT: EACH_LANE(r[i] = X.i ? Y : Z);
     case EX_SHUFFLE: EACH_LANE(r[i] = pick_lane(x, y, e->arg[0]->lanes, e->mask[i]));
     case EX_BITCAST: bitcast(e, r, x); break;
+    case EX_DOT_I16:
+    case EX_DOT_I8:
+    case EX_DOT_U8:
+        for (int i = 0; i < e->lanes; i++)
+            r[i].i = Z.i + dot(e->kind, X, Y);
+        narrow(e, r);
+        break;
     case EX_CONVERT:
         for (int i = 0; i < e->lanes; i++)
             r[i] = convert(X, e->arg[0]->elem, e->elem);

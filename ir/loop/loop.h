@@ -37,6 +37,10 @@ typedef enum ExprKind {
     EX_LE,
     EX_SELECT,
     EX_FMA, /* a * b + c, rounded once or twice */
+    /* I32. c plus the dot product of the narrow integers packed in each lane of a and of b. Never saturates. */
+    EX_DOT_I16, /* two I16 in each */
+    EX_DOT_I8,  /* four I8 in each */
+    EX_DOT_U8,  /* four U8 in a, four I8 in b */
     EX_SQRT,
     EX_LIBM,    /* the named function of one or two scalars */
     EX_CONVERT, /* between numbers; a float is truncated and must fit, an integer wraps */
@@ -109,6 +113,8 @@ enum { STATUS_OK = 0, STATUS_INDEX_OUT_OF_RANGE = 1, STATUS_BAD_CALL = 2 };
 
 const char *expr_kind_name(ExprKind kind);
 const char *expr_kind_infix(ExprKind kind); /* the operator in C, or NULL */
+/* The type of the factors in operand 0 or 1 of a dot product. */
+Elem dot_factor(ExprKind kind, int operand);
 /* Calls visit on every variable that the statement itself reads, leaving out nested blocks. */
 void stmt_visit_reads(const Stmt *stmt, void (*visit)(Expr *var, void *context), void *context);
 

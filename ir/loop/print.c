@@ -13,6 +13,7 @@ static const struct {
     [EX_LE] = {"le", "<="},           [EX_SELECT] = {"select", NULL}, [EX_FMA] = {"fma", NULL},
     [EX_SQRT] = {"sqrt", NULL},       [EX_LIBM] = {"libm", NULL},     [EX_CONVERT] = {"convert", NULL},
     [EX_BITCAST] = {"bitcast", NULL}, [EX_SPLAT] = {"splat", NULL},   [EX_SHUFFLE] = {"shuffle", NULL},
+    [EX_DOT_I16] = {"dot_i16", NULL}, [EX_DOT_I8] = {"dot_i8", NULL}, [EX_DOT_U8] = {"dot_u8", NULL},
 };
 
 const char *expr_kind_name(ExprKind kind)

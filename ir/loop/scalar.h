@@ -56,6 +56,13 @@ typedef enum ScalarOp {
     S_LT,
     S_LE,
     S_SELECT,
+    /* The operands of the first three differ in type. Ties go to even, and a NaN to the lowest integer. */
+    S_QUANTIZE,   /* saturate(round(x / scale) + zero_point) */
+    S_DEQUANTIZE, /* (q - zero_point) * scale */
+    S_REQUANTIZE, /* saturate(round((float)sum * multiplier) + zero_point) */
+    /* x * multiplier / 2^31 / 2^shift, all I32 */
+    S_SCALE_ONCE,  /* rounds half up; the shift is from -30 to 31 */
+    S_SCALE_TWICE, /* the first division rounds half up, the second half away from zero; the shift is from 0 to 31 */
     SCALAR_OP_COUNT,
 } ScalarOp;
 

@@ -58,6 +58,9 @@ static bool is_well_typed(const Expr *e)
     case EX_LE: return x->elem != BOOL && same_type(x, y) && e->lanes == x->lanes;
     case EX_SELECT: return x->elem == BOOL && x->lanes == e->lanes && same_type(e, y) && same_type(e, e->arg[2]);
     case EX_FMA: return is_float(e->elem) && same_type(e, x) && same_type(e, y) && same_type(e, e->arg[2]);
+    case EX_DOT_I16:
+    case EX_DOT_I8:
+    case EX_DOT_U8: return e->elem == I32 && same_type(e, x) && same_type(e, y) && same_type(e, e->arg[2]);
     case EX_SQRT: return is_float(e->elem) && same_type(e, x);
     case EX_LIBM: return is_float(e->elem) && e->lanes == 1 && same_type(e, x) && (!y || same_type(e, y));
     case EX_CONVERT: return e->elem != BOOL && x->elem != BOOL && e->lanes == x->lanes;
