@@ -1,7 +1,8 @@
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET libpng libjpeg)
 find_program(PROTOC_C protoc-c REQUIRED)
 
-nncc_library(frontend USES nncc_ir PkgConfig::PROTOBUF_C)
+nncc_library(frontend USES nncc_ir PkgConfig::PROTOBUF_C PkgConfig::PICTURES)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})

@@ -14,6 +14,7 @@ typedef struct ListedTensor {
     Quantization quantization;     /* the first scale, if there is one per channel */
     bool is_stored;                /* a weight, whose data is in the file or beside it */
     Tensor value;                  /* the blob is NULL if unknown; valid until the graph is optimised */
+    struct Node *node;             /* what the import made of it, or NULL; in the main graph only */
 } ListedTensor;
 
 typedef LIST(ListedTensor *) ListedTensors; /* NULL for an operand that is left out */

@@ -13,6 +13,11 @@ void table_text(Table *table, const char *text)
     PUSH(table->arena, table->cells, text);
 }
 
+void table_shape(Table *table, Ints shape)
+{
+    table_text(table, arena_printf(table->arena, "%s", shape_text(shape).text));
+}
+
 void table_int(Table *table, int64_t value)
 {
     table_text(table, value < 0 ? NULL : arena_printf(table->arena, "%" PRId64, value));
@@ -96,11 +101,11 @@ static void print_aligned(FILE *out, const Table *table)
 }
 
 /* A spreadsheet runs a cell that starts like a formula, even in quotes, unless an apostrophe comes first. */
-static void print_csv_cell(FILE *out, const char *text)
+static void print_csv_cell(FILE *out, const char *text, bool is_number)
 {
     char first = text[strspn(text, " ")];
     const char *quote = strpbrk(text, "\",;") ? "\"" : "";
-    fprintf(out, "%s%s", quote, first && strchr("=+-@", first) ? "'" : "");
+    fprintf(out, "%s%s", quote, !is_number && first && strchr("=+-@", first) ? "'" : "");
     for (; *text; text++)
         fprintf(out, *text == '"' ? "\"%c" : "%c", *text);
     fputs(quote, out);
@@ -110,7 +115,7 @@ static void print_csv(FILE *out, const Table *table)
 {
     int columns = column_count(table);
     for (int i = -columns; i < table->cells.len; i++) {
-        print_csv_cell(out, cell_text(table, i, ""));
+        print_csv_cell(out, cell_text(table, i, ""), table->columns[(i + columns) % columns].is_number);
         fputc((i + 1) % columns ? ',' : '\n', out);
     }
 }

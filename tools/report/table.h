@@ -5,6 +5,7 @@
 #include <cJSON.h>
 
 #include "ir/support/arena.h"
+#include "ir/type.h"
 
 typedef enum Format { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON } Format;
 #define FORMAT_CHOICES "text|csv|json"
@@ -23,6 +24,7 @@ typedef struct Table {
 
 /* Each adds the next cell. A negative number is unknown. */
 void table_text(Table *table, const char *text);
+void table_shape(Table *table, Ints shape);
 void table_int(Table *table, int64_t value);
 void table_real(Table *table, double value, int decimals);
 

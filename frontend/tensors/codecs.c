@@ -1,0 +1,193 @@
+/* Decodes PNG with libpng and JPEG with libjpeg. Both report a failure by a long jump. */
+#include "frontend/tensors/picture.h"
+
+#include <jpeglib.h>
+#include <png.h>
+#include <setjmp.h>
+
+#include <jerror.h>
+
+static bool is_png(const Blob *file)
+{
+    return file->size >= 8 && png_sig_cmp(file->data, 0, 8) == 0;
+}
+
+bool is_picture(const Blob *file)
+{
+    return is_png(file) || (file->size >= 3 && memcmp(file->data, "\xff\xd8\xff", 3) == 0);
+}
+
+static bool allocate_pixels(Arena *arena, Extent size, Picture *picture, Error *err)
+{
+    if (size.height * size.width > MAX_PIXELS)
+        return fail(err, "the picture's %" PRId64 "x%" PRId64 " pixels are past the limit of %d", size.height,
+                    size.width, MAX_PIXELS);
+    *picture = (Picture){size, blob_new(arena, (size_t)(size.height * size.width * RGBA))->data};
+    return true;
+}
+
+static void read_png_bytes(png_structp png, png_bytep bytes, size_t size)
+{
+    Blob *rest = png_get_io_ptr(png);
+    if (size > rest->size)
+        png_error(png, "the file is cut short");
+    memcpy(bytes, rest->data, size);
+    rest->data += size;
+    rest->size -= size;
+}
+
+static void on_png_error(png_structp png, png_const_charp message)
+{
+    fail(png_get_error_ptr(png), "it is not a valid PNG picture: %s", message);
+    png_longjmp(png, 1);
+}
+
+static void ignore_png_warning(png_structp png, png_const_charp message)
+{
+    (void)png;
+    (void)message;
+}
+
+/* The values stay as they are stored, with no gamma correction, as in training. */
+static void read_png(Arena *arena, png_structp png, png_infop info, Picture *picture, Error *err)
+{
+    if (setjmp(png_jmpbuf(png)))
+        return;
+    png_read_info(png, info);
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_gray_to_rgb(png);
+    png_set_add_alpha(png, 0xff, PNG_FILLER_AFTER);
+    int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    Extent size = {png_get_image_height(png, info), png_get_image_width(png, info)};
+    if (allocate_pixels(arena, size, picture, err))
+        for (int64_t row = 0; row < passes * size.height; row++)
+            png_read_row(png, picture->pixels + row % size.height * size.width * RGBA, NULL);
+}
+
+static bool decode_png(Arena *arena, const Blob *file, Picture *picture, Error *err)
+{
+    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, err, on_png_error, ignore_png_warning);
+    png_infop info = png ? png_create_info_struct(png) : NULL;
+    if (!info)
+        out_of_memory();
+    Blob rest = *file;
+    png_set_read_fn(png, &rest, read_png_bytes);
+    read_png(arena, png, info, picture, err);
+    png_destroy_read_struct(&png, &info, NULL);
+    return !err->failed;
+}
+
+typedef struct JpegErrors {
+    struct jpeg_error_mgr manager;
+    jmp_buf escape;
+    Error *err;
+} JpegErrors;
+
+static void on_jpeg_error(j_common_ptr jpeg)
+{
+    JpegErrors *errors = (JpegErrors *)jpeg->err;
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    fail(errors->err, "it is not a valid JPEG picture: %s", message);
+    longjmp(errors->escape, 1);
+}
+
+/* Where data is missing, libjpeg only warns, and goes on with grey. */
+static void on_jpeg_message(j_common_ptr jpeg, int level)
+{
+    if (level < 0 && (jpeg->err->msg_code == JWRN_JPEG_EOF || jpeg->err->msg_code == JWRN_HIT_MARKER))
+        on_jpeg_error(jpeg);
+}
+
+/* A number in an Exif block, which is a small TIFF file; 0 past its end. */
+static size_t tiff_number(const Blob *tiff, size_t at, size_t size)
+{
+    size_t value = 0;
+    for (size_t i = 0; i < size && at + size <= tiff->size; i++)
+        value = value << 8 | tiff->data[at + (tiff->data[0] == 'M' ? i : size - 1 - i)];
+    return value;
+}
+
+static int exif_orientation(const struct jpeg_decompress_struct *jpeg)
+{
+    enum { ENTRY_SIZE = 12, ORIENTATION_TAG = 0x112 };
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
+        if (marker->data_length < 6 || memcmp(marker->data, "Exif", 5) != 0)
+            continue;
+        Blob tiff = {.data = marker->data + 6, .size = marker->data_length - 6};
+        size_t directory = tiff_number(&tiff, 4, 4);
+        for (size_t i = 0; i < tiff_number(&tiff, directory, 2); i++)
+            if (tiff_number(&tiff, directory + 2 + i * ENTRY_SIZE, 2) == ORIENTATION_TAG)
+                return (int)tiff_number(&tiff, directory + 10 + i * ENTRY_SIZE, 2);
+    }
+    return 1;
+}
+
+/* Orientations 5 to 8 swap the axes. The flips are of the stored picture. */
+static void turn_upright(Arena *arena, Picture *picture, int orientation)
+{
+    if (orientation < 2 || orientation > 8)
+        return;
+    bool swap = orientation >= 5;
+    bool flip_x = orientation == 2 || orientation == 3 || orientation >= 7;
+    bool flip_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    Picture stored = *picture;
+    Extent size = stored.size;
+    allocate_pixels(arena, swap ? (Extent){size.width, size.height} : size, picture, NULL);
+    for (int64_t i = 0; i < size.height * size.width; i++) {
+        int64_t y = flip_y ? size.height - 1 - i / size.width : i / size.width;
+        int64_t x = flip_x ? size.width - 1 - i % size.width : i % size.width;
+        int64_t place = swap ? x * size.height + y : y * size.width + x;
+        memcpy(picture->pixels + place * RGBA, stored.pixels + i * RGBA, RGBA);
+    }
+}
+
+/* JPEG files hold inks inverted: 255 is none. */
+static void inks_to_rgba(const Picture *picture)
+{
+    for (int64_t i = 0; i < picture->size.height * picture->size.width; i++) {
+        unsigned char *pixel = picture->pixels + i * RGBA;
+        for (int c = 0; c < 3; c++)
+            pixel[c] = (unsigned char)((pixel[c] * pixel[3] + 127) / 255);
+        pixel[3] = 255;
+    }
+}
+
+static void read_jpeg(Arena *arena, struct jpeg_decompress_struct *jpeg, const Blob *file, Picture *picture)
+{
+    JpegErrors *errors = (JpegErrors *)jpeg->err;
+    if (setjmp(errors->escape))
+        return;
+    jpeg_create_decompress(jpeg);
+    jpeg_mem_src(jpeg, file->data, file->size);
+    jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
+    jpeg_read_header(jpeg, TRUE);
+    if (!allocate_pixels(arena, (Extent){jpeg->image_height, jpeg->image_width}, picture, errors->err))
+        return;
+    if (jpeg->out_color_space != JCS_CMYK)
+        jpeg->out_color_space = JCS_EXT_RGBA;
+    jpeg_start_decompress(jpeg);
+    while (jpeg->output_scanline < jpeg->output_height)
+        jpeg_read_scanlines(jpeg, &(JSAMPROW){picture->pixels + jpeg->output_scanline * picture->size.width * RGBA}, 1);
+    if (jpeg->out_color_space == JCS_CMYK)
+        inks_to_rgba(picture);
+    turn_upright(arena, picture, exif_orientation(jpeg));
+}
+
+static bool decode_jpeg(Arena *arena, const Blob *file, Picture *picture, Error *err)
+{
+    JpegErrors errors = {.err = err};
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors.manager)};
+    errors.manager.error_exit = on_jpeg_error;
+    errors.manager.emit_message = on_jpeg_message;
+    read_jpeg(arena, &jpeg, file, picture);
+    jpeg_destroy_decompress(&jpeg);
+    return !err->failed;
+}
+
+bool decode_picture(Arena *arena, const Blob *file, Picture *picture, Error *err)
+{
+    return is_png(file) ? decode_png(arena, file, picture, err) : decode_jpeg(arena, file, picture, err);
+}

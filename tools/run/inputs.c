@@ -1,0 +1,218 @@
+/* Matches each -input with one of the model's, fits the model to the files, and loads them. */
+#include "tools/run/inputs.h"
+
+#include "frontend/listing.h"
+#include "ir/support/path.h"
+#include "ir/support/text.h"
+#include "tools/report/table.h"
+
+#define AT(member) offsetof(PictureOptions, member)
+
+const Flag picture_flags[] = {
+    {"imagenet", FLAG_SWITCH, AT(imagenet), NULL, "ImageNet's mean and std, and the middle 224 of 256 pixels", 0},
+    {"resize", FLAG_TEXT, AT(resize), "N|HxW", "scale the shorter side to N; by default, just to cover the input", 0},
+    {"crop", FLAG_TEXT, AT(crop), "N|HxW|none", "keep the middle, by default as the input's size; none stretches", 0},
+    {"filter", FLAG_CHOICE, AT(filter), "bilinear|bicubic", "how to resize; both are antialiased", 0},
+    {"mean", FLAG_TEXT, AT(mean), "A,B,C", "subtract these, in the model's channel order", 0},
+    {"std", FLAG_TEXT, AT(std), "A,B,C", "then divide by these", 0},
+    {"white", FLAG_REAL, AT(white), "X", "white before that: 1, or 255 if a mean or std is above 1", 0},
+    {"layout", FLAG_CHOICE, AT(layout), "auto|NCHW|NHWC", "where the input has its channels", 0},
+    {"channel-order", FLAG_CHOICE, AT(order), "RGB|BGR", "the order that the model expects", 0},
+    {0},
+};
+
+/* Both a name and a path may hold a '=', so this looks for the longest name that fits. Returns -1 if none does. */
+static int named_input(Strings names, const char *argument)
+{
+    int best = -1;
+    for (int i = 0; i < names.len; i++) {
+        size_t length = strlen(names.at[i]);
+        if (strncmp(argument, names.at[i], length) == 0 && argument[length] == '=' &&
+            (best < 0 || length > strlen(names.at[best])))
+            best = i;
+    }
+    return best;
+}
+
+bool match_inputs(Arena *arena, const InputOptions *options, Strings names, const char **paths, Error *err)
+{
+    for (int i = 0; i < names.len; i++)
+        paths[i] = NULL;
+    EACH (const char, argument, options->files) {
+        int input = named_input(names, argument);
+        const char *path = input < 0 ? argument : argument + strlen(names.at[input]) + 1;
+        if (input < 0 && strchr(argument, '=') && !path_exists(argument))
+            fail(err, "the model has no input '%.*s'", (int)strcspn(argument, "="), argument);
+        else if (input < 0 && names.len != 1)
+            fail(err, "the model has %d inputs, so '%s' needs a NAME= in front", names.len, argument);
+        if (err->failed)
+            return names.len && fail_note(err, "its inputs are '%s'", join_strings(arena, names, "', '"));
+        input = input < 0 ? 0 : input;
+        if (paths[input])
+            return fail(err, "input '%s' is given twice", names.at[input]);
+        paths[input] = path;
+    }
+    return true;
+}
+
+bool load_input(Arena *arena, const char *path, Type type, Quantization quantization, const InputOptions *options,
+                Tensor *tensor, Error *err)
+{
+    TensorRequest request = {type.elem, true, type_shape(&type), quantization, &options->picture};
+    return parse_tensor_argument(arena, path, &request, tensor, err);
+}
+
+static void bind(Arena *arena, Bindings *bindings, const char *name, const char *text)
+{
+    Binding binding = {arena_printf(arena, "%s", name), arena_printf(arena, "%s", text), NULL};
+    PUSH(arena, *bindings, arena_copy(arena, &binding, sizeof binding));
+}
+
+/* A folder of samples goes by its first. */
+static const char *first_sample(Arena *arena, const char *path, Error *err)
+{
+    Strings samples = {0};
+    return path_is_folder(path) && list_folder(arena, path, &samples, err) && samples.len ? samples.at[0] : path;
+}
+
+/* Returns whether anything was bound. The symbols are bound too, for the inputs that have no file. */
+static bool bind_shape(Arena *arena, const ListedTensor *input, const char *path, ImportOptions *import,
+                       const InputOptions *options, Error *err)
+{
+    TensorRequest request = {F32, input->has_shape, input->shape, input->quantization, &options->picture};
+    bool is_open = !input->has_shape;
+    for (int i = 0; i < input->shape.len; i++) {
+        const Binding *dim = input->symbols[i] ? find_binding(import->dims, input->symbols[i]) : NULL;
+        is_open |= input->shape.at[i] < 0 && !(dim && parse_int(dim->text, &request.shape.at[i]));
+    }
+    if (!is_open || find_binding(import->shapes, input->name) || !input->elem_name ||
+        !elem_from_name(input->elem_name, &request.elem))
+        return false;
+    Tensor value;
+    if (!parse_tensor_argument(arena, first_sample(arena, path, err), &request, &value, err))
+        return fail_within(err, "input '%s'", input->name);
+    bind(arena, &import->shapes, input->name, shape_text(type_shape(&value.type)).text);
+    for (int i = 0; i < input->shape.len; i++)
+        if (request.shape.at[i] < 0 && input->symbols[i] && input->symbols[i][0] != '?')
+            bind(arena, &import->dims, input->symbols[i], shape_text(INTS(type_dim(&value.type, i))).text);
+    return true;
+}
+
+/* Returns whether there is anything new to try. */
+static bool bind_from_files(Arena *arena, const ListedGraph *graph, Strings wanted, ImportOptions *import,
+                            InputOptions *options, Error *err)
+{
+    ListedTensors inputs = {0};
+    Strings names = {0};
+    EACH (ListedTensor, input, graph->inputs) {
+        if (input->is_stored || find_binding(import->values, input->name))
+            continue;
+        PUSH(arena, inputs, input);
+        PUSH(arena, names, input->name);
+    }
+    const char **paths = NEW_ARRAY(arena, const char *, names.len);
+    if (!match_inputs(arena, options, names, paths, err))
+        return false;
+    bool changed = false;
+    options->files = (Strings){0};
+    for (int i = 0; i < names.len && !err->failed; i++) {
+        if (!paths[i])
+            continue;
+        if (wanted.len && streq(wanted.at[0], names.at[i]) && !path_is_folder(paths[i])) {
+            bind(arena, &import->values, names.at[i], paths[i]);
+            changed = true;
+            continue;
+        }
+        changed |= bind_shape(arena, inputs.at[i], paths[i], import, options, err);
+        PUSH(arena, options->files, arena_printf(arena, "%s=%s", names.at[i], paths[i]));
+    }
+    return changed && !err->failed;
+}
+
+/* Imports once more, only to learn what the model lacks. */
+static bool learn_from_files(Arena *arena, CompileOptions *compile, InputOptions *options, Error *err)
+{
+    Arena scratch = {0};
+    Listing listing = {0};
+    Strings wanted = {0};
+    ImportOptions import = compile->import;
+    import.listing = &listing;
+    import.wanted_values = &wanted;
+    import.verbose = false;
+    Error cause = {0};
+    import_model(&scratch, compile->model, &import, &cause);
+    error_clear(&cause);
+    bool changed =
+        listing.graphs.len && bind_from_files(arena, listing.graphs.at[0], wanted, &compile->import, options, &cause);
+    if (changed || cause.failed)
+        *err = cause;
+    arena_free(&scratch);
+    return changed;
+}
+
+Graph *load_graph_for_inputs(Arena *arena, CompileOptions *compile, InputOptions *options, Error *err)
+{
+    Graph *g = load_graph(arena, compile, err);
+    while (!g && options->files.len && learn_from_files(arena, compile, options, err))
+        g = load_graph(arena, compile, err);
+    return g;
+}
+
+/* Floats lie in [-1, 1) and bytes take any value. Wider integers may be indices, sizes or masks, so they are 1. */
+static Tensor seeded_tensor(Arena *arena, Type type, uint64_t seed)
+{
+    Tensor tensor = tensor_new(arena, type_new(elem_info(type.elem)->compute, type_shape(&type)));
+    for (int64_t i = 0; i < type_count(&type); i++) {
+        Scalar value = {.u = hash_bytes(seed, &i, sizeof i) >> 40};
+        if (is_float(type.elem))
+            value.f = (double)value.u * 0x1p-23 - 1;
+        else if (type.elem != I8 && type.elem != U8)
+            value.u = 1;
+        tensor_set(&tensor, i, value);
+    }
+    return tensor_cast(arena, &tensor, type.elem);
+}
+
+static bool set_input(Runner *r, int index, const char *path, const InputOptions *options, Error *err)
+{
+    const Buffer *input = r->m->program->inputs.at[index];
+    Arena arena = {0};
+    Tensor value;
+    if (!path)
+        value = seeded_tensor(&arena, input->type, (uint64_t)index);
+    bool ok = !path || load_input(&arena, path, input->type, input->quantization, options, &value, err);
+    ok = ok ? runner_set_input(r, index, &value, err) : fail_within(err, "input '%s'", input->model_name);
+    arena_free(&arena);
+    return ok;
+}
+
+bool run_on_inputs(Runner *r, const InputOptions *options, bool fill, Error *err)
+{
+    Arena *arena = r->m->arena;
+    Buffers inputs = r->m->program->inputs;
+    Strings names = {0};
+    EACH (const Buffer, input, inputs)
+        PUSH(arena, names, input->model_name);
+    const char **paths = NEW_ARRAY(arena, const char *, names.len);
+    if (!match_inputs(arena, options, names, paths, err))
+        return false;
+    for (int i = 0; i < names.len; i++) {
+        if (!paths[i] && !fill) {
+            fail(err, "input '%s', of type %s, is not given", names.at[i], type_text(&inputs.at[i]->type).text);
+            return fail_note(err, "add -input %s", shell_word(arena, arena_printf(arena, "%s=FILE", names.at[i])));
+        }
+        if (!set_input(r, i, paths[i], options, err))
+            return false;
+    }
+    if (runner_run(r, err))
+        return true;
+
+    /* A seeded value was out of range as an index. Zero never is. */
+    error_clear(err);
+    for (int i = 0; i < names.len; i++) {
+        Tensor zeros = tensor_new(arena, inputs.at[i]->type);
+        if (!paths[i])
+            runner_set_input(r, i, &zeros, err);
+    }
+    return runner_run(r, err);
+}

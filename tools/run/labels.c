@@ -1,0 +1,101 @@
+/* Lists of class labels. A label may itself hold commas and spaces, so the number of classes decides what separates
+ * them: the first reading that gives exactly that many is taken. */
+#include <ctype.h>
+#include <strings.h>
+
+#include "frontend/tensors/tensor_file.h"
+#include "tools/run/results.h"
+
+/* Without the blanks and separators around it, and then without its quotes. */
+static const char *trim(Arena *arena, const char *text, size_t length)
+{
+    while (length && strchr(" \t,;", text[length - 1]))
+        length--;
+    for (; length && strchr(" \t,;", *text); length--)
+        text++;
+    bool quoted =
+        length >= 2 && strchr("\"'", *text) && text[length - 1] == *text && memchr(text + 1, *text, length - 2) == NULL;
+    return quoted ? arena_strndup(arena, text + 1, length - 2) : arena_strndup(arena, text, length);
+}
+
+/* The length up to the next separator that is not in double quotes. */
+static size_t field_length(const char *text, const char *separators)
+{
+    size_t start = strspn(text, " ");
+    size_t quoted = text[start] == '"' ? start + 1 + strcspn(text + start + 1, "\"\n") : 0;
+    return quoted + strcspn(text + quoted, separators);
+}
+
+static Strings split(Arena *arena, const char *text, const char *separators)
+{
+    Strings labels = {0};
+    while (*text) {
+        size_t length = field_length(text, separators);
+        const char *label = trim(arena, text, length);
+        if (label[0])
+            PUSH(arena, labels, label);
+        text += length + (text[length] != '\0');
+    }
+    return labels;
+}
+
+static Strings json_strings(Arena *arena, const char *text)
+{
+    Strings labels = {0};
+    cJSON *list = cJSON_Parse(text);
+    for (const cJSON *item = cJSON_IsArray(list) ? list->child : NULL; cJSON_IsString(item); item = item->next)
+        PUSH(arena, labels, arena_printf(arena, "%s", item->valuestring));
+    cJSON_Delete(list);
+    return labels;
+}
+
+/* A column's heading, or the class that TensorFlow's lists put before ImageNet's. */
+static bool is_extra(const char *label)
+{
+    static const char *const words[] = {"background", "dummy", "label", "labels", "class", "classes",
+                                        "name",       "names", "index", "id",     "sep",   ""};
+    size_t length = 0;
+    while (isalpha((unsigned char)label[length]))
+        length++;
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (strlen(words[i]) == length && strncasecmp(label, words[i], length) == 0)
+            return length || label[0] == '#';
+    return false;
+}
+
+/* "0 cat", "1: dog": drops the numbers, if every label starts with its own. */
+static void drop_numbers(Arena *arena, Strings *labels)
+{
+    Strings names = {0};
+    EACH (const char, label, *labels) {
+        char *end = NULL;
+        if (strtol(label, &end, 10) != names.len || end == label || !strspn(end, " \t,;:"))
+            return;
+        end += *end == ':';
+        PUSH(arena, names, trim(arena, end, strlen(end)));
+    }
+    *labels = names;
+}
+
+bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels, Error *err)
+{
+    const Blob *file = blob_from_file(arena, path, err);
+    const char *text = file ? decode_text(arena, file) : NULL;
+    if (!text)
+        return fail(err, "%s: it is not a text file", path);
+    Strings readings[] = {json_strings(arena, text), split(arena, text, "\n"),     split(arena, text, "\n;\t"),
+                          split(arena, text, "\n,"), split(arena, text, "\n,;\t"), split(arena, text, "\n,;\t ")};
+    /* A list with one label a line is not split further, where a chance match would shift every label. */
+    bool is_by_line = readings[1].len > count / 2 + 1;
+    for (int i = 0; i < (is_by_line ? 2 : COUNT_OF(readings)); i++) {
+        *labels = readings[i];
+        if (labels->len == count + 1 && is_extra(labels->at[0]))
+            *labels = (Strings){labels->at + 1, labels->len - 1, labels->len - 1};
+        if (labels->len == count) {
+            drop_numbers(arena, labels);
+            return true;
+        }
+    }
+    int found = readings[1].len == 1 ? readings[COUNT_OF(readings) - 1].len : readings[1].len;
+    return fail(err, "%s: it has %d labels, but the model has %" PRId64 " classes", path, found, count);
+}

@@ -1,0 +1,65 @@
+/* Compiles a model in memory, runs it, and does what the flags ask with the results. */
+#include "tools/run/run.h"
+
+#include "tools/run/results.h"
+#include "tools/run/timing.h"
+
+#define AT(member) offsetof(RunOptions, member)
+
+enum { DEFAULT_TOP = 5 };
+
+const Flag run_flags[] = {
+    {"input", FLAG_REPEATS, AT(inputs.files), "[NAME=]FILE", ".npy, .pb, .bin, text, PNG, JPEG or numbers; repeatable",
+     0},
+    {"output-dir", FLAG_TEXT, AT(output_folder), "DIR", "write one .npy for each output", 0},
+    {"top", FLAG_COUNT, AT(top), "K", "print the K best classes", 0},
+    {"labels", FLAG_TEXT, AT(labels), "FILE", "the names of the classes", 0},
+    {"format", FLAG_CHOICE, AT(format), FORMAT_CHOICES, "how to print results and timings", 0},
+    {0},
+};
+
+const Flag timing_flags[] = {
+    {"bench", FLAG_SWITCH, AT(bench), NULL, "time whole runs; inputs that are not given get seeded values", 0},
+    {"profile", FLAG_SWITCH, AT(profile), NULL, "time each kernel, likewise", 0},
+    {"runs", FLAG_COUNT, AT(runs), "N", "how many runs to time; by default about a second's worth", 0},
+    {0},
+};
+
+static bool print_results(const Runner *r, const RunOptions *o, Error *err)
+{
+    if (o->top || o->labels)
+        return print_top(stdout, r, o->top ? o->top : DEFAULT_TOP, o->labels, o->format, err);
+    if (!o->bench && !o->profile)
+        print_summary(stdout, r, o->format);
+    return true;
+}
+
+static bool print_timing(Table *table, const Runner *r, const RunOptions *o, bool by_kernel, Error *err)
+{
+    const char *summary = NULL;
+    if (!(by_kernel ? time_kernels : time_runs)(r, o->runs, table, &summary, err))
+        return false;
+    if (by_kernel || o->format != FORMAT_TEXT)
+        table_print(stdout, table, o->format);
+    if (o->format == FORMAT_TEXT)
+        puts(summary);
+    return true;
+}
+
+bool run_model(Outputs *outputs, RunOptions *options, Error *err)
+{
+    Arena *arena = outputs->arena;
+    CompileOptions *compile = &options->compile;
+    compile->codegen.probes = options->profile;
+    Graph *g = load_graph_for_inputs(arena, compile, &options->inputs, err);
+    Program *p = g ? lower_model(g, compile) : NULL;
+    const Module *m = p ? compile_program(p, compile, err) : NULL;
+    Runner *r = m ? runner_new(m, BACKEND_CPU, err) : NULL;
+    if (!r || !run_on_inputs(r, &options->inputs, options->bench || options->profile, err))
+        return false;
+    Table kernels = {.arena = arena};
+    return print_results(r, options, err) &&
+           (!options->output_folder || save_outputs(outputs, r, options->output_folder, err)) &&
+           (!options->profile || print_timing(&kernels, r, options, true, err)) &&
+           (!options->bench || print_timing(&(Table){.arena = arena}, r, options, false, err));
+}
