@@ -59,7 +59,8 @@ static Node *absorb_affine(Graph *g, const Node *map)
 static Node *absorb_padding(Graph *g, const Node *conv)
 {
     const Node *pad = defined_by(conv->in.at[0], OP_PAD);
-    if (!pad || scalar_to_double(pad->type.elem, pad->attrs.value) != 0 || count_of(pad->in.at[0]) == 0)
+    if (!pad || count_of(pad->in.at[0]) == 0 ||
+        scalar_to_double(pad->type.elem, pad->attrs.value) != scalar_to_double(conv->type.elem, conv->attrs.value))
         return NULL;
     Attrs window = conv->attrs;
     for (int axis = 0; axis < pad->type.rank; axis++) {

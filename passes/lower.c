@@ -34,6 +34,7 @@ static Buffer *view_of(Program *p, Buffer *base, const char *name, Type type)
     if (type_equal(&base->type, &type))
         return base;
     Buffer *view = program_buffer(p, BUFFER_VIEW, name, type);
+    view->quantization = base->quantization;
     view->base = base->kind == BUFFER_VIEW ? base->base : base;
     return view;
 }
@@ -61,6 +62,8 @@ static void lower_compute(Scope *s, const Node *node)
     if (!s->buffers[node->id])
         s->buffers[node->id] = activation(p, instr->name, node->type);
     Buffer *result = s->buffers[node->id];
+    if (result->kind == BUFFER_ACTIVATION)
+        result->quantization = node->quantization;
     bool updates = node->op == OP_SCATTER;
     if (updates)
         emit_copy(p, result, s->buffers[node->in.at[0]->id]);
@@ -159,7 +162,10 @@ static void lower_nodes(Scope *s)
         Buffer **buffer = &s->buffers[node->id];
         switch (node->op) {
         case OP_INPUT: break;
-        case OP_CONSTANT: *buffer = program_constant(p, node->name ? node->name : "constant", node->value); break;
+        case OP_CONSTANT:
+            *buffer = program_constant(p, node->name ? node->name : "constant", node->value);
+            (*buffer)->quantization = node->quantization;
+            break;
         case OP_RESHAPE: *buffer = view_of(p, s->buffers[node->in.at[0]->id], name_of(node), node->type); break;
         case OP_RESULT: *buffer = s->results[node->in.at[0]->id].at[node->attrs.index]; break;
         case OP_IF: lower_if(s, node); break;
@@ -182,11 +188,13 @@ Program *lower(Graph *g, const char *name)
     Scope s = scope_new(p, g);
     EACH (const Node, input, g->inputs) {
         s.buffers[input->id] = parameter(p, BUFFER_INPUT, input->name ? input->name : "input", input->type);
+        s.buffers[input->id]->quantization = input->quantization;
         PUSH(p->arena, p->inputs, s.buffers[input->id]);
     }
     for (int i = 0; i < g->outputs.len; i++) {
         const char *output = g->output_names.at[i];
         PUSH(p->arena, p->outputs, parameter(p, BUFFER_OUTPUT, output ? output : "output", g->outputs.at[i]->type));
+        p->outputs.at[i]->quantization = g->output_quantizations.at[i];
     }
     lower_into(&s, p->outputs);
     return p;

@@ -11,6 +11,19 @@ typedef LIST(User) Users;
 
 static const char *const access_names[] = {[ACCESS_IN] = "@in", [ACCESS_OUT] = "@out", [ACCESS_INOUT] = "@inout"};
 
+/* A region with no anchor that only quantises or dequantises goes by that name. */
+static const char *region_name(const Node *fused)
+{
+    const char *name = NULL;
+    EACH (const Node, part, fused->bodies[0]->nodes) {
+        if (part->op != OP_MAP)
+            continue;
+        bool converts = part->attrs.scalar == S_QUANTIZE || part->attrs.scalar == S_DEQUANTIZE;
+        name = converts && !name ? scalar_info(part->attrs.scalar)->glow_name : "elementwise";
+    }
+    return name ? name : "elementwise";
+}
+
 static const char *glow_name(const Node *node)
 {
     switch (node->op) {
@@ -21,7 +34,7 @@ static const char *glow_name(const Node *node)
     case OP_SLICE: return "extracttensor";
     case OP_SCATTER: return "scatterdata";
     case OP_RESHAPE: return "copy";
-    case OP_FUSED: return anchor_of(node) ? glow_name(anchor_of(node)) : "elementwise";
+    case OP_FUSED: return anchor_of(node) ? glow_name(anchor_of(node)) : region_name(node);
     default: return op_name(node->op);
     }
 }
@@ -37,10 +50,18 @@ const char *instr_kind_name(const Instr *instr)
     return instr->kind == INSTR_COMPUTE ? glow_name(instr->node) : names[instr->kind];
 }
 
-static void print_type(FILE *out, const Type *type)
+static void print_type(FILE *out, const Buffer *buffer)
 {
-    fprintf(out, "%s<%s>", elem_info(type->elem)->glow_name,
-            type->rank ? ints_text(type_shape(type), " x ").text : "1");
+    const Type *type = &buffer->type;
+    double scale = buffer->quantization.scale;
+    int zero = buffer->quantization.zero_point;
+    if (scale != 0)
+        fprintf(out, "%s%d[S:%.9f O:%d][%.3f,%.3f]", is_signed(type->elem) ? "i" : "ui", elem_bits(type->elem), scale,
+                zero, scale * ((double)elem_lowest(type->elem) - zero),
+                scale * ((double)elem_highest(type->elem) - zero));
+    else
+        fputs(elem_info(type->elem)->glow_name, out);
+    fprintf(out, "<%s>", type->rank ? ints_text(type_shape(type), " x ").text : "1");
 }
 
 static void print_users(FILE *out, Users users)
@@ -136,7 +157,7 @@ static void print_details(FILE *out, const Instr *instr)
     bool any = false;
     const Buffer *buffer = instr->buffer;
     if (buffer)
-        print_type(member(out, &any, "Ty"), &buffer->type);
+        print_type(member(out, &any, "Ty"), buffer);
     if (instr->kind == INSTR_VIEW) {
         Ints whole = ints_filled((int)max_i64(buffer->base->type.rank, 1), 0);
         list_member(out, &any, "Offsets", buffer->offsets.len ? buffer->offsets : whole);
@@ -166,7 +187,7 @@ static void print_instr(FILE *out, const Instr *instr, const Users *users)
 static int64_t print_weight(FILE *out, const Buffer *buffer, const Users *users)
 {
     fprintf(out, "  %%%s = WeightVar ", buffer->name);
-    print_type(out, &buffer->type);
+    print_type(out, buffer);
     fprintf(out, " %s // size: %" PRId64, buffer->kind == BUFFER_CONSTANT ? "const" : "mutable",
             type_bytes(&buffer->type));
     print_users(out, users[buffer->id]);

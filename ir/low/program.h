@@ -16,7 +16,7 @@ typedef struct Buffer {
     const char *name;       /* mangled and unique */
     const char *model_name; /* of an input or an output, as the model spells it */
     Type type;
-    Quantization quantization; /* of an input or an output */
+    Quantization quantization; /* where it is known */
     Tensor value;              /* BUFFER_CONSTANT, which owns the blob */
     struct Buffer *base;       /* BUFFER_VIEW: what it lies in, perhaps another view */
     Ints offsets;   /* BUFFER_VIEW: its corner, if it is a box in the base; empty if it is all of it, reshaped */

@@ -3,6 +3,8 @@
 
 static bool known_in_range(const Operand *indices, int64_t size)
 {
+    if (indices->type.elem == U8 && size > UINT8_MAX)
+        return true;
     const Tensor *values = indices->constant;
     for (int64_t i = 0; values && i < type_count(&values->type); i++)
         if (tensor_get(values, i).i < -size || tensor_get(values, i).i >= size)

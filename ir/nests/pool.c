@@ -41,10 +41,10 @@ void nest_pool(Kernel *k)
             reached = tap != NULL;
             pixel[i + 1] = tap ? ix_assume(b, ix_madd(b, tap, a->dilations.at[i], starts[i]), input.at[i + 1]) : NULL;
         }
-        if (reached)
-            st_set(
-                b, total,
-                scalar_binary(b, a->scalar, total, operand_load(b, &k->in[0], ix_flatten(b, pixel, input), e.lanes)));
+        if (reached) {
+            Expr *x = operand_load(b, &k->in[0], ix_flatten(b, pixel, input), e.lanes);
+            st_set(b, total, scalar_binary(b, a->scalar, total, ex_convert(b, x, elem)));
+        }
         loops_close(b, depth);
         kernel_store(k, e.index, a->mean ? scalar_binary(b, S_DIV, total, ex_convert(b, counted, elem)) : total,
                      e.lanes);

@@ -9,6 +9,13 @@ static Expr *start_sum(Kernel *k, Expr *column, Lanes lanes)
     return ex_local(b, "sum", ex_splat(b, start, lanes.count));
 }
 
+/* An element of an operand, in the type of the sum. */
+static Expr *load_factor(Kernel *k, int operand, Expr *index, Lanes lanes)
+{
+    return ex_convert(k->b, operand_load(k->b, &k->in[operand], index, lanes),
+                      elem_info(k->anchor->type.elem)->compute);
+}
+
 Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
 {
     Expr *index = ix(b, 0);
@@ -34,9 +41,8 @@ void nest_matmul(Kernel *k)
         Expr *right_matrix = matmul_batch(b, k->anchor, 1, e.at[0]);
         Expr *sum = start_sum(k, e.at[2], e.lanes);
         FOR (b, i, depth) {
-            Expr *x = operand_load(b, &k->in[0], ix_madd(b, left_row, depth, i), SCALAR);
-            Expr *y =
-                operand_load(b, &k->in[1], ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]), e.lanes);
+            Expr *x = load_factor(k, 0, ix_madd(b, left_row, depth, i), SCALAR);
+            Expr *y = load_factor(k, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]), e.lanes);
             st_set(b, sum, ex_fma(b, x, y, sum));
         }
         kernel_store(k, e.index, sum, e.lanes);
@@ -80,9 +86,14 @@ void nest_conv(Kernel *k)
                 FOR (b, channel, filter.at[last]) {
                     pixel[last] = ix_madd(b, group, filter.at[last], channel);
                     weight[last] = channel;
-                    Expr *x = operand_load(b, &k->in[0], ix_flatten(b, pixel, type_shape(&k->in[0].type)), SCALAR);
-                    st_set(b, sum,
-                           ex_fma(b, x, operand_load(b, &k->in[1], ix_flatten(b, weight, filter), SCALAR), sum));
+                    Expr *x = load_factor(k, 0, ix_flatten(b, pixel, type_shape(&k->in[0].type)), SCALAR);
+                    st_set(b, sum, ex_fma(b, x, load_factor(k, 1, ix_flatten(b, weight, filter), SCALAR), sum));
+                }
+            IF (b, ex_and(b, ex_int(b, BOOL, conv->attrs.value.i != 0), ex_not(b, inside)))
+                FOR (b, channel, filter.at[last]) {
+                    weight[last] = channel;
+                    Expr *padding = ex_const(b, sum->elem, conv->attrs.value);
+                    st_set(b, sum, ex_fma(b, padding, load_factor(k, 1, ix_flatten(b, weight, filter), SCALAR), sum));
                 }
         }
         kernel_store(k, e.index, sum, SCALAR);
