@@ -2,7 +2,9 @@
 #include "backend/kernels/kernels.h"
 #include "ir/support/text.h"
 
-static bool (*const generators[])(Job *job) = {generate_product};
+static bool (*const generators[])(Job *job) = {
+    generate_depthwise, generate_winograd, generate_conv, generate_matmul, generate_transpose,
+};
 
 /* Waking a thread costs about as much as this many multiply-accumulates, or a sixteenth as many moved elements. */
 enum { LEAST_SHARED_MACS = 1 << 17, MACS_PER_ELEMENT = 16 };
@@ -12,6 +14,7 @@ typedef struct Planner {
     Program *p;
     Map by_text, packed;
     int *readers; /* by buffer id, for the constants that the graph had */
+    const WeightBudget *budget;
 } Planner;
 
 static bool is_worth_sharing(const Node *node)
@@ -113,7 +116,8 @@ static void plan_instruction(Planner *planner, Instr *instr)
     Arena *arena = NEW(m->arena, Arena);
     Arena scratch = {0};
     Kernel *k = instr_open_kernel(arena, instr);
-    Job job = {k, k->b, m->options.target, &m->options, &scratch, planner->p, instr, &planner->packed, .tasks = 1};
+    Job job = {k,          k->b,  m->options.target, &m->options, &scratch,
+               planner->p, instr, &planner->packed,  .tasks = 1,  .budget = planner->budget};
     generate(&job);
     arena_free(&scratch);
     Function *fn = builder_finish(k->b);
@@ -130,6 +134,10 @@ Module *plan_kernels(Program *p, const CodegenOptions *options)
     EACH (const Instr, instr, p->code)
         for (int i = 0; i < instr->operands.len; i++)
             planner.readers[buffer_root(instr->operands.at[i].buffer)->id]++;
+    if (!options->plain && !options->small && !options->no_winograd) {
+        WeightBudget budget = budget_weights(p, options->target);
+        planner.budget = arena_copy(&arena, &budget, sizeof budget);
+    }
     EACH (Instr, instr, p->code)
         if (instr->kind == INSTR_COMPUTE)
             plan_instruction(&planner, instr);

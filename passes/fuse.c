@@ -106,6 +106,19 @@ static bool chain_layout(const Node *node, Layout *layout, int depth)
     return depth < MOST_MEMBERS && chain_layout(node->in.at[0], layout, depth + 1) && view_layout(node, layout);
 }
 
+/* A few channels that an unpadded convolution can read at any strides. */
+static bool is_image(const Node *conv, const Node *view, const Layout *layout)
+{
+    enum { FEW_CHANNELS = 7 };
+    const Attrs *a = &conv->attrs;
+    bool fits = conv->type.elem == F32 && a->group == 1 && dim_of(view, -1) <= FEW_CHANNELS;
+    for (int i = 0; i < a->before.len; i++)
+        fits &= a->before.at[i] <= 0 && a->after.at[i] <= 0 && a->spread.at[i] == 1;
+    for (int axis = 0; axis < view->type.rank; axis++)
+        fits &= layout_axis_stride(layout, shape_of(view), axis, &(int64_t){0});
+    return fits;
+}
+
 /* Whether the user's kernel reads the view about as fast as it would a copy. */
 static bool reads_through(const Node *user, int operand)
 {
@@ -120,6 +133,10 @@ static bool reads_through(const Node *user, int operand)
     switch (user->op) {
     case OP_MAP: return run.stride == 0 || run.stride == 1 || view->uses == 1;
     case OP_REDUCE: return false;
+    case OP_CONV:
+        if (operand == 0 && is_image(user, view, &layout))
+            return true;
+        return run.stride == 1 && run.size % dim_of(view, -1) == 0;
     case OP_MATMUL:
         return layout_axis_stride(&layout, shape_of(view), view->type.rank - 1, &stride) &&
                layout_axis_stride(&layout, shape_of(view), view->type.rank - 2, &stride);

@@ -37,6 +37,7 @@ bool sink_transposes(Graph *g);
 bool absorb_neighbours(Graph *g);
 bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
+bool prepare_layers(Graph *g);
 bool fuse(Graph *g);
 
 /* Whether a transpose moves only axes of size 1, and so no data. */

@@ -8,6 +8,7 @@ typedef struct Pass {
     enum {
         CLEAN_UP, /* these run in turn until none finds more to do */
         ONCE,
+        FOR_SPEED,
         IF_FUSING,
         IF_NOT_FUSING,
         AFTER_LOWERING,
@@ -25,6 +26,7 @@ static const Pass passes[] = {
     {"absorb", CLEAN_UP, .on_graph = absorb_neighbours},
     {"unit-transposes", ONCE, .on_graph = drop_unit_transposes},
     {"expand-relus", IF_NOT_FUSING, .on_graph = expand_relus},
+    {"prepare-layers", FOR_SPEED, .on_graph = prepare_layers},
     {"fuse", IF_FUSING, .on_graph = fuse},
     {"share-buffers", AFTER_LOWERING, .on_program = share_buffers},
     {"place-allocations", AFTER_PLANNING, .on_program = place_allocations},
@@ -74,7 +76,8 @@ bool optimize_graph(Graph *g, const PassOptions *options)
     for (int i = 0; i < COUNT_OF(passes); i++) {
         if (passes[i].when == ONCE && run_on_graph(&passes[i], g, options))
             clean_up(g, options);
-        if (passes[i].when == (options->level == OPT_NONE ? IF_NOT_FUSING : IF_FUSING))
+        if (passes[i].when == (options->level == OPT_NONE ? IF_NOT_FUSING : IF_FUSING) ||
+            (passes[i].when == FOR_SPEED && options->level == OPT_SPEED))
             run_on_graph(&passes[i], g, options);
     }
     return !g->err->failed;

@@ -5,6 +5,14 @@
 
 #include "backend/module.h"
 
+/* Winograd trades weights for time. By default a model's weights grow to at most 2.2 times their size. */
+typedef struct WeightBudget {
+    int64_t model_bytes;
+    double cycles_per_byte; /* what a layer must gain to be allowed one more byte */
+} WeightBudget;
+
+WeightBudget budget_weights(const Program *p, const Target *target);
+
 /* One instruction while its kernel is generated. */
 typedef struct Job {
     Kernel *k;
@@ -14,8 +22,9 @@ typedef struct Job {
     Arena *scratch; /* freed when the kernel is done */
     Program *program;
     Instr *instr;
-    Map *packed; /* the packed weights so far, by their hash */
-    int tasks;   /* how many may run at once */
+    Map *packed;                /* the packed weights so far, by their hash */
+    int tasks;                  /* how many may run at once */
+    const WeightBudget *budget; /* NULL rules Winograd out */
 } Job;
 
 /* Each adds an operand to the instruction, and returns the kernel's pointer to it. */
@@ -28,6 +37,10 @@ Expr *job_add_scratch(Job *job, Elem elem, int64_t count);
 void job_describe(Job *job, const char *format, ...) PRINTF_LIKE(2);
 
 /* The generators, in the order of the table in plan.c. Each returns false, having generated nothing, to decline. */
-bool generate_product(Job *job);
+bool generate_depthwise(Job *job);
+bool generate_winograd(Job *job);
+bool generate_conv(Job *job);
+bool generate_matmul(Job *job);
+bool generate_transpose(Job *job);
 
 #endif

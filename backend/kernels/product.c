@@ -1,6 +1,178 @@
-#include "backend/kernels/kernels.h"
-bool generate_product(Job *job)
+/* A tiled product, with its bias and epilogue.
+ *
+ *     parallel for batch, block of rows, group, panel:
+ *         the panel is packed already, or is packed now into the task's scratch
+ *         for tile in block:
+ *             sums = bias; sums += rows x panel, while fetching a share of the next panel
+ *             store epilogue(sums)
+ *
+ * A block's rows stay in cache while the panels pass by. Neither the rows nor the depth need packing or blocking. */
+#include "backend/kernels/product.h"
+
+typedef struct Plan {
+    Tiling tiling;
+    int64_t tiles, blocks;
+    bool has_bias;
+    enum { PANELS_CONSTANT, PANELS_PACKED_LATE, PANELS_IN_PLACE } panels;
+    bool padded, prefetches;
+} Plan;
+
+/* Small weights stay in the first cache, so rows may stream by. Large ones are read again for each block. */
+static int64_t count_blocks(const Job *job, const Product *p, const Plan *plan)
 {
-    (void)job;
-    return false;
+    enum { LEAST_ROWS = 96 };
+    int64_t weight_bytes = p->groups * p->depth * p->columns * 4;
+    int64_t height = plan->tiling.rows.size;
+    int64_t rows = max_i64(L2_BYTES / 2 / p->row_bytes, LEAST_ROWS);
+    if (plan->panels == PANELS_CONSTANT && weight_bytes <= L2_BYTES / 4)
+        rows = max_i64(L1_BYTES / 2 / (p->row_bytes + p->groups * p->columns * 4),
+                       weight_bytes <= L1_BYTES / 2 ? height : 4 * height);
+    int64_t blocks = ceil_div(plan->tiles, ceil_div(rows, height));
+    int64_t others = p->batches * p->groups * plan->tiling.panels.count;
+    bool rows_are_larger = p->segments * p->length * p->row_bytes > weight_bytes;
+    if (blocks > 1 || rows_are_larger || (others % job->tasks && others < 8 * job->tasks))
+        blocks = round_up(blocks, p->batches % job->tasks ? job->tasks : 1);
+    return min_i64(blocks, plan->tiles);
+}
+
+static Plan plan_product(const Job *job, const Product *p)
+{
+    const Kernel *k = job->k;
+    Plan plan = {.tiling = choose_tiling(job->target, p->length, p->columns, p->most_rows),
+                 .has_bias = k->anchor->in.len > 2};
+    plan.tiles = p->segments * plan.tiling.rows.count;
+    if (!k->in[1].constant || (plan.has_bias && !k->in[2].constant)) {
+        bool is_read_once = plan.tiles <= 2 || job->options->small;
+        plan.panels =
+            is_read_once && (p->physical.column_stride == 1 || p->columns == 1) ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
+    }
+    plan.padded = plan.panels == PANELS_PACKED_LATE || (plan.panels == PANELS_CONSTANT && !job->options->small);
+    plan.blocks = count_blocks(job, p, &plan);
+    plan.prefetches = plan.panels == PANELS_CONSTANT && plan.tiling.lanes > 1 && p->depth * p->columns * 4 > L1_BYTES;
+    return plan;
+}
+
+static int64_t panel_stride(const Plan *plan, int64_t columns)
+{
+    return plan->padded ? round_up(columns, plan->tiling.lanes) : columns;
+}
+
+/* Each panel is its bias, if there is one, and then its rows: one stream from the first layer to the last. */
+static Expr *pack_weights(Job *job, const Product *p, const Plan *plan)
+{
+    const Kernel *k = job->k;
+    int64_t rows = p->depth + plan->has_bias;
+    Tensor packed = job_new_weights(job, F32, INTS(p->matrices, rows, panel_stride(plan, p->columns)));
+    Tensor weights = operand_tensor(job->scratch, &k->in[1]);
+    Tensor bias = plan->has_bias ? operand_tensor(job->scratch, &k->in[2]) : weights;
+    float *to = (float *)packed.blob->data;
+    for (int64_t matrix = 0; matrix < p->matrices; matrix++) {
+        for (int64_t first = 0; first < p->columns; first += plan->tiling.panels.size) {
+            int columns = (int)min_i64(plan->tiling.panels.size, p->columns - first);
+            int64_t stride = panel_stride(plan, columns);
+            pack_constant_panel(to, stride, &bias, matrix % p->groups * p->columns + first,
+                                (Matrix){.column_stride = 1}, plan->has_bias, columns);
+            int64_t corner = matrix * p->depth * p->columns + first * p->logical.column_stride;
+            pack_constant_panel(to + plan->has_bias * stride, stride, &weights, corner, p->logical, p->depth, columns);
+            to += rows * stride;
+        }
+    }
+    return job_add_weights(job, packed);
+}
+
+/* `memory` is the packed weights, or the scratch. */
+static Panel open_panel(Job *job, const Product *p, const Plan *plan, Expr *memory, const Place *place, Piece columns)
+{
+    Builder *b = job->b;
+    Panel panel = {.stride = panel_stride(plan, columns.size), .padded = plan->padded};
+    Expr *matrix = p->matrix_number(job, place);
+    if (plan->panels == PANELS_CONSTANT) {
+        Expr *first = ix_madd(b, matrix, panel_stride(plan, p->columns), columns.start);
+        panel.pointer =
+            ex_let(b, ex_offset(b, memory, F32,
+                                ix_madd(b, first, p->depth + plan->has_bias, ix(b, plan->has_bias * panel.stride))));
+        return panel;
+    }
+    const Operand *right = &job->k->in[1];
+    Expr *corner = operand_offset(b, right, ix_times(b, matrix, p->depth * p->columns));
+    Matrix source = p->physical;
+    source.pointer =
+        ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, columns.start, source.column_stride, corner)));
+    if (plan->panels == PANELS_IN_PLACE)
+        return (Panel){source.pointer, source.row_stride, false};
+    panel.pointer = ex_let(
+        b, ex_offset(b, memory, F32, ix_times(b, b->task, p->depth * panel_stride(plan, plan->tiling.panels.size))));
+    pack_panel(b, panel, source, p->depth, columns.size, plan->tiling.lanes);
+    return panel;
+}
+
+static void store_tile(Job *job, const Product *p, const Plan *plan, const Place *place, const Tile *tile, Expr *column)
+{
+    Builder *b = job->b;
+    for (int r = 0; r < tile->rows; r++) {
+        Expr *exists = ex_int(b, BOOL, true);
+        Expr *row = p->result_index(job, p, place, r, &exists);
+        IF (b, exists)
+            for (int v = 0; v < tile->vectors; v++) {
+                Expr *at = ix_plus(b, column, v * tile->lanes);
+                Expr *sum = tile->sums[r][v];
+                if (plan->has_bias && plan->panels != PANELS_CONSTANT)
+                    sum = ex_add(
+                        b, sum,
+                        operand_load(b, &job->k->in[2], ix_madd(b, place->group, p->columns, at), tile_lanes(tile, v)));
+                kernel_store(job->k, ex_add(b, row, at), sum, tile_lanes(tile, v));
+            }
+    }
+}
+
+static void multiply_block(Job *job, const Product *p, const Plan *plan, Place place, Expr *block, Panel panel,
+                           Piece columns)
+{
+    Builder *b = job->b;
+    Cut cut = plan->tiling.rows;
+    Expr *first = ex_let(b, ix_div(b, ix_times(b, block, plan->tiles), plan->blocks));
+    Expr *end = ix_div(b, ix_madd(b, block, plan->tiles, ix(b, plan->tiles)), plan->blocks);
+    Panel bias = {ex_offset(b, panel.pointer, F32, ix(b, -panel.stride)), panel.stride, panel.padded};
+    FOR_RANGE (b, number, first, end) {
+        Prefetch prefetch = {.bytes = ceil_div(panel.stride * 4, plan->tiles / plan->blocks)};
+        Expr *share =
+            ix_madd(b, ex_sub(b, number, first), prefetch.bytes * p->depth, ix(b, panel.stride * p->depth * 4));
+        prefetch.pointer = plan->prefetches ? ex_let(b, ex_offset(b, panel.pointer, U8, share)) : NULL;
+        place.segment = ex_let(b, ix_div(b, number, cut.count));
+        WITH_PIECE(b, rows, cut, ix_mod(b, number, cut.count))
+        {
+            place.row = rows.start;
+            bool starts_from_bias = plan->has_bias && plan->panels == PANELS_CONSTANT;
+            Tile tile = tile_open(b, rows.size, columns.size, plan->tiling.lanes, starts_from_bias ? &bias : NULL);
+            p->multiply(job, p, &place, &tile, panel, prefetch);
+            store_tile(job, p, plan, &place, &tile, columns.start);
+        }
+    }
+}
+
+void generate_product(Job *job, const Product *p)
+{
+    Builder *b = job->b;
+    Plan plan = plan_product(job, p);
+    Cut panels = plan.tiling.panels;
+    job_describe(job, "%s, tile %dx%d, %" PRId64 " block%s%s", p->name, plan.tiling.rows.size, panels.size, plan.blocks,
+                 plan.blocks > 1 ? "s" : "", plan.panels == PANELS_PACKED_LATE ? ", packed at run time" : "");
+    Expr *memory = NULL;
+    if (plan.panels == PANELS_CONSTANT)
+        memory = pack_weights(job, p, &plan);
+    else if (plan.panels == PANELS_PACKED_LATE)
+        memory = job_add_scratch(job, F32, job->tasks * p->depth * panel_stride(&plan, panels.size));
+
+    Ints items = INTS(p->batches, plan.blocks, p->groups, panels.count);
+    FOR_SHARED (job->k, item, ints_product(items, 0, items.len)) {
+        Expr *at[MAX_RANK];
+        ix_unflatten(b, item, items, at);
+        Place place = {.batch = ex_let(b, at[0])};
+        place.group = ex_let(b, at[2]);
+        WITH_PIECE(b, columns, panels, at[3])
+        {
+            Panel panel = open_panel(job, p, &plan, memory, &place, columns);
+            multiply_block(job, p, &plan, place, ex_let(b, at[1]), panel, columns);
+        }
+    }
 }

@@ -12,11 +12,21 @@ Expr *operand_offset(Builder *b, const Operand *o, Expr *index)
     return offset;
 }
 
+/* Whether the index is always a multiple of `factor`. */
+static bool is_multiple(const Expr *index, int64_t factor)
+{
+    if (index->kind == EX_ADD)
+        return is_multiple(index->arg[0], factor) && is_multiple(index->arg[1], factor);
+    const Expr *coefficient = index->kind == EX_MUL ? index->arg[1] : index;
+    return coefficient->kind == EX_CONST && coefficient->value.i % factor == 0;
+}
+
 /* Whether the lanes are known to lie in one run of the layout, and so at one stride. */
 static bool within_run(Builder *b, const Operand *o, Expr *index, Lanes lanes)
 {
     Digit run = layout_run(&o->layout);
-    return o->layout.len <= 1 || ix_mod(b, index, run.size)->high + lanes.active <= run.size;
+    return o->layout.len <= 1 || (run.size % lanes.count == 0 && is_multiple(index, lanes.count)) ||
+           ix_mod(b, index, run.size)->high + lanes.active <= run.size;
 }
 
 static Expr *lane_offset(Builder *b, const Operand *o, Expr *index, Lanes lanes, int lane)

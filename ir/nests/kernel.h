@@ -91,6 +91,9 @@ typedef struct Cursor {
 Cursor cursor_open(Kernel *k, Ints shape, int width);
 void cursor_next(Builder *b, Cursor *cursor);
 
+/* How many of a window's taps, the first at `start`, lie before `limit`. */
+Expr *taps_before(Builder *b, Expr *start, int64_t dilation, int64_t taps, int64_t limit);
+
 /* A shape as [before, the axis, after]. */
 Ints shape_around(Ints shape, int64_t axis);
 /* The row-major index of [outer, position, inner] in a shape from shape_around. */

@@ -1,12 +1,10 @@
 /* The nest of pooling. Each window loops over just those taps that fall inside the input. */
 #include "ir/nests/kernel.h"
 
-/* How many of a window's taps, the first at `start`, lie before `limit`. */
-static Expr *taps_before(Builder *b, const Attrs *a, int axis, Expr *start, int64_t limit)
+Expr *taps_before(Builder *b, Expr *start, int64_t dilation, int64_t taps, int64_t limit)
 {
-    int64_t step = a->dilations.at[axis];
-    Expr *room = ex_max(b, ix_madd(b, start, -1, ix(b, limit + step - 1)), ix(b, 0));
-    return ex_min(b, ix_div(b, room, step), ix(b, a->kernel.at[axis]));
+    Expr *room = ex_max(b, ix_madd(b, start, -1, ix(b, limit + dilation - 1)), ix(b, 0));
+    return ex_min(b, ix_div(b, room, dilation), ix(b, taps));
 }
 
 void nest_pool(Kernel *k)
@@ -24,9 +22,10 @@ void nest_pool(Kernel *k)
         Expr *counted = ix(b, 1);
         for (int i = 0; i < axes; i++) {
             starts[i] = ix_madd(b, e.at[i + 1], a->strides.at[i], ix(b, -a->before.at[i]));
-            first[i] = taps_before(b, a, i, starts[i], 0);
-            end[i] = taps_before(b, a, i, starts[i], input.at[i + 1]);
-            Expr *with_pads = taps_before(b, a, i, starts[i], input.at[i + 1] + a->after.at[i]);
+            first[i] = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], 0);
+            end[i] = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], input.at[i + 1]);
+            Expr *with_pads =
+                taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], input.at[i + 1] + a->after.at[i]);
             counted = ex_mul(b, counted, a->count_pads ? with_pads : ex_sub(b, end[i], first[i]));
         }
 

@@ -1,0 +1,164 @@
+/* The matrices of F(m, r) by Toom and Cook's construction, and code that applies them. */
+#include <math.h>
+
+#include "backend/kernels/winograd/winograd.h"
+
+enum { MOST_POINTS_IN_PHASE = 6 };
+
+/* The finite points, by their number; the last point is always infinity. Opposite points share work, and 5/8 and 3/2
+ * give half the error of the usual 1 and 2. */
+static const double finite_points[MOST_POINTS_IN_PHASE][MOST_POINTS_IN_PHASE - 1] = {
+    [1] = {0}, [2] = {0, -1}, [3] = {0, 1, -1}, [4] = {0.625, -0.625, 1.5, -1.5}, [5] = {0, 0.625, -0.625, 1.5, -1.5},
+};
+
+/* The coefficients of the product of (x - p) over all the points but one. */
+static void vanishing_polynomial(const double *points, int count, int except, double *coefficients)
+{
+    int degree = 0;
+    coefficients[0] = 1;
+    for (int i = 0; i < count; i++) {
+        if (i == except)
+            continue;
+        coefficients[++degree] = 0;
+        for (int power = degree; power >= 0; power--)
+            coefficients[power] = (power ? coefficients[power - 1] : 0) - points[i] * coefficients[power];
+    }
+}
+
+/* With a stride, the taps phase, phase + stride, ... are a filter of their own over every stride-th input. */
+static void add_phase(Algorithm *a, int phase, int stride, int taps)
+{
+    int finite = a->outputs + taps - 2;
+    const double *points = finite_points[taps > 1 ? finite : 0];
+    for (int j = 0; j <= finite; j++) {
+        int point = a->points++;
+        if (taps == 1) {
+            a->input.at[point][phase + j * stride] = a->kernel.at[point][phase] = a->output.at[j][point] = 1;
+            continue;
+        }
+        double polynomial[MOST_POINTS_IN_PHASE] = {0};
+        vanishing_polynomial(points, finite, j, polynomial);
+        double at_point = 0;
+        for (int power = finite; power >= 0; power--) {
+            a->input.at[point][phase + power * stride] = polynomial[power];
+            at_point = j < finite ? at_point * points[j] + polynomial[power] : 0;
+        }
+        for (int t = 0; t < taps; t++)
+            a->kernel.at[point][phase + t * stride] = j < finite ? pow(points[j], t) / at_point : t == taps - 1;
+        for (int i = 0; i < a->outputs; i++)
+            a->output.at[i][point] = j < finite ? pow(points[j], i) : i == a->outputs - 1;
+    }
+}
+
+bool find_algorithm(int outputs, int64_t kernel, int64_t stride, Algorithm *a)
+{
+    int64_t inputs = (outputs - 1) * stride + kernel;
+    if (inputs > MAX_POINTS || stride > kernel || outputs + ceil_div(kernel, stride) - 1 > MOST_POINTS_IN_PHASE)
+        return false;
+    *a = (Algorithm){.outputs = outputs, .inputs = (int)inputs};
+    for (int phase = 0; phase < stride; phase++)
+        add_phase(a, phase, (int)stride, (int)ceil_div(kernel - phase, stride));
+    a->input.rows = a->kernel.rows = a->output.columns = a->points;
+    a->input.columns = a->inputs;
+    a->kernel.columns = (int)kernel;
+    a->output.rows = outputs;
+    return true;
+}
+
+/* The value of the term is scale * value; value is NULL for zero. */
+typedef struct Term {
+    Expr *value;
+    double scale;
+} Term;
+
+static Expr *add_scaled(Builder *b, Expr *sum, Expr *x, double scale)
+{
+    if (!sum)
+        return scale == 1 ? x : ex_mul(b, x, ex_like(b, x, scale));
+    if (fabs(scale) == 1)
+        return scale > 0 ? ex_add(b, sum, x) : ex_sub(b, sum, x);
+    return ex_fma(b, x, ex_like(b, x, scale), sum);
+}
+
+/* Starts from a coefficient of 1 if there is one. If `factored`, it takes out a factor so that there is. */
+static Term dot(Builder *b, const double *row, Expr *const *x, int count, bool factored)
+{
+    int first = -1;
+    for (int j = 0; j < count; j++)
+        if (row[j] != 0 && (first < 0 || row[j] == 1))
+            first = j;
+    if (first < 0)
+        return (Term){0};
+    double scale = factored ? row[first] : 1;
+    Expr *sum = add_scaled(b, NULL, x[first], row[first] / scale);
+    for (int j = 0; j < count; j++)
+        if (j != first && row[j] != 0)
+            sum = add_scaled(b, sum, x[j], row[j] / scale);
+    return (Term){sum, scale};
+}
+
+/* Whether two lists differ only in some signs, and are long enough for sharing to pay. */
+static bool are_mirrored(const double *a, const double *b, int count, int step)
+{
+    int equal = 0;
+    int opposite = 0;
+    for (int i = 0; i < count * step; i += step) {
+        if (fabs(fabs(a[i]) - fabs(b[i])) > 1e-12)
+            return false;
+        equal += a[i] * b[i] > 0;
+        opposite += a[i] * b[i] < 0;
+    }
+    return equal && opposite && equal + opposite > 2;
+}
+
+/* Mirrored columns need only the sum and the difference of their inputs. */
+static void share_columns(Builder *b, Transform *t, Expr **x)
+{
+    for (int j = 0; j + 1 < t->columns; j++) {
+        if (!are_mirrored(&t->at[0][j], &t->at[0][j + 1], t->rows, MAX_POINTS))
+            continue;
+        Expr *sum = ex_add(b, x[j], x[j + 1]);
+        x[j + 1] = ex_sub(b, x[j], x[j + 1]);
+        x[j] = sum;
+        for (int i = 0; i < t->rows; i++) {
+            bool equal = t->at[i][j] * t->at[i][j + 1] > 0;
+            t->at[i][j + 1] = equal ? 0 : t->at[i][j];
+            t->at[i][j] = equal ? t->at[i][j] : 0;
+        }
+        j++;
+    }
+}
+
+/* Mirrored rows are the sum and the difference of the same two parts. */
+static void apply_mirrored(Builder *b, const double *row, const double *mirror, Expr *const *x, int count, Expr **y,
+                           int step)
+{
+    double equal[MAX_POINTS];
+    double opposite[MAX_POINTS];
+    for (int j = 0; j < count; j++) {
+        equal[j] = row[j] * mirror[j] > 0 ? row[j] : 0;
+        opposite[j] = row[j] - equal[j];
+    }
+    Expr *even = dot(b, equal, x, count, false).value;
+    Term odd = dot(b, opposite, x, count, true);
+    y[0] = add_scaled(b, even, odd.value, odd.scale);
+    y[step] = add_scaled(b, even, odd.value, -odd.scale);
+}
+
+void apply_transform(Builder *b, const Transform *transform, Expr *const *given, Expr **y, int step)
+{
+    Transform t = *transform;
+    Expr *x[MAX_POINTS] = {0};
+    for (int j = 0; j < t.columns; j++)
+        x[j] = given[j * step];
+    if (t.rows < t.columns)
+        share_columns(b, &t, x);
+    for (int i = 0; i < t.rows; i++) {
+        if (i + 1 < t.rows && are_mirrored(t.at[i], t.at[i + 1], t.columns, 1)) {
+            apply_mirrored(b, t.at[i], t.at[i + 1], x, t.columns, &y[i * step], step);
+            i++;
+        } else {
+            y[i * step] = dot(b, t.at[i], x, t.columns, false).value;
+        }
+    }
+}

@@ -1,0 +1,298 @@
+/* The Winograd kernel.
+ *
+ *     parallel for block of tiles:
+ *         for tile in block:  V[point][tile] = B input B'
+ *         for panel of filters:
+ *             for point:  M[point] = V[point] x U[point], a tiled product; U is stored, or made from the taps just
+ * before for tile in block:  store epilogue(A M[tile] A' + bias)
+ *
+ * If there is only one block, threads share first its tiles and then its panels. */
+#include "backend/kernels/winograd/winograd.h"
+
+typedef struct Winograd {
+    Job *job;
+    Window w;
+    WinogradPlan plan;
+    int lanes, points;
+    Expr *weights, *coefficients, *scratch;
+    /* In floats. Each point has a spare cache line, so that points do not compete for one set of the cache. */
+    int64_t v_row, v_point, m_point, u_point;
+    int64_t v_size, m_size, u_size;
+} Winograd;
+
+typedef struct Corner {
+    Expr *image, *y, *x; /* of a tile's first output */
+} Corner;
+
+static Corner tile_corner(const Winograd *g, Expr *tile)
+{
+    Builder *b = g->job->b;
+    Expr *at[MAX_RANK];
+    Ints tiles =
+        INTS(g->w.images, ceil_div(g->w.y.output, g->plan.y.outputs), ceil_div(g->w.x.output, g->plan.x.outputs));
+    ix_unflatten(b, ix_assume(b, tile, g->plan.tiles), tiles, at);
+    for (int i = 0; i < tiles.len; i++)
+        at[i] = ex_let(b, at[i]);
+    return (Corner){at[0], ix_times(b, at[1], g->plan.y.outputs), ix_times(b, at[2], g->plan.x.outputs)};
+}
+
+/* A row or column of a tile's input. One that may be padding is read from the nearest real one, and masked. */
+typedef struct Line {
+    Expr *at, *mask;
+} Line;
+
+static void find_lines(const Winograd *g, const Axis *axis, Expr *output, int count, Line *lines)
+{
+    Builder *b = g->job->b;
+    for (int i = 0; i < count; i++) {
+        Expr *at = axis_position(b, axis, output, ix(b, i));
+        lines[i] = (Line){at, NULL};
+        if (at->low >= 0 && at->high < axis->input)
+            continue;
+        Expr *mask = ex_select(b, ix_within(b, at, axis->input), ex_int(b, I32, -1), ex_int(b, I32, 0));
+        lines[i].at = ix_assume(b, ex_min(b, ex_max(b, at, ix(b, 0)), ix(b, axis->input - 1)), axis->input);
+        lines[i].mask = mask;
+    }
+}
+
+static Expr *masked(Builder *b, Expr *x, const Line *line)
+{
+    return line->mask ? ex_bitcast(b, ex_and(b, ex_bitcast(b, x, I32), line->mask), F32) : x;
+}
+
+static void transform_input(const Winograd *g, Expr *tile, Expr *v)
+{
+    Builder *b = g->job->b;
+    const Algorithm *ay = &g->plan.y;
+    const Algorithm *ax = &g->plan.x;
+    Corner corner = tile_corner(g, tile);
+    Line ys[MAX_POINTS] = {0};
+    Line xs[MAX_POINTS] = {0};
+    find_lines(g, &g->w.y, corner.y, ay->inputs, ys);
+    find_lines(g, &g->w.x, corner.x, ax->inputs, xs);
+    FOR_VECTORS (b, channels, g->w.channels, g->job->target->lanes) {
+        Expr *d[MAX_POINTS][MAX_POINTS] = {0};
+        for (int j = 0; j < ax->inputs; j++) {
+            for (int i = 0; i < ay->inputs; i++) {
+                Expr *index = window_input_index(b, &g->w, corner.image, ys[i].at, xs[j].at, channels.at);
+                d[i][j] = masked(
+                    b, ex_splat(b, operand_load(b, &g->job->k->in[0], index, channels.lanes), channels.lanes.count),
+                    &ys[i]);
+            }
+            apply_transform(b, &ay->input, &d[0][j], &d[0][j], MAX_POINTS);
+        }
+        for (int i = 0; i < ay->points; i++) {
+            for (int j = 0; j < ax->inputs; j++)
+                d[i][j] = masked(b, d[i][j], &xs[j]);
+            apply_transform(b, &ax->input, d[i], d[i], 1);
+            for (int j = 0; j < ax->points; j++)
+                st_store(b, v, ix_plus(b, channels.at, (i * ax->points + j) * g->v_point), d[i][j]);
+        }
+    }
+}
+
+/* Makes U for one row of points. The rows are a loop, so their coefficients come from a table. */
+static void transform_weights(const Winograd *g, Panel taps, Expr *row, Expr *u)
+{
+    Builder *b = g->job->b;
+    int64_t height = g->w.y.kernel;
+    int64_t width = g->w.x.kernel;
+    Expr *coefficients[MAX_POINTS];
+    for (int y = 0; y < height; y++)
+        coefficients[y] =
+            ex_splat(b, ex_load(b, F32, g->coefficients, ix_madd(b, row, height, ix(b, y)), SCALAR), g->lanes);
+    FOR (b, channel, g->w.channels)
+        for (int64_t first = 0; first < taps.stride; first += g->lanes) {
+            Expr *line[MAX_POINTS] = {0};
+            for (int64_t tap = 0; tap < height * width; tap++) {
+                Expr *index = ix_madd(b, channel, height * width * taps.stride, ix(b, tap * taps.stride + first));
+                Expr *weight = ex_load(b, F32, taps.pointer, index, FULL(g->lanes));
+                Expr **sum = &line[tap % width];
+                *sum = *sum ? ex_fma(b, weight, coefficients[tap / width], *sum) : ex_mul(b, weight, coefficients[0]);
+            }
+            apply_transform(b, &g->plan.x.kernel, line, line, 1);
+            for (int j = 0; j < g->plan.x.points; j++)
+                st_store(b, u, ix_madd(b, channel, taps.stride, ix(b, j * g->u_point + first)), line[j]);
+        }
+}
+
+static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int columns, Prefetch ahead)
+{
+    Builder *b = g->job->b;
+    Cut cut = g->plan.tiling.rows;
+    ahead.bytes = ceil_div(ahead.bytes, cut.count);
+    FOR (b, number, cut.count) {
+        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, ahead.bytes * g->w.channels))),
+                          ahead.bytes};
+        WITH_PIECE(b, tiles, cut, number)
+        {
+            Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, tiles.start, g->v_row)));
+            Expr *rows[MAX_TILE_ROWS];
+            for (int r = 0; r < tiles.size; r++)
+                rows[r] = ex_offset(b, first, F32, ix(b, r * g->v_row));
+            Tile tile = tile_open(b, tiles.size, columns, g->lanes, NULL);
+            tile_multiply(b, &tile, rows, 1, u, g->w.channels, share);
+            tile_spill(b, &tile, ex_offset(b, m, F32, ix_times(b, tiles.start, u.stride)), u.stride);
+        }
+    }
+}
+
+static void multiply_points(const Winograd *g, Expr *v, Expr *m, Expr *u, Piece filters)
+{
+    Builder *b = g->job->b;
+    bool late = g->plan.transforms_late;
+    int64_t stride = round_up(filters.size, g->lanes);
+    int64_t stored = late ? g->w.y.kernel * g->w.x.kernel : g->points;
+    Panel weights = {ex_let(b, ex_offset(b, g->weights, F32, ix_times(b, filters.start, stored * g->w.channels))),
+                     stride, true};
+    FOR (b, row, g->plan.y.points) {
+        if (late)
+            transform_weights(g, weights, row, u);
+        FOR (b, column, g->plan.x.points) {
+            Expr *point = ix_madd(b, row, g->plan.x.points, column);
+            Panel panel = weights;
+            panel.pointer =
+                ex_let(b, late ? ex_offset(b, u, F32, ix_times(b, column, g->u_point))
+                               : ex_offset(b, weights.pointer, F32, ix_times(b, point, g->w.channels * stride)));
+            /* Stored points are fetched one ahead; taps a whole panel ahead, a share at each point. */
+            Prefetch ahead = {.bytes = ceil_div(4 * stride * stored, g->points)};
+            Expr *distance =
+                ix_madd(b, point, ahead.bytes * g->w.channels, ix(b, 4 * stride * g->w.channels * (late ? stored : 1)));
+            ahead.pointer = ex_offset(b, weights.pointer, U8, distance);
+            multiply_point(g, ex_offset(b, v, F32, ix_times(b, point, g->v_point)), panel,
+                           ex_offset(b, m, F32, ix_times(b, point, g->m_point)), filters.size, ahead);
+        }
+    }
+}
+
+static void store_outputs(const Winograd *g, Corner corner, int row, Expr *const *values, Expr *filter, Lanes lanes)
+{
+    Builder *b = g->job->b;
+    Kernel *k = g->job->k;
+    Expr *y = ix_plus(b, corner.y, row);
+    Expr *bias = k->anchor->in.len > 2 ? operand_load(b, &k->in[2], filter, lanes) : NULL;
+    IF (b, ex_lt(b, y, ix(b, g->w.y.output))) {
+        y = ix_assume(b, y, g->w.y.output);
+        for (int j = 0; j < g->plan.x.outputs; j++) {
+            Expr *x = ix_plus(b, corner.x, j);
+            IF (b, ex_lt(b, x, ix(b, g->w.x.output))) {
+                Expr *index = window_output_index(b, &g->w, corner.image, y, ix_assume(b, x, g->w.x.output), filter);
+                kernel_store(k, index, bias ? ex_add(b, values[j], bias) : values[j], lanes);
+            }
+        }
+    }
+}
+
+static void transform_output(const Winograd *g, Corner corner, Expr *m, Expr *filter, Lanes lanes)
+{
+    Builder *b = g->job->b;
+    const Algorithm *ay = &g->plan.y;
+    const Algorithm *ax = &g->plan.x;
+    Expr *d[MAX_POINTS][MAX_POINTS] = {0};
+    for (int j = 0; j < ax->points; j++) {
+        for (int i = 0; i < ay->points; i++)
+            d[i][j] = ex_load(b, F32, m, ix(b, (i * ax->points + j) * g->m_point), FULL(g->lanes));
+        apply_transform(b, &ay->output, &d[0][j], &d[0][j], MAX_POINTS);
+    }
+    for (int i = 0; i < ay->outputs; i++) {
+        apply_transform(b, &ax->output, d[i], d[i], 1);
+        store_outputs(g, corner, i, d[i], filter, lanes);
+    }
+}
+
+/* `own` is the task's scratch for M and U. */
+static void compute_panel(const Winograd *g, Expr *v, Expr *own, Expr *panel, Expr *first_tile, Expr *count)
+{
+    Builder *b = g->job->b;
+    WITH_PIECE(b, filters, g->plan.tiling.panels, panel)
+    {
+        multiply_points(g, v, own, ex_offset(b, own, F32, ix(b, g->m_size)), filters);
+        Cut vectors = cut_greedily(filters.size, g->lanes);
+        FOR_RANGE (b, tile, ix(b, 0), count) {
+            Corner corner = tile_corner(g, ex_add(b, first_tile, tile));
+            FOR (b, number, vectors.count)
+                WITH_PIECE(b, vector, vectors, number)
+                {
+                    Expr *m = ex_let(
+                        b, ex_offset(b, own, F32, ix_madd(b, tile, round_up(filters.size, g->lanes), vector.start)));
+                    transform_output(g, corner, m, ex_add(b, filters.start, vector.start),
+                                     (Lanes){g->lanes, vector.size});
+                }
+        }
+    }
+}
+
+static Expr *scratch_at(const Winograd *g, int64_t per_task, int64_t offset)
+{
+    Builder *b = g->job->b;
+    return ex_let(b, ex_offset(b, g->scratch, F32, ix_madd(b, b->task, per_task, ix(b, offset))));
+}
+
+static void generate_one_block(Winograd *g)
+{
+    Builder *b = g->job->b;
+    g->scratch = job_add_scratch(g->job, F32, g->v_size + g->job->tasks * (g->m_size + g->u_size));
+    FOR_SHARED (g->job->k, tile, g->plan.tiles)
+        transform_input(g, tile, ex_offset(b, g->scratch, F32, ix_times(b, tile, g->v_row)));
+    FOR_SHARED (g->job->k, panel, g->plan.tiling.panels.count)
+        compute_panel(g, g->scratch, scratch_at(g, g->m_size + g->u_size, g->v_size), panel, ix(b, 0),
+                      ix(b, g->plan.tiles));
+}
+
+/* The last block may be short. Its products then also run over stale rows of V, whose results nothing reads. */
+static void generate_blocks(Winograd *g)
+{
+    Builder *b = g->job->b;
+    int64_t per_task = g->v_size + g->m_size + g->u_size;
+    g->scratch = job_add_scratch(g->job, F32, g->job->tasks * per_task);
+    FOR_SHARED (g->job->k, block, ceil_div(g->plan.tiles, g->plan.block)) {
+        Expr *v = scratch_at(g, per_task, 0);
+        Expr *first = ix_times(b, block, g->plan.block);
+        Expr *count = ex_min(b, ix(b, g->plan.block), ex_sub(b, ix(b, g->plan.tiles), first));
+        FOR_RANGE (b, tile, ix(b, 0), count)
+            transform_input(g, ex_add(b, first, tile), ex_offset(b, v, F32, ix_times(b, tile, g->v_row)));
+        FOR (b, panel, g->plan.tiling.panels.count)
+            compute_panel(g, v, scratch_at(g, per_task, g->v_size), panel, first, count);
+    }
+}
+
+static Expr *add_coefficients(Job *job, const Transform *t)
+{
+    Tensor table = job_new_weights(job, F32, INTS(t->rows, t->columns));
+    for (int i = 0; i < t->rows * t->columns; i++)
+        tensor_set(&table, i, (Scalar){.f = t->at[i / t->columns][i % t->columns]});
+    return job_add_weights(job, table);
+}
+
+/* An odd number of cache lines. */
+static int64_t staggered(int64_t floats)
+{
+    enum { LINE = CACHE_LINE / 4 };
+    return (ceil_div(floats, LINE) | 1) * LINE;
+}
+
+bool generate_winograd(Job *job)
+{
+    Winograd g = {.job = job};
+    const WinogradPlan *plan = &g.plan;
+    if (!job->budget || !plan_winograd(job->k, job->target, job->budget, job->tasks, &g.w, &g.plan))
+        return false;
+    job_describe(job, "Winograd F(%dx%d), tile %dx%d, blocks of %" PRId64 "%s", plan->y.outputs, plan->x.outputs,
+                 plan->tiling.rows.size, plan->tiling.panels.size, plan->block,
+                 plan->transforms_late ? ", weights transformed at run time" : "");
+    g.lanes = plan->tiling.lanes;
+    g.points = plan->y.points * plan->x.points;
+    int64_t width = round_up(plan->tiling.panels.size, g.lanes);
+    g.v_row = round_up(g.w.channels, job->target->lanes);
+    g.v_row = g.v_row % 256 ? g.v_row : staggered(g.v_row);
+    g.v_point = staggered(plan->block * g.v_row);
+    g.m_point = staggered(plan->block * width);
+    g.u_point = staggered(g.w.channels * width);
+    g.v_size = g.points * g.v_point;
+    g.m_size = g.points * g.m_point;
+    g.u_size = plan->transforms_late ? plan->x.points * g.u_point : 0;
+    g.coefficients = plan->transforms_late ? add_coefficients(job, &plan->y.kernel) : NULL;
+    g.weights = job_add_weights(job, pack_winograd_weights(job, &g.w, plan));
+    (plan->block == plan->tiles ? generate_one_block : generate_blocks)(&g);
+    return true;
+}

@@ -1,0 +1,45 @@
+/* Winograd's minimal filtering: a tile of outputs from fewer multiplications than it has taps.
+ *
+ * Along one axis, outputs = A (G kernel * B inputs), where * multiplies element by element at a few "points". In two
+ * dimensions each matrix is applied along both axes, and summing over channels makes each point a matrix product. */
+#ifndef NNCC_BACKEND_KERNELS_WINOGRAD_WINOGRAD_H
+#define NNCC_BACKEND_KERNELS_WINOGRAD_WINOGRAD_H
+
+#include "backend/kernels/tile.h"
+#include "backend/kernels/window.h"
+
+enum { MAX_POINTS = 10 };
+
+typedef struct Transform {
+    int rows, columns;
+    double at[MAX_POINTS][MAX_POINTS];
+} Transform;
+
+/* For one axis. */
+typedef struct Algorithm {
+    int outputs, points, inputs;
+    Transform input, kernel, output; /* B, G and A */
+} Algorithm;
+
+/* algorithm.c. Fails if the tile would need so many points that it loses accuracy. */
+bool find_algorithm(int outputs, int64_t kernel, int64_t stride, Algorithm *algorithm);
+/* Generates y = t x. Both are lists of vectors, `step` entries apart. */
+void apply_transform(Builder *b, const Transform *t, Expr *const *x, Expr **y, int step);
+
+typedef struct WinogradPlan {
+    Algorithm y, x;
+    int64_t tiles, block; /* in all, and taken together */
+    Tiling tiling;        /* of the product at one point: a block of tiles by the filters */
+    bool transforms_late; /* the kernel transforms the weights as it goes, so they keep their size */
+    double cycles;
+    int64_t extra_bytes; /* of weights */
+} WinogradPlan;
+
+/* plan.c. Fails if direct convolution is better. */
+bool plan_winograd(const Kernel *k, const Target *target, const WeightBudget *budget, int tasks, Window *w,
+                   WinogradPlan *plan);
+
+/* weights.c. [panel][point][channel][filter], or [panel][channel][tap][filter] to be transformed late. */
+Tensor pack_winograd_weights(Job *job, const Window *w, const WinogradPlan *plan);
+
+#endif

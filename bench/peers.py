@@ -1,0 +1,46 @@
+"""onnxruntime and OpenVINO as engines, each set up for least latency in float32."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from timing import Array, Engine
+
+
+def onnxruntime_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> Engine:
+    """With every graph optimisation."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    feeds = dict(inputs)
+
+    def run() -> Array:
+        result: Array = session.run(None, feeds)[0]
+        return result
+
+    return run
+
+
+def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> Engine:
+    """Without copies of the inputs or the outputs."""
+    import openvino
+
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "ENABLE_CPU_PINNING": False,  # it would pin this process's thread, which the other engines use too
+    }
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    request.infer(dict(inputs))
+
+    def run() -> Array:
+        result: Array = request.infer(share_outputs=True)[0]
+        return result
+
+    return run
+
+
+PEERS = {"onnxruntime": onnxruntime_engine, "OpenVINO": openvino_engine}

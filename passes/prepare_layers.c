@@ -1,0 +1,59 @@
+/* Puts convolutions and products into the forms that their fastest kernels take, at some cost in memory. */
+#include "passes/passes.h"
+
+/* layer(x, w) in a storage type  =>  cast(layer(cast(x), cast(w))), which converts each element once, not at each use.
+ */
+static Node *widen(Graph *g, const Node *layer)
+{
+    Node *in[3] = {0};
+    for (int i = 0; i < layer->in.len; i++)
+        in[i] = op_cast(g, layer->in.at[i], F32);
+    return op_cast(g, op_like(g, layer, in), layer->type.elem);
+}
+
+/* With few channels to a tap, testing each tap for padding costs more than a padded copy of the input. */
+static Node *pad_first(Graph *g, const Node *conv)
+{
+    enum { FEW_CHANNELS = 7, FEW_IN_GROUP = 32 };
+    Node *x = conv->in.at[0];
+    Attrs window = conv->attrs;
+    int64_t channels = dim_of(conv->in.at[1], -1);
+    bool is_depthwise = window.group > 1 && channels == 1 && dim_of(conv, -1) == window.group;
+    if (is_depthwise || channels > (window.group > 1 ? FEW_IN_GROUP : FEW_CHANNELS) ||
+        ints_product(window.spread, 0, window.spread.len) > 1)
+        return NULL;
+    Ints before = ints_filled(x->type.rank, 0);
+    Ints after = before;
+    for (int i = 0; i < window.before.len; i++) {
+        window.before.at[i] -= before.at[i + 1] = max_i64(window.before.at[i], 0);
+        window.after.at[i] -= after.at[i + 1] = max_i64(window.after.at[i], 0);
+    }
+    if (ints_equal(window.before, conv->attrs.before) && ints_equal(window.after, conv->attrs.after))
+        return NULL;
+    /* An image is padded as it lies, and the kernel reads it through the transpose. */
+    Ints perm = x->op == OP_TRANSPOSE && window.group == 1 ? x->attrs.perm : ints_iota(x->type.rank);
+    Ints inverse = perm_inverse(perm);
+    Node *source = ints_equal(perm, ints_iota(perm.len)) ? x : x->in.at[0];
+    Node *padded = op_transpose(
+        g, op_pad(g, source, ints_permute(before, inverse), ints_permute(after, inverse), (Scalar){0}), perm);
+    return op_conv(g, padded, conv->in.at[1], conv->in.len > 2 ? conv->in.at[2] : NULL, window);
+}
+
+static Node *prepare(Graph *g, const Node *node, void *context)
+{
+    (void)context;
+    if ((node->op != OP_CONV && node->op != OP_MATMUL) || elem_info(node->type.elem)->compute != F32)
+        return NULL;
+    if (node->type.elem != F32)
+        return widen(g, node);
+    return node->op == OP_CONV ? pad_first(g, node) : NULL;
+}
+
+bool prepare_layers(Graph *g)
+{
+    if (!graph_rewrite(g, prepare, NULL))
+        return false;
+    graph_rewrite(g, prepare, NULL); /* those that were widened */
+    fold_constants(g);
+    return true;
+}
