@@ -91,7 +91,7 @@ fuzz: all $(VENV)/test.installed
 
 bench: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/export.py build/models
-	$(VENV)/bin/python bench/compare.py build/models
+	$(VENV)/bin/python bench/compare.py build/models --chart docs/performance.svg
 
 zoo: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/export.py --zoo build/zoo

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "ir/loop/quantized.h"
+
 static const ScalarInfo infos[SCALAR_OP_COUNT] = {
     [S_NONE] = {"none", "none", 0, TAKES_ANY, false},
     [S_CAST] = {"cast", "convertto", 1, TAKES_ANY, false},
@@ -51,6 +53,11 @@ static const ScalarInfo infos[SCALAR_OP_COUNT] = {
     [S_LT] = {"lt", "elementcmplt", 2, TAKES_NUMBERS, true},
     [S_LE] = {"le", "elementcmplte", 2, TAKES_NUMBERS, true},
     [S_SELECT] = {"select", "elementselect", 3, TAKES_ANY, false},
+    [S_QUANTIZE] = {"quantize", "quantize", 3, TAKES_ANY, false},
+    [S_DEQUANTIZE] = {"dequantize", "dequantize", 3, TAKES_ANY, false},
+    [S_REQUANTIZE] = {"requantize", "rescalequantized", 3, TAKES_ANY, false},
+    [S_SCALE_ONCE] = {"scale_once", "scaleonce", 3, TAKES_INTEGERS, false},
+    [S_SCALE_TWICE] = {"scale_twice", "scaletwice", 3, TAKES_INTEGERS, false},
 };
 
 const ScalarInfo *scalar_info(ScalarOp op)
@@ -241,9 +248,15 @@ Expr *scalar_binary(Builder *b, ScalarOp op, Expr *x, Expr *y)
 
 Expr *scalar_apply(Builder *b, ScalarOp op, Expr *const *args)
 {
-    if (op == S_SELECT)
-        return ex_select(b, args[0], args[1], args[2]);
-    return infos[op].arity == 1 ? unary(b, op, args[0]) : scalar_binary(b, op, args[0], args[1]);
+    switch (op) {
+    case S_SELECT: return ex_select(b, args[0], args[1], args[2]);
+    case S_QUANTIZE: return quantized_from_real(b, args[0], args[1], args[2]);
+    case S_DEQUANTIZE: return quantized_to_real(b, args[0], args[1], args[2]);
+    case S_REQUANTIZE: return quantized_from_sum(b, args[0], args[1], args[2]);
+    case S_SCALE_ONCE: return fixed_scale_once(b, args[0], args[1], args[2]);
+    case S_SCALE_TWICE: return fixed_scale_twice(b, args[0], args[1], args[2]);
+    default: return infos[op].arity == 1 ? unary(b, op, args[0]) : scalar_binary(b, op, args[0], args[1]);
+    }
 }
 
 Expr *scalar_across(Builder *b, ScalarOp op, Expr *x)

@@ -26,4 +26,7 @@ int arena_teardown(void **state);
 #define assert_error(err, text) check_error(__FILE__, __LINE__, err, text)
 void check_error(const char *file, int line, Error *err, const char *text);
 
+/* The next of a seeded sequence, with both ends included. */
+int64_t random_between(uint64_t *seed, int64_t low, int64_t high);
+
 #endif
