@@ -75,6 +75,27 @@ static bool import_conv_transpose(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* A depthwise convolution over time, whose padding is the end of the previous call's input. */
+static bool import_causal_conv(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *past = node->in[3];
+    int64_t channels = dim_of(x, 1);
+    int64_t kept = dim_of(node->in[1], 2) - 1;
+    if (!expect_rank(im, x, "the input", 3, 3) || !expect_shape(im, node->in[1], "the weights", INTS(channels, 1, kept + 1)) ||
+        !expect_shape(im, past, "past_state", INTS(dim_of(x, 0), channels, kept)))
+        return false;
+    Node *whole = past ? op_concat(g, (Node *[]){past, x}, 2, 2) : zero_padded(g, x, 2, kept, 0);
+    Node *filter = channels_last(g, node->in[1]);
+    Node *y = widened(g, op_conv(g, channels_last(g, whole), filter, node->in[2], (Attrs){.group = channels}));
+    if (attr_choice(node, "activation", "none silu swish"))
+        y = op_mul(g, y, op_unary(g, S_SIGMOID, y));
+    node->out[0] = channels_first(g, op_cast(g, y, x->type.elem));
+    node->out[1] = part_of(g, whole, 2, dim_of(x, 2), kept);
+    return true;
+}
+
 /* Adds each column back where its taps came from. Padding goes to one more pixel, which is then dropped. */
 static bool import_col2im(Importer *im, const OnnxNode *node)
 {
@@ -107,6 +128,7 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
 const OnnxOp convolution_ops[] = {
     {.name = "Conv", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv},
     {.name = "ConvTranspose", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv_transpose},
-    {.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im},
+    {.name = "CausalConvWithState", .since = 27, .inputs = {2, 4}, .outputs = 2, .types = TYPES_FLOAT, .import = import_causal_conv},
+{.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im},
     {0},
 };

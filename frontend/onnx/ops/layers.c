@@ -110,6 +110,18 @@ Node *shifted(Graph *g, Node *x, double offset)
     return offset == 0 ? x : op_add(g, x, scalar_like(g, x, offset));
 }
 
+Node *clamped(Graph *g, Node *x, double low, double high)
+{
+    x = op_max(g, x, scalar_like(g, x, low));
+    return op_min(g, x, scalar_like(g, x, high));
+}
+
+Node *is_between(Graph *g, Node *x, double low, double high)
+{
+    Node *above = op_binary(g, S_LE, scalar_like(g, x, low), x);
+    return op_binary(g, S_AND, above, op_binary(g, S_LE, x, scalar_like(g, x, high)));
+}
+
 Node *along_axis(Graph *g, Node *x, int axis, int rank)
 {
     Ints shape = ints_filled((int)max_i64(rank - axis, 1), 1);
@@ -132,10 +144,10 @@ Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after)
     return op_pad(g, x, pads[0], pads[1], (Scalar){0});
 }
 
-Steps steps_open(Graph *g, int64_t count, bool backward, Node *const initial[MOST_CARRIED])
+Steps steps_open(Graph *g, Node *count, bool backward, Node *const initial[MOST_CARRIED])
 {
     Steps steps = {.body = graph_new_body(g), .count = count, .backward = backward};
-    Node *first = op_number(g, I64, backward ? (double)count - 1 : 0);
+    Node *first = backward ? shifted(g, count, -1) : op_number(g, I64, 0);
     PUSH(g->arena, steps.initial, first);
     steps.index = graph_input(steps.body, "step", first->type);
     for (int i = 0; i < MOST_CARRIED; i++) {
@@ -152,14 +164,14 @@ void steps_close(Steps *steps)
     Graph *body = steps->body;
     Graph *g = body->parent;
     Node *next = shifted(body, steps->index, steps->backward ? -1 : 1);
-    Node *end = op_number(body, I64, steps->backward ? -1 : (double)steps->count);
+    Node *end = steps->backward ? op_number(body, I64, -1) : steps->count;
     graph_output(body, NULL, steps->backward ? op_binary(body, S_LT, end, next) : op_binary(body, S_LT, next, end));
     graph_output(body, NULL, next);
     for (int i = 0; i < MOST_CARRIED; i++)
         if (steps->state[i])
             graph_output(body, NULL, steps->state[i]);
 
-    Node *loop = op_while(g, op_number(g, BOOL, steps->count > 0), steps->initial, body);
+    Node *loop = op_while(g, op_binary(g, S_LT, op_number(g, I64, 0), steps->count), steps->initial, body);
     for (int i = 0, result = 1; i < MOST_CARRIED; i++)
         if (steps->state[i])
             steps->state[i] = op_result(g, loop, result++);

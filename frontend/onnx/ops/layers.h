@@ -4,8 +4,8 @@
 
 #include "frontend/onnx/operator.h"
 
-extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], resize_ops[], recurrent_ops[];
-#define LAYER_TABLES convolution_ops, pool_ops, normalization_ops, product_ops, resize_ops, recurrent_ops
+extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[], sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[];
+#define LAYER_TABLES convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops, attention_ops, signal_ops, loss_ops, quantization_ops
 
 /* Checks of an operand, which `what` names for the user. One that is left out passes. */
 bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
@@ -31,6 +31,8 @@ Node *channels_first(Graph *g, Node *x);
 Node *widened(Graph *g, Node *x);
 Node *scaled(Graph *g, Node *x, double factor);
 Node *shifted(Graph *g, Node *x, double offset);
+Node *clamped(Graph *g, Node *x, double low, double high);
+Node *is_between(Graph *g, Node *x, double low, double high); /* or on either */
 /* The values of x along one axis of a tensor of that rank, to broadcast over the others. */
 Node *along_axis(Graph *g, Node *x, int axis, int rank);
 /* A slice of one axis with a stride of 1. */
@@ -38,7 +40,7 @@ Node *part_of(Graph *g, Node *x, int axis, int64_t start, int64_t size);
 /* Zeros before and after one axis. */
 Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after);
 
-/* A loop of a known length. Between opening and closing it, build one step in `body` and overwrite `state`. */
+/* A loop of `count` steps, an I64 of rank 0. Between opening and closing it, build one step in `body` and overwrite `state`. */
 enum { MOST_CARRIED = 3 };
 
 typedef struct Steps {
@@ -46,11 +48,11 @@ typedef struct Steps {
     Node *index;               /* I64, of rank 0 */
     Node *state[MOST_CARRIED]; /* before a step; once closed, after the last. NULL where unused */
     Nodes initial;
-    int64_t count;
-    bool backward;
+    Node *count;
+ bool backward;
 } Steps;
 
-Steps steps_open(Graph *g, int64_t count, bool backward, Node *const initial[MOST_CARRIED]);
+Steps steps_open(Graph *g, Node *count, bool backward, Node *const initial[MOST_CARRIED]);
 void steps_close(Steps *steps);
 
 /* window.c */
@@ -75,6 +77,9 @@ Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image);
 Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);
 /* product.c: as numpy.matmul. */
 Node *multiply_matrices(Importer *im, Node *a, Node *b);
+/* sampling.c: the weight of a pixel at a distance, under a triangle or under Keys' cubic with the coefficient a. */
+typedef enum Filter { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;
+Node *filter_weights(Graph *g, Node *distance, Filter filter, double a);
 /* normalization.c */
 Node *log_softmax(Graph *g, Node *x, int axis);
 

@@ -1,6 +1,8 @@
 /* Pooling. The primitive is channels-last, so each gets a transpose on both sides. */
 #include "frontend/onnx/ops/layers.h"
 
+#include <math.h>
+
 enum { WINDOWED, GLOBAL };
 
 static bool read_pool_window(const OnnxNode *node, Ints image, Attrs *window)
@@ -115,7 +117,62 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* [bins, size]: which pixels of an axis lie in each bin of the region from `first` to `last`. */
+static Node *bin_members(Graph *g, Node *first, Node *last, int64_t bins, int64_t size)
+{
+    Elem elem = first->type.elem;
+    Node *extent = clamped(g, shifted(g, op_sub(g, last, first), 1), 1, INFINITY);
+    Node *bin = op_div(g, extent, op_number(g, elem, (double)bins));
+    Node *edges = along_axis(g, op_mul(g, op_iota(g, elem, bins + 1), bin), 0, 2);
+    Node *pixels = op_sub(g, op_iota(g, elem, size), first);
+    Node *started = op_binary(g, S_LE, op_unary(g, S_FLOOR, part_of(g, edges, 0, 0, bins)), pixels);
+    return op_binary(g, S_AND, started, op_binary(g, S_LT, pixels, op_unary(g, S_CEIL, part_of(g, edges, 0, 1, bins))));
+}
+
+/* [height, width, channels] becomes [rows of bins, columns of bins, channels], one axis at a time. An empty bin is 0. */
+static Node *pool_region(Graph *g, Node *x, Node *corners, Ints bins)
+{
+    Node *is_filled = op_number(g, BOOL, true);
+    for (int i = 0; i < 2; i++) {
+        Ints s = shape_of(x);
+        Node *first = part_of(g, corners, 0, 1 - i, 1);
+        Node *members = bin_members(g, first, part_of(g, corners, 0, 3 - i, 1), bins.at[i], s.at[0]);
+        is_filled = op_binary(g, S_AND, is_filled, along_axis(g, op_reduce(g, S_OR, members, INTS(1)), i, 3));
+        members = op_reshape(g, members, INTS(bins.at[i], s.at[0], 1, 1));
+        x = op_reduce(g, S_MAX, op_select(g, members, x, scalar_like(g, x, -INFINITY)), INTS(1));
+        x = op_move_axis(g, op_reshape(g, x, INTS(bins.at[i], s.at[1], s.at[2])), 0, 1);
+    }
+    return op_select(g, is_filled, x, scalar_like(g, x, 0));
+}
+
+static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *rois = widened(g, node->in[1]);
+    int64_t regions = dim_of(rois, 0);
+    Ints bins = window_attr(node, "pooled_shape", 2, 1);
+    if (!require_attr(node, "pooled_shape") || !expect_rank(im, node->in[0], "the input", 4, 4) ||
+        !expect_shape(im, rois, "rois", INTS(regions, 5)))
+        return false;
+    Node *x = channels_last(g, node->in[0]);
+    Node *images = op_cast(g, op_gather(g, rois, op_number(g, I64, 0), 1), I64);
+    Node *corners = scaled(g, part_of(g, rois, 1, 1, 4), attr_float(node, "spatial_scale", 1));
+    Node *rounded = op_unary(g, S_FLOOR, shifted(g, op_unary(g, S_ABS, corners), 0.5)); /* half away from zero */
+    corners = op_mul(g, rounded, op_unary(g, S_SIGN, corners));
+
+    Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins.at[0], bins.at[1], dim_of(x, 3)), 0);
+    Steps steps = steps_open(g, op_number(g, I64, (double)regions), false, (Node *[MOST_CARRIED]){zeros});
+    Graph *body = steps.body;
+    Node *image = op_gather(body, x, op_gather(body, images, steps.index, 0), 0);
+    Node *y = pool_region(body, image, op_gather(body, corners, steps.index, 0), bins);
+    steps.state[0] = op_scatter(body, steps.state[0], steps.index, y, 0, S_NONE);
+    steps_close(&steps);
+    node->out[0] = channels_first(g, steps.state[0]);
+    return true;
+}
+
 const OnnxOp pool_ops[] = {
+{.name = "MaxRoiPool", .since = 1, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_max_roi_pool},
     {.name = "MaxPool", .since = 1, .inputs = {1, 1}, .outputs = 2, .types = TYPES_NUMBER, .import = import_max_pool},
     {.name = "AveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool},
     {.name = "LpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool},

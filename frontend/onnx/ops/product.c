@@ -1,4 +1,4 @@
-/* Matrix products. */
+/* Matrix products, and the determinant. */
 #include "frontend/onnx/ops/layers.h"
 
 #include <math.h>
@@ -48,7 +48,54 @@ static bool import_gemm(Importer *im, const OnnxNode *node)
     return true;
 }
 
+enum { MATRICES, DETERMINANTS };
+
+/* Step k of Gaussian elimination on [batch, n, n], with the largest of column k as the pivot. The rows before k are
+ * spent: nothing reads them again. */
+static void eliminate(Graph *g, Node *k, Node **state)
+{
+    Node *a = state[MATRICES];
+    Node *zero = scalar_like(g, a, 0);
+    Node *rows = along_axis(g, op_iota(g, I64, dim_of(a, 1)), 0, 2);
+    Node *line = op_reshape(g, k, INTS(1));
+    Node *sizes = op_unary(g, S_ABS, op_gather(g, a, line, 2));
+    Node *is_spent = op_binary(g, S_LT, rows, k);
+    Node *best = op_argreduce(g, S_MAX, op_select(g, is_spent, scalar_like(g, a, -1), sizes), 1);
+    Node *is_best = op_binary(g, S_EQ, rows, best);
+    Node *pivot_row = op_reduce(g, S_ADD, op_select(g, is_best, a, zero), INTS(1));
+    Node *pivot = op_gather(g, pivot_row, line, 2);
+    Node *negated = op_unary(g, S_NEG, pivot);
+    state[DETERMINANTS] = op_mul(g, state[DETERMINANTS], op_select(g, op_binary(g, S_EQ, best, k), pivot, negated));
+
+    a = op_select(g, is_best, op_gather(g, a, line, 1), a);
+    Node *factors = op_div(g, op_gather(g, a, line, 2), pivot);
+    factors = op_select(g, op_binary(g, S_EQ, pivot, zero), zero, factors);
+    state[MATRICES] = op_sub(g, a, op_mul(g, factors, pivot_row));
+}
+
+static bool import_det(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = widened(g, node->in[0]);
+    int64_t n = dim_of(x, -1);
+    Ints batch = ints_between(shape_of(x), 0, x->type.rank - 2);
+    if (!expect_shape(im, x, "the input", ints_joined(batch, INTS(n, n))))
+        return false;
+    int64_t count = ints_product(batch, 0, batch.len);
+    Node *determinants = op_splat(g, x->type.elem, INTS(count, 1, 1), 1);
+    if (n > 0) {
+        Node *initial[MOST_CARRIED] = {op_reshape(g, x, INTS(count, n, n)), determinants};
+        Steps steps = steps_open(g, op_number(g, I64, (double)n), false, initial);
+        eliminate(steps.body, steps.index, steps.state);
+        steps_close(&steps);
+        determinants = steps.state[DETERMINANTS];
+    }
+    node->out[0] = op_cast(g, op_reshape(g, determinants, batch), node->in[0]->type.elem);
+    return true;
+}
+
 const OnnxOp product_ops[] = {
+{.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det},
     {.name = "MatMul", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_matmul},
     {.name = "Gemm", .since = 1, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_gemm},
     {0},

@@ -59,7 +59,7 @@ static Node *activate(Graph *g, const Activation *f, Node *x)
     case ELU: return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, shifted(g, op_unary(g, S_EXP, x), -1), f->alpha), x);
     case AFFINE: return shifted(g, scaled(g, x, f->alpha), f->beta);
     case SCALED_TANH: return scaled(g, op_unary(g, S_TANH, scaled(g, x, f->beta)), f->alpha);
-    default: return op_clamp(g, shifted(g, scaled(g, x, f->alpha), f->beta), zero, scalar_like(g, x, 1));
+    default: return clamped(g, shifted(g, scaled(g, x, f->alpha), f->beta), 0, 1);
     }
 }
 
@@ -68,7 +68,7 @@ static Node *gate(Graph *g, const Cell *cell, int which, Node *x)
 {
     if (find_attr(cell->node, "clip")) {
         double clip = attr_float(cell->node, "clip", 0);
-        x = op_clamp(g, x, scalar_like(g, x, -clip), scalar_like(g, x, clip));
+        x = clamped(g, x, -clip, clip);
     }
     return activate(g, &cell->f[which], x);
 }
@@ -209,7 +209,7 @@ static Steps run_direction(Graph *g, const Cell *cell, Node *projected, Node *co
 {
     Node *lengths = cell->node->in[IN_LENGTHS];
     lengths = lengths ? along_axis(g, op_cast(g, lengths, I64), 0, 2) : NULL;
-    Steps steps = steps_open(g, dim_of(projected, 0), backward, initial);
+    Steps steps = steps_open(g, op_number(g, I64, (double)dim_of(projected, 0)), backward, initial);
     Graph *body = steps.body;
     Node *next[MOST_CARRIED] = {NULL, steps.state[STATE_H], steps.state[STATE_C]};
     kinds[cell->node->op->variant].step(body, cell, op_gather(body, projected, steps.index, 0), next);

@@ -1,11 +1,12 @@
 /* Resize and Upsample. Every mode is separable, so the axes are done one by one, each from a table of the few input
- * pixels behind each output pixel. */
+ * pixels behind each output pixel. The tables are built as graph nodes in float64, which fold unless a region to crop
+ * is known only at run time. */
 #include "frontend/onnx/ops/layers.h"
 
 #include <math.h>
 
 typedef struct Method {
-    enum { NEAREST, LINEAR, CUBIC } mode;
+    Filter filter;
     enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST, TF_CROP } mapping;
     enum { HALF_DOWN, HALF_UP, DOWN, UP, UP_IF_SHRINKING } rounding;
     bool antialias, exclude_outside;
@@ -17,7 +18,7 @@ typedef struct Stretch {
     int axis;
     int64_t in, out;
     double length;     /* `out` before it was rounded */
-    double start, end; /* the region to crop, between 0 and 1 */
+    Node *start, *end; /* the region to crop, between 0 and 1; or NULL */
 } Stretch;
 
 enum { RESIZE, UPSAMPLE };
@@ -32,10 +33,10 @@ static Method read_method(const OnnxNode *node)
 {
     if (is_early(node)) {
         bool nearest = attr_choice(node, "mode", "nearest linear bilinear") == 0;
-        return (Method){.mode = nearest ? NEAREST : LINEAR, .mapping = ASYMMETRIC, .rounding = UP_IF_SHRINKING};
+        return (Method){.filter = nearest ? FILTER_NEAREST : FILTER_LINEAR, .mapping = ASYMMETRIC, .rounding = UP_IF_SHRINKING};
     }
     Method m = {0};
-    m.mode = attr_choice(node, "mode", "nearest linear cubic");
+    m.filter = (Filter)attr_choice(node, "mode", "nearest linear cubic");
     m.mapping = attr_choice(node, "coordinate_transformation_mode",
                             "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
                             "tf_half_pixel_for_nn tf_crop_and_resize");
@@ -47,103 +48,83 @@ static Method read_method(const OnnxNode *node)
     return m;
 }
 
-/* Where an output pixel lies in the input. */
-static double source_of(const Method *m, const Stretch *s, int64_t pixel)
+/* x * over / under, in that order. */
+static Node *times_fraction(Graph *g, Node *x, double over, double under)
 {
-    double x = (double)pixel;
+    x = scaled(g, x, over);
+    return op_div(g, x, scalar_like(g, x, under));
+}
+
+/* Where each output pixel lies in the input. */
+static Node *source_coordinates(Graph *g, const Method *m, const Stretch *s)
+{
     double in = (double)s->in;
-    double centred = (x + 0.5) * in / s->length - 0.5;
+    Node *x = op_iota(g, F64, s->out);
+    Node *centred = shifted(g, times_fraction(g, shifted(g, x, 0.5), in, s->length), -0.5);
+    Node *aligned = s->out > 1 ? times_fraction(g, x, in - 1, s->length - 1) : x;
     switch (m->mapping) {
-    case SYMMETRIC: return centred + in / 2 * (1 - (double)s->out / s->length);
-    case PYTORCH: return s->out > 1 ? centred : 0;
-    case ALIGN_CORNERS: return s->out > 1 ? x * (in - 1) / (s->length - 1) : 0;
-    case ASYMMETRIC: return x * in / s->length;
-    case TF_NEAREST: return centred + 0.5;
-    case TF_CROP: return (in - 1) * (s->start + (s->end - s->start) * (s->out > 1 ? x / (s->length - 1) : 0.5));
+    case SYMMETRIC: return shifted(g, centred, in / 2 * (1 - (double)s->out / s->length));
+    case PYTORCH: return s->out > 1 ? centred : x;
+    case ALIGN_CORNERS: return aligned;
+    case ASYMMETRIC: return times_fraction(g, x, in, s->length);
+    case TF_NEAREST: return shifted(g, centred, 0.5);
+    case TF_CROP:
+        aligned = s->out > 1 ? aligned : shifted(g, x, (in - 1) / 2);
+        aligned = op_mul(g, aligned, op_sub(g, s->end, s->start));
+        /* The region has only single precision, and its last pixel must not slip out of the input. */
+        return op_cast(g, op_cast(g, op_add(g, aligned, scaled(g, s->start, in - 1)), F32), F64);
     default: return centred;
     }
 }
 
-static Scalar clamped_pixel(const Stretch *s, double pixel)
-{
-    return (Scalar){.i = (int64_t)fmin(fmax(pixel, 0), (double)s->in - 1)};
-}
-
-static double nearest_to(const Method *m, const Stretch *s, double x)
+static Node *nearest_to(Graph *g, const Method *m, const Stretch *s, Node *x)
 {
     switch (m->rounding) {
-    case HALF_DOWN: return ceil(x - 0.5);
-    case HALF_UP: return floor(x + 0.5);
-    case DOWN: return floor(x);
-    case UP: return ceil(x);
-    default: return s->length < (double)s->in ? ceil(x) : floor(x);
+    case HALF_DOWN: return op_unary(g, S_CEIL, shifted(g, x, -0.5));
+    case HALF_UP: return op_unary(g, S_FLOOR, shifted(g, x, 0.5));
+    case DOWN: return op_unary(g, S_FLOOR, x);
+    case UP: return op_unary(g, S_CEIL, x);
+    default: return op_unary(g, s->length < (double)s->in ? S_CEIL : S_FLOOR, x);
     }
 }
 
-static Node *pick_nearest(Importer *im, Node *x, const Method *m, const Stretch *s)
+static Node *as_indices(Graph *g, const Stretch *s, Node *pixels)
 {
-    Tensor pixels;
-    if (!new_table(im, I32, INTS(s->out), &pixels))
-        return x;
-    for (int64_t i = 0; i < s->out; i++)
-        tensor_set(&pixels, i, clamped_pixel(s, nearest_to(m, s, source_of(m, s, i))));
-    return op_gather(im->graph, x, graph_constant(im->graph, "nearest", pixels), s->axis);
+    return op_cast(g, clamped(g, pixels, 0, (double)s->in - 1), I32);
 }
 
-/* The weight of a pixel at that distance: a triangle, or Keys' cubic. */
-static double filter_at(const Method *m, double distance)
+/* The sum over the taps of weights[i, tap] * x[indices[i, tap]], along the axis. */
+static Node *weighted_sum(Graph *g, Node *x, Node *indices, Node *weights, int axis)
 {
-    double d = fabs(distance);
-    double a = m->cubic_a;
-    if (m->mode == LINEAR)
-        return fmax(1 - d, 0);
-    if (d <= 1)
-        return ((a + 2) * d - (a + 3)) * d * d + 1;
-    return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+    if (weights->is_static) {
+        const Tensor *pixels = node_evaluate(indices, g->err);
+        const Tensor *factors = pixels ? node_evaluate(weights, g->err) : NULL;
+        return factors ? op_resample(g, x, *pixels, *factors, axis) : x;
+    }
+    Ints shape = shape_of(x);
+    Node *lines = op_reshape(g, x, INTS(ints_product(shape, 0, axis), shape.at[axis], ints_product(shape, axis + 1, shape.len)));
+    Node *taps = op_gather(g, lines, indices, 1);
+    taps = op_mul(g, taps, op_reshape(g, weights, INTS(dim_of(weights, 0), dim_of(weights, 1), 1)));
+    shape.at[axis] = dim_of(weights, 0);
+    return op_reshape(g, op_reduce(g, S_ADD, taps, INTS(2)), shape);
 }
 
-static Node *interpolate(Importer *im, Node *x, const Method *m, const Stretch *s)
+static Node *interpolate(Graph *g, Node *x, const Method *m, const Stretch *s, Node *sources)
 {
     /* Antialiasing widens the filter by as much as the axis shrinks. */
     double widening = m->antialias ? fmax((double)s->in / s->length, 1) : 1;
-    int64_t radius = (int64_t)fmin(ceil((m->mode == CUBIC ? 2 : 1) * widening), MAX_ELEMENTS);
-    int64_t taps = 2 * radius;
-    Tensor pixels;
-    Tensor weights;
-    if (!new_table(im, I32, INTS(s->out, taps), &pixels) ||
-        !new_table(im, elem_info(x->type.elem)->compute, INTS(s->out, taps), &weights))
-        return x;
-
-    double *row = NEW_ARRAY(im->arena, double, taps);
-    for (int64_t i = 0; i < s->out; i++) {
-        double centre = source_of(m, s, i);
-        double total = 0;
-        for (int64_t tap = 0; tap < taps; tap++) {
-            double pixel = floor(centre) + (double)(tap + 1 - radius);
-            bool excluded = m->exclude_outside && (pixel < 0 || pixel >= (double)s->in);
-            row[tap] = excluded ? 0 : filter_at(m, (pixel - centre) / widening);
-            total += row[tap];
-            tensor_set(&pixels, i * taps + tap, clamped_pixel(s, pixel));
-        }
-        for (int64_t tap = 0; tap < taps; tap++)
-            tensor_set(&weights, i * taps + tap, (Scalar){.f = total == 0 ? 0 : row[tap] / total});
-    }
-    return op_resample(im->graph, x, pixels, weights, s->axis);
-}
-
-/* What a crop takes from outside the input gets the extrapolation value. */
-static Node *extrapolate(Importer *im, Node *y, const Method *m, const Stretch *s)
-{
-    Graph *g = im->graph;
-    Tensor inside;
-    if (m->mapping != TF_CROP || !new_table(im, BOOL, INTS(s->out), &inside))
-        return y;
-    for (int64_t i = 0; i < s->out; i++) {
-        float source = (float)source_of(m, s, i);
-        tensor_set(&inside, i, (Scalar){.i = source >= 0 && source <= (float)(s->in - 1)});
-    }
-    Node *mask = along_axis(g, graph_constant(g, "inside", inside), s->axis, y->type.rank);
-    return op_select(g, mask, y, scalar_like(g, y, m->extrapolation));
+    double radius = fmin(ceil((m->filter == FILTER_CUBIC ? 2 : 1) * widening), MAX_ELEMENTS);
+    Node *centres = along_axis(g, sources, 0, 2);
+    Node *offsets = shifted(g, op_iota(g, F64, 2 * (int64_t)radius), 1 - radius);
+    Node *pixels = op_add(g, op_unary(g, S_FLOOR, centres), offsets);
+    Node *weights = filter_weights(g, scaled(g, op_sub(g, pixels, centres), 1 / widening), m->filter, m->cubic_a);
+    Node *zero = op_number(g, F64, 0);
+    if (m->exclude_outside)
+        weights = op_select(g, is_between(g, pixels, 0, (double)s->in - 1), weights, zero);
+    Node *total = op_reduce(g, S_ADD, weights, INTS(1));
+    Node *is_empty = op_binary(g, S_EQ, total, zero);
+    weights = op_cast(g, op_select(g, is_empty, zero, op_div(g, weights, total)), x->type.elem);
+    return weighted_sum(g, x, as_indices(g, s, pixels), weights, s->axis);
 }
 
 /* `count` numbers that are known now. An empty tensor stands for one that is left out, and gives NULL too. */
@@ -204,7 +185,10 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
 {
     const Node *x = node->in[0];
     Ints axes = find_attr(node, "axes") ? checked_axes(im, attr_ints(node, "axes"), x->type.rank) : ints_iota(x->type.rank);
-    const Tensor *roi = m->mapping == TF_CROP ? read_numbers(im, node->in[1], "roi", 2 * axes.len) : NULL;
+    bool crops = m->mapping == TF_CROP && node->in[1] && count_of(node->in[1]);
+    if (m->mapping == TF_CROP && (!crops || !expect_shape(im, node->in[1], "roi", INTS(2 * (int64_t)axes.len))))
+        fail(im->err, "tf_crop_and_resize needs the input roi");
+    Node *roi = crops ? op_cast(im->graph, node->in[1], F64) : NULL;
     const Tensor *scales = read_numbers(im, scales_operand(node), "scales", axes.len);
     const Tensor *sizes = !is_early(node) && expect_integers(im, node->in[3], "sizes")
                               ? read_numbers(im, node->in[3], "sizes", axes.len)
@@ -212,8 +196,8 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
     for (int i = 0; i < axes.len; i++)
         stretches[i] = (Stretch){.axis = (int)axes.at[i],
                                  .in = dim_of(x, axes.at[i]),
-                                 .start = roi ? tensor_get_double(roi, i) : 0,
-                                 .end = roi ? tensor_get_double(roi, axes.len + i) : 1};
+                                 .start = roi ? part_of(im->graph, roi, 0, i, 1) : NULL,
+                                 .end = roi ? part_of(im->graph, roi, 0, axes.len + i, 1) : NULL};
     if (!scales == !sizes)
         fail(im->err, "it needs either scales or sizes, and not both");
     else if (scales)
@@ -223,18 +207,29 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
     return im->err->failed ? 0 : axes.len;
 }
 
+static bool is_known_as(Importer *im, Node *x, double value)
+{
+    return x->is_static && known_number(im, x, "roi") == value;
+}
+
 static Node *resize_axis(Importer *im, Node *x, const Method *m, const Stretch *s)
 {
-    if (s->length == (double)s->in && s->start == 0 && s->end == 1)
-        return x;
-    if (!expect_range(im, s->in, "the size of a resized axis", s->out > 0, INT32_MAX))
+    Graph *g = im->graph;
+    bool crops = s->start && !(is_known_as(im, s->start, 0) && is_known_as(im, s->end, 1));
+    if ((s->length == (double)s->in && !crops) || !expect_range(im, s->in, "the size of a resized axis", s->out > 0, INT32_MAX))
         return x;
     if (s->out == 0 || count_of(x) == 0) {
         Ints shape = shape_of(x);
         shape.at[s->axis] = s->out;
-        return op_splat(im->graph, x->type.elem, shape, 0);
+        return op_splat(g, x->type.elem, shape, 0);
     }
-    return extrapolate(im, m->mode == NEAREST ? pick_nearest(im, x, m, s) : interpolate(im, x, m, s), m, s);
+    Node *sources = source_coordinates(g, m, s);
+    Node *y = m->filter == FILTER_NEAREST ? op_gather(g, x, as_indices(g, s, nearest_to(g, m, s, sources)), s->axis)
+                                          : interpolate(g, x, m, s, sources);
+    if (!crops)
+        return y;
+    Node *inside = along_axis(g, is_between(g, sources, 0, (double)s->in - 1), s->axis, y->type.rank);
+    return op_select(g, inside, y, scalar_like(g, y, m->extrapolation));
 }
 
 static bool import_resize(Importer *im, const OnnxNode *node)
@@ -244,15 +239,15 @@ static bool import_resize(Importer *im, const OnnxNode *node)
     Stretch stretches[MAX_RANK];
     int count = read_stretches(im, node, &m, stretches);
     Elem elem = node->in[0]->type.elem;
-    bool rounds = m.mode != NEAREST && !is_float(elem);
-    Node *y = rounds ? op_cast(g, node->in[0], elem_bits(elem) > 16 ? F64 : F32) : node->in[0];
+    bool blends = m.filter != FILTER_NEAREST;
+    Node *y = node->in[0];
+    if (blends)
+        y = op_cast(g, y, elem == F32 || elem_bits(elem) <= 16 ? F32 : F64);
     /* From the inside out: the outer axes then move whole rows, when there is the most to move. */
     for (int i = count - 1; i >= 0; i--)
         y = resize_axis(im, y, &m, &stretches[i]);
-    if (rounds) {
-        Node *lowest = scalar_like(g, y, (double)elem_lowest(elem));
-        y = op_clamp(g, op_unary(g, S_ROUND, y), lowest, scalar_like(g, y, (double)elem_highest(elem)));
-    }
+    if (blends && !is_float(elem))
+        y = clamped(g, op_unary(g, S_ROUND, y), (double)elem_lowest(elem), (double)elem_highest(elem));
     node->out[0] = op_cast(g, y, elem);
     return true;
 }

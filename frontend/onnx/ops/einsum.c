@@ -1,0 +1,236 @@
+/* Einsum. The operands are joined from left to right, each pair by one batched matrix product. */
+#include "frontend/onnx/ops/layers.h"
+
+/* A label is a letter, in the order of ASCII, or one of the axes under an ellipsis, which are aligned at their end. */
+enum { LETTERS = 52, LABEL_COUNT = LETTERS + MAX_RANK };
+typedef uint64_t Labels; /* a set */
+
+typedef struct Term {
+    Node *x;
+    Ints labels; /* one for each axis */
+} Term;
+
+typedef struct Equation {
+    Importer *im;
+    const char *text, *at;
+    int64_t sizes[LABEL_COUNT];
+    Labels seen, repeated;
+} Equation;
+
+static Labels only(int64_t label)
+{
+    return (Labels)1 << label;
+}
+
+static Labels set_of(Ints labels)
+{
+    Labels set = 0;
+    for (int i = 0; i < labels.len; i++)
+        set |= only(labels.at[i]);
+    return set;
+}
+
+static Ints those_in(Ints labels, Labels set)
+{
+    Ints kept = {0};
+    for (int i = 0; i < labels.len; i++)
+        if (set & only(labels.at[i]))
+            ints_push(&kept, labels.at[i]);
+    return kept;
+}
+
+static int place_of(Ints labels, int64_t label)
+{
+    int place = 0;
+    while (place < labels.len && labels.at[place] != label)
+        place++;
+    return place;
+}
+
+static Ints sizes_of(const Equation *e, Ints labels)
+{
+    for (int i = 0; i < labels.len; i++)
+        labels.at[i] = e->sizes[labels.at[i]];
+    return labels;
+}
+
+static bool reject(const Equation *e, const char *why)
+{
+    return fail(e->im->err, "the equation '%s' %s", e->text, why);
+}
+
+static bool add_label(const Equation *e, Ints *labels, int label)
+{
+    if (labels->len == MAX_RANK)
+        return reject(e, "is past the limit on the rank of a tensor");
+    ints_push(labels, label);
+    return true;
+}
+
+static bool skip(Equation *e, const char *token)
+{
+    e->at += strspn(e->at, " ");
+    bool found = strncmp(e->at, token, strlen(token)) == 0;
+    e->at += found ? strlen(token) : 0;
+    return found;
+}
+
+/* Reads letters and at most one ellipsis, which stands for `hidden` axes. */
+static Ints parse_term(Equation *e, int hidden)
+{
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    Ints labels = {0};
+    for (bool had_ellipsis = false;;) {
+        if (skip(e, had_ellipsis ? "" : "...") && !had_ellipsis) {
+            had_ellipsis = true;
+            for (int i = hidden; i > 0; i--)
+                add_label(e, &labels, LABEL_COUNT - i);
+        } else if (*e->at && strchr(letters, *e->at)) {
+            add_label(e, &labels, (int)(strchr(letters, *e->at++) - letters));
+        } else {
+            return labels;
+        }
+    }
+}
+
+static bool parse_operand(Equation *e, Term *term)
+{
+    Equation ahead = *e;
+    int rank = term->x->type.rank;
+    term->labels = parse_term(e, rank - parse_term(&ahead, 0).len);
+    if (term->labels.len != rank)
+        return reject(e, "does not fit the ranks of the inputs");
+    for (int i = 0; i < rank; i++) {
+        int64_t label = term->labels.at[i];
+        int64_t size = dim_of(term->x, i);
+        bool is_new = !(e->seen & only(label));
+        bool broadcasts = size == 1 || e->sizes[label] == 1;
+        if (size != dim_of(term->x, place_of(term->labels, label)) || (!is_new && !broadcasts && size != e->sizes[label]))
+            return reject(e, "gives one label to axes of different sizes");
+        e->sizes[label] = is_new || size != 1 ? size : e->sizes[label];
+        e->repeated |= e->seen & only(label);
+        e->seen |= only(label);
+    }
+    return !e->im->err->failed;
+}
+
+/* Without an arrow, the result has the ellipsis and then the letters that occur once. */
+static bool parse_result(Equation *e, Ints *labels)
+{
+    int hidden = __builtin_popcountll(e->seen >> LETTERS);
+    if (skip(e, "->")) {
+        *labels = parse_term(e, hidden);
+    } else {
+        for (int i = hidden; i > 0; i--)
+            add_label(e, labels, LABEL_COUNT - i);
+        for (int label = 0; label < LETTERS; label++)
+            if (e->seen & ~e->repeated & only(label))
+                add_label(e, labels, label);
+    }
+    if (*e->at)
+        return reject(e, "is malformed, or has more terms than there are inputs");
+    if ((set_of(*labels) & ~e->seen) || __builtin_popcountll(set_of(*labels)) != labels->len)
+        return reject(e, "has a label in its result that is unknown or repeated");
+    return !e->im->err->failed;
+}
+
+/* The labels must be the term's own, in any order. */
+static Node *arranged(Graph *g, Term term, Ints labels)
+{
+    for (int i = 0; i < labels.len; i++)
+        labels.at[i] = place_of(term.labels, labels.at[i]);
+    return op_transpose(g, term.x, labels);
+}
+
+static Ints without_axis(Ints list, int axis)
+{
+    return ints_joined(ints_between(list, 0, axis), ints_between(list, axis + 1, list.len));
+}
+
+/* Takes the diagonal of axes with one label, and drops axes that only broadcast. */
+static Term with_distinct_labels(const Equation *e, Term t)
+{
+    Graph *g = e->im->graph;
+    for (int axis = t.labels.len - 1; axis >= 0; axis--) {
+        int twin = place_of(t.labels, t.labels.at[axis]);
+        int64_t n = dim_of(t.x, axis);
+        Ints shape = without_axis(shape_of(t.x), axis);
+        if (n != e->sizes[t.labels.at[axis]]) {
+            t = (Term){op_reshape(g, t.x, shape), without_axis(t.labels, axis)};
+        } else if (twin < axis) {
+            shape.at[twin] = n * n;
+            Node *flat = op_reshape(g, op_move_axis(g, t.x, axis, twin + 1), shape);
+            t = (Term){op_slice_axis(g, flat, twin, 0, n + 1, n), without_axis(t.labels, axis)};
+        }
+    }
+    return t;
+}
+
+static Term summed_to(const Equation *e, Term t, Labels kept)
+{
+    Graph *g = e->im->graph;
+    Ints axes = {0};
+    for (int i = 0; i < t.labels.len; i++)
+        if (!(kept & only(t.labels.at[i])))
+            ints_push(&axes, i);
+    Ints labels = those_in(t.labels, kept);
+    return (Term){op_reshape(g, op_reduce(g, S_ADD, t.x, axes), sizes_of(e, labels)), labels};
+}
+
+static Node *as_matrices(const Equation *e, Term t, Ints batch, Ints rows, Ints columns)
+{
+    Ints shape = INTS(ints_product(sizes_of(e, rows), 0, rows.len), ints_product(sizes_of(e, columns), 0, columns.len));
+    if (batch.len)
+        shape = ints_joined(INTS(ints_product(sizes_of(e, batch), 0, batch.len)), shape);
+    return op_reshape(e->im->graph, arranged(e->im->graph, t, ints_joined(ints_joined(batch, rows), columns)), shape);
+}
+
+static Term contract(const Equation *e, Term a, Term b, Labels kept)
+{
+    Graph *g = e->im->graph;
+    a = summed_to(e, a, kept | set_of(b.labels));
+    b = summed_to(e, b, kept | set_of(a.labels));
+    Labels shared = set_of(a.labels) & set_of(b.labels);
+    Ints batch = those_in(a.labels, shared & kept);
+    Ints inner = those_in(a.labels, shared & ~kept);
+    Ints rows = those_in(a.labels, ~shared);
+    Ints columns = those_in(b.labels, ~shared);
+    Ints labels = ints_joined(batch, rows);
+    for (int i = 0; i < columns.len; i++)
+        add_label(e, &labels, (int)columns.at[i]);
+    Node *left = as_matrices(e, a, batch, rows, inner);
+    Node *right = as_matrices(e, b, batch, inner, columns);
+    Node *product = inner.len ? op_matmul(g, left, right, NULL) : op_mul(g, left, right);
+    return (Term){op_reshape(g, product, sizes_of(e, labels)), labels};
+}
+
+static bool import_einsum(Importer *im, const OnnxNode *node)
+{
+    Equation e = {.im = im, .text = attr_string(node, "equation", "")};
+    e.at = e.text;
+    Term *terms = NEW_ARRAY(im->arena, Term, node->inputs);
+    for (int i = 0; i < node->inputs; i++) {
+        terms[i].x = widened(im->graph, node->in[i]);
+        if (!require_attr(node, "equation") || (i > 0 && !skip(&e, ",")) || !parse_operand(&e, &terms[i]))
+            return reject(&e, "has fewer terms than there are inputs");
+    }
+    Ints result = {0};
+    if (!parse_result(&e, &result))
+        return false;
+
+    Labels *needed = NEW_ARRAY(im->arena, Labels, node->inputs); /* after each operand */
+    for (int i = node->inputs - 1; i >= 0; i--) {
+        terms[i] = with_distinct_labels(&e, terms[i]);
+        needed[i] = i + 1 < node->inputs ? needed[i + 1] | set_of(terms[i + 1].labels) : set_of(result);
+    }
+    Term total = summed_to(&e, terms[0], needed[0]);
+    for (int i = 1; i < node->inputs; i++)
+        total = contract(&e, total, terms[i], needed[i]);
+    node->out[0] = op_cast(im->graph, arranged(im->graph, total, result), node->in[0]->type.elem);
+    return true;
+}
+
+const OnnxOp einsum_ops[] = {
+    {.name = "Einsum", .since = 12, .inputs = {1, VARIADIC}, .types = TYPES_NUMBER, .import = import_einsum},
+    {0},
+};

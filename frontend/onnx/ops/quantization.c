@@ -1,0 +1,225 @@
+/* The operators of linear quantisation. A quantised layer is written as dequantise, the layer in float32, quantise:
+ * the same form as in a QDQ model, so that one pass finds the integer kernels for both. */
+#include "frontend/onnx/ops/layers.h"
+#include "ir/graph/quantize.h"
+
+/* A scale or a zero point that is one number, or one for each place on an axis of x, shaped to broadcast against x. */
+static Node *per_axis(Importer *im, Node *parameter, const char *what, const Node *x, int64_t axis)
+{
+    if (count_of(parameter) == 1)
+        return op_reshape(im->graph, parameter, (Ints){0});
+    int place = checked_axis(im, axis, x->type.rank);
+    expect_shape(im, parameter, what, INTS(dim_of(x, place)));
+    return along_axis(im->graph, parameter, place, x->type.rank);
+}
+
+static Node *per_tensor(Importer *im, Node *parameter, const char *what)
+{
+    if (count_of(parameter) != 1)
+        fail(im->err, "%s is %s, but must be one number", what, type_text(&parameter->type).text);
+    return op_reshape(im->graph, parameter, (Ints){0});
+}
+
+/* A parameter of QuantizeLinear or DequantizeLinear. A blocked one is repeated for each element of its block. */
+static Node *spread_parameter(const OnnxNode *node, Node *parameter, const char *what)
+{
+    Importer *im = node->im;
+    Graph *g = im->graph;
+    const Node *x = node->in[0];
+    int64_t block = attr_int(node, "block_size", 0);
+    if (block == 0 || count_of(parameter) == 1)
+        return per_axis(im, parameter, what, x, attr_int(node, "axis", 1));
+    int axis = checked_axis(im, attr_int(node, "axis", 1), x->type.rank);
+    if (!expect_range(im, block, "block_size", 1, MAX_ELEMENTS))
+        return parameter;
+    Ints blocks = shape_of(x);
+    blocks.at[axis] = ceil_div(blocks.at[axis], block);
+    expect_shape(im, parameter, what, blocks);
+    Node *places = op_iota(g, I64, dim_of(x, axis));
+    return op_gather(g, parameter, op_div(g, places, scalar_like(g, places, (double)block)), axis);
+}
+
+/* An absent zero point is 0. */
+static Node *zero_point_of(Importer *im, Node *given, Elem elem)
+{
+    if (given && given->type.elem != elem)
+        fail(im->err, "the zero point is %s, but must be of type %s", type_text(&given->type).text, elem_name(elem));
+    return given ? given : op_number(im->graph, elem, 0);
+}
+
+static double largest_finite(Elem elem)
+{
+    switch (elem) {
+    case F8E4M3FN: return 448;
+    case F8E4M3FNUZ: return 240;
+    case F8E5M2:
+    case F8E5M2FNUZ: return 57344;
+    case F4E2M1: return 6;
+    default: return 0;
+    }
+}
+
+static bool check_quantized_type(Importer *im, Elem elem, int most_bits)
+{
+    return (is_integer(elem) ? elem_bits(elem) <= most_bits : largest_finite(elem) > 0) ||
+           fail(im->err, "%s is not a type to quantise to", elem_name(elem));
+}
+
+static Node *quantize(const OnnxNode *node, Node *x, Node *scale, Node *zero_point)
+{
+    Graph *g = node->im->graph;
+    Elem elem = zero_point->type.elem;
+    if (!check_quantized_type(node->im, elem, 16))
+        return x;
+    if (is_integer(elem))
+        return op_quantize(g, x, scale, zero_point);
+    Node *y = op_cast(g, op_div(g, x, scale), F32);
+    y = node_is_number(zero_point, 0) ? y : op_add(g, y, op_cast(g, zero_point, F32));
+    return op_cast(g, attr_int(node, "saturate", 1) ? clamped(g, y, -largest_finite(elem), largest_finite(elem)) : y, elem);
+}
+
+/* The scale and the result are F32. */
+static Node *dequantize(Importer *im, Node *x, Node *scale, Node *zero_point)
+{
+    Graph *g = im->graph;
+    if (!check_quantized_type(im, x->type.elem, 32))
+        return x;
+    if (is_integer(x->type.elem))
+        return op_dequantize(g, x, scale, zero_point);
+    Node *wide = op_cast(g, x, F32);
+    return op_mul(g, op_sub(g, wide, op_cast(g, zero_point, F32)), scale);
+}
+
+static bool import_quantize(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Elem elem = layer_elem(node, "output_dtype", node->in[2] ? node->in[2]->type.elem : U8);
+    Elem of_scale = node->in[1]->type.elem;
+    Elem precision = layer_elem(node, "precision", is_float(of_scale) && of_scale != F8E8M0 ? of_scale : F32);
+    Node *scale = spread_parameter(node, op_cast(g, node->in[1], precision), "the scale");
+    Node *zero_point = spread_parameter(node, zero_point_of(im, node->in[2], elem), "the zero point");
+    node->out[0] = quantize(node, op_cast(g, node->in[0], precision), scale, zero_point);
+    return true;
+}
+
+static bool import_dequantize(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *scale = spread_parameter(node, op_cast(g, node->in[1], F32), "the scale");
+    Node *zero_point = spread_parameter(node, zero_point_of(im, node->in[2], x->type.elem), "the zero point");
+    Elem elem = layer_elem(node, "output_dtype", node->in[1]->type.elem);
+    node->out[0] = op_cast(g, dequantize(im, x, scale, zero_point), elem);
+    return true;
+}
+
+/* To uint8, over the range of x widened to hold zero. */
+static bool import_dynamic_quantize(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = op_cast(g, node->in[0], F32);
+    Node *all = op_reshape(g, x, INTS(count_of(x)));
+    Node *zero = op_number(g, F32, 0);
+    Node *low = op_min(g, op_reshape(g, op_reduce(g, S_MIN, all, INTS(0)), (Ints){0}), zero);
+    Node *high = op_max(g, op_reshape(g, op_reduce(g, S_MAX, all, INTS(0)), (Ints){0}), zero);
+    Node *range = op_sub(g, high, low);
+    Node *is_flat = op_binary(g, S_EQ, range, zero);
+    Node *step = op_div(g, range, op_number(g, F32, UINT8_MAX));
+    Node *scale = node->out[1] = op_select(g, is_flat, op_number(g, F32, 1), step);
+    Node *depth = op_unary(g, S_NEG, low);
+    Node *zero_point = node->out[2] = op_quantize(g, depth, scale, op_number(g, U8, 0));
+    node->out[0] = op_quantize(g, x, scale, zero_point);
+    return true;
+}
+
+/* Where the scale or the zero point of a layer's operand may vary. */
+typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granularity;
+
+static Node *layer_parameter(Importer *im, Node *parameter, const char *what, const Node *x, Granularity granularity)
+{
+    static const int axes[] = {[PER_FILTER] = 0, [PER_ROW] = -2, [PER_COLUMN] = -1};
+    if (granularity == PER_TENSOR)
+        return per_tensor(im, parameter, what);
+    if (granularity == PER_FILTER || parameter->type.rank < 2)
+        return per_axis(im, parameter, what, x, axes[granularity]);
+    expect_broadcast(im, parameter, what, shape_of(x)); /* one for each row or column of each matrix of a batch */
+    return parameter;
+}
+
+/* The operand at `input`, whose scale and zero point follow it. */
+static Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity)
+{
+    Importer *im = node->im;
+    Graph *g = im->graph;
+    Node *x = node->in[input];
+    Node *scale = layer_parameter(im, op_cast(g, node->in[input + 1], F32), "a scale", x, granularity);
+    Node *zero_point = layer_parameter(im, zero_point_of(im, node->in[input + 2], x->type.elem), "a zero point", x, granularity);
+    return dequantize(im, x, scale, zero_point);
+}
+
+static Node *quantized_result(const OnnxNode *node, Node *y)
+{
+    Importer *im = node->im;
+    Node *scale = per_tensor(im, op_cast(im->graph, node->in[6], F32), "y_scale");
+    return quantize(node, y, scale, per_tensor(im, node->in[7], "y_zero_point"));
+}
+
+static bool import_qlinear_conv(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = dequantized_operand(node, 0, PER_TENSOR);
+    Node *filter = dequantized_operand(node, 3, PER_FILTER);
+    Node *bias = node->in[8];
+    if (bias && expect_integers(im, bias, "the bias")) {
+        Node *x_scale = per_tensor(im, op_cast(g, node->in[1], F32), "x_scale");
+        Node *scale = op_mul(g, x_scale, per_axis(im, op_cast(g, node->in[4], F32), "w_scale", bias, 0));
+        bias = dequantize(im, bias, scale, scalar_like(g, bias, 0));
+    }
+    node->out[0] = quantized_result(node, convolve(node, x, filter, bias));
+    return true;
+}
+
+static bool import_qlinear_matmul(Importer *im, const OnnxNode *node)
+{
+    Node *a = dequantized_operand(node, 0, PER_ROW);
+    node->out[0] = quantized_result(node, multiply_matrices(im, a, dequantized_operand(node, 3, PER_COLUMN)));
+    return true;
+}
+
+/* An operand of ConvInteger or MatMulInteger, less its zero point, as int32. */
+static Node *centred_operand(const OnnxNode *node, int input, Granularity granularity)
+{
+    Importer *im = node->im;
+    Graph *g = im->graph;
+    Node *x = node->in[input];
+    Node *wide = op_cast(g, x, I32);
+    if (!expect_integers(im, x, "an operand") || !node->in[input + 2])
+        return wide;
+    Node *zero_point = zero_point_of(im, node->in[input + 2], x->type.elem);
+    return op_sub(g, wide, op_cast(g, layer_parameter(im, zero_point, "a zero point", x, granularity), I32));
+}
+
+static bool import_conv_integer(Importer *im, const OnnxNode *node)
+{
+    Node *x = centred_operand(node, 0, PER_TENSOR);
+    node->out[0] = convolve(node, x, centred_operand(node, 1, PER_FILTER), NULL);
+    return !im->err->failed;
+}
+
+static bool import_matmul_integer(Importer *im, const OnnxNode *node)
+{
+    Node *a = centred_operand(node, 0, PER_ROW);
+    node->out[0] = multiply_matrices(im, a, centred_operand(node, 1, PER_COLUMN));
+    return true;
+}
+
+const OnnxOp quantization_ops[] = {
+    {.name = "QuantizeLinear", .since = 10, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_quantize},
+    {.name = "DequantizeLinear", .since = 10, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_dequantize},
+    {.name = "DynamicQuantizeLinear", .since = 11, .inputs = {1, 1}, .outputs = 3, .types = TYPES_FLOAT, .import = import_dynamic_quantize},
+    {.name = "QLinearConv", .since = 10, .inputs = {8, 9}, .types = TYPES_INTEGER, .import = import_qlinear_conv},
+    {.name = "QLinearMatMul", .since = 10, .inputs = {8, 8}, .types = TYPES_NUMBER, .import = import_qlinear_matmul},
+    {.name = "ConvInteger", .since = 10, .inputs = {2, 4}, .types = TYPES_INTEGER, .import = import_conv_integer},
+    {.name = "MatMulInteger", .since = 10, .inputs = {2, 4}, .types = TYPES_INTEGER, .import = import_matmul_integer},
+    {0},
+};

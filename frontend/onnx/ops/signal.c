@@ -1,0 +1,261 @@
+/* Fourier transforms, their windows and the mel filter bank.
+ *
+ * A short transform is a product with its matrix. A longer one splits into shorter ones (Cooley and Tukey), or, if its
+ * length is a large prime, becomes a convolution of a length that does split (Bluestein). So tables stay O(n).
+ * Signals are [rows, n, parts], with one part if real and two if complex. */
+#include "frontend/onnx/ops/layers.h"
+
+#include <math.h>
+
+enum { LONGEST_DIRECT = 64, LONGEST_DIRECT_PRIME = 256 };
+enum { FORWARD = -1, INVERSE = 1 }; /* the sign of the exponent */
+
+/* Stores e^(2 pi i turns / n), exactly at the quarter turns. */
+static void set_root(const Tensor *table, int64_t index, int64_t turns, int64_t n)
+{
+    turns = (turns % n + n) % n;
+    double angle = 2 * M_PI * (double)turns / (double)n;
+    bool on_axis = 4 * turns % n == 0;
+    tensor_set(table, 2 * index, (Scalar){.f = on_axis ? round(cos(angle)) : cos(angle)});
+    tensor_set(table, 2 * index + 1, (Scalar){.f = on_axis ? round(sin(angle)) : sin(angle)});
+}
+
+/* [rows, columns, 2], holding e^(sign 2 pi i row column / n). */
+static Node *roots(Importer *im, Elem elem, int64_t rows, int64_t columns, int64_t n, int sign)
+{
+    Tensor table;
+    if (!new_table(im, elem, INTS(rows, columns, 2), &table))
+        return graph_placeholder(im->graph);
+    for (int64_t i = 0; i < rows * columns; i++)
+        set_root(&table, i, sign * (i / columns) * (i % columns), n);
+    return graph_constant(im->graph, "roots", table);
+}
+
+/* (re, im) becomes (-im, re). */
+static Node *times_i(Graph *g, Node *z)
+{
+    Node *signs = shifted(g, scaled(g, op_iota(g, z->type.elem, 2), 2), -1);
+    return op_mul(g, op_slice_axis(g, z, z->type.rank - 1, 1, -1, 2), signs);
+}
+
+/* x may be real; w is complex. */
+static Node *complex_product(Graph *g, Node *x, Node *w)
+{
+    int last = x->type.rank - 1;
+    Node *y = op_mul(g, part_of(g, x, last, 0, 1), w);
+    if (dim_of(x, -1) == 1)
+        return y;
+    Node *turned = times_i(g, w);
+    return op_add(g, y, op_mul(g, part_of(g, x, last, 1, 1), turned));
+}
+
+static Node *transform(Importer *im, Node *x, int sign);
+
+static Node *transform_directly(Importer *im, Node *x, int sign)
+{
+    Graph *g = im->graph;
+    int64_t n = dim_of(x, 1);
+    int64_t parts = dim_of(x, 2);
+    Node *matrix = op_reshape(g, roots(im, x->type.elem, n, n, n, sign), INTS(n, 1, n, 2));
+    if (parts == 2)
+        matrix = op_concat(g, (Node *[]){matrix, times_i(g, matrix)}, 2, 1);
+    matrix = op_reshape(g, matrix, INTS(n * parts, n * 2));
+    Node *y = op_matmul(g, op_reshape(g, x, INTS(dim_of(x, 0), n * parts)), matrix, NULL);
+    return op_reshape(g, y, INTS(dim_of(x, 0), n, 2));
+}
+
+/* [rows, a, b, parts] becomes [rows, b, a, 2], transformed along a. */
+static Node *transform_columns(Importer *im, Node *x, int sign)
+{
+    Graph *g = im->graph;
+    Ints s = shape_of(x);
+    Node *lines = op_reshape(g, op_move_axis(g, x, 2, 1), INTS(s.at[0] * s.at[2], s.at[1], s.at[3]));
+    return op_reshape(g, transform(im, lines, sign), INTS(s.at[0], s.at[2], s.at[1], 2));
+}
+
+static Node *transform_in_two(Importer *im, Node *x, int64_t a, int sign)
+{
+    Graph *g = im->graph;
+    int64_t n = dim_of(x, 1);
+    Node *y = transform_columns(im, op_reshape(g, x, INTS(dim_of(x, 0), a, n / a, dim_of(x, 2))), sign);
+    y = transform_columns(im, complex_product(g, y, roots(im, x->type.elem, n / a, a, n, sign)), sign);
+    return op_reshape(g, op_move_axis(g, y, 2, 1), INTS(dim_of(x, 0), n, 2));
+}
+
+/* Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp, between two products with it. */
+static Node *transform_by_chirp(Importer *im, Node *x, int sign)
+{
+    Graph *g = im->graph;
+    int64_t n = dim_of(x, 1);
+    int64_t size = 1;
+    while (size < 2 * n - 1)
+        size *= 2;
+    Tensor chirp;
+    Tensor filter;
+    if (!new_table(im, x->type.elem, INTS(n, 2), &chirp) || !new_table(im, x->type.elem, INTS(1, size, 2), &filter))
+        return graph_placeholder(g);
+    for (int64_t j = 0; j < n; j++) {
+        set_root(&chirp, j, sign * j * j, 2 * n);
+        set_root(&filter, j, -sign * j * j, 2 * n);
+        set_root(&filter, (size - j) % size, -sign * j * j, 2 * n);
+    }
+    Node *w = graph_constant(g, "chirp", chirp);
+    Node *response = scaled(g, transform(im, graph_constant(g, "chirp", filter), FORWARD), 1 / (double)size);
+    Node *spectrum = transform(im, zero_padded(g, complex_product(g, x, w), 1, 0, size - n), FORWARD);
+    return complex_product(g, part_of(g, transform(im, complex_product(g, spectrum, response), INVERSE), 1, 0, n), w);
+}
+
+/* Not normalised. */
+static Node *transform(Importer *im, Node *x, int sign)
+{
+    if (im->err->failed)
+        return x;
+    int64_t n = dim_of(x, 1);
+    int64_t factor = (int64_t)sqrt((double)n);
+    while (n % factor)
+        factor--;
+    if (n <= (factor > 1 ? LONGEST_DIRECT : LONGEST_DIRECT_PRIME))
+        return transform_directly(im, x, sign);
+    return factor > 1 ? transform_in_two(im, x, factor, sign) : transform_by_chirp(im, x, sign);
+}
+
+/* Cut short, or filled up with zeros. */
+static Node *with_length(Graph *g, Node *x, int64_t n)
+{
+    return n < dim_of(x, 1) ? part_of(g, x, 1, 0, n) : zero_padded(g, x, 1, 0, n - dim_of(x, 1));
+}
+
+/* The real signal with that half of a spectrum. Each bin counts twice, but for those that are their own mirror image. */
+static Node *real_inverse(Importer *im, Node *half, int64_t n)
+{
+    Graph *g = im->graph;
+    Node *doubled = op_pad(g, op_splat(g, half->type.elem, INTS((n - 1) / 2, 1), 2), INTS(1, 0), INTS(n % 2 == 0, 0),
+                           (Scalar){.f = 1});
+    Node *spectrum = with_length(g, op_mul(g, with_length(g, half, n / 2 + 1), doubled), n);
+    return part_of(g, transform(im, spectrum, INVERSE), 2, 0, 1);
+}
+
+static bool check_signal(Importer *im, const Node *x, int64_t length)
+{
+    return expect_range(im, dim_of(x, -1), "the size of the axis of real and imaginary parts", 1, 2) &&
+           expect_range(im, length, "the length of the transform", 1, MAX_WINDOW);
+}
+
+static bool import_dft(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    bool inverse = attr_int(node, "inverse", 0);
+    bool onesided = attr_int(node, "onesided", 0);
+    int last = node->in[0]->type.rank - 2;
+    int64_t given = node->in[2] ? known_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
+    int axis = checked_axis(im, given, last + 2);
+    int64_t size = dim_of(node->in[0], axis);
+    int64_t n = inverse && onesided ? 2 * (size - 1) : size;
+    n = node->in[1] ? known_int(im, node->in[1], "dft_length") : n;
+    if (!expect_range(im, axis, "axis", 0, last) || !check_signal(im, node->in[0], n))
+        return false;
+
+    Node *x = op_move_axis(g, widened(g, node->in[0]), axis, last);
+    Ints batch = ints_between(shape_of(x), 0, last);
+    x = op_reshape(g, x, INTS(ints_product(batch, 0, last), size, dim_of(x, -1)));
+    Node *y = inverse && onesided ? real_inverse(im, x, n) : transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD);
+    y = inverse ? scaled(g, y, 1 / (double)n) : part_of(g, y, 1, 0, onesided ? n / 2 + 1 : n);
+    y = op_reshape(g, y, ints_joined(batch, INTS(dim_of(y, 1), dim_of(y, 2))));
+    node->out[0] = op_cast(g, op_move_axis(g, y, last, axis), node->in[0]->type.elem);
+    return true;
+}
+
+static bool import_stft(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    if (!expect_rank(im, node->in[0], "the signal", 2, 3)) /* PyTorch leaves out the axis of parts */
+        return false;
+    Node *x = widened(g, node->in[0]);
+    x = op_reshape(g, x, INTS(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2)));
+    Node *window = widened(g, node->in[2]);
+    int64_t hop = known_int(im, node->in[1], "frame_step");
+    int64_t n = window ? count_of(window) : dim_of(x, 1);
+    n = node->in[3] ? known_int(im, node->in[3], "frame_length") : n;
+    Attrs frame = {.kernel = INTS(n), .strides = INTS(hop), .dilations = INTS(1)};
+    Ints count;
+    if (!check_signal(im, x, n) || !expect_range(im, hop, "frame_step", 1, MAX_ELEMENTS) ||
+        !expect_shape(im, window, "the window", INTS(n)) || !window_places(im, &frame, INTS(dim_of(x, 1)), &count))
+        return false;
+
+    Node *frames = op_gather(g, x, tap_coordinates(g, &frame, count, 0), 1);
+    frames = window ? op_mul(g, frames, along_axis(g, window, 0, 2)) : frames;
+    Node *y = transform(im, op_reshape(g, frames, INTS(sat_mul(dim_of(x, 0), count.at[0]), n, dim_of(x, 2))), FORWARD);
+    int64_t bins = attr_int(node, "onesided", 1) ? n / 2 + 1 : n;
+    y = op_reshape(g, part_of(g, y, 1, 0, bins), INTS(dim_of(x, 0), count.at[0], bins, 2));
+    node->out[0] = op_cast(g, y, node->in[0]->type.elem);
+    return true;
+}
+
+enum { HANN, HAMMING, BLACKMAN };
+
+/* y = a - b cos(angle) + c cos(2 angle) */
+static bool import_cosine_window(Importer *im, const OnnxNode *node)
+{
+    static const double terms[][3] = {[HANN] = {0.5, 0.5, 0}, [HAMMING] = {25.0 / 46, 21.0 / 46, 0}, [BLACKMAN] = {0.42, 0.5, 0.08}};
+    const double *term = terms[node->op->variant];
+    int64_t size = known_int(im, node->in[0], "the size");
+    Tensor window;
+    if (!new_table(im, F64, INTS(size), &window))
+        return false;
+    double period = (double)(size - !attr_int(node, "periodic", 1));
+    for (int64_t i = 0; i < size; i++) {
+        double angle = 2 * M_PI * (double)i / period;
+        tensor_set(&window, i, (Scalar){.f = term[0] - term[1] * cos(angle) + term[2] * cos(2 * angle)});
+    }
+    node->out[0] = op_cast(im->graph, graph_constant(im->graph, node->name, window), layer_elem(node, "output_datatype", F32));
+    return true;
+}
+
+static Node *read_number(Importer *im, Node *x, const char *what)
+{
+    expect_broadcast(im, x, what, INTS(1));
+    return op_cast(im->graph, x, F64);
+}
+
+/* The bins at the corners of the triangles, evenly spaced in log(700 + hertz), as the mel scale is. */
+static Node *mel_corners(Importer *im, const OnnxNode *node, int64_t count, int64_t length)
+{
+    Graph *g = im->graph;
+    Node *low = read_number(im, node->in[3], "lower_edge_hertz");
+    Node *high = shifted(g, read_number(im, node->in[4], "upper_edge_hertz"), 700);
+    Node *base = shifted(g, low, 700);
+    Node *fractions = scaled(g, op_iota(g, F64, count), 1 / (double)count);
+    Node *hertz = op_add(g, low, op_mul(g, base, shifted(g, op_binary(g, S_POW, op_div(g, high, base), fractions), -1)));
+    Node *rate = read_number(im, node->in[2], "sample_rate");
+    return op_unary(g, S_FLOOR, op_div(g, scaled(g, hertz, (double)length + 1), rate));
+}
+
+static bool import_mel_weight_matrix(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    int64_t bands = known_int(im, node->in[0], "num_mel_bins");
+    int64_t length = known_int(im, node->in[1], "dft_length");
+    if (!expect_range(im, bands, "num_mel_bins", 0, MAX_WINDOW) || !expect_range(im, length, "dft_length", 0, MAX_WINDOW))
+        return false;
+    Node *corners = mel_corners(im, node, bands + 2, length);
+    Node *peak = part_of(g, corners, 0, 1, bands);
+    Node *offset = op_sub(g, along_axis(g, op_iota(g, F64, length / 2 + 1), 0, 2), peak);
+    Node *zero = op_number(g, F64, 0);
+    Node *one = op_number(g, F64, 1);
+    Node *rise = op_sub(g, peak, part_of(g, corners, 0, 0, bands));
+    Node *fall = op_sub(g, part_of(g, corners, 0, 2, bands), peak);
+    Node *width = op_max(g, op_select(g, op_binary(g, S_LT, offset, zero), rise, fall), one);
+    Node *weights = op_max(g, op_sub(g, one, op_div(g, op_unary(g, S_ABS, offset), width)), zero);
+    node->out[0] = op_cast(g, weights, layer_elem(node, "output_datatype", F32));
+    return true;
+}
+
+const OnnxOp signal_ops[] = {
+    {.name = "DFT", .since = 17, .inputs = {1, 3}, .types = TYPES_FLOAT, .import = import_dft},
+    {.name = "STFT", .since = 17, .inputs = {2, 4}, .types = TYPES_FLOAT, .import = import_stft},
+    {.name = "HannWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = HANN},
+    {.name = "HammingWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = HAMMING},
+    {.name = "BlackmanWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = BLACKMAN},
+    {.name = "MelWeightMatrix", .since = 17, .inputs = {5, 5}, .types = TYPES_INTEGER, .import = import_mel_weight_matrix},
+    {0},
+};
