@@ -1,0 +1,170 @@
+/* Imports the first subgraph of a TFLite model: its inputs, the operators that its outputs need, and those outputs.
+ * The import goes on after a failure, so that one run finds every problem. */
+#include "frontend/tflite/importer.h"
+#include "frontend/tflite/tflite.h"
+#include "ir/support/text.h"
+
+typedef struct Import {
+    Graph *g;
+    const TfliteGraph *source;
+    const ImportOptions *options;
+    Strings problems;
+    const char *note; /* the first way out */
+} Import;
+
+bool is_tflite(const Blob *file)
+{
+    enum { PLACE = 4, LENGTH = 4 };
+    return file->size >= PLACE + LENGTH && memcmp(file->data + PLACE, "TFL3", LENGTH) == 0;
+}
+
+/* Moves a failure, if there is one, to the list of problems. The operator may be NULL. */
+static void record_problem(Import *im, TfliteOperator *source)
+{
+    Arena *arena = im->g->arena;
+    Error *err = im->g->err;
+    if (!err->failed)
+        return;
+    const char *note = err->note[0] ? arena_printf(arena, "%s", err->note) : NULL;
+    if (source) {
+        source->problem = arena_printf(arena, "%s", err->message);
+        source->note = note;
+        fail_within(err, "node '%s' (%s)", source->name, source->type);
+    }
+    PUSH(arena, im->problems, arena_printf(arena, "%s", err->message));
+    im->note = im->note ? im->note : note;
+    error_clear(err);
+}
+
+static bool report_problems(const Import *im)
+{
+    enum { MOST_LISTED = 20 };
+    const char *text =
+        im->problems.len > 1 ? arena_printf(im->g->arena, "there are %d problems:", im->problems.len) : "";
+    for (int i = 0; i < im->problems.len && i < MOST_LISTED; i++)
+        text = arena_printf(im->g->arena, "%s%s%s", text, text[0] ? "\n  " : "", im->problems.at[i]);
+    fail(im->g->err, "%s", text);
+    return im->note && fail_note(im->g->err, "%s", im->note);
+}
+
+/* Converters leave the batch open and store it as 1, which is a fair default. A stored 1 elsewhere is not. */
+static DeclaredInput declare_input(const TfliteTensor *tensor)
+{
+    DeclaredInput input = {
+        .name = tensor->name, .elem = tensor->type.elem, .has_shape = true, .shape = tensor->signature};
+    if (input.shape.len && input.shape.at[0] < 0) {
+        input.symbols[0] = "batch";
+        input.shape.at[0] = type_dim(&tensor->type, 0);
+    }
+    return input;
+}
+
+static bool import_inputs(Import *im)
+{
+    Graph *g = im->g;
+    TfliteTensors tensors = im->source->inputs;
+    DeclaredInput *inputs = NEW_ARRAY(g->arena, DeclaredInput, tensors.len);
+    for (int i = 0; i < tensors.len; i++)
+        inputs[i] = declare_input(tensors.at[i]);
+    if (!check_bindings(inputs, tensors.len, im->options, g->err))
+        return false;
+    for (int i = 0; i < tensors.len; i++) {
+        TfliteTensor *tensor = tensors.at[i];
+        if (tensor->problem || tensor->is_defined)
+            fail(g->err, "input '%s': %s", tensor->name, tensor->problem ? tensor->problem : "it is listed twice");
+        else if (is_quantized(tensor))
+            quantization_of(g, tensor);
+        Node *input = g->err->failed ? NULL : import_input(g, &inputs[i], im->options);
+        tensor->node = g->err->failed ? NULL : node_annotate(input, tensor_quantization(tensor));
+        tensor->is_defined = true;
+        record_problem(im, NULL);
+    }
+    return true;
+}
+
+static bool choose_outputs(const Import *im, TfliteTensors *outputs)
+{
+    Graph *g = im->g;
+    *outputs = im->options->outputs.len ? (TfliteTensors){0} : im->source->outputs;
+    EACH (const char, name, im->options->outputs) {
+        TfliteTensor *found = NULL;
+        EACH (TfliteTensor, tensor, im->source->tensors)
+            found = streq(tensor->name, name) ? tensor : found;
+        if (!found) {
+            fail(g->err, "the model has no tensor '%s'", name);
+            return fail_note(g->err, "-analyze lists its tensors");
+        }
+        PUSH(g->arena, *outputs, found);
+    }
+    return outputs->len || fail(g->err, "the graph has no outputs");
+}
+
+/* One without outputs is there for its effect, such as setting a variable, and so must not be passed over. */
+static bool is_needed(const Import *im, const TfliteOperator *source)
+{
+    bool needed = !source->outputs.len && !im->options->outputs.len;
+    EACH (const TfliteTensor, output, source->outputs)
+        needed |= output->is_needed;
+    return needed;
+}
+
+static void mark_needed(const Import *im, TfliteTensors outputs)
+{
+    EACH (TfliteTensor, output, outputs)
+        output->is_needed = true;
+    for (int i = im->source->operators.len - 1; i >= 0; i--) {
+        const TfliteOperator *source = im->source->operators.at[i];
+        bool needed = is_needed(im, source);
+        EACH (TfliteTensor, input, source->inputs)
+            if (input && needed)
+                input->is_needed = true;
+    }
+}
+
+static void import_operators(Import *im)
+{
+    EACH (TfliteOperator, source, im->source->operators) {
+        if (!is_needed(im, source))
+            continue;
+        EACH (const TfliteTensor, output, source->outputs)
+            if (output->is_defined || output->node)
+                fail(im->g->err, "the tensor '%s' is defined more than once", output->name);
+        if (!im->g->err->failed)
+            import_operator(im->g, source, im->options);
+        EACH (TfliteTensor, output, source->outputs)
+            output->is_defined = true;
+        record_problem(im, source);
+    }
+}
+
+static bool import_graph(Import *im)
+{
+    Graph *g = im->g;
+    TfliteTensors outputs;
+    if (!import_inputs(im) || !choose_outputs(im, &outputs))
+        return false;
+    mark_needed(im, outputs);
+    import_operators(im);
+    EACH (TfliteTensor, output, outputs) {
+        Node *value = tensor_value(g, output);
+        record_problem(im, NULL);
+        if (!value)
+            continue;
+        graph_output(g, output->name, value);
+        g->output_quantizations.at[g->outputs.len - 1] = tensor_quantization(output);
+    }
+    return !im->problems.len || report_problems(im);
+}
+
+bool import_tflite(Graph *g, const Blob *file, const ImportOptions *options)
+{
+    TfliteModel model = {0};
+    if (options->listing)
+        options->listing->file_bytes = (int64_t)file->size;
+    if (!decode_tflite(g->arena, file, &model, g->err))
+        return false;
+    bool ok = import_graph(&(Import){.g = g, .source = model.graphs.at[0], .options = options});
+    if (options->listing)
+        list_tflite_model(g->arena, &model, options->listing);
+    return ok;
+}

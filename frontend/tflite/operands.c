@@ -1,0 +1,72 @@
+/* Options, and operands that must be known while importing: shapes, axes and the like. */
+#include <math.h>
+
+#include "frontend/tflite/operator.h"
+
+int64_t option_int(const TfliteNode *node, int field)
+{
+    return flat_int(node->options, field, 4, 0);
+}
+
+int option_byte(const TfliteNode *node, int field)
+{
+    return (int)flat_int(node->options, field, 1, 0);
+}
+
+const Tensor *operand_values(Graph *g, const TfliteNode *node, int input, int64_t most, const char *what)
+{
+    Node *x = node->in[input];
+    if (count_of(x) > most || (x->type.elem != I32 && x->type.elem != I64))
+        fail(g->err, "%s is %s, but must be int32 or int64, with a limit of %" PRId64 " values", what,
+             type_text(&x->type).text, most);
+    const Tensor *values = known_value(g, node->import, x, what);
+    for (int64_t i = 0; values && i < count_of(x); i++) {
+        int64_t value = tensor_get(values, i).i;
+        if (value < INT32_MIN || value > INT32_MAX)
+            fail(g->err, "%s has the value %" PRId64 ", which is past the limit of 32 bits", what, value);
+    }
+    return g->err->failed ? NULL : values;
+}
+
+Ints operand_ints(Graph *g, const TfliteNode *node, int input, const char *what)
+{
+    Ints list = {0};
+    const Tensor *values = operand_values(g, node, input, MAX_RANK, what);
+    for (int64_t i = 0; values && i < type_count(&values->type); i++)
+        ints_push(&list, tensor_get(values, i).i);
+    return list;
+}
+
+int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *what)
+{
+    Ints list = operand_ints(g, node, input, what);
+    if (list.len != 1)
+        fail(g->err, "%s must be one number", what);
+    return list.len == 1 ? list.at[0] : 0;
+}
+
+int resolve_axis(Graph *g, int64_t axis, int rank)
+{
+    if (rank > MAX_RANK)
+        fail(g->err, "a rank of %d is past the limit of %d", rank, MAX_RANK);
+    else if (axis < -rank || axis >= rank)
+        fail(g->err, "axis %" PRId64 " is out of range for rank %d", axis, rank);
+    return g->err->failed ? 0 : (int)(axis < 0 ? axis + rank : axis);
+}
+
+bool require_rank(Graph *g, const Node *x, int rank)
+{
+    return x->type.rank == rank || fail(g->err, "%s is not of rank %d", type_text(&x->type).text, rank);
+}
+
+Node *fused_activation(Graph *g, const TfliteNode *node, int field, Node *y)
+{
+    /* NONE, RELU, RELU_N1_TO_1 and RELU6. LiteRT has no kernel that applies the others. */
+    static const float bounds[][2] = {{-INFINITY, INFINITY}, {0, INFINITY}, {-1, 1}, {0, 6}};
+    int kind = option_byte(node, field);
+    if (kind < 0 || kind >= COUNT_OF(bounds)) {
+        fail(g->err, "the fused activation %d is not supported", kind);
+        return y;
+    }
+    return clamp_output(g, node, y, bounds[kind][0], bounds[kind][1]);
+}

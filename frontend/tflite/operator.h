@@ -1,0 +1,85 @@
+/* What an operator's import function works with. An operator is a row of a table in ops/, and a short function.
+ *
+ * Failures are sticky, as in the graph: a function may go on after one, and need check only before it indexes or
+ * divides by something that came from the file. */
+#ifndef NNCC_FRONTEND_TFLITE_OPERATOR_H
+#define NNCC_FRONTEND_TFLITE_OPERATOR_H
+
+#include "frontend/known.h"
+#include "frontend/tflite/schema.h"
+#include "ir/graph/quantize.h"
+
+typedef struct TfliteNode {
+    const struct TfliteOp *op;
+    const ImportOptions *import;
+    FlatTable options; /* absent unless they are of the row's kind */
+    TfliteTensors inputs, outputs;
+    Node **in;  /* NULL where left out, and up to the most that the row allows */
+    Node **out; /* to be filled in */
+} TfliteNode;
+
+/* What a function is given when its operands are quantised. */
+typedef enum Arithmetic {
+    AS_STORED,   /* the integers, which it only moves or compares */
+    FIXED_POINT, /* the integers, for the row's second function */
+    BY_TABLE,    /* the 256 numbers that its one operand can stand for; the quantised results become a table */
+    VIA_FLOAT,   /* the numbers that they stand for; its result is quantised */
+} Arithmetic;
+
+enum { ANY_NUMBER = INT32_MAX };
+
+typedef struct TfliteOp {
+    const char *name;
+    int options; /* its member of the schema's union BuiltinOptions, if it reads any */
+    struct {
+        int least, most;
+    } inputs;
+    bool splits; /* it has any number of outputs, and not just one */
+    int data;    /* the input that tells whether it is quantised */
+    void (*import)(Graph *g, const TfliteNode *node);
+    Arithmetic arithmetic;
+    void (*import_fixed)(Graph *g, const TfliteNode *node);
+    int variant;       /* for a function that serves several rows */
+    const char *limit; /* what is not supported */
+} TfliteOp;
+
+/* The tables of ops/, each ended by an empty row. */
+extern const TfliteOp tflite_activation_ops[], tflite_arithmetic_ops[], tflite_layer_ops[], tflite_reduction_ops[],
+    tflite_resize_ops[], tflite_shape_ops[], tflite_slice_ops[];
+
+/* operands.c. Options, by the number of their field; 0 if absent. Booleans and enums are bytes. */
+int64_t option_int(const TfliteNode *node, int field);
+int option_byte(const TfliteNode *node, int field);
+/* An integer input that must be known when compiling, with up to `most` values; `what` names it for the user.
+ * NULL on failure. */
+const Tensor *operand_values(Graph *g, const TfliteNode *node, int input, int64_t most, const char *what);
+/* The same with one value for each axis, and with just one. After a failure they are empty and 0. */
+Ints operand_ints(Graph *g, const TfliteNode *node, int input, const char *what);
+int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *what);
+/* Counted from the front. After a failure, 0. */
+int resolve_axis(Graph *g, int64_t axis, int rank);
+bool require_rank(Graph *g, const Node *x, int rank);
+/* Applies the activation that the options name in this field, to floats or to the integers of the first output. */
+Node *fused_activation(Graph *g, const TfliteNode *node, int field, Node *y);
+
+/* quantized.c */
+bool is_quantized(const TfliteTensor *tensor);
+/* The one scale and zero point of an 8-bit tensor. After a failure, 1 and 0. */
+Quantization quantization_of(Graph *g, const TfliteTensor *tensor);
+Node *zero_point_of(Graph *g, const TfliteTensor *tensor); /* of rank 0, in the tensor's type */
+/* The scales of weights, as F32 of rank 1: one for all, or one for each index of the axis. */
+Node *channel_scales(Graph *g, const TfliteTensor *weights, int axis);
+/* An input as floats, if it is quantised; else as it is. */
+Node *real_input(Graph *g, const TfliteNode *node, int input);
+/* An input less its zero point, as I32. */
+Node *centred_input(Graph *g, const TfliteNode *node, int input);
+/* Floats as the integers of a tensor, rounding half away from zero. */
+Node *quantize_as(Graph *g, Node *x, const TfliteTensor *tensor);
+/* I32 times a number, in fixed point. */
+Node *rescaled(Graph *g, Node *x, double multiplier);
+/* I32 steps from zero, as the integers of the first output. */
+Node *as_output(Graph *g, const TfliteNode *node, Node *steps);
+/* Clamps the first output's integers to those nearest to two numbers, which may be infinite. */
+Node *clamp_output(Graph *g, const TfliteNode *node, Node *y, float low, float high);
+
+#endif

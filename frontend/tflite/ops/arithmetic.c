@@ -1,0 +1,217 @@
+/* Element-wise arithmetic, comparisons and conversions. */
+#include <math.h>
+
+#include "frontend/tflite/operator.h"
+
+enum { ACTIVATION }; /* the first option of ADD, SUB, MUL and DIV */
+
+static ScalarOp scalar_op(const TfliteNode *node)
+{
+    return (ScalarOp)node->op->variant;
+}
+
+static void import_unary(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = op_unary(g, scalar_op(node), node->in[0]);
+}
+
+static void import_binary(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = op_binary(g, scalar_op(node), node->in[0], node->in[1]);
+}
+
+static void import_swapped(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = op_binary(g, scalar_op(node), node->in[1], node->in[0]);
+}
+
+static void import_not_equal(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = op_unary(g, S_NOT, op_binary(g, S_EQ, node->in[0], node->in[1]));
+}
+
+static void import_activated(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = fused_activation(g, node, ACTIVATION, op_binary(g, scalar_op(node), node->in[0], node->in[1]));
+}
+
+/* Brings both operands to one scale, 2^bits times finer than twice the coarser of theirs, and returns that scale. */
+static double align_operands(Graph *g, const TfliteNode *node, int bits, Node *aligned[2])
+{
+    double scales[] = {quantization_of(g, node->inputs.at[0]).scale, quantization_of(g, node->inputs.at[1]).scale};
+    double common = 2 * fmax(scales[0], scales[1]);
+    for (int i = 0; i < 2; i++) {
+        Node *centred = centred_input(g, node, i);
+        aligned[i] = rescaled(g, op_mul(g, centred, op_number(g, I32, ldexp(1, bits))), scales[i] / common);
+    }
+    return ldexp(common, -bits);
+}
+
+static Node *at_output_scale(Graph *g, const TfliteNode *node, Node *x, double scale)
+{
+    return as_output(g, node, rescaled(g, x, scale / quantization_of(g, node->outputs.at[0]).scale));
+}
+
+static void import_fixed_sum(Graph *g, const TfliteNode *node)
+{
+    Node *aligned[2];
+    double scale = align_operands(g, node, 20, aligned);
+    Node *sum = op_binary(g, scalar_op(node), aligned[0], aligned[1]);
+    node->out[0] = fused_activation(g, node, ACTIVATION, at_output_scale(g, node, sum, scale));
+}
+
+static void import_fixed_mul(Graph *g, const TfliteNode *node)
+{
+    float scale = quantization_of(g, node->inputs.at[0]).scale * quantization_of(g, node->inputs.at[1]).scale;
+    float multiplier = scale / quantization_of(g, node->outputs.at[0]).scale;
+    Node *x = centred_input(g, node, 0);
+    Node *product = op_mul(g, x, centred_input(g, node, 1));
+    node->out[0] = fused_activation(g, node, ACTIVATION, as_output(g, node, rescaled(g, product, multiplier)));
+}
+
+static void import_squared_difference(Graph *g, const TfliteNode *node)
+{
+    Node *difference = op_sub(g, node->in[0], node->in[1]);
+    node->out[0] = op_mul(g, difference, difference);
+}
+
+static void import_fixed_squared_difference(Graph *g, const TfliteNode *node)
+{
+    Node *aligned[2];
+    double scale = align_operands(g, node, 7, aligned);
+    Node *difference = op_sub(g, aligned[0], aligned[1]);
+    node->out[0] = at_output_scale(g, node, op_mul(g, difference, difference), scale * scale);
+}
+
+static void import_square(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = op_mul(g, node->in[0], node->in[0]);
+}
+
+static void import_rsqrt(Graph *g, const TfliteNode *node)
+{
+    Node *root = op_unary(g, S_SQRT, node->in[0]);
+    node->out[0] = op_div(g, scalar_like(g, root, 1), root);
+}
+
+/* The remainder with the sign of the divisor. */
+static Node *floor_mod(Graph *g, Node *x, Node *y)
+{
+    Node *rest = op_binary(g, S_REM, x, y);
+    Node *zero = scalar_like(g, x, 0);
+    Node *rest_sign = op_unary(g, S_SIGN, rest);
+    Node *opposed = op_binary(g, S_LT, op_mul(g, rest_sign, op_unary(g, S_SIGN, y)), zero);
+    return op_select(g, opposed, op_add(g, rest, y), rest);
+}
+
+static void import_floor_mod(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = floor_mod(g, node->in[0], node->in[1]);
+}
+
+static void import_floor_div(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[0];
+    Node *y = node->in[1];
+    node->out[0] =
+        is_float(x->type.elem) ? op_unary(g, S_FLOOR, op_div(g, x, y)) : op_div(g, op_sub(g, x, floor_mod(g, x, y)), y);
+}
+
+static void import_add_n(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = node->in[0];
+    for (int i = 1; i < node->inputs.len; i++)
+        node->out[0] = op_add(g, node->out[0], node->in[i]);
+}
+
+static void import_select(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = op_select(g, node->in[0], node->in[1], node->in[2]);
+}
+
+/* In the first version of the operator, a condition of rank 1 chooses along the first axis. */
+static void import_select_rows(Graph *g, const TfliteNode *node)
+{
+    Ints rows = ints_filled(node->in[1]->type.rank, 1);
+    if (node->in[0]->type.rank == 1 && rows.len > 1) {
+        rows.at[0] = count_of(node->in[0]);
+        node->in[0] = op_reshape(g, node->in[0], rows);
+    }
+    import_select(g, node);
+}
+
+static void import_cast(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = op_cast(g, node->in[0], node->outputs.at[0]->type.elem);
+}
+
+static void import_quantize(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = quantize_as(g, node->in[0], node->outputs.at[0]);
+}
+
+static void import_requantize(Graph *g, const TfliteNode *node)
+{
+    Node *centred = centred_input(g, node, 0);
+    node->out[0] = at_output_scale(g, node, centred, quantization_of(g, node->inputs.at[0]).scale);
+}
+
+/* This is also how float16 weights are widened. */
+static void import_dequantize(Graph *g, const TfliteNode *node)
+{
+    Node *x = real_input(g, node, 0);
+    if (!is_float(x->type.elem))
+        fail(g->err, "the %s tensor '%s' has no scale", elem_name(x->type.elem), node->inputs.at[0]->name);
+    node->out[0] = op_cast(g, x, F32);
+}
+
+#define UNARY(op) .inputs = {1, 1}, .import = import_unary, .variant = (op), .arithmetic = BY_TABLE
+#define BINARY(function, op) .inputs = {2, 2}, .import = (function), .variant = (op)
+#define FIXED(function) .arithmetic = FIXED_POINT, .import_fixed = (function)
+
+const TfliteOp tflite_arithmetic_ops[] = {
+    {.name = "ADD", .options = 11, BINARY(import_activated, S_ADD), FIXED(import_fixed_sum)},
+    {.name = "SUB", .options = 28, BINARY(import_activated, S_SUB), FIXED(import_fixed_sum)},
+    {.name = "MUL", .options = 21, BINARY(import_activated, S_MUL), FIXED(import_fixed_mul)},
+    {.name = "DIV", .options = 29, BINARY(import_activated, S_DIV), .arithmetic = VIA_FLOAT},
+    {.name = "SQUARED_DIFFERENCE", BINARY(import_squared_difference, 0), FIXED(import_fixed_squared_difference)},
+    {.name = "POW", BINARY(import_binary, S_POW), .arithmetic = VIA_FLOAT},
+    {.name = "FLOOR_DIV", BINARY(import_floor_div, 0), .arithmetic = VIA_FLOAT},
+    {.name = "FLOOR_MOD", BINARY(import_floor_mod, 0), .arithmetic = VIA_FLOAT},
+    {.name = "MAXIMUM", BINARY(import_binary, S_MAX)},
+    {.name = "MINIMUM", BINARY(import_binary, S_MIN)},
+    {.name = "ADD_N", .inputs = {1, ANY_NUMBER}, .import = import_add_n, .arithmetic = VIA_FLOAT},
+
+    {.name = "ABS", UNARY(S_ABS)},
+    {.name = "NEG", UNARY(S_NEG)},
+    {.name = "SIGN", UNARY(S_SIGN)},
+    {.name = "FLOOR", UNARY(S_FLOOR)},
+    {.name = "CEIL", UNARY(S_CEIL)},
+    {.name = "ROUND", UNARY(S_ROUND)},
+    {.name = "SQRT", UNARY(S_SQRT)},
+    {.name = "EXP", UNARY(S_EXP)},
+    {.name = "LOG", UNARY(S_LOG)},
+    {.name = "SIN", UNARY(S_SIN)},
+    {.name = "COS", UNARY(S_COS)},
+    {.name = "LOGISTIC", UNARY(S_SIGMOID)},
+    {.name = "TANH", UNARY(S_TANH)},
+    {.name = "SQUARE", .inputs = {1, 1}, .import = import_square, .arithmetic = BY_TABLE},
+    {.name = "RSQRT", .inputs = {1, 1}, .import = import_rsqrt, .arithmetic = BY_TABLE},
+
+    {.name = "EQUAL", BINARY(import_binary, S_EQ), .arithmetic = VIA_FLOAT},
+    {.name = "NOT_EQUAL", BINARY(import_not_equal, 0), .arithmetic = VIA_FLOAT},
+    {.name = "LESS", BINARY(import_binary, S_LT), .arithmetic = VIA_FLOAT},
+    {.name = "LESS_EQUAL", BINARY(import_binary, S_LE), .arithmetic = VIA_FLOAT},
+    {.name = "GREATER", BINARY(import_swapped, S_LT), .arithmetic = VIA_FLOAT},
+    {.name = "GREATER_EQUAL", BINARY(import_swapped, S_LE), .arithmetic = VIA_FLOAT},
+    {.name = "LOGICAL_AND", BINARY(import_binary, S_AND)},
+    {.name = "LOGICAL_OR", BINARY(import_binary, S_OR)},
+    {.name = "LOGICAL_NOT", .inputs = {1, 1}, .import = import_unary, .variant = S_NOT},
+    {.name = "SELECT", .inputs = {3, 3}, .import = import_select_rows},
+    {.name = "SELECT_V2", .inputs = {3, 3}, .import = import_select},
+
+    {.name = "CAST", .inputs = {1, 1}, .import = import_cast},
+    {.name = "QUANTIZE", .inputs = {1, 1}, .import = import_quantize, FIXED(import_requantize)},
+    {.name = "DEQUANTIZE", .inputs = {1, 1}, .import = import_dequantize},
+    {0},
+};

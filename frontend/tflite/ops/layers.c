@@ -1,0 +1,272 @@
+/* Convolutions, products and pools. TFLite is channels-last, as the primitives are. */
+#include <math.h>
+
+#include "frontend/tflite/operator.h"
+#include "ir/graph/integer.h"
+
+/* The fields that the options of every operator with a window start with. */
+enum { PADDING, STRIDE_WIDTH, STRIDE_HEIGHT };
+enum { PADDING_SAME, PADDING_VALID };
+
+/* A convolution or a product, with its weights in the order that the primitive wants. */
+typedef struct Layer {
+    int x, weights, bias; /* the inputs */
+    int channel_axis;     /* of the weights as they are stored */
+    int activation;       /* the field, or -1 */
+    Rounding rounding;
+} Layer;
+
+static bool within_limits(Graph *g, const char *what, Ints values)
+{
+    for (int i = 0; i < values.len; i++)
+        if (values.at[i] < 1 || values.at[i] > MAX_WINDOW)
+            return fail(g->err, "%s %s is outside the limits of 1 and %" PRId64, what, shape_text(values).text,
+                        MAX_WINDOW);
+    return true;
+}
+
+/* The window over an image of this shape. */
+static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kernel, Ints dilations)
+{
+    Attrs window = {.kernel = kernel, .dilations = dilations};
+    window.strides = INTS(option_int(node, STRIDE_HEIGHT), option_int(node, STRIDE_WIDTH));
+    int padding = option_byte(node, PADDING);
+    if (padding != PADDING_SAME && padding != PADDING_VALID)
+        fail(g->err, "the padding %d is not known", padding);
+    if (!within_limits(g, "the kernel", kernel) || !within_limits(g, "the stride", window.strides) ||
+        !within_limits(g, "the dilation", dilations))
+        return window;
+    for (int i = 0; i < 2; i++) {
+        int64_t size = image.at[i + 1];
+        int64_t last = (ceil_div(size, window.strides.at[i]) - 1) * window.strides.at[i];
+        int64_t total =
+            padding == PADDING_SAME ? max_i64(last + (kernel.at[i] - 1) * dilations.at[i] + 1 - size, 0) : 0;
+        ints_push(&window.before, total / 2);
+        ints_push(&window.after, total - total / 2);
+    }
+    return window;
+}
+
+static Ints read_dilations(const TfliteNode *node, int width_field)
+{
+    return INTS(flat_int(node->options, width_field + 1, 4, 1), flat_int(node->options, width_field, 4, 1));
+}
+
+static Ints kernel_of(const Node *filter)
+{
+    return INTS(dim_of(filter, 1), dim_of(filter, 2));
+}
+
+static bool is_integer_layer(const TfliteNode *node, const Layer *layer)
+{
+    return is_quantized(node->inputs.at[layer->x]);
+}
+
+/* With float activations, quantised weights are only a way to store floats. */
+static Node *layer_weights(Graph *g, const TfliteNode *node, const Layer *layer)
+{
+    Node *weights = node->in[layer->weights];
+    if (is_integer_layer(node, layer))
+        return weights->type.elem == I4 ? op_cast(g, weights, I8) : weights;
+    return real_input(g, node, layer->weights);
+}
+
+static Node *weights_zero(Graph *g, const TfliteNode *node, const Layer *layer, const Node *weights)
+{
+    return scalar_like(g, weights, tensor_quantization(node->inputs.at[layer->weights]).zero_point);
+}
+
+static Node *layer_bias(Graph *g, const TfliteNode *node, const Layer *layer)
+{
+    Node *bias = layer->bias < node->inputs.len ? node->in[layer->bias] : NULL;
+    if (is_integer_layer(node, layer))
+        quantization_of(g, node->inputs.at[layer->x]);
+    return bias ? op_reshape(g, bias, INTS(count_of(bias))) : NULL;
+}
+
+/* Whether a sum times a multiplier can lie exactly between two integers, as with scales that are powers of two. */
+static bool has_ties(Graph *g, Node *multipliers)
+{
+    const Tensor *values = g->err->failed ? NULL : node_evaluate(multipliers, g->err);
+    for (int64_t i = 0; values && i < count_of(multipliers); i++) {
+        double shifted = ldexp(tensor_get_double(values, i), 24);
+        if (shifted > 0 && shifted == floor(shifted))
+            return true;
+    }
+    return false;
+}
+
+/* Convolutions round twice. A fully connected layer rounds once, half away from zero. */
+static Node *requantize(Graph *g, const TfliteNode *node, const Layer *layer, Node *sum)
+{
+    const TfliteTensor *x = node->inputs.at[layer->x];
+    const TfliteTensor *y = node->outputs.at[0];
+    Elem precision = x->type.elem == U8 && layer->rounding == ROUND_FIXED_TWICE ? F32 : F64;
+    Node *scales = op_cast(g, channel_scales(g, node->inputs.at[layer->weights], layer->channel_axis), precision);
+    Node *product = op_cast(g, op_mul(g, scales, op_number(g, precision, quantization_of(g, x).scale)), F64);
+    Node *multipliers = op_div(g, product, op_number(g, F64, quantization_of(g, y).scale));
+    if (layer->rounding == ROUND_FIXED_TWICE || !has_ties(g, multipliers))
+        return op_requantize(g, sum, multipliers, zero_point_of(g, y), layer->rounding);
+    Node *magnitude = op_rescale(g, op_unary(g, S_ABS, sum), multipliers, ROUND_FIXED_ONCE);
+    return as_output(g, node, op_mul(g, magnitude, op_unary(g, S_SIGN, sum)));
+}
+
+static Node *finish_layer(Graph *g, const TfliteNode *node, const Layer *layer, Node *sum)
+{
+    Node *y = is_integer_layer(node, layer) ? requantize(g, node, layer, sum) : sum;
+    return layer->activation < 0 ? y : fused_activation(g, node, layer->activation, y);
+}
+
+static Node *convolve(Graph *g, const TfliteNode *node, const Layer *layer, Node *filter, Attrs window)
+{
+    Node *x = node->in[layer->x];
+    Node *bias = layer_bias(g, node, layer);
+    if (!is_integer_layer(node, layer))
+        return finish_layer(g, node, layer, op_conv(g, x, filter, bias, window));
+    Node *x_zero = zero_point_of(g, node->inputs.at[layer->x]);
+    Node *sum = op_integer_conv(g, x, x_zero, filter, weights_zero(g, node, layer, filter), bias, window);
+    return finish_layer(g, node, layer, sum);
+}
+
+static Node *multiply(Graph *g, const TfliteNode *node, const Layer *layer, Node *x, Node *weights)
+{
+    Node *bias = layer_bias(g, node, layer);
+    if (!is_integer_layer(node, layer))
+        return finish_layer(g, node, layer, op_matmul(g, x, weights, bias));
+    Node *x_zero = zero_point_of(g, node->inputs.at[layer->x]);
+    Node *sum = op_integer_matmul(g, x, x_zero, weights, weights_zero(g, node, layer, weights), bias);
+    return finish_layer(g, node, layer, sum);
+}
+
+static bool are_images(Graph *g, const Node *x, const Node *filter)
+{
+    return require_rank(g, x, 4) && require_rank(g, filter, 4) &&
+           ((count_of(x) && count_of(filter)) || fail(g->err, "its input or its filter is empty"));
+}
+
+static void import_conv(Graph *g, const TfliteNode *node)
+{
+    enum { ACTIVATION = 3, DILATION_WIDTH };
+    const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE};
+    Node *x = node->in[0];
+    Node *filter = layer_weights(g, node, &layer);
+    if (!are_images(g, x, filter))
+        return;
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), read_dilations(node, DILATION_WIDTH));
+    window.group = dim_of(x, 3) / dim_of(filter, 3);
+    node->out[0] = convolve(g, node, &layer, filter, window);
+}
+
+/* The filter is [1, height, width, output channels]. */
+static void import_depthwise(Graph *g, const TfliteNode *node)
+{
+    enum { ACTIVATION = 4, DILATION_WIDTH };
+    const Layer layer = {0, 1, 2, .channel_axis = 3, ACTIVATION, ROUND_FIXED_TWICE};
+    Node *x = node->in[0];
+    Node *filter = layer_weights(g, node, &layer);
+    if (!are_images(g, x, filter))
+        return;
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), read_dilations(node, DILATION_WIDTH));
+    window.group = dim_of(x, 3);
+    node->out[0] = convolve(g, node, &layer, op_transpose(g, filter, INTS(3, 1, 2, 0)), window);
+}
+
+/* The options are those of the convolution that leads from the result back to the input. */
+static void import_transposed_conv(Graph *g, const TfliteNode *node)
+{
+    enum { ACTIVATION = 3 };
+    const Layer layer = {2, 1, 3, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE};
+    Node *x = node->in[2];
+    Node *filter = layer_weights(g, node, &layer);
+    Ints shape = operand_ints(g, node, 0, "the output's shape");
+    if (shape.len != 4)
+        fail(g->err, "the output's shape %s is not of rank 4", shape_text(shape).text);
+    if (!are_images(g, x, filter) || !within_limits(g, "the output's shape", shape))
+        return;
+    Attrs back = read_window(g, node, shape, kernel_of(filter), INTS(1, 1));
+    Attrs window = {.spread = back.strides};
+    for (int i = 0; i < 2 && !g->err->failed; i++) {
+        int64_t size = back.kernel.at[i];
+        filter = op_slice_axis(g, filter, i + 1, size - 1, -1, size);
+        ints_push(&window.before, size - 1 - back.before.at[i]);
+        ints_push(&window.after, shape.at[i + 1] - 1 - (dim_of(x, i + 1) - 1) * back.strides.at[i] + back.before.at[i]);
+    }
+    node->out[0] = convolve(g, node, &layer, filter, window);
+}
+
+/* The weights are [outputs, inputs]. The input is read as rows of that many, whatever its shape. */
+static void import_fully_connected(Graph *g, const TfliteNode *node)
+{
+    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_RANK };
+    const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_ONCE};
+    Node *x = node->in[0];
+    Node *weights = layer_weights(g, node, &layer);
+    int64_t depth = dim_of(weights, 1);
+    if (option_byte(node, WEIGHTS_FORMAT))
+        fail(g->err, "shuffled weights are not supported");
+    if (require_rank(g, weights, 2) && (x->type.rank == 0 || depth == 0 || count_of(x) % depth))
+        fail(g->err, "the input %s does not fit the weights %s", type_text(&x->type).text,
+             type_text(&weights->type).text);
+    if (g->err->failed)
+        return;
+    Node *rows = op_reshape(g, x, INTS(count_of(x) / depth, depth));
+    Node *y = multiply(g, node, &layer, rows, op_transpose(g, weights, INTS(1, 0)));
+    Ints shape = shape_of(x);
+    shape.at[shape.len - 1] = dim_of(weights, 0);
+    node->out[0] = option_byte(node, KEEP_RANK) ? op_reshape(g, y, shape) : y;
+}
+
+static Node *transposed_if(Graph *g, Node *x, bool wanted)
+{
+    return wanted ? op_move_axis(g, x, x->type.rank - 1, x->type.rank - 2) : x;
+}
+
+static void import_batch_matmul(Graph *g, const TfliteNode *node)
+{
+    enum { TRANSPOSE_X, TRANSPOSE_Y };
+    bool transposed = option_byte(node, TRANSPOSE_Y);
+    int columns = (int)max_i64(node->in[1]->type.rank - 1 - transposed, 0);
+    const Layer layer = {0, 1, 2, .channel_axis = columns, -1, ROUND_FIXED_TWICE};
+    Node *x = transposed_if(g, node->in[0], option_byte(node, TRANSPOSE_X));
+    node->out[0] = multiply(g, node, &layer, x, transposed_if(g, layer_weights(g, node, &layer), transposed));
+}
+
+/* The mean of the integers as they are stored, rounded half away from zero. Padding does not count. */
+static Node *integer_average(Graph *g, Node *x, Attrs window)
+{
+    Node *sum = op_window_sum(g, x, window);
+    Node *count = op_window_count(g, x, window);
+    Node *half = op_mul(g, op_unary(g, S_SIGN, sum), op_div(g, count, op_number(g, I32, 2)));
+    return op_cast(g, op_div(g, op_add(g, sum, half), count), x->type.elem);
+}
+
+static void import_pool(Graph *g, const TfliteNode *node)
+{
+    enum { WIDTH = 3, HEIGHT, ACTIVATION };
+    Node *x = node->in[0];
+    if (!require_rank(g, x, 4))
+        return;
+    Attrs window =
+        read_window(g, node, shape_of(x), INTS(option_int(node, HEIGHT), option_int(node, WIDTH)), INTS(1, 1));
+    window.scalar = (ScalarOp)node->op->variant;
+    window.mean = window.scalar == S_ADD;
+    Node *y = window.mean && is_byte(x->type.elem) ? integer_average(g, x, window) : op_pool(g, x, window);
+    node->out[0] = fused_activation(g, node, ACTIVATION, y);
+}
+
+#define BOTH_BY(function) .import = (function), .arithmetic = FIXED_POINT, .import_fixed = (function)
+
+const TfliteOp tflite_layer_ops[] = {
+    {.name = "CONV_2D", .options = 1, .inputs = {2, 3}, BOTH_BY(import_conv)},
+    {.name = "DEPTHWISE_CONV_2D", .options = 2, .inputs = {2, 3}, BOTH_BY(import_depthwise)},
+    {.name = "TRANSPOSE_CONV", .options = 49, .inputs = {3, 4}, .data = 2, BOTH_BY(import_transposed_conv)},
+    {.name = "FULLY_CONNECTED",
+     .options = 8,
+     .inputs = {2, 3},
+     BOTH_BY(import_fully_connected),
+     .limit = "no shuffled weights"},
+    {.name = "BATCH_MATMUL", .options = 101, .inputs = {2, 2}, BOTH_BY(import_batch_matmul)},
+    {.name = "AVERAGE_POOL_2D", .options = 5, .inputs = {1, 1}, BOTH_BY(import_pool), .variant = S_ADD},
+    {.name = "MAX_POOL_2D", .options = 5, .inputs = {1, 1}, .import = import_pool, .variant = S_MAX},
+    {0},
+};

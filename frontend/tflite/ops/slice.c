@@ -1,0 +1,175 @@
+/* Operators that take parts of a tensor. */
+#include "frontend/tflite/operator.h"
+
+/* A size of -1 means all that is left. */
+static void import_slice(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[0];
+    Ints starts = operand_ints(g, node, 1, "the start");
+    Ints shape = operand_ints(g, node, 2, "the size");
+    for (int axis = 0; axis < shape.len; axis++)
+        if (shape.at[axis] == -1)
+            shape.at[axis] = dim_of(x, axis) - starts.at[axis];
+    node->out[0] = op_slice(g, x, starts, ints_filled(x->type.rank, 1), shape);
+}
+
+/* The options of a strided slice. The masks have a bit for each entry of the operands. */
+enum { FROM_EDGE, TO_EDGE, ELLIPSIS, NEW_AXIS, SHRINK, END_IS_OFFSET };
+
+static bool masked(const TfliteNode *node, int mask, int entry)
+{
+    return (uint64_t)option_int(node, mask) >> entry & 1;
+}
+
+/* As in Python: a negative bound counts from the end, and one out of range stops at the edge. */
+static int64_t clamp_bound(int64_t bound, int64_t size, int64_t stride)
+{
+    bound += bound < 0 ? size : 0;
+    return stride > 0 ? max_i64(0, min_i64(bound, size)) : max_i64(-1, min_i64(bound, size - 1));
+}
+
+static Node *slice_entry(Graph *g, const TfliteNode *node, const Ints operands[3], int entry, Node *x, int axis)
+{
+    int64_t size = dim_of(x, axis);
+    int64_t begin = operands[0].at[entry];
+    int64_t stride = operands[2].at[entry];
+    if (stride == 0) {
+        fail(g->err, "a stride is 0");
+        return x;
+    }
+    int64_t start = masked(node, FROM_EDGE, entry) ? (stride > 0 ? 0 : size - 1) : clamp_bound(begin, size, stride);
+    if (masked(node, SHRINK, entry))
+        return op_slice_axis(g, x, axis, start, 1, 1);
+    int64_t end = operands[1].at[entry] + (option_byte(node, END_IS_OFFSET) ? start : 0);
+    end = masked(node, TO_EDGE, entry) ? (stride > 0 ? size : -1) : clamp_bound(end, size, stride);
+    int64_t distance = stride > 0 ? end - start : start - end;
+    return op_slice_axis(g, x, axis, start, stride, ceil_div(max_i64(distance, 0), llabs(stride)));
+}
+
+static void push_size(Graph *g, Ints *shape, int64_t size)
+{
+    if (shape->len < MAX_RANK)
+        ints_push(shape, size);
+    else
+        fail(g->err, "the result's rank is past the limit of %d", MAX_RANK);
+}
+
+static void import_strided_slice(Graph *g, const TfliteNode *node)
+{
+    static const char *const names[] = {"the start", "the end", "the stride"};
+    Node *x = node->in[0];
+    Ints operands[3];
+    for (int i = 0; i < 3; i++)
+        operands[i] = operand_ints(g, node, i + 1, names[i]);
+    int entries = operands[0].len;
+    if (operands[1].len != entries || operands[2].len != entries)
+        fail(g->err, "the start, the end and the stride differ in length");
+    int unnamed = x->type.rank; /* the axes that an ellipsis stands for */
+    for (int entry = 0; entry < entries; entry++)
+        unnamed -= !masked(node, ELLIPSIS, entry) && !masked(node, NEW_AXIS, entry);
+
+    Ints shape = {0};
+    int axis = 0;
+    for (int entry = 0; entry < entries && !g->err->failed; entry++) {
+        if (masked(node, ELLIPSIS, entry)) {
+            for (; unnamed > 0; unnamed--)
+                push_size(g, &shape, dim_of(x, axis++));
+        } else if (masked(node, NEW_AXIS, entry)) {
+            push_size(g, &shape, 1);
+        } else {
+            x = slice_entry(g, node, operands, entry, x, axis++);
+            if (!masked(node, SHRINK, entry))
+                push_size(g, &shape, dim_of(x, axis - 1));
+        }
+    }
+    while (axis < x->type.rank)
+        push_size(g, &shape, dim_of(x, axis++));
+    node->out[0] = op_reshape(g, x, shape);
+}
+
+static void import_split(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[1];
+    int axis = resolve_axis(g, operand_int(g, node, 0, "the axis"), x->type.rank);
+    int64_t size = dim_of(x, axis) / node->outputs.len;
+    if (dim_of(x, axis) % node->outputs.len)
+        fail(g->err, "an axis of %" PRId64 " does not split into %d equal parts", dim_of(x, axis), node->outputs.len);
+    for (int i = 0; i < node->outputs.len; i++)
+        node->out[i] = op_slice_axis(g, x, axis, i * size, 1, size);
+}
+
+/* One of the sizes may be -1, for what the others leave. */
+static void import_split_sizes(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[0];
+    int axis = resolve_axis(g, operand_int(g, node, 2, "the axis"), x->type.rank);
+    const Tensor *sizes = operand_values(g, node, 1, node->outputs.len, "the list of sizes");
+    if (!sizes || type_count(&sizes->type) != node->outputs.len) {
+        fail(g->err, "it needs a size for each of its %d outputs", node->outputs.len);
+        return;
+    }
+    int64_t rest = dim_of(x, axis);
+    for (int i = 0; i < node->outputs.len; i++)
+        rest -= max_i64(tensor_get(sizes, i).i, 0);
+    int64_t start = 0;
+    for (int i = 0; i < node->outputs.len && !g->err->failed; i++) {
+        int64_t size = tensor_get(sizes, i).i == -1 ? rest : tensor_get(sizes, i).i;
+        node->out[i] = op_slice_axis(g, x, axis, start, 1, size);
+        start += size;
+    }
+    if (start != dim_of(x, axis))
+        fail(g->err, "the sizes add up to %" PRId64 ", but the axis has %" PRId64, start, dim_of(x, axis));
+}
+
+static void import_unpack(Graph *g, const TfliteNode *node)
+{
+    enum { AXIS = 1 };
+    Node *x = node->in[0];
+    int axis = resolve_axis(g, option_int(node, AXIS), x->type.rank);
+    if (dim_of(x, axis) != node->outputs.len)
+        fail(g->err, "it has %d outputs for an axis of %" PRId64, node->outputs.len, dim_of(x, axis));
+    Ints shape = {0};
+    for (int i = 0; i < x->type.rank; i++)
+        if (i != axis)
+            ints_push(&shape, dim_of(x, i));
+    for (int i = 0; i < node->outputs.len; i++)
+        node->out[i] = op_reshape(g, op_slice_axis(g, x, axis, i, 1, 1), shape);
+}
+
+static void import_reverse(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[0];
+    Ints axes = operand_ints(g, node, 1, "the list of axes");
+    for (int i = 0; i < axes.len; i++) {
+        int axis = resolve_axis(g, axes.at[i], x->type.rank);
+        x = op_slice_axis(g, x, axis, dim_of(x, axis) - 1, -1, dim_of(x, axis));
+    }
+    node->out[0] = x;
+}
+
+static void import_gather(Graph *g, const TfliteNode *node)
+{
+    enum { AXIS, BATCH_AXES };
+    if (option_int(node, BATCH_AXES))
+        fail(g->err, "batch_dims is not supported");
+    int axis = resolve_axis(g, option_int(node, AXIS), node->in[0]->type.rank);
+    node->out[0] = op_gather(g, node->in[0], node->in[1], axis);
+}
+
+static void import_embedding_lookup(Graph *g, const TfliteNode *node)
+{
+    Node *table = is_float(node->outputs.at[0]->type.elem) ? real_input(g, node, 1) : node->in[1];
+    node->out[0] = op_gather(g, table, node->in[0], 0);
+}
+
+const TfliteOp tflite_slice_ops[] = {
+    {.name = "SLICE", .inputs = {3, 3}, .import = import_slice},
+    {.name = "STRIDED_SLICE", .options = 32, .inputs = {4, 4}, .import = import_strided_slice},
+    {.name = "SPLIT", .inputs = {2, 2}, .splits = true, .import = import_split},
+    {.name = "SPLIT_V", .inputs = {3, 3}, .splits = true, .import = import_split_sizes},
+    {.name = "UNPACK", .options = 64, .inputs = {1, 1}, .splits = true, .import = import_unpack},
+    {.name = "REVERSE_V2", .inputs = {2, 2}, .import = import_reverse},
+    {.name = "GATHER", .options = 23, .inputs = {2, 2}, .import = import_gather, .limit = "no batch_dims"},
+    {.name = "EMBEDDING_LOOKUP", .inputs = {2, 2}, .import = import_embedding_lookup},
+    {0},
+};

@@ -1,0 +1,62 @@
+/* A TFLite file, decoded: every index in it is checked and has become a pointer. */
+#ifndef NNCC_FRONTEND_TFLITE_SCHEMA_H
+#define NNCC_FRONTEND_TFLITE_SCHEMA_H
+
+#include "frontend/tflite/flatbuffer.h"
+#include "ir/graph/graph.h"
+
+typedef struct TfliteTensor {
+    int number;
+    const char *name;      /* unique in its graph */
+    const char *type_name; /* as in numpy */
+    Type type;             /* as stored, with 1 for a size that may vary */
+    Ints signature;        /* the shape, with -1 for such a size */
+    Blob *data;            /* NULL unless it is a weight */
+    FlatVector scales, zero_points;
+    int64_t quantized_axis;
+    const char *problem; /* why nothing can use it, or NULL */
+
+    /* Filled in by the import. */
+    bool is_needed, is_defined;
+    Node *node; /* NULL if it could not be imported */
+} TfliteTensor;
+
+typedef LIST(TfliteTensor *) TfliteTensors; /* NULL for an operand that is left out */
+
+typedef struct TfliteOperator {
+    const char *name; /* the format has none, so this is its first output's */
+    const char *type; /* "CONV_2D", or the name of a custom operator */
+    bool is_custom;
+    TfliteTensors inputs, outputs;
+    int options_kind; /* the member of the union BuiltinOptions */
+    FlatTable options;
+
+    /* Filled in by the import. */
+    int64_t macs; /* negative if it was not imported */
+    const char *problem, *note;
+} TfliteOperator;
+
+typedef struct TfliteGraph {
+    const char *name;
+    TfliteTensors tensors, inputs, outputs;
+    LIST(TfliteOperator *) operators; /* in the order in which they run */
+} TfliteGraph;
+
+typedef struct TfliteModel {
+    int64_t version;
+    const char *description;
+    LIST(TfliteGraph *) graphs; /* at least one */
+    LIST(Blob *) buffers;       /* NULL for an empty one */
+    Strings signatures;         /* one line each */
+} TfliteModel;
+
+bool decode_tflite(Arena *arena, const Blob *file, TfliteModel *model, Error *err);
+/* A vector of 32-bit integers with one for each axis. */
+Ints decode_ints(FlatVector vector);
+/* The first scale and zero point of an integer tensor. Zero for any other. */
+Quantization tensor_quantization(const TfliteTensor *tensor);
+
+/* names.c */
+const char *builtin_name(Arena *arena, int64_t code);
+
+#endif

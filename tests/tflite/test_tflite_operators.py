@@ -1,0 +1,353 @@
+"""Each TFLite operator against LiteRT's reference kernels. Integer results are equal, unless a case allows a step."""
+
+import numpy as np
+import pytest
+from lite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Lite, check, options
+
+FLOAT, SIGNED, ALL = ("float32",), ("float32", "int8"), ("float32", "int8", "uint8")
+CASES = []
+
+
+def case(names, types=ALL, steps=0):
+    def add(build):
+        for name in names.split():
+            CASES.extend(pytest.param(build, name, dtype, steps, id=f"{name}-{dtype}") for dtype in types)
+        return build
+
+    return add
+
+
+def window(kind, padding, height, width, activation=0, **more):
+    return options(kind, padding=padding, strideH=height, strideW=width, fusedActivationFunction=activation, **more)
+
+
+@case("CONV_2D")
+def conv(m, name):
+    x = m.input(2, 9, 8, 6)
+    for shape, how in [
+        ((5, 3, 2, 6), window("Conv2D", SAME, 2, 1, RELU6)),
+        ((8, 1, 1, 6), window("Conv2D", VALID, 1, 1)),
+        ((4, 3, 3, 6), window("Conv2D", SAME, 1, 1, RELU_N1_TO_1, dilationHFactor=2, dilationWFactor=3)),
+        ((4, 2, 3, 3), window("Conv2D", VALID, 2, 3, RELU)),
+    ]:
+        w = m.weights(*shape)
+        m.op(name, x, w, m.bias(shape[0], x, w), options=how, reach=7)
+
+
+@case("DEPTHWISE_CONV_2D")
+def depthwise(m, name):
+    x = m.input(1, 8, 9, 5)
+    for channels, how in [
+        (5, window("DepthwiseConv2D", SAME, 2, 2, RELU, depthMultiplier=1)),
+        (10, window("DepthwiseConv2D", VALID, 1, 1, depthMultiplier=2, dilationHFactor=2)),
+    ]:
+        w = m.weights(1, 3, 3, channels, axis=3)
+        m.op(name, x, w, m.bias(channels, x, w), options=how)
+
+
+@case("TRANSPOSE_CONV")
+def transposed_conv(m, name):
+    x = m.input(1, 4, 5, 3)
+    for kernel, size, how in [
+        ((3, 3), (8, 10), window("TransposeConv", SAME, 2, 2, RELU)),
+        ((4, 2), (10, 14), window("TransposeConv", VALID, 2, 3)),
+        ((1, 5), (7, 5), window("TransposeConv", SAME, 2, 1)),
+    ]:
+        w = m.weights(4, *kernel, 3)
+        m.op(name, m.ints([1, *size, 4]), w, x, m.bias(4, x, w), options=how)
+
+
+@case("FULLY_CONNECTED")
+def fully_connected(m, name):
+    x = m.input(8, 5, 12)
+    w = m.weights(21, 12)
+    m.op(
+        name, x, w, m.bias(21, x, w), options=options("FullyConnected", keepNumDims=True, fusedActivationFunction=RELU)
+    )
+    m.op(name, x, m.weights(30, 60, per_channel=False), None, options=options("FullyConnected"))
+
+
+@case("FULLY_CONNECTED", ["int8"])
+def fully_connected_with_ties(m, name):
+    x = m.feed(m.rng.integers(-9, 9, (50, 4), np.int8), 0.5)
+    m.op(name, x, m.constant(m.rng.integers(-9, 9, (7, 4), np.int8), 0.25), None, grid=(0.5, 3))
+
+
+@case("BATCH_MATMUL", SIGNED)
+def batch_matmul(m, name):
+    m.op(name, m.input(2, 1, 9, 5), m.input(3, 5, 8), options=options("BatchMatMul"), reach=30)
+    m.op(name, m.input(2, 5, 9), m.input(2, 8, 5), options=options("BatchMatMul", adjX=True, adjY=True), reach=30)
+
+
+@case("AVERAGE_POOL_2D MAX_POOL_2D")
+def pool(m, name):
+    x = m.input(2, 7, 8, 5)
+    m.op(name, x, options=window("Pool2D", SAME, 2, 1, filterHeight=3, filterWidth=2), like=x)
+    m.op(name, x, options=window("Pool2D", VALID, 2, 2, RELU, filterHeight=2, filterWidth=2), like=x)
+    m.op(name, x, options=window("Pool2D", VALID, 1, 1, filterHeight=7, filterWidth=8), like=x)
+
+
+@case("ADD SUB MUL")
+def arithmetic(m, name):
+    x = m.input(4, 30, 17)
+    m.op(name, x, m.input(4, 30, 17, reach=2), options=options(name.title()), reach=6)
+    m.op(name, m.input(4, 1, 17, reach=9), x, options=options(name.title(), fusedActivationFunction=RELU6), reach=8)
+
+
+@case("ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM", ["int32"])
+def integer_arithmetic(m, name):
+    m.op(name, m.input(20, 4, reach=50), m.ints([3, -7, 1, 20]))
+
+
+@case("DIV", steps=1)
+@case("FLOOR_DIV FLOOR_MOD", FLOAT)
+def division(m, name):
+    m.op(name, m.input(5, 9), m.positive(9), reach=16)
+
+
+@case("POW", FLOAT)
+def power(m, name):
+    m.op(name, m.positive(5, 9), m.input(9, reach=2))
+
+
+@case("SQUARED_DIFFERENCE", SIGNED)
+def squared_difference(m, name):
+    m.op(name, m.input(30, 19), m.input(19), reach=40)
+
+
+@case("MAXIMUM MINIMUM")
+@case("ADD_N", FLOAT)
+def on_one_grid(m, name):
+    x = m.input(5, 9)
+    m.op(name, x, m.input(5, 9, like=x), like=x)
+
+
+@case("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH GELU")
+@case("ELU", SIGNED)
+@case("ABS EXP", SIGNED, steps=1)
+@case("NEG SIGN FLOOR CEIL ROUND SIN COS SQUARE ZEROS_LIKE", FLOAT)
+def unary(m, name):
+    for reach in (0.7, 2, 5, 11)[: 4 if m.quantized else 3]:
+        m.op(name, m.input(1000, reach=reach), reach=reach)
+
+
+@case("SQRT", FLOAT)
+@case("RSQRT LOG", SIGNED, steps=1)
+def unary_of_positive(m, name):
+    m.op(name, m.positive(300))
+
+
+def fixed_grid(m, scale, signed_zero):
+    return (scale, signed_zero + (128 if m.dtype == np.uint8 else 0)) if m.quantized else None
+
+
+@case("LOGISTIC TANH")
+def squashing(m, name):
+    m.op(
+        name, m.input(1000, reach=6), grid=fixed_grid(m, 1 / 128, 0) if name == "TANH" else fixed_grid(m, 1 / 256, -128)
+    )
+
+
+@case("GELU", FLOAT)
+def gelu_by_tanh(m, name):
+    m.op(name, m.input(100), options=options("Gelu", approximate=True))
+
+
+@case("LEAKY_RELU")
+def leaky_relu(m, name):
+    m.op(name, m.input(1000), options=options("LeakyRelu", alpha=0.3), reach=3)
+
+
+@case("PRELU")
+def prelu(m, name):
+    m.op(name, m.input(1, 9, 9, 8), m.constant(m.random((1, 1, 8), 1), *m.grid(1)))
+
+
+@case("SOFTMAX", steps=1)
+def softmax(m, name):
+    for beta in (1, 0.5):
+        m.op(name, m.input(3, 20, 10), options=options("Softmax", beta=beta), grid=fixed_grid(m, 1 / 256, -128))
+
+
+@case("LOG_SOFTMAX", steps=1)
+def log_softmax(m, name):
+    m.op(name, m.input(20, 10), grid=fixed_grid(m, 1 / 16, 127))
+
+
+@case("L2_NORMALIZATION", steps=1)
+def l2_normalization(m, name):
+    m.op(name, m.input(20, 10), options=options("L2Norm"), grid=fixed_grid(m, 1 / 128, 0))
+
+
+@case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", ["int32", "int8"])
+def comparison(m, name):
+    x = m.input(40, 6)
+    m.op(name, x, m.input(6, like=x), dtype=bool)
+
+
+def flags(m, *shape):
+    return m.feed(m.rng.random(shape) < 0.5)
+
+
+@case("LOGICAL_AND LOGICAL_OR LOGICAL_NOT", FLOAT)
+def logical(m, name):
+    m.op(name, *[flags(m, 4, 5), flags(m, 5)][: 1 if name == "LOGICAL_NOT" else 2], dtype=bool)
+
+
+@case("REDUCE_ANY REDUCE_ALL", FLOAT)
+def logical_reduction(m, name):
+    m.op(name, flags(m, 20, 2), m.ints([1]), options=options("Reducer"), dtype=bool)
+
+
+@case("SELECT SELECT_V2", SIGNED)
+def select(m, name):
+    x = m.input(4, 4)
+    m.op(name, flags(m, 4), x, m.input(4, 4, like=x), like=x)
+
+
+@case("CAST", FLOAT)
+def cast(m, name):
+    whole = m.op(name, m.input(30, reach=100), dtype="int32")
+    m.op(name, whole, dtype="float32")
+    m.op(name, whole, dtype=bool)
+
+
+@case("QUANTIZE")
+def quantize(m, name):
+    x = m.input(1000)
+    m.op(name, x, dtype="int8", reach=3)
+    m.op(name, x, dtype="uint8", reach=5)
+    halves = np.float32([*np.arange(-9, 9) / 4, np.nextafter(np.float32(0.25), 0), 1e6, -1e6])
+    m.op(name, m.feed(halves), dtype="int8", grid=(0.5, 1))
+
+
+@case("DEQUANTIZE", ["int8", "uint8", "float16"])
+def dequantize(m, name):
+    m.op(name, m.input(300), dtype="float32")
+
+
+@case("MEAN SUM")
+def sums(m, name):
+    x = m.input(3, 7, 7, 40)
+    for axes, keep in [([1, 2], True), ([2, 1], False), ([-1], False), ([0, 2, 2], True)]:
+        m.op(name, x, m.ints(axes), options=options("Reducer", keepDims=keep), reach=2 if name == "MEAN" else 40)
+    m.op(name, x, m.ints([1]), options=options("Reducer"), like=x)
+
+
+@case("REDUCE_MAX REDUCE_MIN")
+@case("REDUCE_PROD", ["float32", "int32"])
+def reduction(m, name):
+    x = m.input(3, 4, 2)
+    m.op(name, x, m.ints([0, -1]), options=options("Reducer"), like=x)
+
+
+@case("ARG_MAX ARG_MIN")
+def arg_reduction(m, name):
+    x = m.input(3, 40, 5)
+    kind = name.title().replace("_", "")
+    m.op(name, x, m.ints([1]), options=options(kind, outputType=2), dtype="int32")
+    m.op(name, x, m.ints(-1), options=options(kind, outputType=4), dtype="int64")
+
+
+@case("RESIZE_NEAREST_NEIGHBOR")
+@case("RESIZE_BILINEAR", steps=1)
+def resize(m, name):
+    x = m.input(1, 5, 6, 3)
+    for size, corners, half in [((10, 12), 0, 1), ((7, 4), 1, 0), ((3, 17), 0, 0), ((11, 1), 0, 1)]:
+        how = options(name.title().replace("_", ""), alignCorners=corners, halfPixelCenters=half)
+        m.op(name, x, m.ints(size), options=how, like=x)
+
+
+def moves(name, shape, *operands, types=SIGNED, outputs=1, **fields):
+    """A case of an operator that only moves its first input. The other operands are constant."""
+
+    def build(m, name):
+        x = m.input(*shape)
+        how = options(fields.get("kind"), **{k: v for k, v in fields.items() if k != "kind"}) if fields else None
+        m.op(name, x, *map(m.ints, operands), options=how, like=x, outputs=outputs)
+
+    case(name, types)(build)
+
+
+moves("RESHAPE", (2, 3, 4), [4, -1])
+moves("RESHAPE", (2, 3, 4), kind="Reshape", newShape=[-1, 2], types=FLOAT)
+moves("SQUEEZE", (1, 3, 1, 2), kind="Squeeze", squeezeDims=[-2])
+moves("SQUEEZE", (1, 3, 1, 2), kind="Squeeze", types=FLOAT)
+moves("EXPAND_DIMS", (2, 3), -2)
+moves("TRANSPOSE", (2, 3, 4), [2, 0, 1])
+moves("PAD", (1, 3, 4, 2), [[0, 0], [1, 2], [0, 1], [1, 0]], types=ALL)
+moves("MIRROR_PAD", (3, 4), [[2, 0], [1, 3]], kind="MirrorPad", mode=0)
+moves("MIRROR_PAD", (3, 4), [[0, 3], [4, 1]], kind="MirrorPad", mode=1)
+moves("TILE", (2, 3, 2), [2, 1, 3])
+moves("BROADCAST_TO", (3, 1), [2, 3, 4])
+moves("SPACE_TO_DEPTH", (1, 4, 6, 3), kind="SpaceToDepth", blockSize=2)
+moves("DEPTH_TO_SPACE", (1, 2, 3, 8), kind="DepthToSpace", blockSize=2)
+moves("SPACE_TO_BATCH_ND", (2, 5, 4, 2), [2, 3], [[1, 0], [1, 1]])
+moves("SPACE_TO_BATCH_ND", (1, 7, 2), [3], [[1, 1]], types=FLOAT)
+moves("BATCH_TO_SPACE_ND", (12, 3, 2, 2), [2, 3], [[1, 0], [1, 1]])
+moves("BATCH_TO_SPACE_ND", (3, 3, 2), [3], [[0, 2]], types=FLOAT)
+moves("SLICE", (4, 5, 6), [1, 0, 2], [2, -1, 3])
+moves("STRIDED_SLICE", (4, 5, 6), [1, -1, 0], [9, 0, -1], [2, -2, 1], kind="StridedSlice")
+for masks in [
+    {"beginMask": 1, "endMask": 6},
+    {"shrinkAxisMask": 5},
+    {"ellipsisMask": 1, "shrinkAxisMask": 4},
+    {"newAxisMask": 2},
+    {"ellipsisMask": 2, "newAxisMask": 1},
+    {"offset": True},
+]:
+    moves("STRIDED_SLICE", (4, 5, 6, 3), [1, 2, 1], [3, 3, 2], [1, 1, 1], kind="StridedSlice", types=FLOAT, **masks)
+moves("STRIDED_SLICE", (4, 5), [0, 0], [0, 0], [-1, -2], kind="StridedSlice", beginMask=3, endMask=3, types=FLOAT)
+moves("SPLIT_V", (2, 9), [2, -1, 3], 1, kind="SplitV", numSplits=3, outputs=3)
+moves("UNPACK", (2, 3, 4), kind="Unpack", num=3, axis=-2, outputs=3)
+moves("REVERSE_V2", (2, 3, 4), [1])
+moves("GATHER", (2, 5, 3), [[4, 0], [1, 1]], kind="Gather", axis=1)
+
+
+@case("SPLIT")
+def split(m, name):
+    x = m.input(2, 6, 3)
+    m.op(name, m.ints(-2), x, options=options("Split", numSplits=3), like=x, outputs=3)
+
+
+@case("PADV2")
+def pad_with_value(m, name):
+    x = m.input(3, 4)
+    m.op(name, x, m.ints([[1, 0], [2, 1]]), m.constant(m.random(1, 4), x.scale, x.zero), like=x)
+
+
+@case("CONCATENATION")
+def concatenation(m, name):
+    x = m.input(2, 3, 4)
+    other = m.input(2, 50, 4, like=None if m.dtype == np.uint8 else x)
+    m.op(name, x, other, x, options=options("Concatenation", axis=-2), like=x)
+
+
+@case("PACK")
+def pack(m, name):
+    x = m.input(2, 3)
+    m.op(name, x, m.input(2, 3, like=x), options=options("Pack", valuesCount=2, axis=-1), like=x)
+
+
+@case("SHAPE RANK", FLOAT)
+def measure(m, name):
+    m.op(name, m.input(2, 3, 4), options=options("Shape", outType=2) if name == "SHAPE" else None, dtype="int32")
+
+
+@case("FILL", FLOAT)
+def fill(m, name):
+    m.op(name, m.ints([2, 3]), m.input())
+
+
+@case("EMBEDDING_LOOKUP", FLOAT)
+def embedding(m, name):
+    ids = m.feed(np.int32([3, 0, 6]))
+    m.op(name, ids, m.weights(7, 4))
+    m.op(name, ids, m.constant(m.rng.integers(-127, 128, (7, 4), np.int8), 0.01))
+
+
+@pytest.mark.parametrize(("build", "name", "dtype", "steps"), CASES)
+def test_operator(tmp_path, build, name, dtype, steps):
+    m = Lite(dtype)
+    build(m, name)
+    check(m, tmp_path, steps=steps)
