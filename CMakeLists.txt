@@ -1,15 +1,21 @@
 cmake_minimum_required(VERSION 3.21)
 project(nncc VERSION 0.1.0 DESCRIPTION "An ahead-of-time neural network compiler" LANGUAGES C)
 
-# A build by pip, or inside another project, has no use for the tests.
-if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+# Inside another project, as with FetchContent, the compiler is built apart: for this machine, with its own flags.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(cmake/Subproject.cmake)
+  return()
+endif()
+
+# A build by pip has no use for the tests.
+if(NOT SKBUILD)
   set(standalone ON)
 endif()
 option(NNCC_TESTS "Offer the unit-tests and fuzzers targets" ${standalone})
 option(NNCC_WERROR "Treat warnings as errors" OFF)
 set(NNCC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Checked)
 endif()
 # The default: optimised, with assertions.

@@ -14,7 +14,8 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf
                  libcjson-dev libpng-dev libjpeg-dev libstb-dev
 TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-19 lld-19 graphviz nodejs qemu-user qemu-system-arm \
                 gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
-                gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi
+                gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi \
+                dpkg-dev file git groff-base
 LINT_PACKAGES = git libcmocka-dev python3-venv clang-format-19 clang-tidy-19
 FUZZ_PACKAGES = libcmocka-dev python3-venv clang-19 libclang-rt-19-dev
 
@@ -81,7 +82,8 @@ coverage: test-tools $(VENV)/test.installed $(VENV)/coverage.installed
 	$(VENV)/bin/gcovr build/coverage -j $(JOBS) --exclude tests/ --exclude build/ --merge-mode-functions=separate \
 	    --gcov-ignore-parse-errors=all --txt --html-details build/coverage/index.html --fail-under-line 90
 
-random: all $(VENV)/test.installed
+random: test-tools $(VENV)/test.installed
+	$(call build,build,,guarded-run)
 	PYTHONPATH=tests $(VENV)/bin/python tests/random/campaign.py build/random --count $(GRAPHS) --seed $(SEED) --jobs $(JOBS)
 
 fuzz: all $(VENV)/test.installed

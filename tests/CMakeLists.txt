@@ -5,6 +5,8 @@ if(NOT CMOCKA_FOUND)
   return()
 endif()
 
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # Each unit/test_*.c is a program. The other files of unit/ are their helpers.
 file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c)
 file(GLOB helpers CONFIGURE_DEPENDS unit/*.c)
@@ -18,10 +20,13 @@ foreach(source ${programs})
   cmake_path(GET source STEM name)
   add_executable(${name} EXCLUDE_FROM_ALL ${source})
   target_link_libraries(${name} PRIVATE unit-helpers)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(unit-tests ${name})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(guarded-run EXCLUDE_FROM_ALL random/guarded_run.c)
+target_link_libraries(guarded-run PRIVATE nncc_tools)
+add_dependencies(unit-tests guarded-run)
 
 # Each fuzz/fuzz_*.c is a libFuzzer target, which links only with clang and NNCC_SANITIZE=fuzzer-no-link,...
 file(GLOB targets CONFIGURE_DEPENDS fuzz/fuzz_*.c)
@@ -33,6 +38,5 @@ foreach(source ${targets})
   add_executable(${name} EXCLUDE_FROM_ALL ${source} ${helpers})
   target_link_libraries(${name} PRIVATE nncc_tools)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(fuzzers ${name})
 endforeach()

@@ -73,14 +73,19 @@ class Net:
         return write_case(folder, model, self.feeds.values(), reference(model, self.feeds))
 
 
-def reference(model, feeds):
-    """onnxruntime's results, with its optimiser off."""
+def session(model):
+    """A model, or the file of one, in onnxruntime with its optimiser off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"]).run(None, feeds)
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def reference(model, feeds):
+    """onnxruntime's results, with its optimiser off."""
+    return session(model).run(None, feeds)
 
 
 def write_case(folder, model, inputs, outputs):

@@ -1,0 +1,126 @@
+/* guarded-run: runs models so that a stray access ends the run.
+ *
+ * Each line of standard input is FOLDER BACKEND LEVEL THREADS CPU, with tabs between, and gets one line in reply: "ok"
+ * or what went wrong. The folder holds model.onnx and input_N.npy, and receives output_N.npy. A child process serves
+ * each line, which is much cheaper than loading LLVM anew.
+ *
+ * The model runs twice: with a forbidden page right after every buffer, and with one right before. Inputs and weights
+ * are read-only. The workspace and the outputs hold NaNs the first time and zeros the second, and the two results must
+ * be the same bytes. */
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "frontend/tensors/tensor_file.h"
+#include "ir/support/text.h"
+#include "tools/driver/compile.h"
+#include "tools/driver/runner.h"
+
+enum { SECONDS_ALLOWED = 600 };
+
+typedef enum Side { GUARD_AFTER, GUARD_BEFORE } Side;
+
+/* A read-only copy of `contents`, or if that is NULL, memory to write to. It lasts as long as the process. */
+static void *guarded(Side side, int64_t size, int64_t alignment, const void *contents)
+{
+    int64_t page = sysconf(_SC_PAGESIZE);
+    int64_t span = round_up(size, page);
+    unsigned char *all = mmap(NULL, (size_t)(span + 2 * page), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (all == MAP_FAILED || mprotect(all + page, (size_t)span, PROT_READ | PROT_WRITE) != 0)
+        out_of_memory();
+    unsigned char *data = all + page + (side == GUARD_AFTER ? span - round_up(size, alignment) : 0);
+    if (!contents)
+        return memset(data, side == GUARD_AFTER ? 0xff : 0, (size_t)size);
+    memcpy(data, contents, (size_t)size);
+    mprotect(all + page, (size_t)span, PROT_READ);
+    return data;
+}
+
+/* The outputs, or NULL on failure. */
+static void **run_guarded(const Runner *r, Side side, Error *err)
+{
+    const Program *p = r->m->program;
+    Runner copy = *r;
+    void **outputs = NEW_ARRAY(p->arena, void *, p->outputs.len);
+    copy.call.outputs = outputs;
+    copy.call.inputs = copy.inputs = NEW_ARRAY(p->arena, const void *, p->inputs.len);
+    for (int i = 0; i < p->inputs.len; i++)
+        copy.inputs[i] = guarded(side, type_bytes(&p->inputs.at[i]->type), 1, r->inputs[i]);
+    for (int i = 0; i < p->outputs.len; i++)
+        outputs[i] = guarded(side, type_bytes(&p->outputs.at[i]->type), 1, NULL);
+    copy.call.workspace = guarded(side, p->workspace_size, BUFFER_ALIGNMENT, NULL);
+    if (r->call.weights)
+        copy.call.weights = guarded(side, p->weights_size, BUFFER_ALIGNMENT, r->call.weights);
+    return runner_run(&copy, err) ? outputs : NULL;
+}
+
+static bool run_and_write(const Runner *r, const char *folder, Error *err)
+{
+    Arena *arena = r->m->arena;
+    void **first = run_guarded(r, GUARD_AFTER, err);
+    /* The interpreter is slow, and does what the loops of -O0 do. */
+    void **second = first && r->model ? run_guarded(r, GUARD_BEFORE, err) : first;
+    for (int i = 0; second && i < r->m->program->outputs.len; i++) {
+        const Tensor *output = &r->outputs[i];
+        if (memcmp(first[i], second[i], output->blob->size) != 0)
+            return fail(err, "output %d depends on what the memory held before", i);
+        memcpy(output->blob->data, first[i], output->blob->size);
+        FILE *file = fopen(arena_printf(arena, "%s/output_%d.npy", folder, i), "wb");
+        if (file)
+            write_npy(file, output);
+        if (!file || fclose(file) != 0)
+            return fail(err, "cannot write output %d", i);
+    }
+    return !err->failed;
+}
+
+static bool serve(Arena *arena, char *line, Error *err)
+{
+    enum { FOLDER, BACKEND, LEVEL, THREADS, CPU, FIELDS };
+    const char *field[FIELDS];
+    for (int i = 0; i < FIELDS; i++)
+        if (!(field[i] = strsep(&line, "\t\n")))
+            return fail(err, "a request has %d fields", FIELDS);
+    OptLevel level = streq(field[LEVEL], "O2") ? OPT_SPEED : streq(field[LEVEL], "Os") ? OPT_SIZE : OPT_NONE;
+    Backend backend = streq(field[BACKEND], "CPU") ? BACKEND_CPU
+                      : streq(field[BACKEND], "C") ? BACKEND_C
+                                                   : BACKEND_INTERPRETER;
+    CompileOptions options = {
+        .model = arena_printf(arena, "%s/model.onnx", field[FOLDER]),
+        .passes = {.level = level, .verify = true},
+        .target = {.cpu = *field[CPU] ? field[CPU] : NULL},
+        .codegen = {.threads = (int)strtol(field[THREADS], NULL, 10)},
+    };
+    const Module *m = compile_model(arena, &options, err);
+    Runner *r = m ? runner_new(m, backend, err) : NULL;
+    Tensor input;
+    for (int i = 0; r && i < m->program->inputs.len; i++)
+        if (!read_tensor_file(arena, arena_printf(arena, "%s/input_%d.npy", field[FOLDER], i), NULL, &input, err) ||
+            !runner_set_input(r, i, &input, err))
+            return false;
+    return r && run_and_write(r, field[FOLDER], err);
+}
+
+int main(void)
+{
+    char line[8192];
+    while (fgets(line, sizeof line, stdin)) {
+        pid_t child = fork();
+        if (child == 0) {
+            Arena arena = {0};
+            Error err = {0};
+            alarm(SECONDS_ALLOWED);
+            print_text(stdout, serve(&arena, line, &err) ? "ok" : err.message);
+            arena_free(&arena);
+            return 0;
+        }
+        int status = 0;
+        if (child < 0 || waitpid(child, &status, 0) < 0)
+            return 1;
+        if (status)
+            printf("crashed: %s", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "the exit status is not 0");
+        putchar('\n');
+        fflush(stdout);
+    }
+    return 0;
+}
