@@ -9,6 +9,7 @@ find_library(LLVM_LIBRARY NAMES LLVM LLVM-19 HINTS ${llvm_libdir} REQUIRED)
 
 nncc_library(backend USES nncc_ir nncc_runtime ${LLVM_LIBRARY})
 nncc_embed(nncc_backend nncc_model_header ${PROJECT_SOURCE_DIR}/runtime/nncc_model.h)
+nncc_embed(nncc_backend nncc_cpu_header ${PROJECT_SOURCE_DIR}/runtime/nncc_cpu.h)
 
 # Only llvm/ sees LLVM.
 file(GLOB llvm_sources llvm/*.c)

@@ -2,7 +2,7 @@
 #include "backend/module.h"
 #include "runtime/nncc_model.h"
 
-static Global *add_global(Module *m, const char *name, const char *c_type, bool is_array)
+Global *add_global(Module *m, const char *name, const char *c_type, bool is_array)
 {
     Global *global = NEW(m->arena, Global);
     *global = (Global){arena_printf(m->arena, "%s_%s", m->options.name, name), c_type, .is_array = is_array};
@@ -10,12 +10,12 @@ static Global *add_global(Module *m, const char *name, const char *c_type, bool 
     return global;
 }
 
-static void add_integer(Module *m, Global *global, Elem elem, int64_t value)
+void add_integer(Module *m, Global *global, Elem elem, int64_t value)
 {
     PUSH(m->arena, global->fields, (Field){.kind = FIELD_NUMBER, .elem = elem, .number = {.i = value}});
 }
 
-static void add_pointer(Module *m, Global *global, int kind, const char *text)
+void add_pointer(Module *m, Global *global, int kind, const char *text)
 {
     PUSH(m->arena, global->fields, (Field){.kind = kind, .elem = POINTER, .text = text});
 }
@@ -53,11 +53,26 @@ static const char *describe_tensors(Module *m, const char *name, Buffers tensors
     return list->name;
 }
 
-/* Of nncc_model on the target: two words, six pointers and sizes, and three more words. */
+static const char *describe_cpu(Module *m)
+{
+    uint32_t words[CPU_WORDS] = {0};
+    for (const Feature *feature = arch_features(m->options.target->arch); feature->name; feature++)
+        if (feature->macro && target_has(m->options.target, feature->name))
+            words[feature->word] |= UINT32_C(1) << feature->bit;
+    Global *needs = add_global(m, "cpu_needs", "const uint32_t", true);
+    needs->is_exported = true;
+    for (int i = 0; i < CPU_WORDS; i++) {
+        add_integer(m, needs, U32, words[i]);
+        needs->fields.at[i].c_text = m->options.iso_c ? "0" : arena_printf(m->arena, "nncc_needs%d", i);
+    }
+    return needs->name;
+}
+
+/* Of nncc_model on the target: two words, six pointers and sizes, three more words and two more pointers. */
 static int64_t model_size(const Target *target)
 {
     int64_t pointer = target->index_bits / 8;
-    return round_up(8 + 6 * pointer + 12, pointer);
+    return round_up(8 + 6 * pointer + 12, pointer) + 2 * pointer;
 }
 
 void add_descriptor(Module *m)
@@ -65,17 +80,22 @@ void add_descriptor(Module *m)
     const Program *p = m->program;
     const char *inputs = describe_tensors(m, "inputs", p->inputs);
     const char *outputs = describe_tensors(m, "outputs", p->outputs);
+    const char *cpu_needs = describe_cpu(m);
     Global *model = add_global(m, "model", "const nncc_model", false);
     model->is_exported = true;
     add_integer(m, model, U32, NNCC_ABI_VERSION);
     add_integer(m, model, U32, model_size(m->options.target));
+    model->fields.at[1].c_text = "sizeof(nncc_model)";
     add_pointer(m, model, FIELD_STRING, m->options.name);
     add_pointer(m, model, FIELD_ADDRESS, arena_printf(m->arena, "%s_call", m->options.name));
     add_pointer(m, model, FIELD_ADDRESS, inputs);
     add_pointer(m, model, FIELD_ADDRESS, outputs);
     add_integer(m, model, INDEX, declared_workspace_size(p));
-    add_integer(m, model, INDEX, m->options.separate_weights ? p->weights_size : 0);
+    add_integer(m, model, INDEX, m->options.separate_weights ? weights_file_size(p) : 0);
     add_integer(m, model, I32, p->inputs.len);
     add_integer(m, model, I32, p->outputs.len);
     add_integer(m, model, I32, max_i64(m->options.threads, 1));
+    add_pointer(m, model, FIELD_ADDRESS, cpu_needs);
+    add_pointer(m, model, FIELD_ADDRESS,
+                m->options.separate_weights ? arena_printf(m->arena, "%s_check_weights", m->options.name) : NULL);
 }

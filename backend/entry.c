@@ -183,16 +183,18 @@ static Expr *own_weights(const Module *m, Builder *b)
 
 static void return_body(Module *m, Builder *b, Exprs args)
 {
+    if (m->options.separate_weights)
+        args.at[0] = open_weights_file(b, m, args.at[0]);
     Expr *status = st_call(b, m->body, args);
     st_return(b, status ? status : ex_int(b, I32, STATUS_OK));
     add_function(m, b);
 }
 
-static void add_run(Module *m, bool with_pool)
+static void add_run(Module *m, const char *name, bool with_pool)
 {
     Arena *arena = m->arena;
     const Program *p = m->program;
-    Builder b = builder_new(arena, arena_printf(arena, "%s_run%s", m->options.name, with_pool ? "_parallel" : ""));
+    Builder b = builder_new(arena, name);
     b.fn->is_exported = true;
     Map taken = {.arena = arena};
     Exprs args = {0};
@@ -224,6 +226,7 @@ static void add_call(Module *m)
     call->c_type = "const nncc_call *";
     Expr *unversioned = ex_eq(&b, ex_load(&b, U32, call, ix(&b, 0), SCALAR), ex_int(&b, U32, 0));
     Expr *least_size = ex_int(&b, U32, 8 + MEMBERS * m->options.target->index_bits / 8);
+    least_size->name = arena_printf(m->arena, "(8 + %d * sizeof(void *))", MEMBERS); /* for C, whatever its target */
     IF (&b, ex_or(&b, unversioned, ex_lt(&b, ex_load(&b, U32, call, ix(&b, 1), SCALAR), least_size)))
         st_return(&b, ex_int(&b, I32, STATUS_BAD_CALL));
 
@@ -246,8 +249,16 @@ void add_entry_points(Module *m)
     Caller body = caller_new(m, arena_printf(m->arena, "%s_body", m->options.name));
     emit_block(&body, 0, m->program->code.len);
     m->body = add_function(m, &body.b);
-    add_run(m, false);
-    if (m->options.threads)
-        add_run(m, true);
+    m->stamp = header_stamp(m);
+    if (m->options.separate_weights) {
+        m->checksum = weights_checksum(m->program);
+        PUSH(m->arena, m->functions, weights_checker(m));
+    }
+    /* The header sends calls to the name with the stamp. The plain one is for dlsym and other languages. */
+    for (int with_pool = 0; with_pool <= (m->options.threads > 0); with_pool++) {
+        const char *name = arena_printf(m->arena, "%s_run%s", m->options.name, with_pool ? "_parallel" : "");
+        add_run(m, name, with_pool);
+        add_run(m, arena_printf(m->arena, "%s_%s", name, m->stamp), with_pool);
+    }
     add_call(m);
 }

@@ -4,28 +4,35 @@
 #include "backend/module.h"
 #include "ir/support/text.h"
 
-extern const char nncc_model_header[]; /* the text of runtime/nncc_model.h; see cmake/Embed.cmake */
+extern const char nncc_model_header[], nncc_cpu_header[]; /* the text of runtime/; see cmake/Embed.cmake */
 
-/* Keywords of C and C++, and lower-case macros of their standard libraries and compilers. */
 static const char reserved[] =
-    " alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await co_return "
-    "co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default delete do "
-    "double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if imaginary inline "
-    "int "
-    "linux long math_errhandling mutable namespace new nncc_pool noexcept noreturn not not_eq nullptr operator or "
-    "or_eq "
-    "private protected public register reinterpret_cast requires restrict return short signed sizeof static "
-    "static_assert static_cast stderr stdin stdout struct switch template this thread_local throw true try typedef "
-    "typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq ";
+    " alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await co_return"
+    " co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default delete"
+    " do double dynamic_cast else enum errno explicit export extern false far float for friend goto i386 if imaginary"
+    " inline int interface linux long math_errhandling mips mutable namespace near new nncc_pool noexcept noreturn not"
+    " not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict return"
+    " short signed sizeof small static static_assert static_cast stderr stdin stdout struct sun switch template this"
+    " thread_local throw true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void"
+    " volatile while xor xor_eq ";
 
-/* A name that could be a keyword, a type or a macro goes into a comment. */
-static bool is_safe_parameter(const char *name)
+bool is_reserved_word(const char *name)
 {
     size_t length = strlen(name);
     for (const char *at = reserved; (at = strstr(at, name)); at++)
         if (at[-1] == ' ' && at[length] == ' ')
+            return true;
+    return length > 2 && streq(name + length - 2, "_t");
+}
+
+/* A name that could be a keyword, a type or a macro goes into a comment. POSIX has macros such as st_mtime, h_addr. */
+static bool is_safe_parameter(const char *name)
+{
+    static const char *const posix[] = {"st_", "sa_", "si_", "h_", "d_", "s6_", "ifr_", "ifc_", "sigev_", "sched_"};
+    for (int i = 0; i < COUNT_OF(posix); i++)
+        if (strncmp(name, posix[i], strlen(posix[i])) == 0 && strlen(name) > strlen(posix[i]) + 2)
             return false;
-    return islower((unsigned char)name[0]) && !(length > 2 && streq(name + length - 2, "_t"));
+    return islower((unsigned char)name[0]) && !is_reserved_word(name);
 }
 
 static void print_prototype(FILE *out, const Function *fn)
@@ -39,16 +46,17 @@ static void print_prototype(FILE *out, const Function *fn)
     fputs(");\n", out);
 }
 
-static char *upper_case(char *name)
+char *macro_name(Arena *arena, const char *name)
 {
-    for (char *c = name; *c; c++)
+    char *result = mangle(arena, name);
+    for (char *c = result; *c; c++)
         *c = (char)toupper((unsigned char)*c);
-    return name;
+    return result;
 }
 
 static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer *tensor)
 {
-    const char *name = unique_name(taken, upper_case(mangle(taken->arena, tensor->model_name)));
+    const char *name = unique_name(taken, macro_name(taken->arena, tensor->model_name));
     const Type *type = &tensor->type;
     fprintf(out, "\n/* %s ", tensor->kind == BUFFER_INPUT ? "Input" : "Output");
     print_c_string(out, tensor->model_name);
@@ -58,6 +66,12 @@ static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer
         fprintf(out, "#define %s_%s_SHAPE {%s}\n", prefix, name, ints_text(type_shape(type), ", ").text);
     fprintf(out, "#define %s_%s_COUNT %" PRId64 " /* elements */\n", prefix, name, type_count(type));
     fprintf(out, "#define %s_%s_BYTES %" PRId64 "\n", prefix, name, type_bytes(type));
+    Quantization q = tensor->quantization;
+    if (q.scale == 0)
+        return;
+    fprintf(out, "#define %s_%s_SCALE %#.9gf /* q stands for SCALE * (q - ZERO_POINT) */\n", prefix, name, q.scale);
+    fprintf(out, q.zero_point < 0 ? "#define %s_%s_ZERO_POINT (%d)\n" : "#define %s_%s_ZERO_POINT %d\n", prefix, name,
+            q.zero_point);
 }
 
 int64_t declared_workspace_size(const Program *p)
@@ -65,19 +79,16 @@ int64_t declared_workspace_size(const Program *p)
     return max_i64(p->workspace_size, BUFFER_ALIGNMENT);
 }
 
-void print_header(FILE *out, const Module *m)
+static void print_sizes(FILE *out, const Module *m)
 {
     Arena arena = {0};
     const Program *p = m->program;
-    const char *name = m->options.name;
-    const char *prefix = upper_case(mangle(&arena, name));
-    fputs("/* Generated by nncc from ", out);
-    print_c_string(out, p->name);
-    fprintf(out, ". */\n#ifndef NNCC_GENERATED_%s_H\n#define NNCC_GENERATED_%s_H\n\n%s\n", name, name,
-            nncc_model_header);
-
+    const char *prefix = macro_name(&arena, m->options.name);
     fputs("/* The workspace must be 64-byte aligned, and may hold anything. Runs at once need one each. */\n", out);
     fprintf(out, "#define %s_WORKSPACE_SIZE %" PRId64 " /* bytes */\n", prefix, declared_workspace_size(p));
+    if (m->options.separate_weights)
+        fprintf(out, "#define %s_WEIGHTS_SIZE %" PRId64 " /* bytes in the weights file; align them to 64 */\n", prefix,
+                weights_file_size(p));
     if (m->options.threads)
         fprintf(out, "#define %s_THREADS %d\n", prefix, m->options.threads);
     Map taken = {.arena = &arena};
@@ -85,13 +96,75 @@ void print_header(FILE *out, const Module *m)
         print_tensor(out, prefix, &taken, tensor);
     EACH (const Buffer, tensor, p->outputs)
         print_tensor(out, prefix, &taken, tensor);
+    arena_free(&arena);
+}
+
+const char *header_stamp(const Module *m)
+{
+    Capture sizes;
+    print_sizes(capture_begin(&sizes), m);
+    const char *text = capture_end(&sizes, m->arena);
+    return arena_printf(m->arena, "%08" PRIx32, (uint32_t)(hash_bytes(0, text, sizes.size) >> 32));
+}
+
+static void print_functions(FILE *out, const Module *m, bool stamped)
+{
+    EACH (const Function, fn, m->functions) {
+        const char *suffix = strrchr(fn->name, '_');
+        if (!fn->is_exported || streq(suffix + 1, m->stamp) != stamped)
+            continue;
+        if (fn->comment)
+            fprintf(out, "/* %s */\n", fn->comment);
+        print_prototype(out, fn);
+        if (stamped)
+            fprintf(out, "#define %.*s %s\n", (int)(suffix - fn->name), fn->name, fn->name);
+    }
+}
+
+static bool can_ask_cpu(const CodegenOptions *options)
+{
+    return !options->iso_c && (options->target->arch <= ARCH_I386 || strstr(options->target->triple, "linux"));
+}
+
+static void print_cpu_check(FILE *out, const Module *m)
+{
+    const char *name = m->options.name;
+    bool asks = can_ask_cpu(&m->options);
+    fprintf(out, "extern const uint32_t %s_cpu_needs[%d];\n\n", name, CPU_WORDS);
+    fputs(asks ? "/* Whether this processor has the instructions that the model was compiled with. */\n"
+               : "/* This target has no way to ask its processor. */\n",
+          out);
+    fprintf(out, "static inline int %s_cpu_supported(void)\n{\n", name);
+    if (asks)
+        fprintf(out, "    return nncc_cpu_has(%s_cpu_needs);\n}\n", name);
+    else
+        fputs("    return 1;\n}\n", out);
+}
+
+void print_origin(FILE *out, const Module *m)
+{
+    fputs("/* Generated by nncc from ", out);
+    print_c_string(out, m->program->name);
+}
+
+void print_header(FILE *out, const Module *m)
+{
+    const char *name = m->options.name;
+    print_origin(out, m);
+    fprintf(out, ". */\n#ifndef NNCC_GENERATED_%s_H\n#define NNCC_GENERATED_%s_H\n\n%s\n", name, name,
+            nncc_model_header);
+    if (can_ask_cpu(&m->options))
+        fprintf(out, "%s\n", nncc_cpu_header);
+    print_sizes(out, m);
 
     fputs("\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n", out);
-    fputs("/* Tensors are dense and row-major, and must not overlap. The result is NNCC_OK or an NNCC_ERROR. */\n",
-          out);
-    EACH (const Function, fn, m->functions)
-        if (fn->is_exported)
-            print_prototype(out, fn);
-    fprintf(out, "\nextern const nncc_model %s_model;\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n", name);
-    arena_free(&arena);
+    fputs("/* Tensors are dense and row-major, and must not overlap. A result is NNCC_OK or an NNCC_ERROR. */\n", out);
+    print_functions(out, m, false);
+    fputs(
+        "\n/* Only code that was compiled with the sizes above has these names, so a stale header fails to link. */\n",
+        out);
+    print_functions(out, m, true);
+    fprintf(out, "\nextern const nncc_model %s_model;\n", name);
+    print_cpu_check(out, m);
+    fputs("\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n", out);
 }

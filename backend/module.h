@@ -11,8 +11,9 @@ typedef struct CodegenOptions {
     bool plain; /* only the plain loop nests */
     bool small; /* least memory before speed */
     bool no_winograd;
-    int threads; /* 0 leaves NAME_run_parallel out */
-    bool separate_weights;
+    int threads;          /* 0 leaves NAME_run_parallel out */
+    int separate_weights; /* a bool; an int so that a flag with choices can set it */
+    bool iso_c;           /* nothing but scalar C99 */
     /* Before instruction i computes or copies, call the pool's parallel_for with a count of -1 - i. */
     bool probes;
 } CodegenOptions;
@@ -22,13 +23,15 @@ typedef struct Field {
     enum { FIELD_NUMBER, FIELD_STRING, FIELD_ADDRESS } kind;
     Elem elem; /* INDEX stands for size_t */
     Scalar number;
-    const char *text; /* the string, or the name of a function or an earlier global; NULL is the null pointer */
+    const char *text;   /* the string, or the name of a function or an earlier global; NULL is the null pointer */
+    const char *c_text; /* if given, the number as C, which may be compiled for another target, is to spell it */
 } Field;
 
 typedef struct Global {
     const char *name;
     const char *c_type; /* of the record, or of each element; with its const */
     bool is_array, is_exported;
+    int record_fields;  /* in an array of records, how many fields each has; else 0 */
     LIST(Field) fields; /* never empty */
 } Global;
 
@@ -40,6 +43,8 @@ typedef struct Module {
     LIST(Global *) globals;
     const char *weights_symbol; /* NULL if the code holds no weights */
     const Function *body;       /* (weights, inputs..., outputs..., workspace, pool); every entry point calls it */
+    const char *stamp;          /* a hash of the sizes that the header states */
+    uint64_t checksum;          /* of separate weights */
 } Module;
 
 /* plan.c: chooses and generates each instruction's kernel, which may add packed weights and scratch to the program. */
@@ -48,13 +53,34 @@ Module *plan_kernels(Program *p, const CodegenOptions *options);
 void add_entry_points(Module *m);
 /* descriptor.c: adds NAME_model. */
 void add_descriptor(Module *m);
+/* NAME_<name>, without fields. */
+Global *add_global(Module *m, const char *name, const char *c_type, bool is_array);
+void add_integer(Module *m, Global *global, Elem elem, int64_t value);
+void add_pointer(Module *m, Global *global, int kind, const char *text);
+
 /* header.c */
 void print_header(FILE *out, const Module *m);
+/* The first line of any generated file, up to the end of its comment. */
+void print_origin(FILE *out, const Module *m);
+const char *header_stamp(const Module *m);
+/* The name in capitals. */
+char *macro_name(Arena *arena, const char *name);
+/* Whether C or C++, or one of their usual headers, has another use for a lower-case name. */
+bool is_reserved_word(const char *name);
 /* Never 0, since C has no empty arrays. */
 int64_t declared_workspace_size(const Program *p);
 
-/* weights.c: the program's weights_size bytes. */
-void write_weights(FILE *out, const Program *p);
+/* weights.c: the program's weights_size bytes, and zeros up to a multiple of `padding`. */
+void write_weights(FILE *out, const Program *p, int padding);
 Blob *join_weights(Arena *arena, const Program *p);
+
+/* weights_file.c: the same bytes behind a header that identifies them. */
+uint64_t weights_checksum(const Program *p);
+int64_t weights_file_size(const Program *p);
+void write_weights_file(FILE *out, const Module *m);
+/* Code that returns NNCC_ERROR_WEIGHTS unless the file's header is this module's. Gives the address of the weights. */
+Expr *open_weights_file(Builder *b, const Module *m, Expr *file);
+/* NAME_check_weights(file, size), which also reads every byte. */
+Function *weights_checker(const Module *m);
 
 #endif

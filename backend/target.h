@@ -37,6 +37,8 @@ bool target_apply_defaults(Arena *arena, const TargetOptions *options, Target *t
 bool target_choose_abi(Arena *arena, const TargetOptions *options, Target *target, Error *err);
 
 /* features.c: the features that steer code generation, or that a processor may lack. */
+enum { CPU_WORDS = 8 };
+
 typedef struct Feature {
     const char *name;  /* LLVM's */
     const char *macro; /* that gcc and clang define with it; NULL if a program cannot ask for it */

@@ -1,7 +1,7 @@
 /* The bytes of the weights. They are written piece by piece, so that no second copy of them is ever held. */
 #include "backend/module.h"
 
-void write_weights(FILE *out, const Program *p)
+void write_weights(FILE *out, const Program *p, int padding)
 {
     int64_t at = 0;
     EACH (const Buffer, constant, p->constants) {
@@ -11,6 +11,8 @@ void write_weights(FILE *out, const Program *p)
         blob_page_out(constant->value.blob);
         at += type_bytes(&constant->type);
     }
+    for (; at % padding; at++)
+        fputc(0, out);
 }
 
 Blob *join_weights(Arena *arena, const Program *p)

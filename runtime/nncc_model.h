@@ -13,6 +13,7 @@ extern "C" {
 #define NNCC_OK 0
 #define NNCC_ERROR_INDEX 1    /* an index in the data was out of range */
 #define NNCC_ERROR_BAD_CALL 2 /* the nncc_call has no version, or is too small */
+#define NNCC_ERROR_WEIGHTS 3  /* the separate weights are not those of this model */
 
 /* Structs only ever grow at the end; each says how large it is. */
 #define NNCC_ABI_VERSION 1
@@ -55,7 +56,10 @@ typedef struct nncc_model {
     size_t weights_size; /* of the separate weights, or 0 */
     int32_t input_count;
     int32_t output_count;
-    int32_t threads; /* the most that a run can use */
+    int32_t threads;           /* the most that a run can use */
+    const uint32_t *cpu_needs; /* for nncc_cpu_has */
+    /* NULL unless the weights are separate. Reads all of them, and returns NNCC_OK or NNCC_ERROR_WEIGHTS. */
+    int (*check_weights)(const void *weights, size_t size);
 } nncc_model;
 
 /* In libnncc_rt. A pool counts the calling thread among its threads, and serves one run at a time: others wait.

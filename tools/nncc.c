@@ -1,10 +1,12 @@
 /* nncc: compiles and inspects a model. */
-#include "tools/driver/emit.h"
+#include "ir/support/path.h"
+#include "tools/driver/glow.h"
 #include "tools/report/report.h"
 
 typedef struct Options {
     CompileOptions compile;
     EmitOptions emit;
+    GlowOptions glow;
     ReportOptions report;
     bool dump_graph, dump_ir, dump_loops;
     enum { SHOW_DEFAULT = -1, SHOW_INTERPRETER, SHOW_CPU } backend;
@@ -19,16 +21,36 @@ static const Flag dump_flags[] = {
     {0},
 };
 
+static bool generates_code(const Options *o)
+{
+    return emits_anything(&o->emit) || o->glow.folder || o->glow.dump_llvm_ir;
+}
+
 static bool needs_compiling(const Options *o)
 {
     const PassOptions *passes = &o->compile.passes;
-    return o->dump_graph || o->dump_ir || o->dump_loops || emits_anything(&o->emit) || passes->print_after ||
-           passes->time;
+    return o->dump_graph || o->dump_ir || o->dump_loops || generates_code(o) || passes->print_after || passes->time;
+}
+
+static Strings files_read(Arena *arena, const CompileOptions *options, Strings data_files)
+{
+    Strings files = {0};
+    PUSH(arena, files, options->model);
+    EACH (const char, path, data_files)
+        PUSH(arena, files, path);
+    EACH (const Binding, value, options->import.values)
+        if (path_exists(value->text))
+            PUSH(arena, files, value->text);
+    if (options->quantize.profile)
+        PUSH(arena, files, options->quantize.profile);
+    return files;
 }
 
 static bool compile(Outputs *outputs, const Options *o, Error *err)
 {
-    Graph *g = load_graph(outputs->arena, &o->compile, err);
+    Strings data_files = {0};
+    CompileOptions options = o->compile;
+    Graph *g = load_graph(outputs->arena, &options, err);
     Program *p = g ? lower_model(g, &o->compile) : NULL;
     if (p && o->dump_graph)
         graph_print(stdout, g, true);
@@ -41,7 +63,26 @@ static bool compile(Outputs *outputs, const Options *o, Error *err)
         fputs(i ? "\n" : "", stdout);
         function_print(stdout, m->functions.at[i]);
     }
-    return emit_files(outputs, m, &o->emit, err);
+    return glow_emit(outputs, m, &o->glow, err) && emit_files(outputs, m, &o->emit, err) &&
+           (!o->emit.depfile ||
+            emit_depfile(outputs, m, &o->emit, files_read(outputs->arena, &options, data_files), err));
+}
+
+/* Returns the exit status if the flags do not go together, else 0. */
+static int check_flags(Arena *arena, const Command *command, Options *o)
+{
+    if (o->backend == SHOW_INTERPRETER && generates_code(o))
+        return report_usage(command, "the Interpreter back end emits no code; -O0 compiles its program");
+    if (o->compile.codegen.iso_c && !o->emit.c)
+        return report_usage(command, "-iso-c needs -emit-c");
+    if (o->emit.depfile && !emits_anything(&o->emit))
+        return report_usage(command, "-depfile needs an output such as -emit-obj");
+    Error err = {0};
+    if (!target_resolve(arena, &o->compile.target, &(Target){0}, &err)) {
+        report_error(command, &err);
+        return EXIT_USAGE;
+    }
+    return glow_translate(arena, command, &o->glow, &o->compile);
 }
 
 static int act(Arena *arena, const Command *command, Options *o)
@@ -54,15 +95,16 @@ static int act(Arena *arena, const Command *command, Options *o)
         return status;
     if (!reports && !needs_compiling(o) && !o->compile.import.verbose)
         return report_usage(command, "nothing to do: add an action, such as -emit-obj, -dump-ir or -analyze");
-    if (o->backend == SHOW_INTERPRETER && emits_anything(&o->emit))
-        return report_usage(command, "the Interpreter back end emits no code; -O0 compiles its program");
+    status = check_flags(arena, command, o);
+    if (status)
+        return status;
 
     Error err = {0};
     Outputs outputs = {.arena = arena};
     if (o->backend == SHOW_INTERPRETER)
         o->compile.passes.level = OPT_NONE;
     bool ok = !reports || write_reports(&outputs, &o->compile, &o->report, o->backend != SHOW_DEFAULT, &err);
-    if (o->backend == SHOW_DEFAULT && !emits_anything(&o->emit))
+    if (o->backend == SHOW_DEFAULT && !generates_code(o))
         o->compile.passes.level = OPT_NONE;
     ok = ok && ((reports && !needs_compiling(o)) || compile(&outputs, o, &err));
     status = finish_command(command, 0);
@@ -80,6 +122,8 @@ int main(int argc, char **argv)
         {"Quantisation", quantize_flags, &o.compile.quantize},
         {"Dumps", dump_flags, &o},
         {"Reports", report_flags, &o.report},
+        {"Glow's model-compiler", glow_flags, &o.glow},
+        {NULL, glow_aliases, &o.compile},
         {0},
     };
     Command command = {
@@ -88,6 +132,7 @@ int main(int argc, char **argv)
         .summary = "Compiles a neural network into code that needs no runtime and no heap.",
         .examples = "  nncc -emit-obj resnet34.onnx && cc main.c resnet34.o -lm\n"
                     "  nncc -emit-c -Os -dim batch=1 -name kws keywords.onnx\n"
+                    "  nncc -emit-obj -Os -target=thumbv7em-none-eabihf -mcpu=cortex-m4 keywords.onnx\n"
                     "  nncc -dump-ir resnet34.onnx\n",
         .groups = groups,
     };

@@ -1,13 +1,15 @@
-/* The C back end: a module as one source file, for gcc and clang. */
+/* The C back end: a module as one source file, for gcc and clang or in strict C99. */
 #ifndef NNCC_BACKEND_C_C_H
 #define NNCC_BACKEND_C_C_H
 
 #include "backend/module.h"
 
-/* Whether the weights are too large to be written as numbers, and so need a file that the source pulls in. */
+/* Weights that are too large to be written as numbers go into a file with the source's name and this after it. */
+#define C_WEIGHTS_SUFFIX ".bin"
+
 bool c_needs_weights_file(const Module *m);
-/* The source includes the header. `weights_path` is that file's absolute path, or NULL. */
-void c_print_module(FILE *out, const Module *m, const char *header_name, const char *weights_path);
+/* The source includes the header. */
+void c_print_module(FILE *out, const Module *m, const char *header_name);
 
 /* For this folder's files. */
 const char *c_scalar_type(Elem elem);
@@ -15,6 +17,8 @@ void c_print_type(FILE *out, Elem elem, int lanes);
 void c_print_number(FILE *out, Elem elem, Scalar value);
 void c_print_expr(FILE *out, const Expr *e);
 void c_print_address(FILE *out, Elem elem, const Expr *pointer, const Expr *index);
-void c_print_function(FILE *out, const Function *fn);
+void c_print_function(FILE *out, const Function *fn, bool iso);
+/* The types and macros that the functions are written in. */
+void c_print_preamble(FILE *out, const CodegenOptions *options);
 
 #endif

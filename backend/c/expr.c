@@ -1,7 +1,8 @@
-/* Loop IR expressions as C, with the vector extensions of gcc and clang.
+/* Loop IR expressions as C. Scalars are ISO C; vectors use the extensions of gcc and clang.
  *
  * A scalar bool is an int that is 0 or 1, and a vector of them has int32 lanes that are 0 or -1. Pointers are char *.
  * Signed arithmetic goes through unsigned types, where it wraps. */
+#include <ctype.h>
 #include <math.h>
 
 #include "backend/c/c.h"
@@ -87,7 +88,10 @@ static void print_lanes(FILE *out, const Expr *e)
         if (e->elem == BOOL && (e->lanes > 1) != (x && x->lanes > 1))
             fputc('-', out);
         if (!x) {
-            c_print_number(out, e->elem, e->value);
+            if (e->name) /* a number that depends on the C compiler's target */
+                fputs(e->name, out);
+            else
+                c_print_number(out, e->elem, e->value);
             continue;
         }
         if (e->kind == EX_SQRT)
@@ -106,7 +110,9 @@ static void print_shuffle(FILE *out, const Expr *e)
         print_lanes(out, e);
         return;
     }
-    print_format(out, "__builtin_shufflevector(@, @", e);
+    fputs("NNCC_SHUFFLE(", out);
+    c_print_type(out, e->elem, e->lanes);
+    print_format(out, ", @, @", e);
     for (int i = 0; i < e->lanes; i++)
         fprintf(out, ", %d", e->mask[i]);
     fputc(')', out);
@@ -114,6 +120,10 @@ static void print_shuffle(FILE *out, const Expr *e)
 
 static void print_arithmetic(FILE *out, const Expr *e)
 {
+    if (e->kind == EX_MUL && is_float(e->elem)) {
+        print_format(out, "NNCC_ROUNDED(@ * @)", e);
+        return;
+    }
     bool wraps = is_integer(e->elem) && e->elem != INDEX && (e->kind <= EX_MUL || e->kind == EX_SHL);
     Elem elem = e->elem;
     if (wraps) /* a narrow scalar would be promoted to int, which may overflow */
@@ -132,8 +142,29 @@ static void print_arithmetic(FILE *out, const Expr *e)
     fputs(elem != e->elem ? ")" : "", out);
 }
 
+static bool is_limit(const Expr *x, bool highest)
+{
+    return x->kind == EX_CONST && (highest ? x->value.u == elem_highest(x->elem) : x->value.i == elem_lowest(x->elem));
+}
+
+/* Compilers warn of a comparison of integers that can go only one way. */
+static bool is_foregone(const Expr *e)
+{
+    const Expr *x = e->arg[0];
+    const Expr *y = e->arg[1];
+    if (!is_integer(x->elem))
+        return false;
+    if (e->kind == EX_LT || e->kind == EX_LE)
+        return x == y || is_limit(x, e->kind == EX_LT) || is_limit(y, e->kind == EX_LE);
+    return x == y;
+}
+
 static void print_comparison(FILE *out, const Expr *e)
 {
+    if (e->lanes == 1 && is_foregone(e)) {
+        print_format(out, e->kind == EX_EQ || e->kind == EX_LE ? "((void)@, (void)@, 1)" : "((void)@, (void)@, 0)", e);
+        return;
+    }
     fputs(e->lanes > 1 ? "__builtin_convertvector(" : "", out);
     print_operand(out, e->arg[0]);
     fprintf(out, " %s ", expr_kind_infix(e->kind));
@@ -174,11 +205,48 @@ static void print_bitcast(FILE *out, const Expr *e)
         print_operand(out, x);
         return;
     }
+    if (e->lanes == 1 && x->lanes == 1) {
+        fprintf(out, "(nncc_bits){.%s = ", elem_info(x->elem)->name);
+        print_operand(out, x);
+        fprintf(out, "}.%s", elem_info(e->elem)->name);
+        return;
+    }
     fputs("((union { ", out);
     c_print_type(out, x->elem, x->lanes);
     fputs(" from; ", out);
     c_print_type(out, e->elem, e->lanes);
     print_format(out, " to; }){@}).to", e);
+}
+
+/* Each factor is shifted to the top of its lane, and back down with or without its sign. */
+static void print_dot(FILE *out, const Expr *e)
+{
+    int bits = elem_bits(dot_factor(e->kind, 0));
+    print_cast(out, I32, e->lanes);
+    fputc('(', out);
+    print_as(out, U32, e->arg[2]);
+    for (int above = 0; above < 32; above += bits) {
+        for (int i = 0; i < 2; i++) {
+            fputs(i ? " * " : " + ", out);
+            print_cast(out, U32, e->lanes);
+            fputc('(', out);
+            print_cast(out, is_signed(dot_factor(e->kind, i)) ? I32 : U32, e->lanes);
+            fputc('(', out);
+            print_as(out, U32, e->arg[i]);
+            fprintf(out, " << %d) >> %d)", above, 32 - bits);
+        }
+    }
+    fputc(')', out);
+}
+
+/* The id makes a name unique. A parameter of an exported function has the caller's type, and a name from the model. */
+static void print_variable(FILE *out, const Expr *var)
+{
+    bool ends_in_digit = var->name[0] && isdigit((unsigned char)var->name[strlen(var->name) - 1]);
+    if (var->c_type)
+        fprintf(out, "(%s)p%d", c_scalar_type(var->elem), var->id);
+    else
+        fprintf(out, "%s%s%d", var->name, ends_in_digit ? "_" : "", var->id);
 }
 
 void c_print_address(FILE *out, Elem elem, const Expr *pointer, const Expr *index)
@@ -194,7 +262,7 @@ void c_print_address(FILE *out, Elem elem, const Expr *pointer, const Expr *inde
 void c_print_expr(FILE *out, const Expr *e)
 {
     switch (e->kind) {
-    case EX_VAR: fprintf(out, "%s%s%d", e->c_type ? "(char *)" : "", e->c_type ? "p" : e->name, e->id); break;
+    case EX_VAR: print_variable(out, e); break;
     case EX_SYMBOL: fprintf(out, "(char *)%s", e->name); break;
     case EX_OFFSET: print_format(out, "@ + @", e); break;
     case EX_LOAD:
@@ -217,6 +285,9 @@ void c_print_expr(FILE *out, const Expr *e)
         break;
     case EX_CONVERT: print_conversion(out, e); break;
     case EX_BITCAST: print_bitcast(out, e); break;
+    case EX_DOT_I16:
+    case EX_DOT_I8:
+    case EX_DOT_U8: print_dot(out, e); break;
     case EX_CONST:
     case EX_SQRT:
     case EX_SPLAT: print_lanes(out, e); break;

@@ -65,6 +65,33 @@ static void print_store(FILE *out, const Stmt *s)
     fprintf(out, ", &whole, %d); }", s->active * elem_size(x->elem));
 }
 
+/* Returns false for a statement that both dialects write alike. */
+static bool print_in_iso_c(FILE *out, const Stmt *s)
+{
+    const Expr *x = s->value;
+    assert(!x || x->lanes == 1);
+    if (s->kind == ST_PREFETCH) {
+        PRINT(out, "(void)(@);", s->pointer);
+    } else if (s->kind == ST_STORE) {
+        fprintf(out, "memcpy(");
+        c_print_address(out, x->elem, s->pointer, s->index);
+        fprintf(out, ", &(%s_memory){", elem_info(x->elem)->name);
+        PRINT(out, "@}, ", x);
+        fprintf(out, "sizeof(%s));", c_scalar_type(x->elem));
+    } else if (x && x->kind == EX_LOAD) {
+        if (s->kind == ST_LET) {
+            print_declaration(out, s->var);
+            fputs("; ", out);
+        }
+        PRINT(out, "memcpy(&@, ", s->var);
+        c_print_address(out, x->elem, x->arg[0], x->arg[1]);
+        PRINT(out, ", sizeof @);", s->var);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static void print_dispatch(FILE *out, const Stmt *s, int indent)
 {
     PRINT(out, "if (@) {\n", s->pointer);
@@ -87,24 +114,24 @@ static void print_thunk(FILE *out, const Stmt *dispatch)
     fprintf(out, "index, %d);\n}\n\n", dispatch->tasks);
 }
 
-static void print_block(FILE *out, const Block *block, int indent);
+static void print_block(FILE *out, const Block *block, int indent, bool iso);
 
-static void print_nested(FILE *out, const Stmt *s, int indent)
+static void print_nested(FILE *out, const Stmt *s, int indent, bool iso)
 {
     fputs(" {\n", out);
     if (s->task && s->task->uses) {
         fprintf(out, "%*s", indent + 4, "");
         PRINT(out, "const ptrdiff_t @ = 0;\n", s->task);
     }
-    print_block(out, &s->body, indent + 4);
+    print_block(out, &s->body, indent + 4, iso);
     if (s->otherwise.len) {
         fprintf(out, "%*s} else {\n", indent, "");
-        print_block(out, &s->otherwise, indent + 4);
+        print_block(out, &s->otherwise, indent + 4, iso);
     }
     fprintf(out, "%*s}", indent, "");
 }
 
-static void print_statement(FILE *out, const Stmt *s, int indent)
+static void print_statement(FILE *out, const Stmt *s, int indent, bool iso)
 {
     switch (s->kind) {
     case ST_LET: print_let(out, s); break;
@@ -118,12 +145,12 @@ static void print_statement(FILE *out, const Stmt *s, int indent)
     case ST_FOR:
     case ST_PARALLEL:
         PRINT(out, "for (ptrdiff_t @ = @; @ < @; @++)", s->var, s->begin, s->var, s->end, s->var);
-        print_nested(out, s, indent);
+        print_nested(out, s, indent, iso);
         break;
     case ST_WHILE:
     case ST_IF:
         PRINT(out, s->kind == ST_IF ? "if (@)" : "while (@)", s->value);
-        print_nested(out, s, indent);
+        print_nested(out, s, indent, iso);
         break;
     case ST_CALL:
         if (s->var)
@@ -137,16 +164,17 @@ static void print_statement(FILE *out, const Stmt *s, int indent)
     }
 }
 
-static void print_block(FILE *out, const Block *block, int indent)
+static void print_block(FILE *out, const Block *block, int indent, bool iso)
 {
     EACH (const Stmt, s, *block) {
         fprintf(out, "%*s", indent, "");
-        print_statement(out, s, indent);
+        if (!iso || !print_in_iso_c(out, s))
+            print_statement(out, s, indent, iso);
         fputc('\n', out);
     }
 }
 
-void c_print_function(FILE *out, const Function *fn)
+void c_print_function(FILE *out, const Function *fn, bool iso)
 {
     EACH (const Stmt, s, fn->body)
         if (s->kind == ST_DISPATCH)
@@ -162,7 +190,7 @@ void c_print_function(FILE *out, const Function *fn)
     EACH (const Expr, param, fn->params)
         if (fn->is_task || param->uses == 0)
             PRINT(out, "    (void)@;\n", param);
-    print_block(out, &fn->body, 4);
+    print_block(out, &fn->body, 4, iso);
     if (fn->returns_status && fn->body.at[fn->body.len - 1]->kind != ST_RETURN)
         fputs("    return NNCC_OK;\n", out);
     fputs("}\n\n", out);

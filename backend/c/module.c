@@ -1,64 +1,58 @@
-/* The frame of a generated C file: its preamble, its weights and its records. */
+/* The frame of a generated C file: its weights, its functions and its records. */
 #include "backend/c/c.h"
-#include "ir/support/path.h"
 #include "ir/support/text.h"
 
-enum { MOST_INLINE_BYTES = 1 << 20 };
+enum { MOST_INLINE_BYTES = 1 << 20, LONGEST_STRING = 4095 /* that C99 promises */ };
 
-static const char preamble[] =
-    "#include <math.h>\n"
-    "#include <string.h>\n\n"
-    "#if defined(__clang__)\n"
-    "#pragma clang diagnostic ignored \"-Wtautological-compare\"\n"
+/* The assembler finds a file as the compiler found the source, so naming it after __FILE__ works from any folder and
+ * after a move. The symbol is global, since link-time optimisation may part the code from the data. */
+static const char included_weights[] =
+    "#if defined(__APPLE__)\n"
+    "#define NNCC_BEGIN(name) \".const\\n.private_extern \" name \"\\n\"\n"
+    "#define NNCC_END(name) \".text\"\n"
+    "#elif defined(_WIN32)\n"
+    "#define NNCC_BEGIN(name) \".section .rdata,\\\"dr\\\"\\n\"\n"
+    "#define NNCC_END(name) \".text\"\n"
+    "#elif defined(__wasm__)\n"
+    "#define NNCC_BEGIN(name) \".section .rodata.\" name \",\\\"\\\",@\\n.hidden \" name \"\\n\"\n"
+    "#define NNCC_END(name) \".size \" name \", .-\" name\n"
     "#else\n"
-    "/* gcc forms no fused multiply-add in its ISO modes unless asked. */\n"
-    "#pragma GCC optimize(\"fp-contract=fast\")\n"
-    "#pragma GCC diagnostic ignored \"-Wtautological-compare\"\n"
-    "#pragma GCC diagnostic ignored \"-Wtype-limits\"\n"
-    "#endif\n\n"
-    "#define NNCC_KERNEL static __attribute__((noinline))\n"
-    "#define NNCC_SELECT(type, bits, mask, x, y) \\\n"
-    "    (type)((__builtin_convertvector(mask, bits) & (bits)(x)) | (~__builtin_convertvector(mask, bits) & "
-    "(bits)(y)))\n\n"
-    "/* Memory may hold one type after another, and has the alignment of its elements. */\n"
-    "#define NNCC_MEMORY(name, type) typedef type name##_memory __attribute__((may_alias));\n"
-    "#define NNCC_VECTOR(name, type, lanes) \\\n"
-    "    typedef type name##x##lanes __attribute__((vector_size(lanes * sizeof(type)))); \\\n"
-    "    typedef name##x##lanes name##x##lanes##_memory __attribute__((may_alias, aligned(__alignof__(type))));\n"
-    "#define NNCC_TYPES(name, type) \\\n"
-    "    NNCC_MEMORY(name, type) NNCC_VECTOR(name, type, 2) NNCC_VECTOR(name, type, 4) NNCC_VECTOR(name, type, 8) \\\n"
-    "    NNCC_VECTOR(name, type, 16) NNCC_VECTOR(name, type, 32) NNCC_VECTOR(name, type, 64)\n"
-    "NNCC_MEMORY(ptr, char *)\n";
+    "#define NNCC_BEGIN(name) \".pushsection .rodata.\" name \",\\\"a\\\"\\n.hidden \" name \"\\n\"\n"
+    "#define NNCC_END(name) \".size \" name \", .-\" name \"\\n.popsection\"\n"
+    "#endif\n"
+    "#define NNCC_INCLUDE(symbol, file, size) \\\n"
+    "    __asm__(NNCC_BEGIN(#symbol) \".globl \" #symbol \"\\n.balign 64\\n\" #symbol \":\\n\" \\\n"
+    "            \".incbin \\\"\" file \"\\\"\\n.if . - \" #symbol \" - \" #size \"\\n\" \\\n"
+    "            \".error \\\"\" file \" holds the weights of another model\\\"\\n.endif\\n\" NNCC_END(#symbol)); \\\n"
+    "    extern const unsigned char symbol[] __asm__(#symbol)\n\n";
 
 bool c_needs_weights_file(const Module *m)
 {
-    return m->weights_symbol && m->program->weights_size > MOST_INLINE_BYTES;
+    return m->weights_symbol && !m->options.iso_c && m->program->weights_size > MOST_INLINE_BYTES;
 }
 
-static void print_inline_weights(FILE *out, const Module *m, Arena *arena)
+/* Whole words take a C compiler a fraction of the time and memory that bytes do. */
+static void print_inline_weights(FILE *out, const Module *m)
 {
-    const Blob *bytes = join_weights(arena, m->program);
-    fprintf(out, "static const unsigned char %s[%zu] __attribute__((aligned(%d))) = {", m->weights_symbol, bytes->size,
-            BUFFER_ALIGNMENT);
-    for (size_t i = 0; i < bytes->size; i++)
-        fprintf(out, "%s%d,", i % 28 ? "" : "\n    ", bytes->data[i]);
+    enum { WORD = 8, PER_LINE = 5 };
+    Blob *bytes = blob_retain(join_weights(m->arena, m->program));
+    fprintf(out, "static const uint64_t %s[]%s = {", m->weights_symbol,
+            m->options.iso_c ? "" : " __attribute__((aligned(64)))");
+    for (size_t at = 0; at < bytes->size; at += WORD) {
+        uint64_t word = 0;
+        memcpy(&word, bytes->data + at, (size_t)min_i64(WORD, (int64_t)(bytes->size - at)));
+        fprintf(out, "%s0x%016" PRIx64 "u,", at / WORD % PER_LINE ? " " : "\n    ", word);
+    }
     fputs("\n};\n\n", out);
+    blob_release(bytes);
 }
 
-/* The assembler looks in its working folder, so the path is absolute; a macro lets a build put the file elsewhere. */
-static void print_included_weights(FILE *out, const Module *m, const char *path, Arena *arena)
+static void print_included_weights(FILE *out, const Module *m)
 {
-    const char *symbol = m->weights_symbol;
-    Capture escaped;
-    print_c_string(capture_begin(&escaped), path); /* for the assembler, whose escapes are those of C */
-    char *inner = capture_end(&escaped, arena) + 1;
-    inner[strlen(inner) - 1] = '\0';
-    fprintf(out, "#ifndef %s_file\n#define %s_file ", symbol, symbol);
-    print_c_string(out, inner);
-    fprintf(out, "\n#endif\n__asm__(\".pushsection .rodata.%s, \\\"a\\\"\\n.balign %d\\n%s:\\n\"\n", symbol,
-            BUFFER_ALIGNMENT, symbol);
-    fprintf(out, "        \".incbin \\\"\" %s_file \"\\\"\\n.popsection\");\n", symbol);
-    fprintf(out, "extern const unsigned char %s[] __attribute__((visibility(\"hidden\")));\n\n", symbol);
+    const char *file = arena_printf(m->arena, "%s_WEIGHTS_FILE", macro_name(m->arena, m->options.name));
+    fputs(included_weights, out);
+    fprintf(out, "#ifndef %s\n#define %s __FILE__ \"%s\"\n#endif\n", file, file, C_WEIGHTS_SUFFIX);
+    fprintf(out, "NNCC_INCLUDE(%s, %s, %" PRId64 ");\n\n", m->weights_symbol, file, m->program->weights_size);
 }
 
 static bool is_record(const Module *m, const char *name)
@@ -69,6 +63,18 @@ static bool is_record(const Module *m, const char *name)
     return false;
 }
 
+static void print_string(FILE *out, const char *text)
+{
+    if (strlen(text) <= LONGEST_STRING) {
+        print_c_string(out, text);
+        return;
+    }
+    fputs("(const char[]){", out);
+    for (size_t i = 0; text[i]; i++)
+        fprintf(out, "%s'\\%03o',", i % 16 ? "" : "\n    ", (unsigned char)text[i]);
+    fputs(" 0}", out);
+}
+
 static void print_global(FILE *out, const Module *m, const Global *global)
 {
     fprintf(out, "%s%s %s%s = {", global->is_exported ? "" : "static ", global->c_type, global->name,
@@ -76,32 +82,35 @@ static void print_global(FILE *out, const Module *m, const Global *global)
     for (int i = 0; i < global->fields.len; i++) {
         const Field *field = &global->fields.at[i];
         fputs(i ? ", " : "", out);
-        if (field->kind == FIELD_NUMBER || !field->text)
+        if (field->c_text)
+            fprintf(out, "(%s)%s", c_scalar_type(field->elem), field->c_text);
+        else if (field->kind == FIELD_NUMBER || !field->text)
             c_print_number(out, field->elem, field->number);
         else if (field->kind == FIELD_STRING)
-            print_c_string(out, field->text);
+            print_string(out, field->text);
         else
             fprintf(out, "%s%s", is_record(m, field->text) ? "&" : "", field->text);
     }
     fputs("};\n", out);
 }
 
-void c_print_module(FILE *out, const Module *m, const char *header_name, const char *weights_path)
+void c_print_module(FILE *out, const Module *m, const char *header_name)
 {
-    Arena arena = {0};
-    fputs("/* Generated by nncc from ", out);
-    print_c_string(out, m->program->name);
-    fprintf(out, ", with tiles for %s. */\n#include \"%s\"\n\n%s", m->options.target->unit, header_name, preamble);
-    for (Elem elem = F32; elem < BOOL; elem++)
-        fprintf(out, "NNCC_TYPES(%s, %s)\n", elem_info(elem)->name, c_scalar_type(elem));
-    fputc('\n', out);
-    if (weights_path)
-        print_included_weights(out, m, weights_path, &arena);
+    const CodegenOptions *options = &m->options;
+    print_origin(out, m);
+    if (options->iso_c)
+        fputs(", in ISO C99. */\n", out);
+    else
+        fprintf(out, ", with tiles for %s. */\n", options->target->unit);
+    fprintf(out, "#include \"%s\"\n\n#undef %s_run\n#undef %s_run_parallel\n\n", header_name, options->name,
+            options->name);
+    c_print_preamble(out, options);
+    if (c_needs_weights_file(m))
+        print_included_weights(out, m);
     else if (m->weights_symbol)
-        print_inline_weights(out, m, &arena);
+        print_inline_weights(out, m);
     EACH (const Function, fn, m->functions)
-        c_print_function(out, fn);
+        c_print_function(out, fn, options->iso_c);
     EACH (const Global, global, m->globals)
         print_global(out, m, global);
-    arena_free(&arena);
 }

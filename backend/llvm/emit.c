@@ -29,12 +29,16 @@ static LLVMValueRef field_value(Emitter *e, const Field *field)
 }
 
 /* An array has the layout of a struct of its elements. */
-static void add_global(Emitter *e, const Global *global)
+static void define_global(Emitter *e, const Global *global)
 {
     LLVMValueRef *values = NEW_ARRAY(e->arena, LLVMValueRef, global->fields.len);
     for (int i = 0; i < global->fields.len; i++)
         values[i] = field_value(e, &global->fields.at[i]);
-    add_constant(e, global->name, LLVMConstStructInContext(e->context, values, (unsigned)global->fields.len, false),
+    int width = global->record_fields;
+    int count = width ? global->fields.len / width : global->fields.len;
+    for (int i = 0; width && i < count; i++)
+        values[i] = LLVMConstStructInContext(e->context, &values[(ptrdiff_t)i * width], (unsigned)width, false);
+    add_constant(e, global->name, LLVMConstStructInContext(e->context, values, (unsigned)count, false),
                  global->is_exported);
 }
 
@@ -86,7 +90,7 @@ static bool translate(Emitter *e, LLVMTargetMachineRef machine, bool appends_wei
     EACH (const Function, fn, m->functions)
         llvm_function(e, fn);
     EACH (const Global, global, m->globals)
-        add_global(e, global);
+        define_global(e, global);
     if (m->options.target->is_static && target_is_elf(m->options.target))
         split_sections(e);
 

@@ -60,6 +60,6 @@ void write_with_weights(FILE *out, const unsigned char *object, size_t size, con
     set(section, MEMBER(Shdr, sh_offset), padded);
     set(section, MEMBER(Shdr, sh_size), (uint64_t)m->program->weights_size);
     fwrite(file, 1, padded, out);
-    write_weights(out, m->program);
+    write_weights(out, m->program, 1);
     arena_free(&arena);
 }

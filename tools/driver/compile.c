@@ -87,18 +87,36 @@ static bool fits_target(const Program *p, const Target *target, Error *err)
            fail(err, "it needs %" PRId64 " bytes, past the limit of a %d-bit target", bytes, target->index_bits);
 }
 
+/* ISO C has no vectors, and no instructions of a particular processor. */
+static const Target *scalar_target(Arena *arena, const Target *target)
+{
+    Target *scalar = arena_copy(arena, target, sizeof *target);
+    scalar->features = scalar->implied = "";
+    scalar->unit = "scalar";
+    scalar->lanes = 1;
+    scalar->registers = target->lanes > 1 ? 16 : target->registers;
+    return scalar;
+}
+
+static const char *c_prefix(Arena *arena, const char *given, const char *file_name)
+{
+    const char *name = mangle(arena, given ? given : path_with_extension(arena, file_name, ""));
+    return streq(name, "nncc") ? "nncc_net" : name; /* nncc_model and nncc_call are types */
+}
+
 Module *compile_program(Program *p, const CompileOptions *options, Error *err)
 {
     Target *target = NEW(p->arena, Target);
     if (!target_resolve(p->arena, &options->target, target, err))
         return NULL;
     CodegenOptions codegen = options->codegen;
-    codegen.name = mangle(p->arena, codegen.name ? codegen.name : path_with_extension(p->arena, p->name, ""));
-    codegen.target = target;
+    codegen.name = c_prefix(p->arena, codegen.name, p->name);
+    codegen.target = codegen.iso_c ? scalar_target(p->arena, target) : target;
     codegen.plain = options->passes.level == OPT_NONE;
     codegen.small = options->passes.level == OPT_SIZE;
 
     Module *m = plan_kernels(p, &codegen);
+    m->options.target = target;
     if (!finish_program(p, &options->passes, err) || !fits_target(p, target, err)) {
         fail_within(err, "%s", options->model);
         return NULL;

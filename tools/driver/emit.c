@@ -2,10 +2,7 @@
 #include "tools/driver/emit.h"
 
 #include "backend/c/c.h"
-#include "backend/llvm/llvm.h"
 #include "ir/support/path.h"
-
-extern const char nncc_model_header[], nncc_pool_source[]; /* the text of runtime/; see cmake/Embed.cmake */
 
 #define AT(member) offsetof(EmitOptions, member)
 
@@ -16,12 +13,16 @@ const Flag emit_flags[] = {
     {"emit-llvm", FLAG_SWITCH, AT(llvm), NULL, "write NAME.ll", 0},
     {"emit-asm", FLAG_SWITCH, AT(assembly), NULL, "write NAME.s", 0},
     {"o", FLAG_TEXT, AT(path), "PATH", "the main output; the others go beside it", 0},
+    {"depfile", FLAG_TEXT, AT(depfile), "FILE", "write a rule for Make or Ninja that lists the files read", 0},
     {0},
 };
 
 const Flag target_flags[] = {
     {"name", FLAG_TEXT, offsetof(CompileOptions, codegen.name), "NAME",
      "the C prefix; by default the model's file name", 0},
+    {"weights", FLAG_CHOICE, offsetof(CompileOptions, codegen.separate_weights), "embedded|separate",
+     "in the code (the default), or in NAME.weights", 0},
+    {"iso-c", FLAG_SWITCH, offsetof(CompileOptions, codegen.iso_c), NULL, "with -emit-c: strict scalar C99", 0},
     {"target", FLAG_TEXT, offsetof(CompileOptions, target.triple), "TRIPLE", "as in LLVM; by default this machine", 0},
     {"float-abi", FLAG_TEXT, offsetof(CompileOptions, target.float_abi), "soft|softfp|hard",
      "how floats are computed and passed, as in gcc", 0},
@@ -52,7 +53,7 @@ static const char *main_path(const Module *m, const EmitOptions *options, const 
     return options->path && output_count(options) == 1 ? options->path : path_beside(m, options, extension);
 }
 
-static bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput kind, Error *err)
+bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput kind, Error *err)
 {
     FILE *out = output_open(outputs, path, err);
     return out && llvm_emit(out, m, kind, err);
@@ -60,60 +61,80 @@ static bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmO
 
 static bool emit_c(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err)
 {
-    Arena *arena = m->arena;
+    const char *path = main_path(m, options, ".c");
     const char *header = path_file_name(path_beside(m, options, ".h"));
-    if (strpbrk(header, "\"\\\n?"))
+    if (strpbrk(header, "\"\\\n\r") || strstr(header, "??"))
         return fail(err, "C cannot include a file named '%s'", header);
-    const char *weights = c_needs_weights_file(m) ? path_beside(m, options, ".weights.bin") : NULL;
-    FILE *out = output_open(outputs, main_path(m, options, ".c"), err);
-    FILE *data = out && weights ? output_open(outputs, weights, err) : NULL;
-    if (err->failed)
-        return false;
-    if (data) {
-        write_weights(data, m->program);
-        weights = path_join(arena, path_resolve(arena, path_folder(arena, weights)), path_file_name(weights));
-    }
-    c_print_module(out, m, header, weights);
-    return true;
-}
-
-static bool write_text(Outputs *outputs, const char *path, const char *text, Error *err)
-{
     FILE *out = output_open(outputs, path, err);
-    return out && fputs(text, out) >= 0;
+    if (!out)
+        return false;
+    c_print_module(out, m, header);
+    if (!c_needs_weights_file(m) || output_is_special(path))
+        return true;
+    FILE *data = output_open(outputs, arena_printf(m->arena, "%s%s", path, C_WEIGHTS_SUFFIX), err);
+    if (data)
+        write_weights(data, m->program, 1);
+    return data != NULL;
 }
 
-static bool emit_shared(Outputs *outputs, const Module *m, const char *path, Error *err)
+/* Linkers keep code and data within reach of 32-bit offsets. */
+static bool can_embed_weights(const Module *m, Error *err)
 {
-    Arena *arena = m->arena;
-    const char *folder = temporary_folder(arena, err);
-    const char *library = folder ? output_reserve(outputs, path, err) : NULL;
-    if (!library)
-        return false;
-    Outputs parts = {.arena = arena};
-    Strings command = c_compiler(arena);
-    const char *object = path_join(arena, folder, "model.o");
-    const char *pool = path_join(arena, folder, "pool.c");
-    const char *words[] = {"-shared", "-o", library, object, "-lm", "-O2", "-fPIC", "-pthread", pool};
-    for (int i = 0; i < (m->options.threads ? COUNT_OF(words) : 5); i++)
-        PUSH(arena, command, words[i]);
-    if (!emit_llvm(&parts, m, object, LLVM_OBJECT, err) || !write_text(&parts, pool, nncc_pool_source, err) ||
-        !write_text(&parts, path_join(arena, folder, "nncc_model.h"), nncc_model_header, err) ||
-        !outputs_commit(&parts, err))
-        return false;
-    return run_program(arena, command, err) ||
-           fail_note(err, "-emit-shared links with $CC or cc; -emit-obj needs no compiler");
+    const int64_t most = (INT64_C(1) << 31) - (INT64_C(1) << 26);
+    if (!m->weights_symbol || m->program->weights_size <= most)
+        return true;
+    fail(err, "%" PRId64 " bytes of weights are too many to link into a program", m->program->weights_size);
+    return fail_note(err, "put them in a file of their own with -weights=separate");
+}
+
+/* The header and the separate weights. Beside a device such as /dev/stdout there is no place for them. */
+static bool emit_companions(Outputs *outputs, const Module *m, const EmitOptions *o, Error *err)
+{
+    if (o->path && output_count(o) == 1 && output_is_special(o->path))
+        return true;
+    FILE *header = o->object || o->c || o->shared ? output_open(outputs, path_beside(m, o, ".h"), err) : NULL;
+    if (header)
+        print_header(header, m);
+    FILE *weights = m->options.separate_weights ? output_open(outputs, path_beside(m, o, ".weights"), err) : NULL;
+    if (weights)
+        write_weights_file(weights, m);
+    return !err->failed;
 }
 
 bool emit_files(Outputs *outputs, const Module *m, const EmitOptions *o, Error *err)
 {
-    bool ok = (!o->object || emit_llvm(outputs, m, main_path(m, o, ".o"), LLVM_OBJECT, err)) &&
-              (!o->llvm || emit_llvm(outputs, m, main_path(m, o, ".ll"), LLVM_IR, err)) &&
-              (!o->assembly || emit_llvm(outputs, m, main_path(m, o, ".s"), LLVM_ASSEMBLY, err)) &&
-              (!o->c || emit_c(outputs, m, o, err)) &&
-              (!o->shared || emit_shared(outputs, m, main_path(m, o, ".so"), err));
-    FILE *header = ok && (o->object || o->c || o->shared) ? output_open(outputs, path_beside(m, o, ".h"), err) : NULL;
-    if (header)
-        print_header(header, m);
-    return !err->failed;
+    if (!emits_anything(o))
+        return true;
+    return can_embed_weights(m, err) &&
+           (!o->object || emit_llvm(outputs, m, main_path(m, o, ".o"), LLVM_OBJECT, err)) &&
+           (!o->llvm || emit_llvm(outputs, m, main_path(m, o, ".ll"), LLVM_IR, err)) &&
+           (!o->assembly || emit_llvm(outputs, m, main_path(m, o, ".s"), LLVM_ASSEMBLY, err)) &&
+           (!o->c || emit_c(outputs, m, o, err)) &&
+           (!o->shared || emit_shared(outputs, m, main_path(m, o, ".so"), err)) && emit_companions(outputs, m, o, err);
+}
+
+static void print_make_word(FILE *out, const char *path)
+{
+    for (; *path; path++) {
+        if (strchr(" #$", *path))
+            fputc(*path == '$' ? '$' : '\\', out);
+        fputc(*path, out);
+    }
+}
+
+bool emit_depfile(Outputs *outputs, const Module *m, const EmitOptions *o, Strings sources, Error *err)
+{
+    FILE *out = output_open(outputs, o->depfile, err);
+    if (!out)
+        return false;
+    print_make_word(out, main_path(m, o, o->object ? ".o" : o->c ? ".c" : o->shared ? ".so" : o->llvm ? ".ll" : ".s"));
+    fputc(':', out);
+    EACH (const char, source, sources) {
+        if (strchr(source, '\n'))
+            return fail(err, "a rule for Make cannot name the file '%s'", source);
+        fputs(" \\\n  ", out);
+        print_make_word(out, source);
+    }
+    fputc('\n', out);
+    return true;
 }

@@ -2,12 +2,14 @@
 #ifndef NNCC_TOOLS_DRIVER_EMIT_H
 #define NNCC_TOOLS_DRIVER_EMIT_H
 
+#include "backend/llvm/llvm.h"
 #include "tools/driver/compile.h"
 #include "tools/driver/output.h"
 
 typedef struct EmitOptions {
     bool object, c, shared, llvm, assembly;
     const char *path;
+    const char *depfile;
 } EmitOptions;
 
 extern const Flag emit_flags[];   /* set an EmitOptions */
@@ -15,5 +17,11 @@ extern const Flag target_flags[]; /* set a CompileOptions */
 
 bool emits_anything(const EmitOptions *options);
 bool emit_files(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err);
+bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput kind, Error *err);
+/* A rule for Make or Ninja, which says that the main output was made from these files. */
+bool emit_depfile(Outputs *outputs, const Module *m, const EmitOptions *options, Strings sources, Error *err);
+
+/* shared.c: links the object into a library with the user's C compiler. */
+bool emit_shared(Outputs *outputs, const Module *m, const char *path, Error *err);
 
 #endif

@@ -62,14 +62,25 @@ static bool cannot_write(const char *path, Error *err)
     return fail(err, "cannot write '%s': %s", path, strerror(errno));
 }
 
+bool output_is_special(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+}
+
 FILE *output_open(Outputs *outputs, const char *path, Error *err)
 {
     Arena *arena = outputs->arena;
     Pending *file = NEW(arena, Pending);
-    struct stat status;
-    bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    bool is_special = output_is_special(path);
     const char *real = is_special ? NULL : path_resolve(arena, path); /* a link stays one */
     file->path = real ? real : path;
+    EACH (const Pending, other, outputs->files) {
+        if (other->temporary && streq(other->path, file->path)) {
+            fail(err, "two outputs would both be written to '%s'", path);
+            return NULL;
+        }
+    }
     if (!is_special)
         file->temporary = arena_printf(arena, "%s/.nncc-%ld-%d.tmp", path_folder(arena, file->path), (long)getpid(),
                                        outputs->files.len);

@@ -1,0 +1,92 @@
+/* What a generated C file says before its functions, in each of its two dialects. */
+#include "backend/c/c.h"
+
+static const char common[] =
+    "#include <math.h>\n"
+    "#include <string.h>\n\n"
+    "#ifdef __FAST_MATH__\n"
+    "#error \"-ffast-math and -Ofast break the rounding and the infinities that this code relies on\"\n"
+    "#endif\n"
+    "#if (defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__) || defined(__ARM_BIG_ENDIAN)\n"
+    "#error \"the weights are little-endian\"\n"
+    "#endif\n"
+    "typedef char nncc_needs_32_bit_int[sizeof(int) == 4 && sizeof(ptrdiff_t) >= 4 ? 1 : -1];\n\n";
+
+/* The workspace holds one type after another, so ISO C reaches memory through memcpy alone. */
+static const char iso[] = "#define NNCC_KERNEL static\n"
+                          "#define NNCC_ROUNDED(...) (__VA_ARGS__)\n"
+                          "#define NNCC_TYPES(name, type) typedef type name##_memory;\n"
+                          "typedef char *ptr_memory;\n"
+                          "typedef ptrdiff_t index_memory;\n";
+
+static const char gnu[] =
+    "#if defined(__clang__)\n"
+    "#pragma clang diagnostic ignored \"-Wtautological-compare\"\n"
+    "#pragma STDC FP_CONTRACT ON\n"
+    "#else\n"
+    "/* gcc forms no fused multiply-add in its ISO modes unless asked. */\n"
+    "#pragma GCC optimize(\"fp-contract=fast\")\n"
+    "#pragma GCC diagnostic ignored \"-Wtautological-compare\"\n"
+    "#endif\n\n"
+    "/* A product that must not become part of a fused multiply-add. */\n"
+    "#if __GNUC__ >= 12 && !defined(__clang__)\n"
+    "#define NNCC_ROUNDED(...) __builtin_assoc_barrier(__VA_ARGS__)\n"
+    "#else\n"
+    "#define NNCC_ROUNDED(...) (__VA_ARGS__)\n"
+    "#endif\n\n"
+    "#if __GNUC__ >= 12 || defined(__clang__)\n"
+    "#define NNCC_SHUFFLE(type, ...) __builtin_shufflevector(__VA_ARGS__)\n"
+    "#else\n"
+    "#define NNCC_SHUFFLE(type, x, y, ...) __extension__({ \\\n"
+    "    const int from[] = {__VA_ARGS__}, n = sizeof(x) / sizeof((x)[0]); \\\n"
+    "    type picked = {0}; \\\n"
+    "    _Pragma(\"GCC unroll 64\") for (size_t lane = 0; lane < sizeof from / sizeof *from; lane++) \\\n"
+    "        picked[lane] = (from[lane] < n ? x : y)[from[lane] % n]; \\\n"
+    "    picked; })\n"
+    "#endif\n\n"
+    "#define NNCC_KERNEL static __attribute__((noinline))\n"
+    "#define NNCC_SELECT(type, bits, mask, x, y) \\\n"
+    "    (type)((__builtin_convertvector(mask, bits) & (bits)(x)) | (~__builtin_convertvector(mask, bits) & "
+    "(bits)(y)))\n\n"
+    "/* Memory may hold one type after another, and has the alignment of its elements. */\n"
+    "#define NNCC_MEMORY(name, type) typedef type name##_memory __attribute__((may_alias));\n"
+    "#define NNCC_VECTOR(name, type, lanes) \\\n"
+    "    typedef type name##x##lanes __attribute__((vector_size(lanes * sizeof(type)))); \\\n"
+    "    typedef name##x##lanes name##x##lanes##_memory __attribute__((may_alias, aligned(__alignof__(type))));\n"
+    "#define NNCC_TYPES(name, type) \\\n"
+    "    NNCC_MEMORY(name, type) NNCC_VECTOR(name, type, 2) NNCC_VECTOR(name, type, 4) NNCC_VECTOR(name, type, 8) \\\n"
+    "    NNCC_VECTOR(name, type, 16) NNCC_VECTOR(name, type, 32) NNCC_VECTOR(name, type, 64)\n"
+    "NNCC_MEMORY(ptr, char *)\n"
+    "NNCC_MEMORY(index, ptrdiff_t)\n";
+
+/* It is the C compiler's flags that decide which instructions the code holds. */
+static void print_cpu_needs(FILE *out, Arch arch)
+{
+    fputs("/* What the flags of this compilation ask of the processor. */\nenum {\n", out);
+    for (int word = 0; word < CPU_WORDS; word++) {
+        fprintf(out, "    nncc_needs%d = 0", word);
+        bool any = false;
+        for (const Feature *feature = arch_features(arch); feature->name; feature++) {
+            if (!feature->macro || feature->word != word)
+                continue;
+            fprintf(out, "%s#ifdef %s\n        | (int)(1u << %d)\n#endif\n", any ? "" : "\n", feature->macro,
+                    feature->bit);
+            any = true;
+        }
+        fputs(any ? "    ,\n" : ",\n", out);
+    }
+    fputs("};\n\n", out);
+}
+
+void c_print_preamble(FILE *out, const CodegenOptions *options)
+{
+    fprintf(out, "%s%s", common, options->iso_c ? iso : gnu);
+    for (Elem elem = F32; elem < BOOL; elem++)
+        fprintf(out, "NNCC_TYPES(%s, %s)\n", elem_info(elem)->name, c_scalar_type(elem));
+    fputs("\ntypedef union {\n", out);
+    for (Elem elem = F32; elem < BOOL; elem++)
+        fprintf(out, "    %s %s;\n", c_scalar_type(elem), elem_info(elem)->name);
+    fputs("} nncc_bits;\n\n", out);
+    if (!options->iso_c)
+        print_cpu_needs(out, options->target->arch);
+}

@@ -1,0 +1,116 @@
+/* The file of -weights=separate, and the generated code that recognises it. It is little-endian 64-bit words:
+ *
+ *     0    "NNCCWTS\0"
+ *     1    the format's version in the low half, and in the high half where the weights start, in bytes
+ *     2    the size of the weights in bytes, a multiple of 8
+ *     3    their checksum
+ *     4-7  zero
+ *
+ * So a file belongs to exactly the code that would have written the same bytes. Users store these files: a change to
+ * any of this, the checksum too, needs a new version. */
+#include "backend/module.h"
+#include "runtime/nncc_model.h"
+
+enum { VERSION = 1, WORD = 8, IDENTIFYING_WORDS = 4, HEADER_WORDS = 8, HEADER_BYTES = HEADER_WORDS * WORD };
+
+#define MAGIC UINT64_C(0x0053545743434e4e)
+#define MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+
+typedef struct Header {
+    uint64_t words[HEADER_WORDS];
+} Header;
+
+static int64_t padded_size(const Program *p)
+{
+    return round_up(p->weights_size, WORD);
+}
+
+int64_t weights_file_size(const Program *p)
+{
+    return HEADER_BYTES + padded_size(p);
+}
+
+static Header header_of(const Module *m)
+{
+    return (Header){{MAGIC, VERSION | (uint64_t)HEADER_BYTES << 32, (uint64_t)padded_size(m->program), m->checksum}};
+}
+
+/* Every step can be undone, so a change to one word always changes the sum. */
+static uint64_t mix(uint64_t sum, uint64_t word)
+{
+    sum = (sum ^ word) * MULTIPLIER;
+    return sum ^ sum >> 32;
+}
+
+uint64_t weights_checksum(const Program *p)
+{
+    uint64_t sum = MAGIC;
+    int64_t at = 0;
+    EACH (const Buffer, constant, p->constants) {
+        assert(constant->offset % WORD == 0);
+        for (; at < constant->offset; at += WORD)
+            sum = mix(sum, 0);
+        for (int64_t end = at + type_bytes(&constant->type); at < end; at += WORD) {
+            uint64_t word = 0;
+            const unsigned char *bytes = constant->value.blob->data + (at - constant->offset);
+            if (end - at >= WORD)
+                memcpy(&word, bytes, WORD);
+            else
+                memcpy(&word, bytes, (size_t)(end - at));
+            sum = mix(sum, word);
+        }
+        blob_page_out(constant->value.blob);
+    }
+    return sum;
+}
+
+void write_weights_file(FILE *out, const Module *m)
+{
+    Header header = header_of(m);
+    fwrite(header.words, WORD, HEADER_WORDS, out);
+    write_weights(out, m->program, WORD);
+}
+
+static Expr *word_constant(Builder *b, uint64_t value)
+{
+    return ex_const(b, U64, (Scalar){.u = value});
+}
+
+static void refuse_if(Builder *b, Expr *condition)
+{
+    IF (b, condition)
+        st_return(b, ex_int(b, I32, NNCC_ERROR_WEIGHTS));
+}
+
+Expr *open_weights_file(Builder *b, const Module *m, Expr *file)
+{
+    Header header = header_of(m);
+    refuse_if(b, ex_eq(b, file, ex_const(b, POINTER, (Scalar){0})));
+    for (int i = 0; i < IDENTIFYING_WORDS; i++) {
+        Expr *word = ex_load(b, U64, file, ix(b, i), SCALAR);
+        refuse_if(b, ex_ne(b, word, word_constant(b, header.words[i])));
+    }
+    return ex_offset(b, file, U8, ix(b, HEADER_BYTES));
+}
+
+Function *weights_checker(const Module *m)
+{
+    Builder b = builder_new(m->arena, arena_printf(m->arena, "%s_check_weights", m->options.name));
+    b.fn->is_exported = true;
+    b.fn->comment = "A run checks only how the weights begin. Call this once to check their size and every byte.";
+    Expr *file = builder_param(&b, POINTER, "weights");
+    file->c_type = "const void *";
+    Expr *size = builder_param(&b, INDEX, "size");
+    size->c_type = "size_t ";
+
+    refuse_if(&b, ex_ne(&b, size, ix(&b, weights_file_size(m->program))));
+    Expr *weights = open_weights_file(&b, m, file);
+    Expr *sum = ex_local(&b, "sum", word_constant(&b, MAGIC));
+    FOR (&b, i, padded_size(m->program) / WORD) {
+        Expr *mixed = ex_xor(&b, sum, ex_load(&b, U64, weights, i, SCALAR));
+        mixed = ex_mul(&b, mixed, word_constant(&b, MULTIPLIER));
+        st_set(&b, sum, ex_xor(&b, mixed, ex_shr(&b, mixed, 32)));
+    }
+    refuse_if(&b, ex_ne(&b, sum, word_constant(&b, m->checksum)));
+    return builder_finish(&b);
+}

@@ -1,0 +1,50 @@
+/* A shared library holds the model's object and, for callers that have no header, the CPU check and the thread pool. */
+#include "ir/support/path.h"
+#include "tools/driver/emit.h"
+
+/* The text of runtime/; see cmake/Embed.cmake. */
+extern const char nncc_model_header[], nncc_cpu_header[], nncc_pool_source[];
+
+static bool write_support(Outputs *parts, const Module *m, const char *path, Error *err)
+{
+    const char *name = m->options.name;
+    FILE *header = output_open(parts, path_join(m->arena, path_folder(m->arena, path), "nncc_model.h"), err);
+    FILE *source = header ? output_open(parts, path, err) : NULL;
+    if (!source)
+        return false;
+    fputs(nncc_model_header, header);
+    fprintf(source, "%s\n%s\n", m->options.threads ? nncc_pool_source : "", nncc_cpu_header);
+    fprintf(source, "extern const uint32_t %s_cpu_needs[];\n", name);
+    fprintf(source, "int %s_cpu_supported(void) { return nncc_cpu_has(%s_cpu_needs); }\n", name, name);
+    return true;
+}
+
+bool emit_shared(Outputs *outputs, const Module *m, const char *path, Error *err)
+{
+    Arena *arena = m->arena;
+    const Target *target = m->options.target;
+    if (target->is_static) {
+        fail(err, "a shared library needs position-independent code and an operating system");
+        return fail_note(err, "use -emit-obj, or -relocation-model=pic");
+    }
+    const char *folder = temporary_folder(arena, err);
+    const char *library = folder ? output_reserve(outputs, path, err) : NULL;
+    if (!library)
+        return false;
+    Outputs parts = {.arena = arena};
+    const char *object = path_join(arena, folder, "model.o");
+    const char *support = path_join(arena, folder, "support.c");
+    if (!emit_llvm(&parts, m, object, LLVM_OBJECT, err) || !write_support(&parts, m, support, err) ||
+        !outputs_commit(&parts, err))
+        return false;
+
+    Strings command = c_compiler(arena);
+    const char *words[] = {"-shared", "-O2", "-fPIC", "-o", library, object, support, "-lm"};
+    for (int i = 0; i < COUNT_OF(words); i++)
+        PUSH(arena, command, words[i]);
+    if (m->options.threads)
+        PUSH(arena, command, "-pthread");
+    return run_program(arena, command, err) ||
+           fail_note(err, "-emit-shared links with $CC or cc, which must be a C compiler for %s; -emit-obj needs none",
+                     target->triple);
+}
