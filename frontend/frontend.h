@@ -20,6 +20,7 @@ typedef struct ImportOptions {
     struct Listing *listing; /* if given, it is filled as far as can be, even when the import fails */
     Strings *input_names;    /* if given, receives every input, also those made constant */
     Strings *wanted_values;  /* if given, receives the inputs whose values would decide a shape */
+    Strings *data_files;     /* if given, receives the path of each external data file that is read */
 } ImportOptions;
 
 /* The format is recognised by content. NULL on failure; the message does not name the file. */
@@ -37,6 +38,9 @@ OperatorRows list_onnx_operators(Arena *arena); /* sorted by name */
 
 /* One frontend for each format. */
 bool import_onnx(Graph *g, const Blob *file, const char *path, const ImportOptions *options);
+
+/* identify.c: for a file that is no model. Fails with what it is instead, if that can be told; else returns true. */
+bool check_not_other_format(const Blob *file, Error *err);
 
 /* inputs.c: what the frontends share. An input as the model declares it. */
 typedef struct DeclaredInput {

@@ -111,3 +111,9 @@ Elem attr_elem(const OnnxNode *node, const char *name, Elem otherwise)
     decode_elem(attr_int(node, name, elem_info(otherwise)->onnx), &elem, node->im->err);
     return elem;
 }
+
+const Onnx__GraphProto *attr_graph(const OnnxNode *node, const char *name)
+{
+    const Onnx__AttributeProto *attr = typed_attr(node, name, ATTR_GRAPH_TYPE, "a graph");
+    return require_attr(node, name) && attr ? decode_subgraph(node->im->decoder, attr) : NULL;
+}

@@ -11,6 +11,7 @@ typedef struct Decoder {
     Error *err;
     const char *path; /* external data lies beside it */
     bool follow_links;
+    Strings *data_files; /* see ImportOptions */
     int64_t budget; /* bytes that unpacking may still take */
     Map blobs;      /* the large allocations, by address: a weight is freed on its own once a pass replaces it */
     Map graphs;     /* the subgraphs so far, by attribute */

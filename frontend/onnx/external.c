@@ -43,6 +43,8 @@ static Blob *open_file(Decoder *d, const char *location)
     } else if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) {
         fail(d->err, "its data file '%s' is not a regular file", location);
     } else {
+        if (d->data_files)
+            PUSH(arena, *d->data_files, path);
         return blob_from_file(arena, path, d->err);
     }
     return NULL;

@@ -4,12 +4,18 @@
 
 #include "frontend/onnx/operator.h"
 
-enum { NEWEST_OPSET = 27 };
+enum {
+    NEWEST_OPSET = 27,
+    MAX_EXPANSION = 500000, /* nodes that function calls and subgraphs add: the file's and the graph's together */
+    MAX_UNROLLING = 4096,   /* iterations of a loop that cannot stay one */
+};
 
 /* The names that a graph's nodes can see. */
 typedef struct Scope {
-    struct Scope *outer;
-    Map values; /* Node by name; a name is absent if it could not be imported */
+    struct Scope *outer;     /* NULL for the main graph and for a function */
+    Map values;              /* Value by name */
+    const struct Call *call; /* of the function that the graph is in, or NULL */
+    int depth;               /* of subgraphs and calls */
 } Scope;
 
 /* What came of a node. The import goes on after a failure, so that one run finds every problem. */
@@ -17,16 +23,46 @@ typedef struct Outcome {
     const OnnxNode *node;       /* an input or output that is not known is NULL */
     const char *problem, *note; /* NULL if it was imported, or only lacked an input */
     int64_t macs;               /* negative if it was not imported */
+    bool unsupported;           /* the operator itself is refused, so the way out is to cut the graph */
 } Outcome;
 
-/* The value of a name in the present scope or one around it, or NULL. */
-Node *lookup_value(const Importer *im, const char *name);
-/* Imports, into the present scope, the graph's weights and those nodes that the wanted names need. */
+/* scope.c. What a name stands for in the present scope or one around it, or NULL. */
+const Value *find_value(const Importer *im, const char *name);
+Node *lookup_value(const Importer *im, const char *name); /* NULL unless it is a tensor */
+void bind_value(Importer *im, const char *name, Value value);
+Value value_of_tensor(Node *tensor);
+Value value_of_sequence(Arena *arena, Nodes items);
+/* Counts towards MAX_EXPANSION, and fails on passing it. From then on the import only unwinds. */
+bool charge_expansion(Importer *im, int64_t nodes);
+/* Import a graph into a new scope, adding nodes to `into`, and give its outputs. They may return false with im->err
+ * clear: the cause is then among the problems, with the inner node that it belongs to. */
+bool import_body(Importer *im, Graph *into, const Onnx__GraphProto *graph, Values arguments, Values *results);
+bool import_in_scope(Importer *im, Scope scope, const Onnx__GraphProto *graph, Values arguments, Values *results);
+/* Control flow passes the tensors of its values. `unflatten` makes values like the given ones from such a list. */
+Nodes flatten_values(Arena *arena, Values values);
+Values unflatten_values(Arena *arena, Values like, Node *const *tensors);
+/* The first difference in kind, length or type, as "A and B"; NULL if there is none. */
+const char *values_differ(Arena *arena, Values a, Values b);
+
+/* walk.c. Imports, into the present scope, the graph's weights and those nodes that the wanted names need. */
 bool import_nodes(Importer *im, const Onnx__GraphProto *graph, Strings wanted);
 /* node.c. Records an Outcome and leaves im->err clear. */
 void import_node(Importer *im, const Onnx__NodeProto *proto);
-/* Moves the failure in im->err to the list of problems. */
+
+/* function.c */
+bool is_default_domain(const char *domain);
+/* Sets im->opset, if the list has the default domain. */
+bool read_opset(Importer *im, Onnx__OperatorSetIdProto *const *imports, size_t count);
+bool index_functions(Importer *im, const Onnx__ModelProto *model);
+/* The row for a call of one of the model's own functions; NULL if the node is none. */
+const OnnxOp *function_row(Importer *im, const Onnx__NodeProto *proto);
+/* Inside a function, the node with the caller's attributes in place of references, and its name after the caller's. */
+void place_in_call(Importer *im, OnnxNode *node);
+
+/* problems.c. Moves the failure in im->err to the list of problems. */
 void record_problem(Importer *im, Outcome *outcome);
+/* Fails with one message for all the problems, in the main scope. */
+bool report_problems(Importer *im, const Onnx__GraphProto *graph, Strings outputs);
 
 /* table.c: every operator, sorted by name. */
 typedef LIST(const OnnxOp *) OnnxOps;

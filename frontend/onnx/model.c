@@ -2,27 +2,11 @@
 #include "frontend/onnx/importer.h"
 #include "ir/support/text.h"
 
-static bool read_opset(Importer *im, const Onnx__ModelProto *model)
-{
-    int64_t version = 1;
-    for (size_t i = 0; i < model->n_opset_import; i++) {
-        const char *domain = model->opset_import[i]->domain;
-        if (!domain || !domain[0] || streq(domain, "ai.onnx"))
-            version = model->opset_import[i]->version;
-    }
-    if (version < 1 || version > NEWEST_OPSET) {
-        fail(im->err, "opset %" PRId64 " is not supported; the newest is %d", version, NEWEST_OPSET);
-        return fail_note(im->err, "export the model at an older opset");
-    }
-    im->opset = (int)version;
-    return true;
-}
-
 static bool declare_input(Importer *im, const Onnx__ValueInfoProto *info, DeclaredInput *input)
 {
     const Onnx__TypeProto__Tensor *type = info->type ? info->type->tensor_type : NULL;
     if (!type)
-        return fail(im->err, "it is not a tensor");
+        return fail(im->err, "it is not a tensor; sequences and optionals are supported only inside a graph");
     input->has_shape = type->shape != NULL;
     if (type->shape && type->shape->n_dim > MAX_RANK)
         return fail(im->err, "its rank of %zu is past the limit of %d", type->shape->n_dim, MAX_RANK);
@@ -34,88 +18,151 @@ static bool declare_input(Importer *im, const Onnx__ValueInfoProto *info, Declar
     return decode_elem(type->elem_type, &input->elem, im->err);
 }
 
-static bool import_inputs(Importer *im, const Onnx__GraphProto *graph)
+static Map weight_names(Importer *im, const Onnx__GraphProto *graph)
 {
     Map weights = {.arena = im->arena};
     for (size_t i = 0; i < graph->n_initializer; i++)
-        map_put(&weights, decode_name(im->decoder, graph->initializer[i]->name), graph->initializer[i]);
+        map_put(&weights, decode_name(im->decoder, graph->initializer[i]->name), im);
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++)
+        if (graph->sparse_initializer[i]->values)
+            map_put(&weights, decode_name(im->decoder, graph->sparse_initializer[i]->values->name), im);
+    return weights;
+}
+
+static void bind_input(Importer *im, const char *name, Node *input)
+{
+    bind_value(im, name, im->err->failed ? (Value){0} : value_of_tensor(input));
+    if (im->err->failed)
+        record_problem(im, NEW(im->arena, Outcome));
+}
+
+static bool import_inputs(Importer *im, const Onnx__GraphProto *graph)
+{
+    Map weights = weight_names(im, graph);
     DeclaredInput *inputs = NEW_ARRAY(im->arena, DeclaredInput, graph->n_input);
     int count = 0;
     for (size_t i = 0; i < graph->n_input; i++) {
-        inputs[count].name = decode_name(im->decoder, graph->input[i]->name);
-        if (!map_get(&weights, inputs[count].name) && !declare_input(im, graph->input[i], &inputs[count++]))
-            return fail_within(im->err, "input '%s'", inputs[count - 1].name);
+        DeclaredInput input = {.name = decode_name(im->decoder, graph->input[i]->name)};
+        if (map_get(&weights, input.name))
+            continue;
+        if (declare_input(im, graph->input[i], &input)) {
+            inputs[count++] = input;
+        } else {
+            fail_within(im->err, "input '%s'", input.name);
+            bind_input(im, input.name, NULL);
+        }
     }
     if (!check_bindings(inputs, count, im->options, im->err))
         return false;
     for (int i = 0; i < count; i++) {
-        Node *input = import_input(im->graph, &inputs[i], im->options);
-        if (im->err->failed)
-            record_problem(im, NEW(im->arena, Outcome));
-        else
-            map_put(&im->scope->values, inputs[i].name, input);
+        if (find_value(im, inputs[i].name))
+            return fail(im->err, "the input '%s' is defined more than once", inputs[i].name);
+        bind_input(im, inputs[i].name, import_input(im->graph, &inputs[i], im->options));
     }
     return true;
 }
 
-static bool report_problems(Importer *im)
+/* Fails on a name from -outputs that no node, weight or input has. */
+static bool check_output_name(Importer *im, const Onnx__GraphProto *graph, const char *name)
 {
-    enum { MOST_LISTED = 20 };
-    Capture capture;
-    FILE *out = capture_begin(&capture);
-    if (im->problems.len > 1)
-        fprintf(out, "there are %d problems:", im->problems.len);
-    for (int i = 0; i < im->problems.len && i < MOST_LISTED; i++) {
-        const Outcome *outcome = im->problems.at[i];
-        const OnnxNode *node = outcome->node;
-        fputs(im->problems.len > 1 ? "\n  " : "", out);
-        if (node)
-            fprintf(out, "node '%s' (%s): ", node->name, node->proto->op_type ? node->proto->op_type : "");
-        fputs(outcome->problem, out);
-        if (outcome->note)
-            fail_note(im->err, "%s", outcome->note);
+    enum { NEAR = 3 };
+    const char *nearest = NULL;
+    int least = NEAR + 1;
+    for (size_t i = 0; i < graph->n_node && least; i++) {
+        for (size_t j = 0; j < graph->node[i]->n_output; j++) {
+            const char *other = decode_name(im->decoder, graph->node[i]->output[j]);
+            int distance = other[0] ? edit_distance(name, other) : least;
+            nearest = distance < least ? other : nearest;
+            least = (int)min_i64(least, distance);
+        }
     }
-    return fail(im->err, "%s", capture_end(&capture, im->arena));
+    if (least == 0 || find_value(im, name))
+        return true;
+    Map weights = weight_names(im, graph);
+    if (map_get(&weights, name))
+        return true;
+    fail(im->err, "-outputs names the tensor '%s', which the model does not have", name);
+    return nearest ? fail_note(im->err, "did you mean '%s'?", nearest)
+                   : fail_note(im->err, "-layerstats lists the model's nodes");
+}
+
+static void import_output(Importer *im, const char *name)
+{
+    const Value *value = find_value(im, name);
+    if (value->tensor)
+        graph_output(im->graph, name, value->tensor);
+    if (value->tensor || value->kind == VALUE_UNKNOWN)
+        return;
+    fail(im->err, "output '%s' is not a tensor; sequences and optionals are supported only inside a graph", name);
+    fail_note(im->err, "choose tensors with -outputs");
+    record_problem(im, NEW(im->arena, Outcome));
 }
 
 static bool import_main_graph(Importer *im, const Onnx__GraphProto *graph)
 {
+    if (!import_inputs(im, graph))
+        return false;
     Strings outputs = im->options->outputs;
+    EACH (const char, name, outputs)
+        if (!check_output_name(im, graph, name))
+            return false;
     for (size_t i = 0; !im->options->outputs.len && i < graph->n_output; i++)
         PUSH(im->arena, outputs, decode_name(im->decoder, graph->output[i]->name));
     if (!outputs.len)
         return fail(im->err, "the graph has no outputs");
-    if (!import_inputs(im, graph) || !import_nodes(im, graph, outputs))
-        return false;
-    if (im->problems.len)
-        return report_problems(im);
-    EACH (const char, name, outputs)
-        graph_output(im->graph, name, lookup_value(im, name));
-    return true;
+    bool walked = import_nodes(im, graph, outputs);
+    if (im->err->failed)
+        record_problem(im, NEW(im->arena, Outcome));
+    for (int i = 0; walked && i < outputs.len; i++)
+        import_output(im, outputs.at[i]);
+    assert(im->problems.len || im->graph->outputs.len == outputs.len);
+    return !im->problems.len || report_problems(im, graph, outputs);
+}
+
+/* Opsets came with IR version 3. Exporters write them after the graph, so a file that is cut short may lack them. */
+static bool read_model_opset(Importer *im, const Onnx__ModelProto *model)
+{
+    if (!model->n_opset_import && model->ir_version >= 3)
+        return fail(im->err, "it names no opset; the file may be truncated");
+    im->opset = model->n_opset_import ? 0 : 1;
+    return read_opset(im, model->opset_import, model->n_opset_import);
+}
+
+static const Onnx__ModelProto *decode_model(Decoder *d, const Blob *file)
+{
+    const Onnx__ModelProto *model = decode_message(d, &onnx__model_proto__descriptor, file->data, file->size);
+    blob_page_out(file);
+    if (model && model->graph)
+        return model;
+    if (d->budget >= 0) {
+        error_clear(d->err);
+        check_not_other_format(file, d->err);
+    }
+    fail(d->err, model ? "it is not an ONNX model: it has no graph" : "it is not a valid ONNX or TFLite model");
+    return NULL;
 }
 
 bool import_onnx(Graph *g, const Blob *file, const char *path, const ImportOptions *options)
 {
     Arena *arena = g->arena;
     Scope scope = {.values = {.arena = arena}};
-    Importer im = {g,
-                   arena,
-                   g->err,
-                   decoder_new(arena, path, file->size, g->err),
-                   options,
-                   &scope,
-                   .ops = {.arena = arena},
-                   .outcomes = {.arena = arena}};
+    Importer im = {.graph = g,
+                   .arena = arena,
+                   .err = g->err,
+                   .decoder = decoder_new(arena, path, file->size, g->err),
+                   .options = options,
+                   .scope = &scope};
+    im.ops = im.outcomes = im.functions = im.free_names = (Map){.arena = arena};
     im.decoder->follow_links = options->follow_links;
+    im.decoder->data_files = options->data_files;
     OnnxOps ops = onnx_operators(arena);
     EACH (const OnnxOp, op, ops)
         map_put(&im.ops, op->name, (OnnxOp *)op);
 
-    const Onnx__ModelProto *model = decode_message(im.decoder, &onnx__model_proto__descriptor, file->data, file->size);
-    blob_page_out(file);
-    if (!model || !model->graph)
-        return fail(g->err, "it has no graph");
-    bool ok = read_opset(&im, model) && import_main_graph(&im, model->graph);
+    const Onnx__ModelProto *model = decode_model(im.decoder, file);
+    if (!model)
+        return false;
+    bool ok = read_model_opset(&im, model) && index_functions(&im, model) && import_main_graph(&im, model->graph);
     if (options->listing)
         list_onnx_model(&im, model, file);
     return ok;

@@ -2,20 +2,29 @@
 #include "frontend/onnx/importer.h"
 #include "ir/support/text.h"
 
+static bool first_input_is_known(const Importer *im, const Onnx__NodeProto *proto)
+{
+    const Node *x = proto->n_input ? lookup_value(im, decode_name(im->decoder, proto->input[0])) : NULL;
+    return x && x->is_static;
+}
+
 static const OnnxOp *find_operator(Importer *im, const Onnx__NodeProto *proto)
 {
-    const OnnxOp *op = map_get(&im->ops, proto->op_type ? proto->op_type : "");
-    if (proto->domain && proto->domain[0] && !streq(proto->domain, "ai.onnx"))
+    bool is_standard = is_default_domain(proto->domain);
+    const OnnxOp *op = is_standard ? map_get(&im->ops, proto->op_type ? proto->op_type : "") : NULL;
+    op = op ? op : function_row(im, proto);
+    if (!op && !is_standard)
         fail(im->err, "operators of the domain '%s' are not supported", proto->domain);
     else if (!op)
-        fail(im->err, "this operator is not supported");
-    else if (!op->import)
+        fail(im->err, "this operator is not supported: no opset up to %d has it", NEWEST_OPSET);
+    else if (!op->import || (op->only_folded && !first_input_is_known(im, proto)))
         fail(im->err, "this operator is not supported: %s", op->limit);
+    else if (im->opset == 0 && op->since)
+        fail(im->err, "the model imports no opset of the default domain");
     else if (im->opset < op->since)
         fail(im->err, "this operator is supported from opset %d, but the model has opset %d", op->since, im->opset);
     else
         return op;
-    fail_note(im->err, "compile the part of the graph before it with -outputs, or see -list-ops");
     return NULL;
 }
 
@@ -34,14 +43,17 @@ static bool fits_row(Importer *im, const OnnxNode *node)
 {
     const OnnxOp *op = node->op;
     if (node->inputs < op->inputs.least || node->inputs > op->inputs.most)
-        return fail(im->err, "it has %d inputs, but takes %s %d", node->inputs,
+        return fail(im->err, "it has %d input%s, but takes %s %d", node->inputs, node->inputs == 1 ? "" : "s",
                     node->inputs < op->inputs.least ? "at least" : "at most",
                     node->inputs < op->inputs.least ? op->inputs.least : op->inputs.most);
     if (node->outputs < 1 || node->outputs > max_i64(op->outputs, 1))
         return fail(im->err, "it cannot have %d outputs", node->outputs);
-    for (int i = 0; i < (op->inputs.most == VARIADIC ? node->inputs : op->inputs.least); i++)
-        if (!node->in[i])
+    for (int i = 0; !op->takes_values && i < node->inputs; i++) {
+        if (node->in_values[i].kind == VALUE_SEQUENCE)
+            return fail(im->err, "its input %d is a sequence, but must be a tensor", i);
+        if (!node->in[i] && (i < op->inputs.least || op->inputs.most == VARIADIC))
             return fail(im->err, "its input %d is missing", i);
+    }
     return !node->in[0] || has_type(op, node->in[0]->type.elem) ||
            fail(im->err, "it does not take the element type %s", elem_name(node->in[0]->type.elem));
 }
@@ -51,60 +63,79 @@ static int64_t input_room(const OnnxNode *node)
     return 1 + max_i64(node->inputs, node->op && node->op->inputs.most != VARIADIC ? node->op->inputs.most : 0);
 }
 
+static int64_t output_room(const OnnxNode *node)
+{
+    return 1 + max_i64(node->outputs, node->op && node->op->outputs != VARIADIC ? node->op->outputs : 0);
+}
+
 /* Returns false if an input could not be imported. */
 static bool gather_inputs(Importer *im, OnnxNode *node)
 {
-    const OnnxOp *op = node->op;
-    bool known = true;
     node->in = NEW_ARRAY(im->arena, Node *, input_room(node));
-    node->out =
-        NEW_ARRAY(im->arena, Node *, 1 + max_i64(node->outputs, op && op->outputs != VARIADIC ? op->outputs : 0));
-    for (int i = 0; i < node->inputs; i++) {
-        const char *name = decode_name(im->decoder, node->proto->input[i]);
-        node->in[i] = name[0] ? lookup_value(im, name) : NULL;
-        known &= node->in[i] || !name[0];
+    node->in_values = NEW_ARRAY(im->arena, Value, input_room(node));
+    node->out = NEW_ARRAY(im->arena, Node *, output_room(node));
+    node->out_values = NEW_ARRAY(im->arena, Value, output_room(node));
+    bool known = true;
+    for (int i = 0; i < input_room(node); i++) {
+        const char *name = i < node->inputs ? decode_name(im->decoder, node->proto->input[i]) : "";
+        const Value *value = name[0] ? find_value(im, name) : &(const Value){.kind = VALUE_NOTHING};
+        if (!value)
+            return fail(im->err, "the tensor '%s' is not defined", name);
+        node->in_values[i] = *value;
+        node->in[i] = value->tensor;
+        known &= value->kind != VALUE_UNKNOWN;
     }
     return known;
 }
 
-static void bind_outputs(Importer *im, const OnnxNode *node)
+/* An operator fills in either form of an output. */
+static bool complete_outputs(Importer *im, const OnnxNode *node)
 {
-    for (int i = 0; i < node->outputs; i++)
-        if (node->proto->output[i].len && !node->out[i])
-            fail(im->err, "its output %d is not supported", i);
     for (int i = 0; i < node->outputs; i++) {
-        if (im->err->failed)
+        if (node->out[i])
+            node->out_values[i] = value_of_tensor(node->out[i]);
+        node->out[i] = node->out_values[i].tensor;
+        if (node->proto->output[i].len && node->out_values[i].kind == VALUE_UNKNOWN)
+            return fail(im->err, "its output %d is not supported", i);
+    }
+    return true;
+}
+
+static void bind_outputs(Importer *im, const OnnxNode *node, bool imported)
+{
+    for (int i = 0; i < node->outputs; i++) {
+        if (!imported)
             node->out[i] = NULL;
-        else if (node->proto->output[i].len)
-            map_put(&im->scope->values, decode_name(im->decoder, node->proto->output[i]), node->out[i]);
+        if (node->proto->output[i].len)
+            bind_value(im, decode_name(im->decoder, node->proto->output[i]),
+                       imported ? node->out_values[i] : (Value){0});
     }
 }
 
-static void log_types(Node *const *values, int count)
+static void log_values(const Value *values, int count)
 {
-    for (int i = 0; i < count; i++)
-        fprintf(stderr, "%s%s", i ? ", " : "", values[i] ? type_text(&values[i]->type).text : "-");
+    for (int i = 0; i < count; i++) {
+        fputs(i ? ", " : "", stderr);
+        if (values[i].kind == VALUE_SEQUENCE)
+            fprintf(stderr, "sequence of %d", values[i].length);
+        else
+            fputs(values[i].tensor ? type_text(&values[i].tensor->type).text : "-", stderr);
+    }
 }
 
 static void log_node(const OnnxNode *node)
 {
     print_text(stderr, node->name);
-    fprintf(stderr, ": %s(", node->op->name);
-    log_types(node->in, node->inputs);
+    fputs(": ", stderr);
+    print_text(stderr, node->op->name);
+    fputc('(', stderr);
+    log_values(node->in_values, node->inputs);
     fputs(") -> ", stderr);
-    log_types(node->out, node->outputs);
+    log_values(node->out_values, node->outputs);
     fputc('\n', stderr);
 }
 
-void record_problem(Importer *im, Outcome *outcome)
-{
-    outcome->problem = arena_printf(im->arena, "%s", im->err->message);
-    outcome->note = im->err->note[0] ? arena_printf(im->arena, "%s", im->err->note) : NULL;
-    PUSH(im->arena, im->problems, outcome);
-    error_clear(im->err);
-}
-
-static void call_widened(Importer *im, const OnnxNode *node)
+static bool call_widened(Importer *im, const OnnxNode *node)
 {
     Elem elem = node->in[0]->type.elem;
     Elem compute = elem_info(elem)->compute;
@@ -113,13 +144,14 @@ static void call_widened(Importer *im, const OnnxNode *node)
     for (int i = 0; i < node->inputs; i++)
         wide.in[i] =
             node->in[i] && node->in[i]->type.elem == elem ? op_cast(im->graph, node->in[i], compute) : node->in[i];
-    node->op->import(im, &wide);
+    bool ok = node->op->import(im, &wide);
     for (int i = 0; i < node->outputs; i++)
         if (node->out[i] && node->out[i]->type.elem == compute)
             node->out[i] = op_cast(im->graph, node->out[i], elem);
+    return ok;
 }
 
-static void call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
+static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
 {
     Graph *g = im->graph;
     Origin *origin = NEW(im->arena, Origin);
@@ -128,34 +160,38 @@ static void call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
     PUSH(im->arena, g->origins, origin);
 
     int first = g->nodes.len;
-    bool fits = fits_row(im, node);
-    if (fits && node->op->widens)
-        call_widened(im, node);
-    else if (fits)
-        node->op->import(im, node);
-    bind_outputs(im, node);
-    outcome->macs = im->err->failed ? -1 : 0;
-    for (int i = first; !im->err->failed && i < g->nodes.len; i++)
+    int64_t expansion = im->expansion;
+    if (!fits_row(im, node) || !(node->op->widens ? call_widened(im, node) : node->op->import(im, node)) ||
+        im->err->failed || !complete_outputs(im, node))
+        return false;
+    bool has_paid = im->expansion > expansion; /* through the nodes of its bodies */
+    if (im->scope->depth && !has_paid && !charge_expansion(im, g->nodes.len - first))
+        return false;
+    outcome->macs = 0;
+    for (int i = first; i < g->nodes.len; i++)
         outcome->macs = sat_add(outcome->macs, node_macs(g->nodes.at[i]));
     if (im->options->verbose)
         log_node(node);
+    return true;
 }
 
 void import_node(Importer *im, const Onnx__NodeProto *proto)
 {
     OnnxNode *node = NEW(im->arena, OnnxNode);
-    *node = (OnnxNode){im,
-                       proto,
-                       find_operator(im, proto),
+    *node = (OnnxNode){.im = im,
+                       .proto = proto,
+                       .op = find_operator(im, proto),
                        .opset = im->opset,
                        .inputs = (int)proto->n_input,
                        .outputs = (int)proto->n_output};
     node->name = decode_name(im->decoder, proto->name.len || !proto->n_output ? proto->name : proto->output[0]);
+    place_in_call(im, node);
     Outcome *outcome = NEW(im->arena, Outcome);
-    *outcome = (Outcome){.node = node, .macs = -1};
+    *outcome = (Outcome){.node = node, .macs = -1, .unsupported = !node->op};
     *map_slot(&im->outcomes, (const void *)&proto, sizeof(void *)) = outcome;
-    if (gather_inputs(im, node) && node->op)
-        call_operator(im, node, outcome);
+    bind_outputs(im, node, gather_inputs(im, node) && node->op && !im->err->failed && call_operator(im, node, outcome));
+    if (outcome->unsupported)
+        fail_note(im->err, "compile the part of the graph before it with -outputs, or see -list-ops");
     if (im->err->failed)
         record_problem(im, outcome);
 }

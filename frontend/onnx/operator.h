@@ -5,7 +5,7 @@
 #ifndef NNCC_FRONTEND_ONNX_OPERATOR_H
 #define NNCC_FRONTEND_ONNX_OPERATOR_H
 
-#include "frontend/frontend.h"
+#include "frontend/known.h"
 #include "frontend/onnx/decode.h"
 
 typedef struct Importer {
@@ -19,7 +19,21 @@ typedef struct Importer {
     Map ops;      /* OnnxOp by name */
     Map outcomes; /* Outcome by NodeProto; see importer.h */
     LIST(struct Outcome *) problems;
+    Map functions;     /* the model's own, see function.c */
+    Map free_names;    /* Strings by GraphProto, see walk.c */
+    int64_t expansion; /* what function calls and subgraphs have added so far */
 } Importer;
+
+/* What a name stands for. Sequences and optionals exist only while importing: a sequence is a list of nodes, and an
+ * optional is its element or nothing. */
+typedef struct Value {
+    enum { VALUE_UNKNOWN /* its node failed */, VALUE_NOTHING, VALUE_TENSOR, VALUE_SEQUENCE } kind;
+    Node *tensor;
+    Nodes *items; /* the first `length` count; longer sequences may share the list */
+    int length;
+} Value;
+
+typedef LIST(Value) Values;
 
 typedef struct OnnxNode {
     Importer *im;
@@ -30,6 +44,7 @@ typedef struct OnnxNode {
     int inputs, outputs;
     Node **in;  /* NULL where left out, and up to the most that the row allows */
     Node **out; /* to be filled in; there is room for the most that the row allows */
+    Value *in_values, *out_values; /* the same, for the rows that take or give more than tensors */
 } OnnxNode;
 
 enum { VARIADIC = INT32_MAX };
@@ -46,6 +61,8 @@ typedef struct OnnxOp {
     int variant;       /* for a function that serves several rows */
     const char *limit; /* what is not supported; without a function, the whole operator and why */
     bool widens;       /* a formula of several steps: small floats come in as float32, and are rounded once */
+    bool takes_values; /* inputs may be sequences or empty optionals */
+    bool only_folded;  /* refused unless its first input is known when compiling */
 } OnnxOp;
 
 /* attributes.c. An attribute of another type is a failure. */
@@ -62,6 +79,7 @@ Node *attr_float_list(const OnnxNode *node, const char *name);
 Ints attr_ints(const OnnxNode *node, const char *name); /* empty if absent */
 Node *attr_tensor(const OnnxNode *node, const char *name);
 Node *attr_sparse_tensor(const OnnxNode *node, const char *name);
+const Onnx__GraphProto *attr_graph(const OnnxNode *node, const char *name); /* a failure if absent */
 Elem attr_elem(const OnnxNode *node, const char *name, Elem otherwise);
 
 /* values.c. A value that must be known now, in its compute type; `what` names it for the user. NULL on failure, with a
@@ -97,9 +115,10 @@ Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes);
 Node *insert_axis(Graph *g, Node *x, int axis);
 Node *remove_axis(Graph *g, Node *x, int axis);
 Node *remove_axes(Graph *g, Node *x, Ints axes);
+Node *stack_along(Graph *g, Nodes items, int axis); /* a new one */
 
 /* The tables of ops/, each ended by an empty row. */
 extern const OnnxOp activation_ops[], cast_ops[], constant_ops[], elementwise_ops[], indexing_ops[], reduction_ops[],
-    shape_ops[], slicing_ops[];
+    shape_ops[], slicing_ops[], sequence_ops[], branch_ops[], loop_ops[], left_out_ops[];
 
 #endif

@@ -1,29 +1,9 @@
 /* Operands that must be known while importing: shapes, axes and the like. */
 #include "frontend/onnx/operator.h"
-#include "ir/support/text.h"
 
 const Tensor *known_tensor(Importer *im, Node *x, const char *what)
 {
-    if (im->err->failed)
-        return NULL;
-    if (!x->is_static) {
-        const Node *input = node_find_input(x);
-        if (!input || input->graph->parent) {
-            fail(im->err, "%s must be known when compiling, but depends on control flow", what);
-            return NULL;
-        }
-        fail(im->err, "%s must be known when compiling, but depends on the input '%s'", what, input->name);
-        fail_note(im->err, "fix its value with -input-value %s",
-                  shell_word(im->arena, arena_printf(im->arena, "%s=VALUE", input->name)));
-        if (im->options->wanted_values)
-            PUSH(im->arena, *im->options->wanted_values, input->name);
-        return NULL;
-    }
-    const Tensor *value = node_evaluate(x, im->err);
-    if (!value)
-        return NULL;
-    Tensor wide = tensor_widen(im->arena, value);
-    return arena_copy(im->arena, &wide, sizeof wide);
+    return known_value(im->graph, im->options, x, what);
 }
 
 Ints known_ints(Importer *im, Node *x, const char *what)
@@ -46,8 +26,13 @@ static const Tensor *known_single(Importer *im, Node *x, const char *what)
 
 int64_t known_int(Importer *im, Node *x, const char *what)
 {
-    const Tensor *value = known_single(im, op_cast(im->graph, x, I64), what);
-    return value ? tensor_get(value, 0).i : 0;
+    const Tensor *value = known_single(im, x, what);
+    if (!value)
+        return 0;
+    Scalar number = tensor_get(value, 0);
+    if (is_float(x->type.elem))
+        return scalar_from_double(I64, number.f).i;
+    return x->type.elem == U64 && number.i < 0 ? INT64_MAX : number.i;
 }
 
 double known_number(Importer *im, Node *x, const char *what)

@@ -93,10 +93,10 @@ static bool import_cumulative(Importer *im, const OnnxNode *node)
         node->out[0] = accumulate(node, checked_axis(im, known_int(im, axis, "the axis"), rank));
         return true;
     }
-    Node *results[MAX_RANK];
+    Nodes results = {0};
     for (int i = 0; i < rank; i++)
-        results[i] = insert_axis(g, accumulate(node, i), 0);
-    node->out[0] = op_gather(g, op_concat(g, results, rank, 0), axis, 0);
+        PUSH(im->arena, results, accumulate(node, i));
+    node->out[0] = op_gather(g, stack_along(g, results, 0), axis, 0);
     return true;
 }
 

@@ -40,10 +40,18 @@ Node *remove_axis(Graph *g, Node *x, int axis)
     return remove_axes(g, x, INTS(axis));
 }
 
+Node *stack_along(Graph *g, Nodes items, int axis)
+{
+    Nodes parts = {0};
+    EACH (Node, item, items)
+        PUSH(g->arena, parts, insert_axis(g, item, axis));
+    return op_concat(g, parts.at, parts.len, axis);
+}
+
 static bool import_identity(Importer *im, const OnnxNode *node)
 {
     (void)im;
-    node->out[0] = node->in[0];
+    node->out_values[0] = node->in_values[0];
     return true;
 }
 
@@ -198,7 +206,7 @@ static bool import_space_to_depth(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp shape_ops[] = {
-    {.name = "Identity", .since = 1, .inputs = {1, 1}, .import = import_identity},
+    {.name = "Identity", .since = 1, .inputs = {1, 1}, .import = import_identity, .takes_values = true},
     {.name = "Flatten", .since = 1, .inputs = {1, 1}, .import = import_flatten},
     {.name = "Reshape", .since = 1, .inputs = {1, 2}, .import = import_reshape},
     {.name = "Squeeze", .since = 1, .inputs = {1, 2}, .import = import_squeeze},
