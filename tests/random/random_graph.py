@@ -6,6 +6,7 @@ quantises. How far the copies of a value have moved says how far a correct compi
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -48,7 +49,7 @@ class Value:
         sizes = np.abs(self.data.astype(np.float64))
         return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
-    @property
+    @cached_property
     def tolerance(self):
         moved = max((distance(copy, self.data) for copy in self.copies), default=0)
         return 1.5 * moved + (FLOOR * self.largest if self.copies and self.data.dtype.kind == "f" else 0)
@@ -134,7 +135,8 @@ class Graph:
         if data.dtype.kind == "f":
             return np.asarray(data + signs * max(ROUNDING, np.finfo(data.dtype).eps) * value.largest, data.dtype)
         limits = np.iinfo(data.dtype)
-        return np.asarray(np.clip(data.astype(np.int64) + signs, limits.min, limits.max), data.dtype)
+        steps = np.where(data == value.data, signs, 0)
+        return np.asarray(np.clip(data.astype(np.int64) + steps, limits.min, limits.max), data.dtype)
 
     def live_nodes(self):
         needed, nodes = set(self.outputs), []
