@@ -15,6 +15,7 @@ typedef struct ListedTensor {
     bool is_stored;                /* a weight, whose data is in the file or beside it */
     Tensor value;                  /* the blob is NULL if unknown; valid until the graph is optimised */
     struct Node *node;             /* what the import made of it, or NULL; in the main graph only */
+    int graph; /* the number of the graph that holds it; set by the reports */
 } ListedTensor;
 
 typedef LIST(ListedTensor *) ListedTensors; /* NULL for an operand that is left out */
@@ -25,6 +26,7 @@ typedef struct ListedOp {
     LIST(struct ListedGraph *) subgraphs;
     int64_t macs;               /* negative if unknown */
     const char *problem, *note; /* why it does not compile, and the way out; may be NULL */
+    bool is_needed; /* by an output of the model; set by the reports */
 } ListedOp;
 
 typedef struct ListedGraph {
@@ -42,6 +44,7 @@ typedef struct Listing {
     int64_t file_bytes;
     int64_t data_bytes, zero_bytes; /* of the file: in tensors, and of those in tensors that are all zero */
     int64_t external_bytes;
+    LIST(ListedOp *) problems; /* those of no listed node: of an input, which has no name here, or inside a function */
 } Listing;
 
 #endif

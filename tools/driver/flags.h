@@ -45,6 +45,7 @@ bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, i
 /* messages.c. Each returns the exit status. */
 int report_usage(const Command *command, const char *format, ...) PRINTF_LIKE(2);
 int report_error(const Command *command, const Error *err);
+void report_warning(const char *program, const char *message);
 /* Fails if standard output could not be written. */
 int finish_command(const Command *command, int status);
 

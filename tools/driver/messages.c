@@ -7,13 +7,13 @@
 #include "tools/driver/flags.h"
 
 /* Further lines of a message are indented; any other control character came from a file, and is escaped. */
-static void print_message(const Command *command, const char *label, const char *colour, const char *text)
+static void print_message(const char *program, const char *label, const char *colour, const char *text)
 {
     const char *no_colour = getenv("NO_COLOR");
     if (isatty(STDERR_FILENO) && !(no_colour && no_colour[0]))
-        fprintf(stderr, "%s: \033[1;%sm%s:\033[0m ", command->name, colour, label);
+        fprintf(stderr, "%s: \033[1;%sm%s:\033[0m ", program, colour, label);
     else
-        fprintf(stderr, "%s: %s: ", command->name, label);
+        fprintf(stderr, "%s: %s: ", program, label);
     Arena arena = {0};
     for (const char *end = NULL; text; text = end ? end + 1 : NULL) {
         end = strstr(text, "\n  ");
@@ -25,10 +25,15 @@ static void print_message(const Command *command, const char *label, const char 
 
 int report_error(const Command *command, const Error *err)
 {
-    print_message(command, "error", "31", err->message);
+    print_message(command->name, "error", "31", err->message);
     if (err->note[0])
-        print_message(command, "note", "36", err->note);
+        print_message(command->name, "note", "36", err->note);
     return EXIT_REFUSED;
+}
+
+void report_warning(const char *program, const char *message)
+{
+    print_message(program, "warning", "35", message);
 }
 
 int report_usage(const Command *command, const char *format, ...)

@@ -4,9 +4,12 @@
 
 #include "tools/driver/compile.h"
 #include "tools/driver/output.h"
+#include "tools/report/table.h"
 
 typedef struct ReportOptions {
-    bool list_ops;
+    bool analyze, layerstats, check, list_ops;
+    Format format;
+    const char *drawing, *page; /* their paths */
 } ReportOptions;
 
 /* These set a ReportOptions. */
@@ -17,5 +20,8 @@ bool reports_need_model(const ReportOptions *options);
 /* Reports import the model for themselves. `optimized` says that the user chose a back end. */
 bool write_reports(Outputs *outputs, const CompileOptions *compile, const ReportOptions *options, bool optimized,
                    Error *err);
+/* The page of a model that is compiled already. `kernels` is the table of -profile, or NULL. */
+bool write_run_page(Outputs *outputs, const CompileOptions *compile, const char *path, const Module *m,
+                    const Table *kernels, Error *err);
 
 #endif

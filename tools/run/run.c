@@ -1,6 +1,7 @@
 /* Compiles a model in memory, runs it, and does what the flags ask with the results. */
 #include "tools/run/run.h"
 
+#include "tools/report/report.h"
 #include "tools/run/results.h"
 #include "tools/run/timing.h"
 
@@ -21,6 +22,7 @@ const Flag run_flags[] = {
 const Flag timing_flags[] = {
     {"bench", FLAG_SWITCH, AT(bench), NULL, "time whole runs; inputs that are not given get seeded values", 0},
     {"profile", FLAG_SWITCH, AT(profile), NULL, "time each kernel, likewise", 0},
+    {"report", FLAG_TEXT, AT(report), "FILE.html", "write the model's page; with -profile, also the time per kernel", 0},
     {"runs", FLAG_COUNT, AT(runs), "N", "how many runs to time; by default about a second's worth", 0},
     {0},
 };
@@ -29,7 +31,7 @@ static bool print_results(const Runner *r, const RunOptions *o, Error *err)
 {
     if (o->top || o->labels)
         return print_top(stdout, r, o->top ? o->top : DEFAULT_TOP, o->labels, o->format, err);
-    if (!o->bench && !o->profile)
+    if (!o->bench && !o->profile && (!o->report || o->inputs.files.len))
         print_summary(stdout, r, o->format);
     return true;
 }
@@ -55,11 +57,12 @@ bool run_model(Outputs *outputs, RunOptions *options, Error *err)
     Program *p = g ? lower_model(g, compile) : NULL;
     const Module *m = p ? compile_program(p, compile, err) : NULL;
     Runner *r = m ? runner_new(m, BACKEND_CPU, err) : NULL;
-    if (!r || !run_on_inputs(r, &options->inputs, options->bench || options->profile, err))
+    if (!r || !run_on_inputs(r, &options->inputs, options->bench || options->profile || options->report, err))
         return false;
     Table kernels = {.arena = arena};
     return print_results(r, options, err) &&
            (!options->output_folder || save_outputs(outputs, r, options->output_folder, err)) &&
            (!options->profile || print_timing(&kernels, r, options, true, err)) &&
-           (!options->bench || print_timing(&(Table){.arena = arena}, r, options, false, err));
+           (!options->bench || print_timing(&(Table){.arena = arena}, r, options, false, err)) &&
+ (!options->report || write_run_page(outputs, compile, options->report, m, options->profile ? &kernels : NULL, err));
 }

@@ -1,0 +1,80 @@
+/* -check: whether a model compiles, and then what memory it takes. */
+#include "ir/support/text.h"
+#include "tools/report/survey.h"
+
+Table problem_table(const Survey *survey)
+{
+    static const Column columns[] = {{"node"}, {"op"}, {"problem"}, {"note"}, {0}};
+    Table table = {survey->arena, columns};
+    EACH (const ListedOp, op, survey->problems) {
+        table_text(&table, op->name);
+        table_text(&table, op->op_type);
+        table_text(&table, op->problem);
+        table_text(&table, op->note);
+    }
+    return table;
+}
+
+static Table size_table(const Survey *survey)
+{
+    static const Column columns[] = {{"target"}, {"cpu"}, {"workspace_bytes", true}, {"weight_bytes", true}, {0}};
+    const Module *m = survey->module;
+    Table table = {survey->arena, columns};
+    table_text(&table, m ? m->options.target->triple : NULL);
+    table_text(&table, m ? m->options.target->cpu : NULL);
+    table_int(&table, m ? declared_workspace_size(m->program) : -1);
+    table_int(&table, m ? m->program->weights_size : -1);
+    return table;
+}
+
+static void print_check_json(FILE *out, const Survey *survey)
+{
+    Table sizes = size_table(survey);
+    Table problems = problem_table(survey);
+    cJSON *rows = table_json(&sizes);
+    cJSON *json = cJSON_DetachItemFromArray(rows, 0);
+    cJSON_Delete(rows);
+    cJSON_AddBoolToObject(json, "compiles", survey->module != NULL);
+    cJSON_AddItemToObject(json, "problems", table_json(&problems));
+    print_json(out, json, true);
+}
+
+static void print_problems(FILE *out, const Survey *survey)
+{
+    Arena *arena = survey->arena;
+    fprintf(out, "%s will not compile:\n", printable(arena, survey->path));
+    EACH (const ListedOp, op, survey->problems) {
+        fputs("  ", out);
+        if (op->name)
+            fprintf(out, "node '%s' (%s): ", printable(arena, op->name), printable(arena, op->op_type));
+        fprintf(out, "%s\n", printable(arena, op->problem));
+        if (op->note)
+            fprintf(out, "    note: %s\n", printable(arena, op->note));
+    }
+}
+
+static void print_sizes(FILE *out, const Survey *survey)
+{
+    const Module *m = survey->module;
+    const Target *target = m->options.target;
+    fprintf(out, "%s compiles for %s (%s)\n", printable(survey->arena, survey->path), target->triple, target->cpu);
+    fprintf(out, "  workspace: %" PRId64 " bytes\n", declared_workspace_size(m->program));
+    fprintf(out, "  weights:   %" PRId64 " bytes\n", m->program->weights_size);
+}
+
+bool print_check(FILE *out, const Survey *survey, Format format, Error *err)
+{
+    Table table = survey->module ? size_table(survey) : problem_table(survey);
+    if (format == FORMAT_JSON)
+        print_check_json(out, survey);
+    else if (format == FORMAT_CSV)
+        table_print(out, &table, format);
+    else if (survey->module)
+        print_sizes(out, survey);
+    else
+        print_problems(out, survey);
+    if (survey->refusal.failed)
+        *err = survey->refusal;
+    return survey->module || fail(err, "%s: it will not compile, for %d reason%s", survey->path, survey->problems.len,
+                                  survey->problems.len == 1 ? "" : "s");
+}
