@@ -17,7 +17,7 @@ TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-19 lld-19 graphviz nodejs q
                 gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi \
                 dpkg-dev file git groff-base
 LINT_PACKAGES = git libcmocka-dev python3-venv clang-format-19 clang-tidy-19
-FUZZ_PACKAGES = libcmocka-dev python3-venv clang-19 libclang-rt-19-dev
+FUZZ_PACKAGES = libclang-rt-19-dev
 
 JOBS ?= $(shell nproc)
 GRAPHS ?= 10000
@@ -86,8 +86,9 @@ random: test-tools $(VENV)/test.installed
 	$(call build,build,,guarded-run)
 	PYTHONPATH=tests $(VENV)/bin/python tests/random/campaign.py build/random --count $(GRAPHS) --seed $(SEED) --jobs $(JOBS)
 
-fuzz: all $(VENV)/test.installed
+fuzz: test-tools $(VENV)/test.installed
 	$(NEED) $(FUZZ_PACKAGES)
+	$(call build,build,,all unit-tests)
 	$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang-19 -DNNCC_SANITIZE=fuzzer-no-link$(,)address$(,)undefined,fuzzers)
 	PYTHONPATH=tests $(VENV)/bin/python tests/fuzz/run.py build/fuzz $(FUZZ_FLAGS)
 

@@ -1,0 +1,116 @@
+"""The command line that the three programs share: spellings, help, streams and exit statuses."""
+
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+from support import BUILD, run
+
+PROGRAMS = ["nncc", "nncc-run", "nncc-test"]
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_help_and_version(program):
+    result = run(program, "-help")
+    assert result.stdout.startswith(f"Usage: {program} ") and result.stderr == ""
+    assert f"Examples:\n  {program} " in result.stdout
+    for flag in ("model", "dim", "input-shape", "input-value", "outputs"):
+        assert re.search(rf"^  -{flag}[ =]", result.stdout, re.MULTILINE)
+    assert run(program, "--help").stdout == run(program, "-h").stdout == result.stdout
+    assert re.fullmatch(rf"{program} \d+\.\d+\.\d+ \(LLVM 19\.\d+\.\d+\)\n", run(program, "-version").stdout)
+
+
+def test_spellings_agree():
+    expected = run("nncc", "-dump-ir", "-backend=CPU", "digits.onnx").stdout
+    for words in (
+        "--dump-ir --backend CPU --model=digits.onnx",
+        "digits.onnx -backend cpu -dump-ir=true",
+        "-dump-ir -backend=CPU -- digits.onnx",
+    ):
+        assert run("nncc", *words.split()).stdout == expected
+    assert run("nncc", "-dump-ir", "digits.onnx").stdout != expected
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("nncc", "model"),
+        ("nncc-run", "model"),
+        ("nncc-test", "no path"),
+        ("nncc digits.onnx", "nothing to do"),
+        ("nncc -dump-ir digits.onnx digits.onnx", "model"),
+        ("nncc -emit-ob digits.onnx", "did you mean '-emit-obj'?"),
+        ("nncc-run -bnch digits.onnx", "did you mean '-bench'?"),
+        ("nncc-test -rtoll=1 .", "did you mean '-rtol'?"),
+        ("nncc -zzzzzzzzzz digits.onnx", "unknown flag '-zzzzzzzzzz'\n"),
+        ("nncc -emit-obj digits.onnx -o", "-o takes PATH"),
+        ("nncc -emit-obj=yes digits.onnx", "takes no value"),
+        ("nncc -emit-obj -threads=0 digits.onnx", "-threads takes N, not '0'"),
+        ("nncc -emit-obj -dim batch digits.onnx", "-dim takes SYMBOL=N"),
+        ("nncc -dump-ir -backend=GPU digits.onnx", "Interpreter|CPU"),
+        ("nncc -emit-obj -backend=Interpreter digits.onnx", "-O0"),
+        ("nncc-test -rtol=-1 .", "-rtol takes"),
+        ("nncc -emit-obj -mcpu=absent digits.onnx", "unknown CPU"),
+    ],
+)
+def test_wrong_usage_gives_status_2(folder, command, message):
+    result = run(*command.split(), status=2)
+    assert message in result.stderr and result.stdout == ""
+    assert os.listdir(folder) == ["digits.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("nncc -emit-obj absent.onnx", "absent.onnx"),
+        ("nncc -emit-obj .", "directory"),
+        ("nncc -emit-obj -outputs=absent digits.onnx", "absent"),
+        ("nncc -emit-obj -input-shape image=1x3x8x8 digits.onnx", "(Conv)"),
+        ("nncc -print-after=absent digits.onnx", "simplify"),
+        ("nncc -emit-obj -o absent/digits.o digits.onnx", "absent/digits."),
+        ("nncc-run digits.onnx -input absent.npy", "absent.npy"),
+        ("nncc-test .", "model.onnx"),
+    ],
+)
+def test_a_refusal_gives_status_1(folder, command, message):
+    result = run(*command.split(), status=1)
+    assert result.stderr.startswith(f"{command.split()[0]}: error: ") and message in result.stderr
+    assert result.stdout == "" and os.listdir(folder) == ["digits.onnx"]
+
+
+def test_actions_combine(folder):
+    result = run(
+        "nncc", "-dump-graph", "-dump-ir", "-dump-loops", "-emit-obj", "-emit-llvm", "-emit-asm", "digits.onnx"
+    )
+    assert result.stdout.startswith("graph(%image: f32[1,1,8,8]) {\n") and "\ndeclare {\n" in result.stdout
+    assert "splat @out" not in result.stdout, "with an output, a dump shows the fused program"
+    assert sorted(path.suffix for path in folder.iterdir()) == [".h", ".ll", ".o", ".onnx", ".s"]
+    assert result.stderr == ""
+
+
+def test_logs_go_to_standard_error():
+    result = run("nncc", "-verbose", "-time-passes", "-print-after=fold", "digits.onnx")
+    assert "Conv" in result.stderr and re.search(r"\d ms  sink-transposes\n", result.stderr)
+    assert result.stdout.startswith("// after fold\ngraph(") and " ms " not in result.stdout
+    everything = run("nncc", "-print-after=all", "-backend=CPU", "digits.onnx").stdout
+    assert {"cse", "fuse", "lower", "assign-offsets"} <= set(re.findall(r"// after (\S+)", everything))
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_is_for_terminals(no_color, coloured):
+    ours, theirs = pty.openpty()
+    subprocess.run([BUILD / "bin/nncc"], stderr=theirs, env={**os.environ, "NO_COLOR": no_color}, check=False)
+    text = os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert b"error:" in text and (b"\x1b[" in text) == coloured
+
+
+def test_arguments_stay_text():
+    assert (
+        "\x1b"
+        not in run("nncc", "-dump-ir", "\x1b[2J.onnx", status=1).stderr + run("nncc", "-\x1b[2J", status=2).stderr
+    )
