@@ -293,11 +293,12 @@ for masks in [
     {"shrinkAxisMask": 5},
     {"ellipsisMask": 1, "shrinkAxisMask": 4},
     {"newAxisMask": 2},
+    {"ellipsisMask": 2, "newAxisMask": 4},
     {"ellipsisMask": 2, "newAxisMask": 1},
-    {"offset": True},
 ]:
     moves("STRIDED_SLICE", (4, 5, 6, 3), [1, 2, 1], [3, 3, 2], [1, 1, 1], kind="StridedSlice", types=FLOAT, **masks)
 moves("STRIDED_SLICE", (4, 5), [0, 0], [0, 0], [-1, -2], kind="StridedSlice", beginMask=3, endMask=3, types=FLOAT)
+moves("STRIDED_SLICE", (4, 5), [1, -3], [3, 2], [1, 1], kind="StridedSlice", offset=True, types=FLOAT)
 moves("SPLIT_V", (2, 9), [2, -1, 3], 1, kind="SplitV", numSplits=3, outputs=3)
 moves("UNPACK", (2, 3, 4), kind="Unpack", num=3, axis=-2, outputs=3)
 moves("REVERSE_V2", (2, 3, 4), [1])
