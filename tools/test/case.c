@@ -1,82 +1,181 @@
 /* One case: a model, and sets of inputs with the outputs that they should give. */
+#include "frontend/listing.h"
 #include "frontend/tensors/tensor_file.h"
 #include "ir/support/path.h"
 #include "tools/test/harness.h"
 
-static bool read_numbered(Arena *arena, const char *set, const char *kind, int number, Tensor *tensor, Error *err)
+/* One test_data_set_N. */
+typedef struct DataSet {
+    Arena arena;
+    const char *folder;
+    const TestOptions *options;
+    CompileOptions compile; /* with what the inputs decide */
+    Strings names;          /* of all inputs, in the order of their files */
+    Error *err;
+} DataSet;
+
+static const char *numbered_path(DataSet *set, const char *kind, int number)
 {
-    const char *npy = arena_printf(arena, "%s/%s_%d.npy", set, kind, number);
-    return read_tensor_file(arena, path_exists(npy) ? npy : path_with_extension(arena, npy, ".pb"), NULL, tensor, err);
+    const char *npy = arena_printf(&set->arena, "%s/%s_%d.npy", set->folder, kind, number);
+    return path_exists(npy) ? npy : path_with_extension(&set->arena, npy, ".pb");
 }
 
-/* Imports until no more inputs have to be constants. Their files are found by their place in the first import. */
-static Graph *import_case(Arena *arena, const char *set, CompileOptions *options, Strings *names, Error *err)
+/* Given the type that the model has, a .npy file may stand in for one that numpy lacks. */
+static bool read_numbered(DataSet *set, const char *kind, int number, const Type *type, Tensor *tensor)
 {
-    for (;;) {
-        Strings wanted = {0};
-        options->import.wanted_values = &wanted;
-        options->import.input_names = names->len ? NULL : names;
-        Graph *g = load_graph(arena, options, err);
-        options->import.wanted_values = NULL;
-        if (g || !wanted.len)
-            return g;
-        error_clear(err);
-        int number = 0;
-        while (!streq(names->at[number], wanted.at[0]))
-            number++;
-        Tensor *value = NEW(arena, Tensor);
-        if (!read_numbered(arena, set, "input", number, value, err))
-            return NULL;
-        blob_retain(value->blob);
-        Binding binding = {wanted.at[0], "", value};
-        PUSH(arena, options->import.values, arena_copy(arena, &binding, sizeof binding));
-    }
-}
-
-static bool run_set(Arena *arena, const char *set, const TestOptions *options, Verdict *verdict, Error *err)
-{
-    CompileOptions compile = options->compile;
-    compile.import.values.capacity = compile.import.values.len; /* so that additions stay with this set */
-    Strings names = {0};
-    Graph *g = import_case(arena, set, &compile, &names, err);
-    verdict->bound_inputs |= compile.import.values.len > options->compile.import.values.len;
-    Program *p = g ? lower_model(g, &compile) : NULL;
-    const Module *m = p ? compile_program(p, &compile, err) : NULL;
-    Runner *r = m ? runner_new(m, options->backend, err) : NULL;
-    if (!r)
+    const char *path = numbered_path(set, kind, number);
+    if (!read_tensor_file(&set->arena, path, NULL, tensor, set->err))
         return false;
-    Tensor value;
-    for (int number = 0, input = 0; number < names.len; number++)
-        if (!find_binding(compile.import.values, names.at[number]) &&
-            (!read_numbered(arena, set, "input", number, &value, err) || !runner_set_input(r, input++, &value, err)))
-            return false;
-    if (!runner_run(r, err))
-        return false;
-    for (int i = 0; i < p->outputs.len; i++)
-        if (!read_numbered(arena, set, "output", i, &value, err) ||
-            !compare_tensors(&r->outputs[i], &value, options->tolerance, err))
-            return fail_within(err, "output '%s'", p->outputs.at[i]->model_name);
+    if (type && streq(path_extension(path), ".npy") && tensor->type.elem == npy_elem(type->elem))
+        *tensor = tensor_cast(&set->arena, tensor, type->elem);
     return true;
 }
 
-Verdict run_case(const char *folder, const TestOptions *given, Error *err)
+static void bind(DataSet *set, Bindings *bindings, Binding binding)
+{
+    bindings->capacity = bindings->len; /* so that the addition stays with this set */
+    PUSH(&set->arena, *bindings, arena_copy(&set->arena, &binding, sizeof binding));
+}
+
+static bool bind_value(DataSet *set, const char *name)
+{
+    int number = 0;
+    while (number < set->names.len && !streq(set->names.at[number], name))
+        number++;
+    Tensor *value = NEW(&set->arena, Tensor);
+    if (!read_numbered(set, "input", number, NULL, value))
+        return false;
+    blob_retain(value->blob);
+    bind(set, &set->compile.import.values, (Binding){name, "", value});
+    return true;
+}
+
+/* An input whose shape the model leaves open takes that of its file. Returns whether any did. */
+static bool bind_open_shapes(DataSet *set)
+{
+    Listing listing = {0};
+    ImportOptions options = set->compile.import;
+    options.listing = &listing;
+    options.verbose = false;
+    import_model(&set->arena, set->compile.model, &options, &(Error){0});
+    ListedTensors inputs = listing.graphs.len ? listing.graphs.at[0]->inputs : (ListedTensors){0};
+    for (int i = 0; i < inputs.len; i++) {
+        const ListedTensor *input = inputs.at[i];
+        Tensor value;
+        if ((!input->has_shape || ints_contain(input->shape, -1)) && !find_binding(options.shapes, input->name) &&
+            read_tensor_file(&set->arena, numbered_path(set, "input", i), NULL, &value, &(Error){0}))
+            bind(set, &set->compile.import.shapes,
+                 (Binding){input->name, arena_printf(&set->arena, "%s", shape_text(type_shape(&value.type)).text)});
+    }
+    return set->compile.import.shapes.len > options.shapes.len;
+}
+
+/* Imports until the files have given every shape, and every value that decides one. */
+static Graph *import_case(DataSet *set)
+{
+    for (bool is_first = true;; is_first = false) {
+        Strings wanted = {0};
+        CompileOptions compile = set->compile;
+        compile.import.wanted_values = &wanted;
+        compile.import.input_names = is_first ? &set->names : NULL;
+        Graph *g = load_graph(&set->arena, &compile, set->err);
+        if (g || (!wanted.len && !bind_open_shapes(set)))
+            return g;
+        error_clear(set->err);
+        if (wanted.len && !bind_value(set, wanted.at[0]))
+            return NULL;
+    }
+}
+
+/* Compiles the graph, and loads the inputs. */
+static Runner *prepare(DataSet *set, Graph *g, const CompileOptions *compile, Backend backend)
+{
+    Program *p = g ? lower_model(g, compile) : NULL;
+    const Module *m = p ? compile_program(p, compile, set->err) : NULL;
+    Runner *r = m ? runner_new(m, backend, set->err) : NULL;
+    for (int number = 0, input = 0; r && number < set->names.len && input < p->inputs.len; number++) {
+        Tensor value;
+        if (!find_binding(compile->import.values, set->names.at[number]) &&
+            (!read_numbered(set, "input", number, &p->inputs.at[input]->type, &value) ||
+             !runner_set_input(r, input++, &value, set->err)))
+            return NULL;
+    }
+    return r;
+}
+
+static bool outputs_match(DataSet *set, const Runner *r)
+{
+    Buffers outputs = r->m->program->outputs;
+    for (int i = 0; i < outputs.len; i++) {
+        Tensor expected;
+        if (!read_numbered(set, "output", i, &outputs.at[i]->type, &expected) ||
+            !compare_tensors(&r->outputs[i], &expected, set->options->tolerance, set->err))
+            return fail_within(set->err, "output '%s'", outputs.at[i]->model_name);
+    }
+    return true;
+}
+
+/* The plain program is compiled, since a real model would take the interpreter minutes. */
+static const char *explain_mismatch(DataSet *set, const Runner *optimized)
+{
+    Arena *arena = &set->arena;
+    CompileOptions compile = set->compile;
+    compile.passes = (PassOptions){.level = OPT_NONE};
+    compile.import.verbose = false;
+    compile.codegen.threads = 0;
+    const Runner *plain = prepare(set, load_graph(arena, &compile, set->err), &compile, BACKEND_CPU);
+    Divergence found;
+    if (!plain || !find_divergence(optimized, plain, set->options->tolerance, &found, set->err))
+        return arena_printf(arena, "the plain program fails too: %s", set->err->message);
+    bool plain_matches = outputs_match(set, plain);
+    if (found.instr)
+        return arena_printf(arena, "%s%s", describe_divergence(arena, &found),
+                            plain_matches ? "" : "; but the plain program misses the reference too");
+    return plain_matches ? "no node departs from the plain program by more than the tolerance, but that one passes"
+                         : "no node departs from the plain program, which misses the reference too: "
+                           "suspect the reference, the tolerance or the import";
+}
+
+static void run_set(DataSet *set, Verdict *verdict)
+{
+    const TestOptions *options = set->options;
+    Graph *g = import_case(set);
+    verdict->bound_inputs |= set->compile.import.values.len > options->compile.import.values.len;
+    const Runner *r = prepare(set, g, &set->compile, options->backend);
+    if (!r || (runner_run(r, set->err) && outputs_match(set, r)) || !options->find_divergence)
+        return;
+    Error *err = set->err;
+    set->err = NEW(&set->arena, Error);
+    fail_note(err, "%s", explain_mismatch(set, r));
+    verdict->is_explained = true;
+}
+
+const char *case_model(Arena *arena, const char *folder)
+{
+    const char *onnx = path_join(arena, folder, "model.onnx");
+    const char *tflite = path_join(arena, folder, "model.tflite");
+    if (path_exists(onnx))
+        return onnx;
+    return path_exists(tflite) ? tflite : NULL;
+}
+
+Verdict run_case(const char *folder, const TestOptions *options, Error *err)
 {
     Arena arena = {0};
-    TestOptions options = *given;
-    options.compile.model = path_join(&arena, folder, "model.onnx");
-    if (!path_exists(options.compile.model))
-        options.compile.model = path_join(&arena, folder, "model.tflite");
-    options.compile.codegen.name = "model";
+    CompileOptions compile = options->compile;
+    compile.model = compile.model ? compile.model : case_model(&arena, folder);
+    compile.codegen.name = "model";
+    compile.codegen.probes = options->find_divergence;
     Verdict verdict = {.kind = CASE_SKIPPED};
     Strings entries = {0};
     list_folder(&arena, folder, &entries, err);
-    EACH (const char, set, entries) {
-        if (err->failed || strncmp(path_file_name(set), "test_data_set_", strlen("test_data_set_")) != 0)
+    EACH (const char, entry, entries) {
+        if (err->failed || strncmp(path_file_name(entry), "test_data_set_", strlen("test_data_set_")) != 0)
             continue;
-        Arena run = {0};
+        DataSet set = {.folder = entry, .options = options, .compile = compile, .err = err};
         verdict.kind = CASE_PASSED;
-        run_set(&run, set, &options, &verdict, err);
-        arena_free(&run);
+        run_set(&set, &verdict);
+        arena_free(&set.arena);
     }
     verdict.kind = err->failed ? CASE_FAILED : verdict.kind;
     arena_free(&arena);

@@ -3,8 +3,7 @@
 
 #include "tools/test/harness.h"
 
-/* How far past the tolerance; not above 0 if it is within. */
-static double excess(Elem elem, Scalar actual, Scalar expected, Tolerance tolerance)
+double tolerance_excess(Elem elem, Scalar actual, Scalar expected, Tolerance tolerance)
 {
     double x = scalar_to_double(elem, actual);
     double y = scalar_to_double(elem, expected);
@@ -28,7 +27,7 @@ bool compare_tensors(const Tensor *actual, const Tensor *expected, Tolerance tol
     int64_t worst = 0;
     double most = 0;
     for (int64_t i = 0; i < count; i++) {
-        double off = excess(x.type.elem, tensor_get(&x, i), tensor_get(&y, i), tolerance);
+        double off = tolerance_excess(x.type.elem, tensor_get(&x, i), tensor_get(&y, i), tolerance);
         differing += off > 0;
         worst = off > most ? i : worst;
         most = fmax(most, off);

@@ -1,0 +1,172 @@
+/* Finds the first kernel of an optimised program whose result departs from the plain program's.
+ *
+ * Making an intermediate value an output would change what is fused, and perhaps hide the fault. So both programs stay
+ * as they are, and a probe reads each kernel's result out of the workspace before the next kernel runs.
+ *
+ * The two graphs are alike until layers are prepared and fused. So the last operation of an optimised kernel has a twin
+ * in the plain program: the same operation, of the same type, from the same model nodes. A loop, or a node made of many
+ * operations, gives several twins, and a result is right if it agrees with any. A kernel that only prepares an operand
+ * has none, and its fault shows in the kernel after it. */
+#include <math.h>
+
+#include "tools/test/harness.h"
+
+#define MOST_KEPT_BYTES (INT64_C(1) << 31)
+
+/* The plain program's results for one signature. */
+typedef struct Twins {
+    LIST(Tensor) values;
+    int next;     /* where to start looking, since they mostly come in order */
+    bool has_gap; /* some were too large to keep */
+} Twins;
+
+typedef struct Search {
+    Arena arena;
+    Map twins; /* by signature */
+    int64_t kept_bytes;
+    Tolerance tolerance;
+    Divergence first_large, first_small;
+
+    const Runner *runner;
+    int running; /* the instruction, or -1 */
+    void (*take)(struct Search *search, const Instr *instr, Twins *twins);
+} Search;
+
+/* A reshape has no kernel in the plain program, and changes no value. */
+static const Node *last_operation(const Node *node)
+{
+    if (node->op == OP_FUSED)
+        node = node->bodies[0]->outputs.at[0];
+    while (node->op == OP_RESHAPE)
+        node = node->in.at[0];
+    return node;
+}
+
+static Twins **twins_slot(Search *search, const Instr *instr)
+{
+    const Node *node = last_operation(instr->node);
+    ShortText type = type_text(&node->type);
+    uint64_t signature = hash_bytes((uint64_t)node->op << 32 | node->attrs.scalar, type.text, strlen(type.text));
+    EACH (const Origin, origin, node->origins)
+        signature = hash_bytes(signature, origin->name, strlen(origin->name) + 1);
+    return (Twins **)map_slot(&search->twins, &signature, sizeof signature);
+}
+
+/* A dense copy of the instruction's result, in its compute type. */
+static Tensor read_result(Arena *arena, const Runner *r, const Instr *instr)
+{
+    const Buffer *buffer = instr->operands.at[0].buffer;
+    const Buffer *root = buffer_root(buffer);
+    const unsigned char *memory = (const unsigned char *)r->call.workspace + root->offset;
+    for (int i = 0; i < r->m->program->outputs.len; i++)
+        if (r->m->program->outputs.at[i] == root)
+            memory = r->call.outputs[i];
+    Layout layout;
+    buffer_layout(buffer, &layout);
+    Tensor result = tensor_new(arena, buffer->type);
+    if (elem_bits(buffer->type.elem) >= 8)
+        layout_copy(&layout, (size_t)elem_size(buffer->type.elem), result.blob->data, memory);
+    else
+        memcpy(result.blob->data, memory + layout.offset, result.blob->size);
+    return tensor_widen(arena, &result);
+}
+
+static void keep(Search *search, const Instr *instr, Twins *twins)
+{
+    search->kept_bytes += type_bytes(&instr->node->type);
+    twins->has_gap |= search->kept_bytes > MOST_KEPT_BYTES;
+    if (!twins->has_gap)
+        PUSH(&search->arena, twins->values, read_result(&search->arena, search->runner, instr));
+}
+
+static Divergence measure(const Tensor *actual, const Tensor *plain, Tolerance tolerance)
+{
+    Elem elem = actual->type.elem;
+    Divergence d = {.count = type_count(&actual->type)};
+    for (int64_t i = 0; i < d.count; i++) {
+        Scalar x = tensor_get(actual, i);
+        Scalar y = tensor_get(plain, i);
+        double expected = scalar_to_double(elem, y);
+        d.scale = fmax(d.scale, isfinite(expected) ? fabs(expected) : 0);
+        if (tolerance_excess(elem, x, y, tolerance) <= 0)
+            continue;
+        double error = fabs(scalar_to_double(elem, x) - expected);
+        d.error = fmax(d.error, isnan(error) ? INFINITY : error);
+        d.differing++;
+    }
+    return d;
+}
+
+/* Near zero, a sum in another order is enough to leave the tolerance. So a departure counts as large only if it is
+ * also past the tolerance of the tensor's largest value. */
+static void check(Search *search, const Instr *instr, Twins *twins)
+{
+    if (search->first_large.instr || twins->has_gap || !twins->values.len)
+        return;
+    Arena arena = {0};
+    Tensor actual = read_result(&arena, search->runner, instr);
+    Divergence closest = {0};
+    int first = twins->next;
+    for (int i = 0; i < twins->values.len && (i == 0 || closest.differing); i++) {
+        int twin = (first + i) % twins->values.len;
+        Divergence d = measure(&actual, &twins->values.at[twin], search->tolerance);
+        if (i == 0 || !d.differing || d.error < closest.error) {
+            closest = d;
+            twins->next = twin + 1;
+        }
+    }
+    arena_free(&arena);
+    closest.instr = instr;
+    double rounding = is_float(actual.type.elem) ? search->tolerance.atol + search->tolerance.rtol * closest.scale : -1;
+    if (closest.differing && closest.error > rounding)
+        search->first_large = closest;
+    else if (closest.differing && !search->first_small.instr)
+        search->first_small = closest;
+}
+
+static void after_instruction(void *context, int next)
+{
+    Search *search = context;
+    const Instr *instr = search->running < 0 ? NULL : search->runner->m->program->code.at[search->running];
+    Twins *twins = instr && instr->kind == INSTR_COMPUTE ? *twins_slot(search, instr) : NULL;
+    if (twins && type_count(&instr->node->type))
+        search->take(search, instr, twins);
+    search->running = next;
+}
+
+static bool watch(Search *search, const Runner *r, void (*take)(Search *, const Instr *, Twins *), Error *err)
+{
+    search->runner = r;
+    search->running = -1;
+    search->take = take;
+    return runner_run_probed(r, after_instruction, search, err);
+}
+
+bool find_divergence(const Runner *optimized, const Runner *plain, Tolerance tolerance, Divergence *found, Error *err)
+{
+    Search search = {.twins = {.arena = &search.arena}, .tolerance = tolerance};
+    EACH (const Instr, instr, optimized->m->program->code)
+        if (instr->kind == INSTR_COMPUTE)
+            *twins_slot(&search, instr) = NEW(&search.arena, Twins);
+    Error late = {0}; /* a wrong value may well make a later index fail */
+    if (watch(&search, plain, keep, err))
+        watch(&search, optimized, check, &late);
+    *found = search.first_large.instr ? search.first_large : search.first_small;
+    arena_free(&search.arena);
+    return !err->failed;
+}
+
+const char *describe_divergence(Arena *arena, const Divergence *d)
+{
+    Origins origins = d->instr->node->origins;
+    const char *nodes = origins.len ? "" : arena_printf(arena, "the instruction '%s'", d->instr->name);
+    for (int i = 0; i < origins.len; i++)
+        nodes =
+            arena_printf(arena, "%s%s'%s' (%s)", nodes, (const char *[]){"node ", ", fused with ", ", "}[min_i64(i, 2)],
+                         origins.at[i]->name, origins.at[i]->op_type);
+    return arena_printf(arena,
+                        "the first to depart from the plain program is %s: %" PRId64 " of %" PRId64
+                        " values differ, by up to %.6g where the largest is %.6g; the kernel is %s%s%s",
+                        nodes, d->differing, d->count, d->error, d->scale, instr_kind_name(d->instr),
+                        d->instr->plan ? ", " : "", d->instr->plan ? d->instr->plan : "");
+}
