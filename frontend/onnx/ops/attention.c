@@ -121,14 +121,14 @@ static Node *read_angles(Importer *im, const OnnxNode *node, int input, Ints wan
     int64_t time = dim_of(table, -2);
     bool heads_first = node->in[0]->type.rank == 4;
     Ints shape = INTS(dim_of(table, -3), heads_first ? 1 : time, heads_first ? time : 1, wanted.at[2]);
-    return op_reshape(g, widened(g, table), shape);
+    return op_reshape(g, table, shape);
 }
 
 /* Turns pairs of each head's first elements: neighbours, or else one from each half. */
 static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     int64_t time = dim_of(x, -2);
     if (expect_rank(im, x, "the input", 3, 4) && x->type.rank == 3 && require_attr(node, "num_heads"))
         x = split_heads(im, x, "the input", attr_int(node, "num_heads", 0));
@@ -147,12 +147,12 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
     halves[0] = op_sub(g, halves[0], op_mul(g, b, sine));
     halves[1] = op_add(g, halves[1], op_mul(g, b, cosine));
     for (int i = 0; interleaved && i < 2; i++)
-        halves[i] = op_reshape(g, halves[i], ints_joined(shape_of(a), INTS(1)));
+        halves[i] = insert_axis(g, halves[i], 4);
     Ints shape = INTS(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), turned);
     Node *y = op_reshape(g, op_concat(g, halves, 2, 3 + interleaved), shape);
     if (turned < dim_of(x, 3))
         y = op_concat(g, (Node *[]){y, part_of(g, x, 3, turned, dim_of(x, 3) - turned)}, 2, 3);
-    node->out[0] = op_cast(g, op_reshape(g, y, shape_of(node->in[0])), node->in[0]->type.elem);
+    node->out[0] = op_reshape(g, y, shape_of(node->in[0]));
     return true;
 }
 
@@ -210,7 +210,8 @@ static bool read_tokens(Importer *im, const OnnxNode *node, Tokens *t)
     if (!require_attr(node, "q_num_heads") || !require_attr(node, "kv_num_heads") ||
         !check_head_counts(im, query_heads, heads))
         return false;
-    if (!node->in[4] == (rule == GATED_DELTA || rule == GATED) || !node->in[5] == (rule == GATED_DELTA || rule == DELTA))
+    if (!node->in[4] == (rule == GATED_DELTA || rule == GATED) ||
+        !node->in[5] == (rule == GATED_DELTA || rule == DELTA))
         return fail(im->err, "the gated rules, and only they, take decay; the delta rules, and only they, take beta");
     int64_t size = dim_of(split_heads(im, node->in[0], "the query", query_heads), 3);
     t->queries = per_head(im, node, 0, "the query", INTS(heads, query_heads / heads, size));
@@ -233,6 +234,7 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     Tokens t = {0};
     if (!read_tokens(im, node, &t))
         return false;
+    assert(t.queries);
     Ints outputs = shape_of(t.queries);
     outputs.at[4] = dim_of(t.value, 4);
     Ints shape = INTS(outputs.at[0], outputs.at[2], dim_of(t.key, 4), outputs.at[4]);
@@ -267,9 +269,24 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp attention_ops[] = {
-    {.name = "Attention", .since = 23, .inputs = {3, 7}, .outputs = 4, .types = TYPES_FLOAT, .import = import_attention},
-    {.name = "RotaryEmbedding", .since = 23, .inputs = {3, 4}, .types = TYPES_FLOAT, .import = import_rotary_embedding},
+    {.name = "Attention",
+     .since = 23,
+     .inputs = {3, 7},
+     .outputs = 4,
+     .types = TYPES_FLOAT,
+     .import = import_attention},
+    {.name = "RotaryEmbedding",
+     .since = 23,
+     .inputs = {3, 4},
+     .types = TYPES_FLOAT,
+     .import = import_rotary_embedding,
+     .widens = true},
     {.name = "TensorScatter", .since = 24, .inputs = {2, 3}, .import = import_tensor_scatter},
-    {.name = "LinearAttention", .since = 27, .inputs = {3, 6}, .outputs = 2, .types = TYPES_FLOAT, .import = import_linear_attention},
+    {.name = "LinearAttention",
+     .since = 27,
+     .inputs = {3, 6},
+     .outputs = 2,
+     .types = TYPES_FLOAT,
+     .import = import_linear_attention},
     {0},
 };

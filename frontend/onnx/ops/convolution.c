@@ -24,7 +24,7 @@ static Node *mirrored_filter(Graph *g, Node *weights, const Attrs *window)
     int64_t in = dim_of(weights, 0) / window->group;
     int64_t out = dim_of(weights, 1);
     Node *filter = op_reshape(g, weights, INTS(window->group, in, out, taps));
-    filter = op_move_axis(g, op_slice_axis(g, filter, 3, taps - 1, -1, taps), 1, 3);
+    filter = op_move_axis(g, reverse_axis(g, filter, 3), 1, 3);
     return op_reshape(g, filter, ints_joined(ints_joined(INTS(window->group * out), window->kernel), INTS(in)));
 }
 
@@ -88,10 +88,10 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
         return false;
     Node *whole = past ? op_concat(g, (Node *[]){past, x}, 2, 2) : zero_padded(g, x, 2, kept, 0);
     Node *filter = channels_last(g, node->in[1]);
-    Node *y = widened(g, op_conv(g, channels_last(g, whole), filter, node->in[2], (Attrs){.group = channels}));
+    Node *y = op_conv(g, channels_last(g, whole), filter, node->in[2], (Attrs){.group = channels});
     if (attr_choice(node, "activation", "none silu swish"))
         y = op_mul(g, y, op_unary(g, S_SIGMOID, y));
-    node->out[0] = channels_first(g, op_cast(g, y, x->type.elem));
+    node->out[0] = channels_first(g, y);
     node->out[1] = part_of(g, whole, 2, dim_of(x, 2), kept);
     return true;
 }
@@ -118,17 +118,17 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
         return false;
 
     Node *positions = op_transpose(g, tap_positions(g, &window, places, image), INTS(1, 0));
-    Node *updates = op_reshape(g, widened(g, x), ints_joined(planes, INTS(taps, columns)));
+    Node *updates = op_reshape(g, x, ints_joined(planes, INTS(taps, columns)));
     Node *zeros = op_splat(g, updates->type.elem, ints_joined(planes, INTS(sat_add(pixels, 1))), 0);
     Node *sums = op_scatter(g, zeros, positions, updates, 2, x->type.elem == BOOL ? S_OR : S_ADD);
-    node->out[0] = op_cast(g, op_reshape(g, part_of(g, sums, 2, 0, pixels), ints_joined(planes, image)), x->type.elem);
+    node->out[0] = op_reshape(g, part_of(g, sums, 2, 0, pixels), ints_joined(planes, image));
     return true;
 }
 
 const OnnxOp convolution_ops[] = {
     {.name = "Conv", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv},
     {.name = "ConvTranspose", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv_transpose},
-    {.name = "CausalConvWithState", .since = 27, .inputs = {2, 4}, .outputs = 2, .types = TYPES_FLOAT, .import = import_causal_conv},
-{.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im},
+    {.name = "CausalConvWithState", .since = 27, .inputs = {2, 4}, .outputs = 2, .types = TYPES_FLOAT, .import = import_causal_conv, .widens = true},
+{.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im, .widens = true},
     {0},
 };

@@ -200,7 +200,7 @@ static Term contract(const Equation *e, Term a, Term b, Labels kept)
         add_label(e, &labels, (int)columns.at[i]);
     Node *left = as_matrices(e, a, batch, rows, inner);
     Node *right = as_matrices(e, b, batch, inner, columns);
-    Node *product = inner.len ? op_matmul(g, left, right, NULL) : op_mul(g, left, right);
+    Node *product = inner.len ? op_cast(g, op_matmul(g, left, right, NULL), left->type.elem) : op_mul(g, left, right);
     return (Term){op_reshape(g, product, sizes_of(e, labels)), labels};
 }
 
@@ -210,7 +210,7 @@ static bool import_einsum(Importer *im, const OnnxNode *node)
     e.at = e.text;
     Term *terms = NEW_ARRAY(im->arena, Term, node->inputs);
     for (int i = 0; i < node->inputs; i++) {
-        terms[i].x = widened(im->graph, node->in[i]);
+        terms[i].x = node->in[i];
         if (!require_attr(node, "equation") || (i > 0 && !skip(&e, ",")) || !parse_operand(&e, &terms[i]))
             return reject(&e, "has fewer terms than there are inputs");
     }
@@ -226,11 +226,11 @@ static bool import_einsum(Importer *im, const OnnxNode *node)
     Term total = summed_to(&e, terms[0], needed[0]);
     for (int i = 1; i < node->inputs; i++)
         total = contract(&e, total, terms[i], needed[i]);
-    node->out[0] = op_cast(im->graph, arranged(im->graph, total, result), node->in[0]->type.elem);
+    node->out[0] = arranged(im->graph, total, result);
     return true;
 }
 
 const OnnxOp einsum_ops[] = {
-    {.name = "Einsum", .since = 12, .inputs = {1, VARIADIC}, .types = TYPES_NUMBER, .import = import_einsum},
+    {.name = "Einsum", .since = 12, .inputs = {1, VARIADIC}, .types = TYPES_NUMBER, .import = import_einsum, .widens = true},
     {0},
 };

@@ -14,7 +14,7 @@ bool expect_shape(Importer *im, const Node *x, const char *what, Ints shape);
 bool expect_broadcast(Importer *im, const Node *x, const char *what, Ints shape);
 bool expect_integers(Importer *im, const Node *x, const char *what);
 bool expect_range(Importer *im, int64_t value, const char *what, int64_t least, int64_t most);
-/* An attribute that names an element type, where 0 means `otherwise` too. */
+/* As attr_elem, but 0 means `otherwise` too. */
 Elem layer_elem(const OnnxNode *node, const char *name, Elem otherwise);
 /* Zeros for the importer to fill in. Fails if the constant would be too large. */
 bool new_table(Importer *im, Elem elem, Ints shape, Tensor *table);
@@ -27,7 +27,7 @@ Ints spatial_shape(const Node *x);
 
 Node *channels_last(Graph *g, Node *x);
 Node *channels_first(Graph *g, Node *x);
-/* In its compute type, so that a formula of several steps rounds only once. NULL stays NULL. */
+/* In its compute type. For the operators whose operands differ in type; the others have OnnxOp.widens. */
 Node *widened(Graph *g, Node *x);
 Node *scaled(Graph *g, Node *x, double factor);
 Node *shifted(Graph *g, Node *x, double offset);
@@ -75,7 +75,12 @@ Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image);
 
 /* convolution.c: Conv with the node's attributes, on other operands. */
 Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);
-/* product.c: as numpy.matmul. */
+/* product.c: the operands of numpy.matmul as the primitive takes them, and the shape that the result must then get. */
+typedef struct Product {
+    Node *a, *b;
+    Ints shape;
+} Product;
+Product as_product(Importer *im, Node *a, Node *b);
 Node *multiply_matrices(Importer *im, Node *a, Node *b);
 /* sampling.c: the weight of a pixel at a distance, under a triangle or under Keys' cubic with the coefficient a. */
 typedef enum Filter { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;

@@ -36,7 +36,7 @@ static bool import_batch_norm(Importer *im, const OnnxNode *node)
         fail(im->err, "training mode is not supported");
         return fail_note(im->err, "export the model for inference, as with model.eval() in PyTorch");
     }
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     bool per_channel = attr_int(node, "spatial", 1) || node->in[1]->type.rank == 1;
     Ints shape = per_channel ? INTS(dim_of(x, 1)) : ints_between(shape_of(x), 1, MAX_RANK);
     Node *in[COUNT_OF(names)];
@@ -47,7 +47,7 @@ static bool import_batch_norm(Importer *im, const OnnxNode *node)
     }
     Node *factor = op_div(g, in[0], op_unary(g, S_SQRT, shifted(g, in[3], read_epsilon(node))));
     Node *shift = op_sub(g, in[1], op_mul(g, in[2], factor));
-    node->out[0] = op_cast(g, op_add(g, op_mul(g, x, factor), shift), node->in[0]->type.elem);
+    node->out[0] = op_add(g, op_mul(g, x, factor), shift);
     return expect_rank(im, node->in[0], "the input", 1, MAX_RANK);
 }
 
@@ -121,26 +121,26 @@ static bool import_group_norm(Importer *im, const OnnxNode *node)
 static bool import_lp_norm(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     Ints axes = INTS(checked_axis(im, attr_int(node, "axis", -1), x->type.rank));
     int64_t p = attr_int(node, "p", 2);
     Node *sum = op_reduce(g, S_ADD, p == 1 ? op_unary(g, S_ABS, x) : op_mul(g, x, x), axes);
     Node *norm = p == 1 ? sum : op_unary(g, S_SQRT, sum);
     Node *zero = scalar_like(g, x, 0);
     Node *y = op_select(g, op_binary(g, S_EQ, norm, zero), zero, op_div(g, x, norm));
-    node->out[0] = op_cast(g, y, node->in[0]->type.elem);
+    node->out[0] = y;
     return expect_range(im, p, "p", 1, 2);
 }
 
 static bool import_mean_variance_norm(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     Ints axes = checked_axes(im, find_attr(node, "axes") ? attr_ints(node, "axes") : INTS(0, 2, 3), x->type.rank);
     axes = axes.len ? axes : ints_iota(x->type.rank);
     Node *centred = op_sub(g, x, op_mean(g, x, axes));
     Node *deviation = op_unary(g, S_SQRT, op_mean(g, op_mul(g, centred, centred), axes));
-    node->out[0] = op_cast(g, op_div(g, centred, shifted(g, deviation, 1e-9)), node->in[0]->type.elem);
+    node->out[0] = op_div(g, centred, shifted(g, deviation, 1e-9));
     return true;
 }
 
@@ -152,7 +152,7 @@ static bool import_lrn(Importer *im, const OnnxNode *node)
     if (!require_attr(node, "size") || !expect_range(im, size, "size", 1, MAX_WINDOW) ||
         !expect_rank(im, node->in[0], "the input", 2, MAX_RANK))
         return false;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     Ints shape = shape_of(x);
     Node *squares = op_reshape(g, op_mul(g, x, x), INTS(shape.at[0], shape.at[1], ints_product(shape, 2, shape.len)));
     Attrs window = {.scalar = S_ADD, .kernel = INTS(size), .before = INTS((size - 1) / 2), .after = INTS(size / 2)};
@@ -160,7 +160,7 @@ static bool import_lrn(Importer *im, const OnnxNode *node)
     Node *base = scaled(g, sums, attr_float(node, "alpha", 1e-4F) / (double)size);
     base = shifted(g, base, attr_float(node, "bias", 1));
     Node *divisor = op_binary(g, S_POW, base, scalar_like(g, x, attr_float(node, "beta", 0.75)));
-    node->out[0] = op_cast(g, op_div(g, x, divisor), node->in[0]->type.elem);
+    node->out[0] = op_div(g, x, divisor);
     return true;
 }
 
@@ -193,14 +193,14 @@ static bool import_softmax(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp normalization_ops[] = {
-    {.name = "BatchNormalization", .since = 1, .inputs = {5, 5}, .outputs = 5, .types = TYPES_FLOAT, .import = import_batch_norm, .limit = "not in training mode"},
+    {.name = "BatchNormalization", .since = 1, .inputs = {5, 5}, .outputs = 5, .types = TYPES_FLOAT, .import = import_batch_norm, .limit = "not in training mode", .widens = true},
     {.name = "LayerNormalization", .since = 17, .inputs = {2, 3}, .outputs = 3, .types = TYPES_FLOAT, .import = import_layer_norm, .variant = true},
     {.name = "RMSNormalization", .since = 23, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_layer_norm},
     {.name = "InstanceNormalization", .since = 1, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_instance_norm},
     {.name = "GroupNormalization", .since = 18, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_group_norm},
-    {.name = "LpNormalization", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_norm},
-    {.name = "MeanVarianceNormalization", .since = 9, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_mean_variance_norm},
-    {.name = "LRN", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lrn},
+    {.name = "LpNormalization", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_norm, .widens = true},
+    {.name = "MeanVarianceNormalization", .since = 9, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_mean_variance_norm, .widens = true},
+    {.name = "LRN", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lrn, .widens = true},
     {.name = "Softmax", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_softmax},
     {.name = "LogSoftmax", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_softmax, .variant = LOG_SOFTMAX},
     {.name = "Hardmax", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_softmax, .variant = HARDMAX},

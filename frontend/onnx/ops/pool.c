@@ -81,10 +81,10 @@ static bool import_lp_pool(Importer *im, const OnnxNode *node)
     Attrs window;
     if (!expect_range(im, p, "p", 1, INT32_MAX) || !read_pool_window(node, spatial_shape(node->in[0]), &window))
         return false;
-    Node *x = op_unary(g, S_ABS, widened(g, node->in[0]));
+    Node *x = op_unary(g, S_ABS, node->in[0]);
     Node *sum = pool(g, p == 2 ? op_mul(g, x, x) : op_binary(g, S_POW, x, scalar_like(g, x, (double)p)), S_ADD, window);
     Node *root = p == 2 ? op_unary(g, S_SQRT, sum) : op_binary(g, S_POW, sum, scalar_like(g, x, 1 / (double)p));
-    node->out[0] = op_cast(g, root, node->in[0]->type.elem);
+    node->out[0] = root;
     return true;
 }
 
@@ -148,7 +148,7 @@ static Node *pool_region(Graph *g, Node *x, Node *corners, Ints bins)
 static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *rois = widened(g, node->in[1]);
+    Node *rois = node->in[1];
     int64_t regions = dim_of(rois, 0);
     Ints bins = window_attr(node, "pooled_shape", 2, 1);
     if (!require_attr(node, "pooled_shape") || !expect_rank(im, node->in[0], "the input", 4, 4) ||
@@ -172,13 +172,13 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp pool_ops[] = {
-{.name = "MaxRoiPool", .since = 1, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_max_roi_pool},
+{.name = "MaxRoiPool", .since = 1, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_max_roi_pool, .widens = true},
     {.name = "MaxPool", .since = 1, .inputs = {1, 1}, .outputs = 2, .types = TYPES_NUMBER, .import = import_max_pool},
     {.name = "AveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool},
-    {.name = "LpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool},
+    {.name = "LpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool, .widens = true},
     {.name = "GlobalMaxPool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_max_pool, .variant = GLOBAL},
     {.name = "GlobalAveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool, .variant = GLOBAL},
-    {.name = "GlobalLpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool, .variant = GLOBAL},
+    {.name = "GlobalLpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool, .variant = GLOBAL, .widens = true},
     {.name = "MaxUnpool", .since = 9, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_max_unpool},
     {0},
 };

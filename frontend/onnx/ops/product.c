@@ -3,24 +3,37 @@
 
 #include <math.h>
 
-Node *multiply_matrices(Importer *im, Node *a, Node *b)
+Product as_product(Importer *im, Node *a, Node *b)
 {
     Graph *g = im->graph;
     Ints left = shape_of(a);
     Ints right = shape_of(b);
-    if (left.len == 0 || right.len == 0 || dim_of(a, -1) != dim_of(b, right.len == 1 ? -1 : -2)) {
+    Ints batch = {0};
+    if (left.len == 0 || right.len == 0 || dim_of(a, -1) != dim_of(b, right.len == 1 ? -1 : -2))
         fail(im->err, "the shapes of %s and %s do not multiply as matrices", type_text(&a->type).text,
              type_text(&b->type).text);
-        return graph_placeholder(g);
-    }
+    if (im->err->failed ||
+        !broadcast_shapes(ints_between(left, 0, left.len - 2), ints_between(right, 0, right.len - 2), &batch, im->err))
+        return (Product){.a = a, .b = b};
+
+    Product p = {op_with_rank(g, a, 2), b, batch};
+    if (left.len > 1)
+        ints_push(&p.shape, dim_of(a, -2));
+    if (right.len > 1)
+        ints_push(&p.shape, dim_of(b, -1));
     if (right.len <= 2) {
         /* One matrix serves every batch, so the batches are more rows of a single product. */
-        Node *rows = op_reshape(g, a, INTS(ints_product(left, 0, left.len - 1), dim_of(a, -1)));
-        Node *y = op_matmul(g, rows, op_reshape(g, b, INTS(dim_of(b, 0), dim_of(b, 1))), NULL);
-        return op_reshape(g, y, ints_joined(ints_between(left, 0, left.len - 1), ints_between(right, 1, 2)));
+        p.a = op_reshape(g, a, INTS(ints_product(left, 0, left.len - 1), dim_of(a, -1)));
+        p.b = op_reshape(g, b, INTS(dim_of(b, 0), dim_of(b, 1)));
     }
-    Node *y = op_matmul(g, op_with_rank(g, a, 2), b, NULL);
-    return left.len > 1 ? y : op_reshape(g, y, ints_joined(ints_between(right, 0, right.len - 2), INTS(dim_of(b, -1))));
+    return p;
+}
+
+Node *multiply_matrices(Importer *im, Node *a, Node *b)
+{
+    Graph *g = im->graph;
+    Product p = as_product(im, a, b);
+    return op_reshape(g, op_cast(g, op_matmul(g, p.a, p.b, NULL), a->type.elem), p.shape);
 }
 
 static bool import_matmul(Importer *im, const OnnxNode *node)
@@ -76,7 +89,7 @@ static void eliminate(Graph *g, Node *k, Node **state)
 static bool import_det(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     int64_t n = dim_of(x, -1);
     Ints batch = ints_between(shape_of(x), 0, x->type.rank - 2);
     if (!expect_shape(im, x, "the input", ints_joined(batch, INTS(n, n))))
@@ -90,12 +103,12 @@ static bool import_det(Importer *im, const OnnxNode *node)
         steps_close(&steps);
         determinants = steps.state[DETERMINANTS];
     }
-    node->out[0] = op_cast(g, op_reshape(g, determinants, batch), node->in[0]->type.elem);
+    node->out[0] = op_reshape(g, determinants, batch);
     return true;
 }
 
 const OnnxOp product_ops[] = {
-{.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det},
+{.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det, .widens = true},
     {.name = "MatMul", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_matmul},
     {.name = "Gemm", .since = 1, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_gemm},
     {0},

@@ -1,6 +1,7 @@
 /* The operators of linear quantisation. A quantised layer is written as dequantise, the layer in float32, quantise:
  * the same form as in a QDQ model, so that one pass finds the integer kernels for both. */
 #include "frontend/onnx/ops/layers.h"
+#include "ir/graph/integer.h"
 #include "ir/graph/quantize.h"
 
 /* A scale or a zero point that is one number, or one for each place on an axis of x, shaped to broadcast against x. */
@@ -13,32 +14,6 @@ static Node *per_axis(Importer *im, Node *parameter, const char *what, const Nod
     return along_axis(im->graph, parameter, place, x->type.rank);
 }
 
-static Node *per_tensor(Importer *im, Node *parameter, const char *what)
-{
-    if (count_of(parameter) != 1)
-        fail(im->err, "%s is %s, but must be one number", what, type_text(&parameter->type).text);
-    return op_reshape(im->graph, parameter, (Ints){0});
-}
-
-/* A parameter of QuantizeLinear or DequantizeLinear. A blocked one is repeated for each element of its block. */
-static Node *spread_parameter(const OnnxNode *node, Node *parameter, const char *what)
-{
-    Importer *im = node->im;
-    Graph *g = im->graph;
-    const Node *x = node->in[0];
-    int64_t block = attr_int(node, "block_size", 0);
-    if (block == 0 || count_of(parameter) == 1)
-        return per_axis(im, parameter, what, x, attr_int(node, "axis", 1));
-    int axis = checked_axis(im, attr_int(node, "axis", 1), x->type.rank);
-    if (!expect_range(im, block, "block_size", 1, MAX_ELEMENTS))
-        return parameter;
-    Ints blocks = shape_of(x);
-    blocks.at[axis] = ceil_div(blocks.at[axis], block);
-    expect_shape(im, parameter, what, blocks);
-    Node *places = op_iota(g, I64, dim_of(x, axis));
-    return op_gather(g, parameter, op_div(g, places, scalar_like(g, places, (double)block)), axis);
-}
-
 /* An absent zero point is 0. */
 static Node *zero_point_of(Importer *im, Node *given, Elem elem)
 {
@@ -47,21 +22,9 @@ static Node *zero_point_of(Importer *im, Node *given, Elem elem)
     return given ? given : op_number(im->graph, elem, 0);
 }
 
-static double largest_finite(Elem elem)
-{
-    switch (elem) {
-    case F8E4M3FN: return 448;
-    case F8E4M3FNUZ: return 240;
-    case F8E5M2:
-    case F8E5M2FNUZ: return 57344;
-    case F4E2M1: return 6;
-    default: return 0;
-    }
-}
-
 static bool check_quantized_type(Importer *im, Elem elem, int most_bits)
 {
-    return (is_integer(elem) ? elem_bits(elem) <= most_bits : largest_finite(elem) > 0) ||
+    return (elem != BOOL && elem != F8E8M0 && elem_bits(elem) <= (is_integer(elem) ? most_bits : 8)) ||
            fail(im->err, "%s is not a type to quantise to", elem_name(elem));
 }
 
@@ -75,19 +38,56 @@ static Node *quantize(const OnnxNode *node, Node *x, Node *scale, Node *zero_poi
         return op_quantize(g, x, scale, zero_point);
     Node *y = op_cast(g, op_div(g, x, scale), F32);
     y = node_is_number(zero_point, 0) ? y : op_add(g, y, op_cast(g, zero_point, F32));
-    return op_cast(g, attr_int(node, "saturate", 1) ? clamped(g, y, -largest_finite(elem), largest_finite(elem)) : y, elem);
+    return attr_int(node, "saturate", 1) ? cast_saturating(g, y, elem) : op_cast(g, y, elem);
 }
 
 /* The scale and the result are F32. */
-static Node *dequantize(Importer *im, Node *x, Node *scale, Node *zero_point)
+static Node *dequantize(const OnnxNode *node, Node *x, Node *scale, Node *zero_point)
 {
-    Graph *g = im->graph;
-    if (!check_quantized_type(im, x->type.elem, 32))
+    Graph *g = node->im->graph;
+    if (!check_quantized_type(node->im, x->type.elem, 32))
         return x;
     if (is_integer(x->type.elem))
         return op_dequantize(g, x, scale, zero_point);
     Node *wide = op_cast(g, x, F32);
     return op_mul(g, op_sub(g, wide, op_cast(g, zero_point, F32)), scale);
+}
+
+typedef Node *(*Conversion)(const OnnxNode *node, Node *x, Node *scale, Node *zero_point);
+
+/* Splits the axis into blocks and their elements, so that the parameters broadcast and are never repeated. */
+static Node *convert_blocks(const OnnxNode *node, Conversion convert, Node *x, Node *scale, Node *zero_point)
+{
+    Importer *im = node->im;
+    Graph *g = im->graph;
+    int axis = checked_axis(im, attr_int(node, "axis", 1), x->type.rank);
+    int64_t size = dim_of(x, axis);
+    int64_t block = min_i64(attr_int(node, "block_size", 0), max_i64(size, 1));
+    if (!expect_range(im, block, "block_size", 1, MAX_ELEMENTS))
+        return x;
+    assert(block > 0);
+    Ints blocks = shape_of(x);
+    blocks.at[axis] = ceil_div(size, block);
+    Ints split = INTS(ints_product(blocks, 0, axis), blocks.at[axis], 1, ints_product(blocks, axis + 1, blocks.len));
+    expect_shape(im, scale, "the scale", blocks);
+    scale = op_reshape(g, scale, split);
+    if (node->in[2] && expect_shape(im, zero_point, "the zero point", blocks))
+        zero_point = op_reshape(g, zero_point, split);
+
+    Node *whole = zero_padded(g, x, axis, 0, round_up(size, block) - size);
+    split.at[2] = block;
+    Node *y = convert(node, op_reshape(g, whole, split), scale, zero_point);
+    return part_of(g, op_reshape(g, y, shape_of(whole)), axis, 0, size);
+}
+
+/* By tensor, by axis or by block, as the node says. */
+static Node *convert_all(const OnnxNode *node, Conversion convert, Node *x, Node *scale, Node *zero_point)
+{
+    if (attr_int(node, "block_size", 0) && count_of(scale) != 1)
+        return convert_blocks(node, convert, x, scale, zero_point);
+    int64_t axis = attr_int(node, "axis", 1);
+    scale = per_axis(node->im, scale, "the scale", x, axis);
+    return convert(node, x, scale, per_axis(node->im, zero_point, "the zero point", x, axis));
 }
 
 static bool import_quantize(Importer *im, const OnnxNode *node)
@@ -96,20 +96,18 @@ static bool import_quantize(Importer *im, const OnnxNode *node)
     Elem elem = layer_elem(node, "output_dtype", node->in[2] ? node->in[2]->type.elem : U8);
     Elem of_scale = node->in[1]->type.elem;
     Elem precision = layer_elem(node, "precision", is_float(of_scale) && of_scale != F8E8M0 ? of_scale : F32);
-    Node *scale = spread_parameter(node, op_cast(g, node->in[1], precision), "the scale");
-    Node *zero_point = spread_parameter(node, zero_point_of(im, node->in[2], elem), "the zero point");
-    node->out[0] = quantize(node, op_cast(g, node->in[0], precision), scale, zero_point);
+    Node *x = op_cast(g, node->in[0], precision);
+    Node *scale = op_cast(g, node->in[1], precision);
+    node->out[0] = convert_all(node, quantize, x, scale, zero_point_of(im, node->in[2], elem));
     return true;
 }
 
 static bool import_dequantize(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = node->in[0];
-    Node *scale = spread_parameter(node, op_cast(g, node->in[1], F32), "the scale");
-    Node *zero_point = spread_parameter(node, zero_point_of(im, node->in[2], x->type.elem), "the zero point");
-    Elem elem = layer_elem(node, "output_dtype", node->in[1]->type.elem);
-    node->out[0] = op_cast(g, dequantize(im, x, scale, zero_point), elem);
+    Node *zero_point = zero_point_of(im, node->in[2], node->in[0]->type.elem);
+    Node *y = convert_all(node, dequantize, node->in[0], op_cast(g, node->in[1], F32), zero_point);
+    node->out[0] = op_cast(g, y, layer_elem(node, "output_dtype", node->in[1]->type.elem));
     return true;
 }
 
@@ -139,10 +137,13 @@ static Node *layer_parameter(Importer *im, Node *parameter, const char *what, co
 {
     static const int axes[] = {[PER_FILTER] = 0, [PER_ROW] = -2, [PER_COLUMN] = -1};
     if (granularity == PER_TENSOR)
-        return per_tensor(im, parameter, what);
-    if (granularity == PER_FILTER || parameter->type.rank < 2)
+        return checked_scalar(im, parameter, what);
+    if (granularity == PER_FILTER || count_of(parameter) == 1 || parameter->type.rank < 2)
         return per_axis(im, parameter, what, x, axes[granularity]);
-    expect_broadcast(im, parameter, what, shape_of(x)); /* one for each row or column of each matrix of a batch */
+    /* One for each row or column of each matrix of a batch. */
+    Ints lines = x->type.rank < 2 ? INTS(1, 1) : shape_of(x);
+    lines.at[lines.len - (granularity == PER_ROW ? 1 : 2)] = 1;
+    expect_broadcast(im, parameter, what, lines);
     return parameter;
 }
 
@@ -153,15 +154,16 @@ static Node *dequantized_operand(const OnnxNode *node, int input, Granularity gr
     Graph *g = im->graph;
     Node *x = node->in[input];
     Node *scale = layer_parameter(im, op_cast(g, node->in[input + 1], F32), "a scale", x, granularity);
-    Node *zero_point = layer_parameter(im, zero_point_of(im, node->in[input + 2], x->type.elem), "a zero point", x, granularity);
-    return dequantize(im, x, scale, zero_point);
+    Node *zero_point =
+        layer_parameter(im, zero_point_of(im, node->in[input + 2], x->type.elem), "a zero point", x, granularity);
+    return dequantize(node, x, scale, zero_point);
 }
 
 static Node *quantized_result(const OnnxNode *node, Node *y)
 {
     Importer *im = node->im;
-    Node *scale = per_tensor(im, op_cast(im->graph, node->in[6], F32), "y_scale");
-    return quantize(node, y, scale, per_tensor(im, node->in[7], "y_zero_point"));
+    Node *scale = checked_scalar(im, op_cast(im->graph, node->in[6], F32), "y_scale");
+    return quantize(node, y, scale, checked_scalar(im, node->in[7], "y_zero_point"));
 }
 
 static bool import_qlinear_conv(Importer *im, const OnnxNode *node)
@@ -171,9 +173,9 @@ static bool import_qlinear_conv(Importer *im, const OnnxNode *node)
     Node *filter = dequantized_operand(node, 3, PER_FILTER);
     Node *bias = node->in[8];
     if (bias && expect_integers(im, bias, "the bias")) {
-        Node *x_scale = per_tensor(im, op_cast(g, node->in[1], F32), "x_scale");
+        Node *x_scale = checked_scalar(im, op_cast(g, node->in[1], F32), "x_scale");
         Node *scale = op_mul(g, x_scale, per_axis(im, op_cast(g, node->in[4], F32), "w_scale", bias, 0));
-        bias = dequantize(im, bias, scale, scalar_like(g, bias, 0));
+        bias = dequantize(node, bias, scale, scalar_like(g, bias, 0));
     }
     node->out[0] = quantized_result(node, convolve(node, x, filter, bias));
     return true;
@@ -186,37 +188,48 @@ static bool import_qlinear_matmul(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* An operand of ConvInteger or MatMulInteger, less its zero point, as int32. */
-static Node *centred_operand(const OnnxNode *node, int input, Granularity granularity)
+/* Of ConvInteger or MatMulInteger. */
+static Node *operand_zero_point(const OnnxNode *node, int input, Granularity granularity)
 {
-    Importer *im = node->im;
-    Graph *g = im->graph;
-    Node *x = node->in[input];
-    Node *wide = op_cast(g, x, I32);
-    if (!expect_integers(im, x, "an operand") || !node->in[input + 2])
-        return wide;
-    Node *zero_point = zero_point_of(im, node->in[input + 2], x->type.elem);
-    return op_sub(g, wide, op_cast(g, layer_parameter(im, zero_point, "a zero point", x, granularity), I32));
+    Node *zero_point = zero_point_of(node->im, node->in[input + 2], node->in[input]->type.elem);
+    return layer_parameter(node->im, zero_point, "a zero point", node->in[input], granularity);
 }
 
 static bool import_conv_integer(Importer *im, const OnnxNode *node)
 {
-    Node *x = centred_operand(node, 0, PER_TENSOR);
-    node->out[0] = convolve(node, x, centred_operand(node, 1, PER_FILTER), NULL);
-    return !im->err->failed;
+    Graph *g = im->graph;
+    Node *x_zero = operand_zero_point(node, 0, PER_TENSOR);
+    Node *filter_zero = operand_zero_point(node, 1, PER_FILTER);
+    Attrs window;
+    if (!read_filter_window(node, node->in[1], &window))
+        return false;
+    Node *x = channels_last(g, node->in[0]);
+    Node *filter = channels_last(g, node->in[1]);
+    node->out[0] = channels_first(g, op_integer_conv(g, x, x_zero, filter, filter_zero, NULL, window));
+    return true;
 }
 
 static bool import_matmul_integer(Importer *im, const OnnxNode *node)
 {
-    Node *a = centred_operand(node, 0, PER_ROW);
-    node->out[0] = multiply_matrices(im, a, centred_operand(node, 1, PER_COLUMN));
+    Graph *g = im->graph;
+    Node *a_zero = operand_zero_point(node, 0, PER_ROW);
+    Node *b_zero = operand_zero_point(node, 1, PER_COLUMN);
+    Product p = as_product(im, node->in[0], node->in[1]);
+    /* Zero points by row go with the rows as they were given. */
+    Node *a = count_of(a_zero) == 1 ? p.a : node->in[0];
+    node->out[0] = op_reshape(g, op_integer_matmul(g, a, a_zero, p.b, b_zero, NULL), p.shape);
     return true;
 }
 
 const OnnxOp quantization_ops[] = {
     {.name = "QuantizeLinear", .since = 10, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_quantize},
     {.name = "DequantizeLinear", .since = 10, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_dequantize},
-    {.name = "DynamicQuantizeLinear", .since = 11, .inputs = {1, 1}, .outputs = 3, .types = TYPES_FLOAT, .import = import_dynamic_quantize},
+    {.name = "DynamicQuantizeLinear",
+     .since = 11,
+     .inputs = {1, 1},
+     .outputs = 3,
+     .types = TYPES_FLOAT,
+     .import = import_dynamic_quantize},
     {.name = "QLinearConv", .since = 10, .inputs = {8, 9}, .types = TYPES_INTEGER, .import = import_qlinear_conv},
     {.name = "QLinearMatMul", .since = 10, .inputs = {8, 8}, .types = TYPES_NUMBER, .import = import_qlinear_matmul},
     {.name = "ConvInteger", .since = 10, .inputs = {2, 4}, .types = TYPES_INTEGER, .import = import_conv_integer},

@@ -13,7 +13,19 @@ enum { FORWARD, REVERSE, BIDIRECTIONAL };
 enum { MOST_ACTIVATIONS = 3 };
 
 typedef struct Activation {
-    enum { SIGMOID, TANH, RELU, SOFTSIGN, SOFTPLUS, LEAKY_RELU, THRESHOLDED_RELU, ELU, AFFINE, SCALED_TANH, HARD_SIGMOID } kind;
+    enum {
+        SIGMOID,
+        TANH,
+        RELU,
+        SOFTSIGN,
+        SOFTPLUS,
+        LEAKY_RELU,
+        THRESHOLDED_RELU,
+        ELU,
+        AFFINE,
+        SCALED_TANH,
+        HARD_SIGMOID
+    } kind;
     double alpha, beta;
 } Activation;
 
@@ -53,10 +65,13 @@ static Node *activate(Graph *g, const Activation *f, Node *x)
     case TANH: return op_unary(g, S_TANH, x);
     case RELU: return op_max(g, x, zero);
     case SOFTSIGN: return op_div(g, x, shifted(g, op_unary(g, S_ABS, x), 1));
-    case SOFTPLUS: return op_add(g, op_max(g, x, zero), op_unary(g, S_LOG1P, op_unary(g, S_EXP, scaled(g, op_unary(g, S_ABS, x), -1))));
+    case SOFTPLUS:
+        return op_add(g, op_max(g, x, zero),
+                      op_unary(g, S_LOG1P, op_unary(g, S_EXP, scaled(g, op_unary(g, S_ABS, x), -1))));
     case LEAKY_RELU: return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, x, f->alpha), x);
     case THRESHOLDED_RELU: return op_select(g, op_binary(g, S_LT, scalar_like(g, x, f->alpha), x), x, zero);
-    case ELU: return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, shifted(g, op_unary(g, S_EXP, x), -1), f->alpha), x);
+    case ELU:
+        return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, shifted(g, op_unary(g, S_EXP, x), -1), f->alpha), x);
     case AFFINE: return shifted(g, scaled(g, x, f->alpha), f->beta);
     case SCALED_TANH: return scaled(g, op_unary(g, S_TANH, scaled(g, x, f->beta)), f->alpha);
     default: return clamped(g, shifted(g, scaled(g, x, f->alpha), f->beta), 0, 1);
@@ -177,10 +192,7 @@ static bool read_activations(Importer *im, const OnnxNode *node, Cell *cells, in
 /* One direction's share of an operand, without that axis. NULL stays NULL. */
 static Node *share_of(Graph *g, Node *x, int axis, int direction)
 {
-    if (!x)
-        return NULL;
-    Ints shape = ints_joined(ints_between(shape_of(x), 0, axis), ints_between(shape_of(x), axis + 1, MAX_RANK));
-    return widened(g, op_reshape(g, part_of(g, x, axis, direction, 1), shape));
+    return x ? remove_axis(g, part_of(g, x, axis, direction, 1), axis) : NULL;
 }
 
 /* Fills in the cell's weights, and returns x * W' + bias as [time, batch, gates * hidden]. */
@@ -204,7 +216,8 @@ static Node *project_inputs(Graph *g, Cell *cell, Node *x, int direction)
     return op_reshape(g, op_matmul(g, rows, weights, bias), INTS(dim_of(x, 0), dim_of(x, 1), gates * cell->hidden));
 }
 
-/* A sequence that is shorter than the others keeps its state past its end, and gives zeros there. */
+/* A sequence that is shorter than the others keeps its state past its end, and gives zeros there. An empty one
+ * ends with a state of zeros. */
 static Steps run_direction(Graph *g, const Cell *cell, Node *projected, Node *const *initial, bool backward)
 {
     Node *lengths = cell->node->in[IN_LENGTHS];
@@ -222,6 +235,10 @@ static Steps run_direction(Graph *g, const Cell *cell, Node *projected, Node *co
         steps.state[STATE_Y] = op_scatter(body, steps.state[STATE_Y], steps.index, y, 0, S_NONE);
     }
     steps_close(&steps);
+    for (int i = STATE_H; lengths && i <= STATE_C && steps.state[i]; i++) {
+        Node *is_empty = op_binary(g, S_LE, lengths, op_number(g, I64, 0));
+        steps.state[i] = op_select(g, is_empty, scalar_like(g, projected, 0), steps.state[i]);
+    }
     return steps;
 }
 
@@ -250,11 +267,8 @@ static Node *join_directions(Graph *g, const Steps *runs, int directions, int ou
 {
     int axis = output == STATE_Y;
     Node *parts[2];
-    for (int i = 0; i < directions; i++) {
-        Node *x = runs[i].state[output];
-        Ints slab = INTS(1, dim_of(x, -2), dim_of(x, -1));
-        parts[i] = op_reshape(g, x, ints_joined(ints_between(shape_of(x), 0, axis), slab));
-    }
+    for (int i = 0; i < directions; i++)
+        parts[i] = insert_axis(g, runs[i].state[output], axis);
     Node *joined = op_concat(g, parts, directions, axis);
     return batch_first ? op_move_axis(g, joined, axis + 1, 0) : joined;
 }
@@ -269,7 +283,7 @@ static bool import_recurrent(Importer *im, const OnnxNode *node)
     Cell cells[] = {{.node = node, .hidden = hidden}, {.node = node, .hidden = hidden}};
     if (!expect_rank(im, node->in[IN_X], "X", 3, 3) || !read_activations(im, node, cells, directions))
         return false;
-    Node *x = op_move_axis(g, widened(g, node->in[IN_X]), batch_first, 0);
+    Node *x = op_move_axis(g, node->in[IN_X], batch_first, 0);
     if (!check_operands(im, node, x, directions, hidden))
         return false;
 
@@ -287,13 +301,34 @@ static bool import_recurrent(Importer *im, const OnnxNode *node)
     }
     for (int i = 0; i <= last; i++)
         if (runs[0].state[i])
-            node->out[i] = op_cast(g, join_directions(g, runs, directions, i, batch_first), node->in[IN_X]->type.elem);
+            node->out[i] = join_directions(g, runs, directions, i, batch_first);
     return true;
 }
 
 const OnnxOp recurrent_ops[] = {
-    {.name = "RNN", .since = 1, .inputs = {3, 6}, .outputs = 2, .types = TYPES_FLOAT, .import = import_recurrent, .variant = RNN},
-    {.name = "GRU", .since = 1, .inputs = {3, 6}, .outputs = 2, .types = TYPES_FLOAT, .import = import_recurrent, .variant = GRU},
-    {.name = "LSTM", .since = 1, .inputs = {3, 8}, .outputs = 3, .types = TYPES_FLOAT, .import = import_recurrent, .variant = LSTM},
+    {.name = "RNN",
+     .since = 1,
+     .inputs = {3, 6},
+     .outputs = 2,
+     .types = TYPES_FLOAT,
+     .import = import_recurrent,
+     .variant = RNN,
+     .widens = true},
+    {.name = "GRU",
+     .since = 1,
+     .inputs = {3, 6},
+     .outputs = 2,
+     .types = TYPES_FLOAT,
+     .import = import_recurrent,
+     .variant = GRU,
+     .widens = true},
+    {.name = "LSTM",
+     .since = 1,
+     .inputs = {3, 8},
+     .outputs = 3,
+     .types = TYPES_FLOAT,
+     .import = import_recurrent,
+     .variant = LSTM,
+     .widens = true},
     {0},
 };

@@ -33,7 +33,8 @@ static Method read_method(const OnnxNode *node)
 {
     if (is_early(node)) {
         bool nearest = attr_choice(node, "mode", "nearest linear bilinear") == 0;
-        return (Method){.filter = nearest ? FILTER_NEAREST : FILTER_LINEAR, .mapping = ASYMMETRIC, .rounding = UP_IF_SHRINKING};
+        return (Method){
+            .filter = nearest ? FILTER_NEAREST : FILTER_LINEAR, .mapping = ASYMMETRIC, .rounding = UP_IF_SHRINKING};
     }
     Method m = {0};
     m.filter = (Filter)attr_choice(node, "mode", "nearest linear cubic");
@@ -102,7 +103,8 @@ static Node *weighted_sum(Graph *g, Node *x, Node *indices, Node *weights, int a
         return factors ? op_resample(g, x, *pixels, *factors, axis) : x;
     }
     Ints shape = shape_of(x);
-    Node *lines = op_reshape(g, x, INTS(ints_product(shape, 0, axis), shape.at[axis], ints_product(shape, axis + 1, shape.len)));
+    Node *lines =
+        op_reshape(g, x, INTS(ints_product(shape, 0, axis), shape.at[axis], ints_product(shape, axis + 1, shape.len)));
     Node *taps = op_gather(g, lines, indices, 1);
     taps = op_mul(g, taps, op_reshape(g, weights, INTS(dim_of(weights, 0), dim_of(weights, 1), 1)));
     shape.at[axis] = dim_of(weights, 0);
@@ -184,7 +186,8 @@ static void apply_sizes(const OnnxNode *node, const Tensor *sizes, Stretch *stre
 static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, Stretch *stretches)
 {
     const Node *x = node->in[0];
-    Ints axes = find_attr(node, "axes") ? checked_axes(im, attr_ints(node, "axes"), x->type.rank) : ints_iota(x->type.rank);
+    Ints axes =
+        find_attr(node, "axes") ? checked_axes(im, attr_ints(node, "axes"), x->type.rank) : ints_iota(x->type.rank);
     bool crops = m->mapping == TF_CROP && node->in[1] && count_of(node->in[1]);
     if (m->mapping == TF_CROP && (!crops || !expect_shape(im, node->in[1], "roi", INTS(2 * (int64_t)axes.len))))
         fail(im->err, "tf_crop_and_resize needs the input roi");
@@ -216,7 +219,8 @@ static Node *resize_axis(Importer *im, Node *x, const Method *m, const Stretch *
 {
     Graph *g = im->graph;
     bool crops = s->start && !(is_known_as(im, s->start, 0) && is_known_as(im, s->end, 1));
-    if ((s->length == (double)s->in && !crops) || !expect_range(im, s->in, "the size of a resized axis", s->out > 0, INT32_MAX))
+    if ((s->length == (double)s->in && !crops) ||
+        !expect_range(im, s->in, "the size of a resized axis", s->out > 0, INT32_MAX))
         return x;
     if (s->out == 0 || count_of(x) == 0) {
         Ints shape = shape_of(x);
@@ -236,7 +240,7 @@ static bool import_resize(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Method m = read_method(node);
-    Stretch stretches[MAX_RANK];
+    Stretch stretches[MAX_RANK] = {0};
     int count = read_stretches(im, node, &m, stretches);
     Elem elem = node->in[0]->type.elem;
     bool blends = m.filter != FILTER_NEAREST;

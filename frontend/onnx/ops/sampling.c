@@ -30,7 +30,7 @@ Node *filter_weights(Graph *g, Node *distance, Filter filter, double a)
 
 static Node *with_last_axis(Graph *g, Node *x)
 {
-    return op_reshape(g, x, ints_joined(shape_of(x), INTS(1)));
+return insert_axis(g, x, x->type.rank);
 }
 
 /* Pixel `size` is one of zeros; see image_rows. */
@@ -67,7 +67,7 @@ static Taps axis_taps(Graph *g, Node *coordinates, int64_t size, Filter filter, 
 static Node *pair_up(Graph *g, ScalarOp op, Node *outer, Node *inner)
 {
     Node *columns = with_last_axis(g, outer);
-    Node *pairs = op_binary(g, op, columns, op_move_axis(g, with_last_axis(g, inner), inner->type.rank, inner->type.rank - 1));
+    Node *pairs = op_binary(g, op, columns, insert_axis(g, inner, inner->type.rank - 1));
     Ints places = ints_between(shape_of(pairs), 0, pairs->type.rank - 2);
     return op_reshape(g, pairs, ints_joined(places, INTS(dim_of(outer, -1) * dim_of(inner, -1))));
 }
@@ -100,7 +100,7 @@ static Node *sample(Graph *g, Node *rows, Taps taps, ScalarOp op)
     int axis = taps.pixels->type.rank - 1;
     Node *values = op_gather(g, rows, taps.pixels, 0);
     Node *total = op_reduce(g, op, op_mul(g, values, with_last_axis(g, taps.weights)), INTS(axis));
-    return op_reshape(g, total, ints_joined(ints_between(shape_of(total), 0, axis), INTS(dim_of(rows, 1))));
+    return remove_axis(g, total, axis);
 }
 
 static bool check_image(Importer *im, const Node *x, int least_axes, int most_axes)
@@ -144,7 +144,7 @@ static bool import_grid_sample(Importer *im, const OnnxNode *node)
 static bool import_affine_grid(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *theta = widened(g, node->in[0]);
+    Node *theta = node->in[0];
     Ints places = ints_between(known_ints(im, node->in[1], "size"), 2, MAX_RANK);
     bool corners = attr_int(node, "align_corners", 0);
     int n = places.len;
@@ -158,21 +158,21 @@ static bool import_affine_grid(Importer *im, const OnnxNode *node)
         Node *factors = op_reshape(g, part_of(g, theta, 2, n - 1 - i, 1), column);
         y = op_add(g, y, op_mul(g, factors, along_axis(g, x, 1 + i, n + 2)));
     }
-    node->out[0] = op_cast(g, y, node->in[0]->type.elem);
+    node->out[0] = y;
     return true;
 }
 
 /* [batch, channels, places...] with the channels as (groups, taps, rest) becomes [batch * groups, places, taps, rest]. */
 static Node *per_tap(Graph *g, Node *x, Ints shape)
 {
-    return op_move_axis(g, op_reshape(g, widened(g, x), INTS(shape.at[0], shape.at[2], shape.at[3], shape.at[1])), 3, 1);
+    return op_move_axis(g, op_reshape(g, x, INTS(shape.at[0], shape.at[2], shape.at[3], shape.at[1])), 3, 1);
 }
 
 /* Samples the input at each displaced tap. What is left is a convolution over the axis of taps. */
 static bool import_deform_conv(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     Ints image = spatial_shape(x);
     int64_t batch = dim_of(x, 0);
     int64_t groups = attr_int(node, "offset_group", 1);
@@ -205,11 +205,11 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
     y = op_reshape(g, y, INTS(batch, count, kernel, dim_of(x, 1)));
 
     int64_t filters = dim_of(node->in[1], 0);
-    Node *filter = op_reshape(g, widened(g, node->in[1]), INTS(filters, dim_of(node->in[1], 1), 1, kernel));
+    Node *filter = op_reshape(g, node->in[1], INTS(filters, dim_of(node->in[1], 1), 1, kernel));
     filter = channels_last(g, filter);
-    y = op_conv(g, y, filter, widened(g, node->in[3]), (Attrs){.group = window.group});
+    y = op_conv(g, y, filter, node->in[3], (Attrs){.group = window.group});
     y = op_reshape(g, y, ints_joined(ints_joined(INTS(batch), places), INTS(filters)));
-    node->out[0] = op_cast(g, channels_first(g, y), node->in[0]->type.elem);
+    node->out[0] = channels_first(g, y);
     return true;
 }
 
@@ -283,13 +283,13 @@ static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, S
 static bool import_roi_align(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     int64_t regions = dim_of(node->in[1], 0);
     if (!check_image(im, x, 2, 2) || !expect_shape(im, node->in[1], "rois", INTS(regions, 4)) ||
         !expect_shape(im, node->in[2], "batch_indices", INTS(regions)))
         return false;
     ScalarOp op = attr_choice(node, "mode", "avg max") ? S_MAX : S_ADD;
-    Node *corners = scaled(g, widened(g, node->in[1]), attr_float(node, "spatial_scale", 1));
+    Node *corners = scaled(g, node->in[1], attr_float(node, "spatial_scale", 1));
     Bins bins[2];
     for (int i = 0; i < 2; i++)
         bins[i] = read_bins(node, corners, i);
@@ -303,14 +303,14 @@ static bool import_roi_align(Importer *im, const OnnxNode *node)
     Node *y = align_region(steps.body, rows, op_gather(steps.body, images, steps.index, 0), bins, op);
     steps.state[0] = op_scatter(steps.body, steps.state[0], steps.index, y, 0, S_NONE);
     steps_close(&steps);
-    node->out[0] = op_cast(g, channels_first(g, steps.state[0]), node->in[0]->type.elem);
+    node->out[0] = channels_first(g, steps.state[0]);
     return true;
 }
 
 const OnnxOp sampling_ops[] = {
     {.name = "GridSample", .since = 16, .inputs = {2, 2}, .import = import_grid_sample},
-    {.name = "AffineGrid", .since = 20, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_affine_grid},
-    {.name = "DeformConv", .since = 19, .inputs = {3, 5}, .types = TYPES_FLOAT, .import = import_deform_conv},
-    {.name = "RoiAlign", .since = 10, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_roi_align},
+    {.name = "AffineGrid", .since = 20, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_affine_grid, .widens = true},
+    {.name = "DeformConv", .since = 19, .inputs = {3, 5}, .types = TYPES_FLOAT, .import = import_deform_conv, .widens = true},
+    {.name = "RoiAlign", .since = 10, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_roi_align, .widens = true},
     {0},
 };

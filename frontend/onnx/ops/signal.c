@@ -35,7 +35,7 @@ static Node *roots(Importer *im, Elem elem, int64_t rows, int64_t columns, int64
 static Node *times_i(Graph *g, Node *z)
 {
     Node *signs = shifted(g, scaled(g, op_iota(g, z->type.elem, 2), 2), -1);
-    return op_mul(g, op_slice_axis(g, z, z->type.rank - 1, 1, -1, 2), signs);
+    return op_mul(g, reverse_axis(g, z, z->type.rank - 1), signs);
 }
 
 /* x may be real; w is complex. */
@@ -155,13 +155,13 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     if (!expect_range(im, axis, "axis", 0, last) || !check_signal(im, node->in[0], n))
         return false;
 
-    Node *x = op_move_axis(g, widened(g, node->in[0]), axis, last);
+    Node *x = op_move_axis(g, node->in[0], axis, last);
     Ints batch = ints_between(shape_of(x), 0, last);
     x = op_reshape(g, x, INTS(ints_product(batch, 0, last), size, dim_of(x, -1)));
     Node *y = inverse && onesided ? real_inverse(im, x, n) : transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD);
     y = inverse ? scaled(g, y, 1 / (double)n) : part_of(g, y, 1, 0, onesided ? n / 2 + 1 : n);
     y = op_reshape(g, y, ints_joined(batch, INTS(dim_of(y, 1), dim_of(y, 2))));
-    node->out[0] = op_cast(g, op_move_axis(g, y, last, axis), node->in[0]->type.elem);
+    node->out[0] = op_move_axis(g, y, last, axis);
     return true;
 }
 
@@ -170,9 +170,9 @@ static bool import_stft(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     if (!expect_rank(im, node->in[0], "the signal", 2, 3)) /* PyTorch leaves out the axis of parts */
         return false;
-    Node *x = widened(g, node->in[0]);
+    Node *x = node->in[0];
     x = op_reshape(g, x, INTS(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2)));
-    Node *window = widened(g, node->in[2]);
+    Node *window = node->in[2];
     int64_t hop = known_int(im, node->in[1], "frame_step");
     int64_t n = window ? count_of(window) : dim_of(x, 1);
     n = node->in[3] ? known_int(im, node->in[3], "frame_length") : n;
@@ -187,7 +187,7 @@ static bool import_stft(Importer *im, const OnnxNode *node)
     Node *y = transform(im, op_reshape(g, frames, INTS(sat_mul(dim_of(x, 0), count.at[0]), n, dim_of(x, 2))), FORWARD);
     int64_t bins = attr_int(node, "onesided", 1) ? n / 2 + 1 : n;
     y = op_reshape(g, part_of(g, y, 1, 0, bins), INTS(dim_of(x, 0), count.at[0], bins, 2));
-    node->out[0] = op_cast(g, y, node->in[0]->type.elem);
+    node->out[0] = y;
     return true;
 }
 
@@ -251,8 +251,8 @@ static bool import_mel_weight_matrix(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp signal_ops[] = {
-    {.name = "DFT", .since = 17, .inputs = {1, 3}, .types = TYPES_FLOAT, .import = import_dft},
-    {.name = "STFT", .since = 17, .inputs = {2, 4}, .types = TYPES_FLOAT, .import = import_stft},
+    {.name = "DFT", .since = 17, .inputs = {1, 3}, .types = TYPES_FLOAT, .import = import_dft, .widens = true},
+    {.name = "STFT", .since = 17, .inputs = {2, 4}, .types = TYPES_FLOAT, .import = import_stft, .widens = true},
     {.name = "HannWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = HANN},
     {.name = "HammingWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = HAMMING},
     {.name = "BlackmanWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = BLACKMAN},
