@@ -1,9 +1,162 @@
-/* The flags of quantisation. */
-#include "tools/quantize/quantize.h"
+/* The flags of quantisation, and the graph that a plan leads to. */
+#include "ir/graph/quantize.h"
 
-const Flag quantize_flags[] = {{0}};
+#include "tools/quantize/plan.h"
 
-Graph *apply_profile(Graph *g, const QuantizeOptions *options)
+#define AT(member) offsetof(QuantizeOptions, member)
+
+const Flag quantize_flags[] = {
+    {"load-profile", FLAG_TEXT, AT(profile), "FILE", "quantise to int8, by a profile from nncc-run -dump-profile", 0},
+    {"quantization-calibration", FLAG_CHOICE, AT(calibration), "histogram|minmax",
+     "clip each range where that lessens the error, or keep it whole", 0},
+    {"convert-placeholders", FLAG_SWITCH, AT(convert_placeholders), NULL, "make the inputs and outputs int8 too", 0},
+    {"keep-original-precision-for-nodes", FLAG_LIST, AT(kept), "A,B", "kinds or names of nodes that stay float", 0},
+    {0},
+};
+
+static Node *quantized(Graph *g, Node *x, Quantization q)
 {
-    return options->profile ? NULL : g;
+    Node *scale = op_number(g, F32, q.scale);
+    return op_quantize(g, x, scale, op_number(g, I8, q.zero_point));
+}
+
+static Node *dequantized(Graph *g, Node *bytes, Quantization q)
+{
+    Node *scale = op_number(g, F32, q.scale);
+    return op_dequantize(g, bytes, scale, op_number(g, I8, q.zero_point));
+}
+
+Node *copied_value(const Plan *plan, const Copy *copy, const Node *node)
+{
+    return plan->nodes[node->id].is_stored ? copy->rounded[node->id] : copy->exact[node->id];
+}
+
+static Node *copy_layer(Graph *g, const Node *layer, const NodePlan *p, Nodes in)
+{
+    const char *name = layer->in.at[1]->name ? layer->in.at[1]->name : "weights";
+    Node *values = graph_constant(g, name, p->weights->values);
+    Node *scales = graph_constant(g, arena_printf(g->arena, "%s_scales", name), p->weights->scales);
+    Node *operands[] = {in.at[0], op_dequantize(g, values, scales, op_number(g, I8, 0)), in.len > 2 ? in.at[2] : NULL};
+    if (p->is_integer)
+        operands[2] = graph_constant(g, operands[2] ? operands[2]->name : "bias", p->bias);
+    return graph_add(g, layer->op, operands, operands[2] ? 3 : 2, &layer->attrs);
+}
+
+/* An isolated copy starts afresh from the float values wherever a kernel reads memory. */
+static Node *copy_operand(Graph *g, const Plan *plan, const Copy *copy, const Copy *restart, const Node *node, int i)
+{
+    const Node *operand = node->in.at[i];
+    const NodePlan *p = &plan->nodes[operand->id];
+    bool rounds = p->is_stored || (i == 0 && plan->nodes[node->id].is_integer);
+    if (!restart || (!rounds && node->op == OP_MAP))
+        return rounds ? copy->rounded[operand->id] : copy->exact[operand->id];
+    Node *x = restart->exact[operand->id];
+    return rounds ? dequantized(g, quantized(g, x, p->quantization), p->quantization) : x;
+}
+
+static Node *copy_leaf(Graph *g, const Node *node, const NodePlan *p, CopyKind kind)
+{
+    if (node->op == OP_CONSTANT)
+        return graph_constant(g, node->name, node->value);
+    if (kind == COPY_FLOAT || !p->is_stored)
+        return node_annotate(graph_input(g, node->name, node->type), node->quantization);
+    return dequantized(g, graph_input(g, node->name, type_new(I8, shape_of(node))), p->quantization);
+}
+
+static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind kind, const Copy *floats, const Node *node)
+{
+    const NodePlan *p = &plan->nodes[node->id];
+    bool is_leaf = node->op == OP_INPUT || node->op == OP_CONSTANT;
+    if (floats && (is_leaf || node->is_static || node->bodies[0]))
+        return floats->exact[node->id];
+    if (is_leaf)
+        return copy_leaf(g, node, p, kind);
+    Nodes in = {0};
+    for (int i = 0; i < node->in.len; i++)
+        PUSH(g->arena, in,
+             kind == COPY_FLOAT ? copy->exact[node->in.at[i]->id]
+                                : copy_operand(g, plan, copy, kind == COPY_ISOLATED ? floats : NULL, node, i));
+    if (kind != COPY_FLOAT && p->weights)
+        return copy_layer(g, node, p, in);
+    for (int i = 0; i < COUNT_OF(node->bodies) && node->bodies[i]; i++)
+        node->bodies[i]->parent = g;
+    return graph_add_bodies(g, node->op, in, &node->attrs, node->bodies[0], node->bodies[1]);
+}
+
+Copy copy_graph(Graph *g, const Plan *plan, CopyKind kind, const Copy *floats)
+{
+    Nodes nodes = plan->graph->nodes;
+    Copy copy = {NEW_ARRAY(g->arena, Node *, nodes.len), NEW_ARRAY(g->arena, Node *, nodes.len)};
+    EACH (const Node, node, nodes) {
+        Quantization q = plan->nodes[node->id].quantization;
+        g->origins = node->origins;
+        Node *x = copy.exact[node->id] = copy.rounded[node->id] = copy_node(g, plan, &copy, kind, floats, node);
+        bool is_int8_input = node->op == OP_INPUT && x->op != OP_INPUT;
+        if (kind != COPY_FLOAT && q.scale != 0 && !is_int8_input)
+            copy.rounded[node->id] = dequantized(g, quantized(g, x, q), q);
+    }
+    return copy;
+}
+
+static void add_outputs(Graph *g, const Plan *plan, const Copy *copy)
+{
+    const Graph *source = plan->graph;
+    for (int i = 0; i < source->outputs.len; i++) {
+        const Node *output = source->outputs.at[i];
+        Node *value = copied_value(plan, copy, output);
+        bool converts = plan->options->convert_placeholders && plan->nodes[output->id].is_stored;
+        graph_output(g, source->output_names.at[i], converts ? value->in.at[0] : value);
+        if (!converts)
+            g->output_quantizations.at[i] = source->output_quantizations.at[i];
+    }
+}
+
+/* So that the float weights go as soon as the new graph has no use for them. */
+static void release_graph(Graph *g)
+{
+    EACH (Node, output, g->outputs)
+        output->uses--;
+    g->outputs.len = 0;
+    graph_remove_dead(g);
+}
+
+static bool has_quantized_layer(const Plan *plan)
+{
+    for (int i = 0; i < plan->graph->nodes.len; i++)
+        if (plan->nodes[i].weights)
+            return true;
+    return false;
+}
+
+static Graph *apply_plan(const Plan *plan)
+{
+    Graph *g = graph_new(plan->graph->arena, plan->graph->err);
+    if (!has_quantized_layer(plan) && !plan->options->kept.len && !plan->options->convert_placeholders) {
+        fail(g->err, "there is nothing to quantise: it has no convolution or product with float32 weights");
+        fail_note(g->err, "leave out -load-profile");
+        return NULL;
+    }
+    Copy copy = copy_graph(g, plan, COPY_QUANTIZED, NULL);
+    if (g->err->failed)
+        return NULL;
+    add_outputs(g, plan, &copy);
+    release_graph(plan->graph);
+    return g;
+}
+
+Graph *import_quantized(Arena *arena, const char *path, const ImportOptions *import, const QuantizeOptions *options,
+                        Error *err)
+{
+    if (!options->profile && (options->convert_placeholders || options->kept.len)) {
+        fail(err, "%s needs a profile", options->kept.len ? "-keep-original-precision-for-nodes" : "-convert-placeholders");
+        fail_note(err, "make one with nncc-run -dump-profile=FILE, and add -load-profile=FILE");
+        return NULL;
+    }
+    if (!options->profile)
+        return import_model(arena, path, import, err);
+    ImportOptions listed = *import;
+    listed.listing = import->listing ? import->listing : NEW(arena, Listing);
+    Graph *g = import_model(arena, path, &listed, err);
+    const Plan *plan = g ? plan_quantization(g, path, listed.listing, options) : NULL;
+    return plan ? apply_plan(plan) : NULL;
 }

@@ -2,17 +2,24 @@
 #ifndef NNCC_TOOLS_QUANTIZE_QUANTIZE_H
 #define NNCC_TOOLS_QUANTIZE_QUANTIZE_H
 
-#include "ir/graph/graph.h"
+#include "frontend/frontend.h"
 #include "tools/driver/flags.h"
 
+/* How a tensor's range is chosen from its profile. */
+typedef enum Calibration { CALIBRATE_HISTOGRAM, CALIBRATE_MIN_MAX } Calibration;
+
 typedef struct QuantizeOptions {
-    const char *profile;
+    const char *profile; /* its path */
+    Calibration calibration;
+    bool convert_placeholders;
+    Strings kept; /* kinds and names of nodes that stay float */
 } QuantizeOptions;
 
 /* These set a QuantizeOptions. */
 extern const Flag quantize_flags[];
 
-/* Does nothing without a profile. Returns the graph to compile, or NULL on failure. */
-Graph *apply_profile(Graph *g, const QuantizeOptions *options);
+/* Like import_model, but quantised if the options give a profile. */
+Graph *import_quantized(Arena *arena, const char *path, const ImportOptions *import, const QuantizeOptions *options,
+                        Error *err);
 
 #endif
