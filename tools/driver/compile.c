@@ -60,8 +60,7 @@ Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err)
 {
     if (options->passes.print_after && !is_pass(arena, options->passes.print_after, err))
         return NULL;
-    Graph *g = import_model(arena, options->model, &options->import, err);
-    g = g ? apply_profile(g, &options->quantize) : NULL;
+    Graph *g = import_quantized(arena, options->model, &options->import, &options->quantize, err);
     if (g && (!options->passes.verify || graph_verify(g, err)))
         return g;
     fail_within(err, "%s", options->model);

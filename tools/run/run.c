@@ -1,6 +1,7 @@
 /* Compiles a model in memory, runs it, and does what the flags ask with the results. */
 #include "tools/run/run.h"
 
+#include "tools/quantize/calibrate.h"
 #include "tools/report/report.h"
 #include "tools/run/results.h"
 #include "tools/run/timing.h"
@@ -16,13 +17,17 @@ const Flag run_flags[] = {
     {"top", FLAG_COUNT, AT(top), "K", "print the K best classes", 0},
     {"labels", FLAG_TEXT, AT(labels), "FILE", "the names of the classes", 0},
     {"format", FLAG_CHOICE, AT(format), FORMAT_CHOICES, "how to print results and timings", 0},
+    {"dump-profile", FLAG_TEXT, AT(dump_profile), "FILE",
+     "record each tensor's range, for -load-profile; -input may be a folder", 0},
+    {"layer-errors", FLAG_SWITCH, AT(layer_errors), NULL, "with -load-profile, each layer's error against float", 0},
     {0},
 };
 
 const Flag timing_flags[] = {
     {"bench", FLAG_SWITCH, AT(bench), NULL, "time whole runs; inputs that are not given get seeded values", 0},
     {"profile", FLAG_SWITCH, AT(profile), NULL, "time each kernel, likewise", 0},
-    {"report", FLAG_TEXT, AT(report), "FILE.html", "write the model's page; with -profile, also the time per kernel", 0},
+    {"report", FLAG_TEXT, AT(report), "FILE.html", "write the model's page; with -profile, also the time per kernel",
+     0},
     {"runs", FLAG_COUNT, AT(runs), "N", "how many runs to time; by default about a second's worth", 0},
     {0},
 };
@@ -52,6 +57,10 @@ bool run_model(Outputs *outputs, RunOptions *options, Error *err)
 {
     Arena *arena = outputs->arena;
     CompileOptions *compile = &options->compile;
+    if (options->dump_profile)
+        return dump_profile(outputs, compile, &options->inputs, options->dump_profile, err);
+    if (options->layer_errors)
+        return report_layer_errors(arena, compile, &options->inputs, options->format, err);
     compile->codegen.probes = options->profile;
     Graph *g = load_graph_for_inputs(arena, compile, &options->inputs, err);
     Program *p = g ? lower_model(g, compile) : NULL;
@@ -64,5 +73,6 @@ bool run_model(Outputs *outputs, RunOptions *options, Error *err)
            (!options->output_folder || save_outputs(outputs, r, options->output_folder, err)) &&
            (!options->profile || print_timing(&kernels, r, options, true, err)) &&
            (!options->bench || print_timing(&(Table){.arena = arena}, r, options, false, err)) &&
- (!options->report || write_run_page(outputs, compile, options->report, m, options->profile ? &kernels : NULL, err));
+           (!options->report ||
+            write_run_page(outputs, compile, options->report, m, options->profile ? &kernels : NULL, err));
 }

@@ -11,7 +11,7 @@ typedef struct RunOptions {
     InputOptions inputs;
     const char *output_folder, *labels, *report, *dump_profile;
     int top, runs;
-    bool bench, profile;
+    bool bench, profile, layer_errors;
     Format format;
 } RunOptions;
 
