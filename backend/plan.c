@@ -2,10 +2,6 @@
 #include "backend/kernels/kernels.h"
 #include "ir/support/text.h"
 
-static bool (*const generators[])(Job *job) = {
-    generate_depthwise, generate_winograd, generate_conv, generate_matmul, generate_transpose,
-};
-
 /* Waking a thread costs about as much as this many multiply-accumulates, or a sixteenth as many moved elements. */
 enum { LEAST_SHARED_MACS = 1 << 17, MACS_PER_ELEMENT = 16 };
 
@@ -24,29 +20,6 @@ static bool is_worth_sharing(const Node *node)
     if (anchor && anchor->in.len && anchor->op != OP_GATHER)
         elements = max_i64(elements, count_of(anchor->in.at[0]));
     return sat_add(node_macs(node), elements * MACS_PER_ELEMENT) >= LEAST_SHARED_MACS;
-}
-
-/* Tuned kernels take operands with elements, and store whole bytes. */
-static bool is_ordinary(const Kernel *k)
-{
-    for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
-        if (type_count(&k->in[i].type) == 0)
-            return false;
-    return elem_bits(k->out.type.elem) >= 8;
-}
-
-static void generate(Job *job)
-{
-    Kernel *k = job->k;
-    if (!job->options->plain) {
-        k->lanes = job->target->lanes;
-        k->parallel = job->options->threads > 1 && is_worth_sharing(job->instr->node);
-        job->tasks = k->parallel ? job->options->threads : 1;
-        for (int i = 0; is_ordinary(k) && i < COUNT_OF(generators); i++)
-            if (generators[i](job))
-                return;
-    }
-    nest_generate(k);
 }
 
 /* Frees a constant once its last reader has packed it. The graph's node is its other owner. */
@@ -116,9 +89,19 @@ static void plan_instruction(Planner *planner, Instr *instr)
     Arena *arena = NEW(m->arena, Arena);
     Arena scratch = {0};
     Kernel *k = instr_open_kernel(arena, instr);
-    Job job = {k,          k->b,  m->options.target, &m->options, &scratch,
-               planner->p, instr, &planner->packed,  .tasks = 1,  .budget = planner->budget};
-    generate(&job);
+    Job job = {k,
+               k->b,
+               m->options.target,
+               &m->options,
+               &scratch,
+               planner->p,
+               instr,
+               &planner->packed,
+               .budget = planner->budget};
+    k->lanes = m->options.plain ? 1 : job.target->lanes;
+    k->parallel = !m->options.plain && m->options.threads > 1 && is_worth_sharing(instr->node);
+    job.tasks = k->parallel ? m->options.threads : 1;
+    generate_kernel(&job);
     arena_free(&scratch);
     Function *fn = builder_finish(k->b);
     drop_unused_operands(planner, instr, fn);

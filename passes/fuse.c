@@ -22,10 +22,10 @@ static bool contains(Nodes nodes, const Node *node)
     return false;
 }
 
-/* Scatter and sort read their own result. A concat's parts are better written in place. */
+/* Scatter and sort read their own result. */
 static bool takes_epilogue(const Node *node)
 {
-    return node->op == OP_IOTA || node->op == OP_PAD || node->op == OP_GATHER ||
+    return node->op == OP_IOTA || node->op == OP_PAD || node->op == OP_CONCAT || node->op == OP_GATHER ||
            (node->op >= OP_RESAMPLE && node->op <= OP_POOL && node->op != OP_SORT);
 }
 
@@ -60,6 +60,8 @@ static bool stores_in_runs(const Region *r)
 static bool may_join(const Region *r, const Node *node)
 {
     if (uses_inside(r, node) != node->uses)
+        return false;
+    if (node->op == OP_CONCAT && only_reorders(r)) /* its parts are better written in place */
         return false;
     if (is_view(node))
         return node->op == OP_RESHAPE || (node->op == OP_TRANSPOSE && only_reorders(r));
@@ -133,6 +135,7 @@ static bool reads_through(const Node *user, int operand)
     switch (user->op) {
     case OP_MAP: return run.stride == 0 || run.stride == 1 || view->uses == 1;
     case OP_REDUCE: return false;
+    case OP_CONCAT: return run.stride == 1;
     case OP_CONV:
         if (operand == 0 && is_image(user, view, &layout))
             return true;
@@ -168,7 +171,7 @@ static Node *copy(Copier *c, Node *node, bool inside)
         return known;
     Node *result = NULL;
     if (inside) {
-        Node *in[3] = {0};
+        Node **in = NEW_ARRAY(c->copies.arena, Node *, node->in.len);
         for (int i = 0; i < node->in.len; i++) {
             Node *operand = node->in.at[i];
             bool viewed = c->region->through_views && reads_through(node, i);

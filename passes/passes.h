@@ -35,10 +35,12 @@ bool fold_constants(Graph *g);
 bool simplify(Graph *g);
 bool sink_transposes(Graph *g);
 bool absorb_neighbours(Graph *g);
+bool recognize(Graph *g);
 bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);
 bool fuse(Graph *g);
+bool chain_kernels(Graph *g);
 
 /* Whether a transpose moves only axes of size 1, and so no data. */
 bool is_free_transpose(Ints shape, Ints perm);
@@ -46,6 +48,7 @@ bool is_free_transpose(Ints shape, Ints perm);
 /* The order in which to compute the nodes. */
 Nodes schedule(Arena *arena, const Graph *g);
 Program *lower(Graph *g, const char *name);
+void place_concat_parts(Program *p);
 void share_buffers(Program *p);
 void place_allocations(Program *p);
 void assign_offsets(Program *p);

@@ -3,35 +3,51 @@
 
 #include "passes/passes.h"
 
+typedef enum Stage {
+    CLEAN_UP,   /* these run in turn until none finds more to do */
+    SETTLED,    /* after that, each followed by another clean-up if it changed anything */
+    TO_KERNELS, /* once each, as all that follow */
+    AFTER_LOWERING,
+    AFTER_PLANNING,
+} Stage;
+
+enum {
+    FOR_SPEED = 1 << OPT_SPEED,
+    OPTIMIZED = FOR_SPEED | 1 << OPT_SIZE,
+    UNOPTIMIZED = 1 << OPT_NONE,
+    ALWAYS = OPTIMIZED | UNOPTIMIZED,
+};
+
 typedef struct Pass {
     const char *name;
-    enum {
-        CLEAN_UP, /* these run in turn until none finds more to do */
-        ONCE,
-        FOR_SPEED,
-        IF_FUSING,
-        IF_NOT_FUSING,
-        AFTER_LOWERING,
-        AFTER_PLANNING,
-    } when;
+    Stage stage;
+    int levels;
     bool (*on_graph)(Graph *g);
     void (*on_program)(Program *p);
 } Pass;
 
 static const Pass passes[] = {
-    {"cse", CLEAN_UP, .on_graph = merge_duplicates},
-    {"fold", CLEAN_UP, .on_graph = fold_constants},
-    {"simplify", CLEAN_UP, .on_graph = simplify},
-    {"sink-transposes", CLEAN_UP, .on_graph = sink_transposes},
-    {"absorb", CLEAN_UP, .on_graph = absorb_neighbours},
-    {"unit-transposes", ONCE, .on_graph = drop_unit_transposes},
-    {"expand-relus", IF_NOT_FUSING, .on_graph = expand_relus},
-    {"prepare-layers", FOR_SPEED, .on_graph = prepare_layers},
-    {"fuse", IF_FUSING, .on_graph = fuse},
-    {"share-buffers", AFTER_LOWERING, .on_program = share_buffers},
-    {"place-allocations", AFTER_PLANNING, .on_program = place_allocations},
-    {"assign-offsets", AFTER_PLANNING, .on_program = assign_offsets},
+    {"cse", CLEAN_UP, ALWAYS, .on_graph = merge_duplicates},
+    {"fold", CLEAN_UP, ALWAYS, .on_graph = fold_constants},
+    {"simplify", CLEAN_UP, ALWAYS, .on_graph = simplify},
+    {"sink-transposes", CLEAN_UP, ALWAYS, .on_graph = sink_transposes},
+    {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
+    {"recognize", SETTLED, OPTIMIZED, .on_graph = recognize},
+    {"unit-transposes", SETTLED, ALWAYS, .on_graph = drop_unit_transposes},
+    {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
+    {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},
+    {"fuse", TO_KERNELS, OPTIMIZED, .on_graph = fuse},
+    {"chain", TO_KERNELS, OPTIMIZED, .on_graph = chain_kernels},
+    {"concat-in-place", AFTER_LOWERING, FOR_SPEED, .on_program = place_concat_parts},
+    {"share-buffers", AFTER_LOWERING, ALWAYS, .on_program = share_buffers},
+    {"place-allocations", AFTER_PLANNING, ALWAYS, .on_program = place_allocations},
+    {"assign-offsets", AFTER_PLANNING, ALWAYS, .on_program = assign_offsets},
 };
+
+static bool belongs(const Pass *pass, Stage stage, const PassOptions *options)
+{
+    return pass->stage == stage && (pass->levels & 1 << options->level);
+}
 
 /* Real models settle in a few rounds. Stopping early is safe, and keeps the time linear. */
 enum { MOST_ROUNDS = 24 };
@@ -65,8 +81,8 @@ static void clean_up(Graph *g, const PassOptions *options)
     bool changed = true;
     for (int round = 0; changed && round < MOST_ROUNDS; round++) {
         changed = false;
-        for (int i = 0; passes[i].when == CLEAN_UP; i++)
-            changed |= run_on_graph(&passes[i], g, options);
+        for (int i = 0; i < COUNT_OF(passes); i++)
+            changed |= belongs(&passes[i], CLEAN_UP, options) && run_on_graph(&passes[i], g, options);
     }
 }
 
@@ -74,10 +90,9 @@ bool optimize_graph(Graph *g, const PassOptions *options)
 {
     clean_up(g, options);
     for (int i = 0; i < COUNT_OF(passes); i++) {
-        if (passes[i].when == ONCE && run_on_graph(&passes[i], g, options))
+        if (belongs(&passes[i], SETTLED, options) && run_on_graph(&passes[i], g, options))
             clean_up(g, options);
-        if (passes[i].when == (options->level == OPT_NONE ? IF_NOT_FUSING : IF_FUSING) ||
-            (passes[i].when == FOR_SPEED && options->level == OPT_SPEED))
+        if (belongs(&passes[i], TO_KERNELS, options))
             run_on_graph(&passes[i], g, options);
     }
     return !g->err->failed;
@@ -90,10 +105,10 @@ static bool program_done(const char *name, clock_t start, const Program *p, cons
     return !options->verify || program_verify(p, err) || fail_within(err, "pass %s", name);
 }
 
-static bool run_on_program(int when, Program *p, const PassOptions *options, Error *err)
+static bool run_on_program(Stage stage, Program *p, const PassOptions *options, Error *err)
 {
     for (int i = 0; i < COUNT_OF(passes) && !err->failed; i++) {
-        if ((int)passes[i].when != when)
+        if (!belongs(&passes[i], stage, options))
             continue;
         clock_t start = clock();
         passes[i].on_program(p);

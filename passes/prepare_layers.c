@@ -39,6 +39,39 @@ static Node *pad_first(Graph *g, const Node *conv)
     return op_conv(g, padded, conv->in.at[1], conv->in.len > 2 ? conv->in.at[2] : NULL, window);
 }
 
+/* The operand without a scale that would need a kernel of its own, being of a view; or NULL. */
+static Node *unscaled(Graph *g, const Node *operand, Node **scale, int depth)
+{
+    enum { MOST_VIEWS = 8 };
+    if (operand->uses > 1 || depth > MOST_VIEWS)
+        return NULL;
+    if (is_view(operand)) {
+        Node *source = unscaled(g, operand->in.at[0], scale, depth + 1);
+        return source ? op_like(g, operand, &source) : NULL;
+    }
+    const Node *source = mapped_by(operand, S_MUL) ? operand->in.at[0] : NULL;
+    double factor = 0;
+    if (!source || !type_equal(&source->type, &operand->type) || !node_number(operand->in.at[1], &factor) ||
+        !(factor >= 0x1p-8 && factor <= 1))
+        return NULL;
+    for (; source->op == OP_RESHAPE && source->uses == 1; source = source->in.at[0])
+        continue;
+    *scale = op_number(g, F32, factor);
+    return is_view(source) || source->uses > 1 ? operand->in.at[0] : NULL;
+}
+
+/* matmul(a * c, b)  =>  matmul(a, b) * c, which the epilogue does for nothing. Attention scales its queries so. */
+static Node *scale_afterwards(Graph *g, const Node *matmul)
+{
+    Node *scales[2] = {0};
+    Node *left = unscaled(g, matmul->in.at[0], &scales[0], 0);
+    Node *right = unscaled(g, matmul->in.at[1], &scales[1], 0);
+    if (matmul->in.len > 2 || (!left && !right))
+        return NULL;
+    Node *scale = left && right ? op_mul(g, scales[0], scales[1]) : scales[left == NULL];
+    return op_mul(g, op_matmul(g, left ? left : matmul->in.at[0], right ? right : matmul->in.at[1], NULL), scale);
+}
+
 static Node *prepare(Graph *g, const Node *node, void *context)
 {
     (void)context;
@@ -46,7 +79,7 @@ static Node *prepare(Graph *g, const Node *node, void *context)
         return NULL;
     if (node->type.elem != F32)
         return widen(g, node);
-    return node->op == OP_CONV ? pad_first(g, node) : NULL;
+    return node->op == OP_CONV ? pad_first(g, node) : scale_afterwards(g, node);
 }
 
 bool prepare_layers(Graph *g)

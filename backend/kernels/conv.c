@@ -8,6 +8,8 @@
  * transposed convolution takes pixels of one phase, which all skip the same taps. */
 #include "backend/kernels/product.h"
 
+enum { MOST_POINTERS = 8 }; /* rows that each have a register of their own */
+
 typedef struct Conv {
     const Attrs *window;
     Ints input, output; /* the batch, then the spatial axes */
@@ -102,7 +104,7 @@ static void multiply_run(Job *job, const Conv *c, const Tile *tile, const Rows *
 static void multiply_taps(Job *job, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,
                           Prefetch prefetch)
 {
-    enum { MOST_UNROLLED = 24 };
+
     Builder *b = job->b;
     if (axis == c->kernel.len) {
         multiply_run(job, c, tile, rows, 1, panel, prefetch);
@@ -116,17 +118,14 @@ static void multiply_taps(Job *job, const Conv *c, const Tile *tile, const Rows 
         multiply_run(job, c, tile, &placed, taps, panel, prefetch);
         return;
     }
-    int64_t unrolled = is_simple && taps * c->channels <= MOST_UNROLLED && !job->options->small ? taps : 1;
-    FOR (b, outer, taps / unrolled)
-        for (int64_t i = 0; i < unrolled; i++) {
-            Expr *tap = ix_madd(b, outer, unrolled, ix(b, i));
-            Expr *lifted = ix_plus(b, tap_position(b, c, axis, rows->pixels[0][axis + 1], tap),
-                                   max_i64(c->window->before.at[axis], 0) * spread);
-            IF (b, ex_eq(b, ix_mod(b, lifted, spread), ix(b, 0))) {
-                Rows placed = place_tap(b, c, tile, *rows, axis, tap);
-                multiply_taps(job, c, tile, &placed, axis + 1, panel, prefetch);
-            }
+    FOR (b, tap, taps) {
+        Expr *position = tap_position(b, c, axis, rows->pixels[0][axis + 1], tap);
+        Expr *phase = ix_mod(b, ix_plus(b, position, max_i64(c->window->before.at[axis], 0) * spread), spread);
+        IF (b, ex_eq(b, phase, ix(b, 0))) {
+            Rows placed = place_tap(b, c, tile, *rows, axis, tap);
+            multiply_taps(job, c, tile, &placed, axis + 1, panel, prefetch);
         }
+    }
 }
 
 static void multiply(Job *job, const Product *p, const Place *place, const Tile *tile, Panel panel, Prefetch prefetch)
@@ -134,13 +133,13 @@ static void multiply(Job *job, const Product *p, const Place *place, const Tile 
     Builder *b = job->b;
     const Conv *c = p->context;
     Expr *channel = ix_times(b, place->group, c->channels * c->strides.at[c->input.len]);
+    Expr *start = ex_add(b, operand_offset(b, &job->k->in[0], ix(b, 0)), channel);
     Rows rows = {.tap = ix(b, 0)};
     for (int r = 0; r < tile->rows; r++) {
         output_pixel(b, p, place, r, rows.pixels[r]);
         rows.inside[r] = ex_int(b, BOOL, true);
-        rows.offsets[r] =
-            ix_madd(b, c->pointwise ? ix_plus(b, place->row, r) : rows.pixels[r][0], c->strides.at[0], channel);
-        rows.offsets[r] = ix_plus(b, rows.offsets[r], job->k->in[0].layout.offset);
+        Expr *pixel = ix_madd(b, place->segment, p->length, ix_plus(b, place->row, r));
+        rows.offsets[r] = ix_madd(b, c->pointwise ? pixel : rows.pixels[r][0], c->strides.at[0], start);
     }
     multiply_taps(job, c, tile, &rows, c->pointwise ? c->kernel.len : 0, panel, prefetch);
 }
@@ -176,43 +175,58 @@ static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
     return !*reads_outside || c->channels == 1 || c->strides.at[last] == 1;
 }
 
-bool generate_conv(Job *job)
+/* A tile along a line shares most of its address arithmetic, but a short line may not cut into good tiles. */
+static bool prefers_lines(const Job *job, const Product *p, const Conv *c, int most_in_line)
 {
-    enum { MOST_POINTERS = 8 };
+    int64_t pixels = ints_product(c->output, 0, c->output.len);
+    int64_t width = c->output.at[c->output.len - 1];
+    double along_lines = choose_tiling(job->target, width, p->columns, most_in_line).cycles / (double)width;
+    double overall = choose_tiling(job->target, pixels, p->columns, MOST_POINTERS).cycles / (double)pixels;
+    return ints_product(c->window->spread, 0, c->kernel.len) > 1 ||
+           (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->depth));
+}
+
+bool conv_product(Job *job, Product *p, bool in_lines)
+{
     const Kernel *k = job->k;
-    Conv c;
+    Conv *c = NEW(job->scratch, Conv);
     bool reads_outside = false;
-    if (!defined_by(k->anchor, OP_CONV) || k->anchor->type.elem != F32 || k->in[0].type.elem != F32 ||
-        !read_conv(k, &c, &reads_outside))
+    if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c, &reads_outside))
         return false;
-    Product p = {.name = c.pointwise ? "pointwise" : "direct", .batches = 1, .groups = c.window->group, .context = &c};
-    p.matrices = p.groups;
-    p.columns = dim_of(k->anchor, -1) / p.groups;
-    p.depth = ints_product(c.kernel, 0, c.kernel.len) * c.channels;
-    p.logical = (Matrix){.row_stride = 1, .column_stride = p.depth};
+    *p = (Product){
+        .name = c->pointwise ? "pointwise" : "direct", .batches = 1, .groups = c->window->group, .context = c};
+    p->matrices = p->groups;
+    p->columns = dim_of(k->anchor, -1) / p->groups;
+    p->depth = ints_product(c->kernel, 0, c->kernel.len) * c->channels;
+    p->logical = (Matrix){.row_stride = 1, .column_stride = p->depth};
     Operand filter = k->in[1];
-    filter.type = type_new(filter.type.elem, INTS(p.groups * p.columns, p.depth));
+    filter.type = type_new(filter.type.elem, INTS(p->groups * p->columns, p->depth));
     Matrix strides;
     if (!operand_matrix(&filter, &strides))
         return false;
-    p.physical = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
+    p->physical = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
 
-    int64_t pixels = ints_product(c.output, 0, c.output.len);
-    int64_t width = c.output.at[c.output.len - 1];
+    int64_t pixels = ints_product(c->output, 0, c->output.len);
+    int64_t width = c->output.at[c->output.len - 1];
     int most_in_line = reads_outside ? MOST_POINTERS : MAX_TILE_ROWS;
-    double along_lines = choose_tiling(job->target, width, p.columns, most_in_line).cycles / (double)width;
-    double overall = choose_tiling(job->target, pixels, p.columns, MOST_POINTERS).cycles / (double)pixels;
-    bool is_spread = ints_product(c.window->spread, 0, c.kernel.len) > 1;
-    bool in_lines = is_spread || (!c.pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p.depth));
-    p.length = in_lines ? ceil_div(width, c.phases) : pixels;
-    p.segments = in_lines ? pixels / width * c.phases : 1;
-    p.most_rows = in_lines || c.pointwise ? most_in_line : MOST_POINTERS;
-    p.row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p.groups * p.depth * 4));
+    in_lines = in_lines || prefers_lines(job, p, c, most_in_line);
+    p->length = in_lines ? ceil_div(width, c->phases) : pixels;
+    p->segments = in_lines ? pixels / width * c->phases : 1;
+    p->most_rows = in_lines || c->pointwise ? most_in_line : MOST_POINTERS;
+    p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->depth * 4));
     if (reads_outside)
-        c.zeros = job_add_weights(job, job_new_weights(job, F32, INTS(c.channels)));
-    p.matrix_number = matrix_number;
-    p.multiply = multiply;
-    p.result_index = result_index;
+        c->zeros = job_add_weights(job, job_new_weights(job, F32, INTS(c->channels)));
+    p->matrix_number = matrix_number;
+    p->multiply = multiply;
+    p->result_index = result_index;
+    return true;
+}
+
+bool generate_conv(Job *job)
+{
+    Product p;
+    if (!conv_product(job, &p, false))
+        return false;
     generate_product(job, &p);
     return true;
 }

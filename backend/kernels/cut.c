@@ -14,6 +14,18 @@ Cut cut_greedily(int64_t total, int size)
     return (Cut){ceil_div(total, size), total / size, size, (int)(total % size)};
 }
 
+Expr *cut_start(Builder *b, Cut cut, Expr *number)
+{
+    Expr *large = ex_min(b, number, ix(b, cut.large));
+    return ix_madd(b, large, cut.size - cut.small_size, ix_times(b, number, cut.small_size));
+}
+
+Expr *share_start(Builder *b, Expr *number, int64_t shares, int64_t total)
+{
+    /* The product of the number and the total could overflow a 32-bit index. */
+    return ix_madd(b, number, total / shares, ex_min(b, number, ix(b, total % shares)));
+}
+
 /* Each branch narrows the range of the number, which lets index arithmetic simplify. */
 Piece piece_open(Builder *b, Cut cut, Expr *number)
 {

@@ -13,6 +13,12 @@ typedef struct Cut {
 Cut cut_evenly(int64_t total, int most);   /* 49 by 6 is 4 x 6 + 5 x 5 */
 Cut cut_greedily(int64_t total, int size); /* 49 by 6 is 8 x 6 + 1 */
 
+/* Where a piece starts; the number may also be the count. */
+Expr *cut_start(Builder *b, Cut cut, Expr *number);
+
+/* Where share `number` starts, when a total is dealt into so many even shares. */
+Expr *share_start(Builder *b, Expr *number, int64_t shares, int64_t total);
+
 typedef struct Piece {
     Expr *start; /* NULL when done */
     int size;

@@ -36,8 +36,15 @@ Expr *job_add_scratch(Job *job, Elem elem, int64_t count);
 /* Names the algorithm and its choices, for dumps and profiles. */
 void job_describe(Job *job, const char *format, ...) PRINTF_LIKE(2);
 
-/* The generators, in the order of the table in plan.c. Each returns false, having generated nothing, to decline. */
-bool generate_depthwise(Job *job);
+/* generate.c: the job's kernel, by the first generator that takes it. */
+void generate_kernel(Job *job);
+/* The same job, for one stage of its chain. */
+Job stage_job(const Job *job, int stage);
+
+/* The generators, in the order of the table in generate.c. Each returns false, having generated nothing, to decline. */
+bool generate_attention(Job *job);
+bool generate_bands(Job *job);
+bool generate_slide(Job *job);
 bool generate_winograd(Job *job);
 bool generate_conv(Job *job);
 bool generate_matmul(Job *job);

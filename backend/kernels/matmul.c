@@ -28,33 +28,41 @@ static Expr *result_index(Job *job, const Product *p, const Place *place, int ro
     return ix_times(b, ix_madd(b, matrix, p->length, ix_plus(b, place->row, row)), p->columns);
 }
 
-bool generate_matmul(Job *job)
+bool matmul_product(Job *job, Product *p)
 {
     const Kernel *k = job->k;
-    Matrix left;
-    Product p = {.name = "product", .groups = 1, .most_rows = MAX_TILE_ROWS, .context = &left};
-    if (!defined_by(k->anchor, OP_MATMUL) || k->anchor->type.elem != F32 || !operand_matrix(&k->in[0], &left) ||
-        !operand_matrix(&k->in[1], &p.physical))
+    Matrix *left = NEW(job->scratch, Matrix);
+    *p = (Product){.name = "product", .groups = 1, .most_rows = MAX_TILE_ROWS, .context = left};
+    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) ||
+        !operand_matrix(&k->in[1], &p->physical))
         return false;
-    p.length = dim_of(k->anchor, -2);
-    p.columns = dim_of(k->anchor, -1);
-    p.depth = type_dim(&k->in[0].type, -1);
-    p.row_bytes = p.depth * 4;
-    p.matrices = type_count(&k->in[1].type) / p.depth / p.columns;
-    p.logical = (Matrix){.row_stride = p.columns, .column_stride = 1};
+    p->length = dim_of(k->anchor, -2);
+    p->columns = dim_of(k->anchor, -1);
+    p->depth = type_dim(&k->in[0].type, -1);
+    p->row_bytes = p->depth * 4;
+    p->matrices = type_count(&k->in[1].type) / p->depth / p->columns;
+    p->logical = (Matrix){.row_stride = p->columns, .column_stride = 1};
 
-    int64_t count = count_of(k->anchor) / p.length / p.columns;
-    p.batches = p.matrices > 1 ? count : 1;
-    p.segments = count / p.batches;
+    int64_t count = count_of(k->anchor) / p->length / p->columns;
+    p->batches = p->matrices > 1 ? count : 1;
+    p->segments = count / p->batches;
     int64_t stride = 0;
-    if (p.segments > 1 && layout_axis_stride(&k->in[0].layout, INTS(count * p.length, p.depth), 0, &stride)) {
-        left.row_stride = stride;
-        p.length *= p.segments;
-        p.segments = 1;
+    if (p->segments > 1 && layout_axis_stride(&k->in[0].layout, INTS(count * p->length, p->depth), 0, &stride)) {
+        left->row_stride = stride;
+        p->length *= p->segments;
+        p->segments = 1;
     }
-    p.matrix_number = matrix_number;
-    p.multiply = multiply;
-    p.result_index = result_index;
+    p->matrix_number = matrix_number;
+    p->multiply = multiply;
+    p->result_index = result_index;
+    return true;
+}
+
+bool generate_matmul(Job *job)
+{
+    Product p;
+    if (!matmul_product(job, &p))
+        return false;
     generate_product(job, &p);
     return true;
 }

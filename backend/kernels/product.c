@@ -9,16 +9,8 @@
  * A block's rows stay in cache while the panels pass by. Neither the rows nor the depth need packing or blocking. */
 #include "backend/kernels/product.h"
 
-typedef struct Plan {
-    Tiling tiling;
-    int64_t tiles, blocks;
-    bool has_bias;
-    enum { PANELS_CONSTANT, PANELS_PACKED_LATE, PANELS_IN_PLACE } panels;
-    bool padded, prefetches;
-} Plan;
-
 /* Small weights stay in the first cache, so rows may stream by. Large ones are read again for each block. */
-static int64_t count_blocks(const Job *job, const Product *p, const Plan *plan)
+static int64_t count_blocks(const Job *job, const Product *p, const ProductPlan *plan)
 {
     enum { LEAST_ROWS = 96 };
     int64_t weight_bytes = p->groups * p->depth * p->columns * 4;
@@ -35,11 +27,12 @@ static int64_t count_blocks(const Job *job, const Product *p, const Plan *plan)
     return min_i64(blocks, plan->tiles);
 }
 
-static Plan plan_product(const Job *job, const Product *p)
+static ProductPlan plan_product(const Job *job, const Product *p, const Cut *rows)
 {
     const Kernel *k = job->k;
-    Plan plan = {.tiling = choose_tiling(job->target, p->length, p->columns, p->most_rows),
-                 .has_bias = k->anchor->in.len > 2};
+    ProductPlan plan = {.has_bias = k->anchor->in.len > 2};
+    plan.tiling = rows ? choose_panels(job->target, *rows, p->columns)
+                       : choose_tiling(job->target, p->length, p->columns, p->most_rows);
     plan.tiles = p->segments * plan.tiling.rows.count;
     if (!k->in[1].constant || (plan.has_bias && !k->in[2].constant)) {
         bool is_read_once = plan.tiles <= 2 || job->options->small;
@@ -52,13 +45,13 @@ static Plan plan_product(const Job *job, const Product *p)
     return plan;
 }
 
-static int64_t panel_stride(const Plan *plan, int64_t columns)
+static int64_t panel_stride(const ProductPlan *plan, int64_t columns)
 {
     return plan->padded ? round_up(columns, plan->tiling.lanes) : columns;
 }
 
 /* Each panel is its bias, if there is one, and then its rows: one stream from the first layer to the last. */
-static Expr *pack_weights(Job *job, const Product *p, const Plan *plan)
+static Expr *pack_weights(Job *job, const Product *p, const ProductPlan *plan)
 {
     const Kernel *k = job->k;
     int64_t rows = p->depth + plan->has_bias;
@@ -80,33 +73,57 @@ static Expr *pack_weights(Job *job, const Product *p, const Plan *plan)
     return job_add_weights(job, packed);
 }
 
-/* `memory` is the packed weights, or the scratch. */
-static Panel open_panel(Job *job, const Product *p, const Plan *plan, Expr *memory, const Place *place, Piece columns)
+/* The columns that one task's scratch holds. */
+static int64_t scratch_columns(const Product *p, const ProductPlan *plan)
+{
+    return plan->panels == PANELS_PACKED_ALL ? p->groups * panel_stride(plan, p->columns)
+                                             : panel_stride(plan, plan->tiling.panels.size);
+}
+
+static void reserve_memory(Job *job, const Product *p, ProductPlan *plan)
+{
+    if (plan->panels == PANELS_CONSTANT)
+        plan->memory = pack_weights(job, p, plan);
+    else if (plan->panels != PANELS_IN_PLACE)
+        plan->memory = job_add_scratch(job, F32, job->tasks * p->depth * scratch_columns(p, plan));
+}
+
+static Matrix unpacked_panel(Job *job, const Product *p, const Place *place, Piece columns)
 {
     Builder *b = job->b;
-    Panel panel = {.stride = panel_stride(plan, columns.size), .padded = plan->padded};
-    Expr *matrix = p->matrix_number(job, place);
-    if (plan->panels == PANELS_CONSTANT) {
-        Expr *first = ix_madd(b, matrix, panel_stride(plan, p->columns), columns.start);
-        panel.pointer =
-            ex_let(b, ex_offset(b, memory, F32,
-                                ix_madd(b, first, p->depth + plan->has_bias, ix(b, plan->has_bias * panel.stride))));
-        return panel;
-    }
     const Operand *right = &job->k->in[1];
-    Expr *corner = operand_offset(b, right, ix_times(b, matrix, p->depth * p->columns));
+    Expr *corner = operand_offset(b, right, ix_times(b, p->matrix_number(job, place), p->depth * p->columns));
     Matrix source = p->physical;
     source.pointer =
         ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, columns.start, source.column_stride, corner)));
+    return source;
+}
+
+static Panel find_panel(Job *job, const Product *p, const ProductPlan *plan, const Place *place, Piece columns)
+{
+    Builder *b = job->b;
     if (plan->panels == PANELS_IN_PLACE)
-        return (Panel){source.pointer, source.row_stride, false};
+        return (Panel){unpacked_panel(job, p, place, columns).pointer, p->physical.row_stride, false};
+    Panel panel = {.stride = panel_stride(plan, columns.size), .padded = plan->padded};
+    bool is_constant = plan->panels == PANELS_CONSTANT;
+    Expr *column = ix_madd(b, is_constant ? p->matrix_number(job, place) : place->group, panel_stride(plan, p->columns),
+                           columns.start);
+    if (!is_constant)
+        column = ix_madd(b, b->task, scratch_columns(p, plan), plan->panels == PANELS_PACKED_ALL ? column : ix(b, 0));
+    int bias_rows = is_constant && plan->has_bias;
     panel.pointer = ex_let(
-        b, ex_offset(b, memory, F32, ix_times(b, b->task, p->depth * panel_stride(plan, plan->tiling.panels.size))));
-    pack_panel(b, panel, source, p->depth, columns.size, plan->tiling.lanes);
+        b, ex_offset(b, plan->memory, F32, ix_madd(b, column, p->depth + bias_rows, ix(b, bias_rows * panel.stride))));
     return panel;
 }
 
-static void store_tile(Job *job, const Product *p, const Plan *plan, const Place *place, const Tile *tile, Expr *column)
+static void pack_now(Job *job, const Product *p, const ProductPlan *plan, const Place *place, Piece columns)
+{
+    Panel panel = find_panel(job, p, plan, place, columns);
+    pack_panel(job->b, panel, unpacked_panel(job, p, place, columns), p->depth, columns.size, plan->tiling.lanes);
+}
+
+static void store_tile(Job *job, const Product *p, const ProductPlan *plan, const Place *place, const Tile *tile,
+                       Expr *column)
 {
     Builder *b = job->b;
     for (int r = 0; r < tile->rows; r++) {
@@ -125,22 +142,21 @@ static void store_tile(Job *job, const Product *p, const Plan *plan, const Place
     }
 }
 
-static void multiply_block(Job *job, const Product *p, const Plan *plan, Place place, Expr *block, Panel panel,
-                           Piece columns)
+static void multiply_tiles(Job *job, const Product *p, const ProductPlan *plan, Place place, Piece columns, Expr *first,
+                           Expr *end)
 {
     Builder *b = job->b;
     Cut cut = plan->tiling.rows;
-    Expr *first = ex_let(b, ix_div(b, ix_times(b, block, plan->tiles), plan->blocks));
-    Expr *end = ix_div(b, ix_madd(b, block, plan->tiles, ix(b, plan->tiles)), plan->blocks);
+    Panel panel = find_panel(job, p, plan, &place, columns);
     Panel bias = {ex_offset(b, panel.pointer, F32, ix(b, -panel.stride)), panel.stride, panel.padded};
     FOR_RANGE (b, number, first, end) {
         Prefetch prefetch = {.bytes = ceil_div(panel.stride * 4, plan->tiles / plan->blocks)};
         Expr *share =
             ix_madd(b, ex_sub(b, number, first), prefetch.bytes * p->depth, ix(b, panel.stride * p->depth * 4));
         prefetch.pointer = plan->prefetches ? ex_let(b, ex_offset(b, panel.pointer, U8, share)) : NULL;
-        place.segment = ex_let(b, ix_div(b, number, cut.count));
-        WITH_PIECE(b, rows, cut, ix_mod(b, number, cut.count))
-        {
+        Expr *known = ix_assume(b, number, plan->tiles);
+        place.segment = ex_let(b, ix_div(b, known, cut.count));
+        WITH_PIECE (b, rows, cut, ix_mod(b, known, cut.count)) {
             place.row = rows.start;
             bool starts_from_bias = plan->has_bias && plan->panels == PANELS_CONSTANT;
             Tile tile = tile_open(b, rows.size, columns.size, plan->tiling.lanes, starts_from_bias ? &bias : NULL);
@@ -153,15 +169,11 @@ static void multiply_block(Job *job, const Product *p, const Plan *plan, Place p
 void generate_product(Job *job, const Product *p)
 {
     Builder *b = job->b;
-    Plan plan = plan_product(job, p);
+    ProductPlan plan = plan_product(job, p, NULL);
     Cut panels = plan.tiling.panels;
     job_describe(job, "%s, tile %dx%d, %" PRId64 " block%s%s", p->name, plan.tiling.rows.size, panels.size, plan.blocks,
                  plan.blocks > 1 ? "s" : "", plan.panels == PANELS_PACKED_LATE ? ", packed at run time" : "");
-    Expr *memory = NULL;
-    if (plan.panels == PANELS_CONSTANT)
-        memory = pack_weights(job, p, &plan);
-    else if (plan.panels == PANELS_PACKED_LATE)
-        memory = job_add_scratch(job, F32, job->tasks * p->depth * panel_stride(&plan, panels.size));
+    reserve_memory(job, p, &plan);
 
     Ints items = INTS(p->batches, plan.blocks, p->groups, panels.count);
     FOR_SHARED (job->k, item, ints_product(items, 0, items.len)) {
@@ -169,10 +181,39 @@ void generate_product(Job *job, const Product *p)
         ix_unflatten(b, item, items, at);
         Place place = {.batch = ex_let(b, at[0])};
         place.group = ex_let(b, at[2]);
-        WITH_PIECE(b, columns, panels, at[3])
-        {
-            Panel panel = open_panel(job, p, &plan, memory, &place, columns);
-            multiply_block(job, p, &plan, place, ex_let(b, at[1]), panel, columns);
+        Expr *first = ex_let(b, share_start(b, at[1], plan.blocks, plan.tiles));
+        Expr *end = ex_let(b, share_start(b, ix_plus(b, at[1], 1), plan.blocks, plan.tiles));
+        WITH_PIECE (b, columns, panels, at[3]) {
+            if (plan.panels == PANELS_PACKED_LATE)
+                pack_now(job, p, &plan, &place, columns);
+            multiply_tiles(job, p, &plan, place, columns, first, end);
         }
     }
+}
+
+ProductPlan product_prepare(Job *job, const Product *p, const Cut *rows)
+{
+    ProductPlan plan = plan_product(job, p, rows);
+    plan.panels = plan.panels == PANELS_PACKED_LATE ? PANELS_PACKED_ALL : plan.panels;
+    plan.prefetches = false; /* the panels come round again and again */
+    reserve_memory(job, p, &plan);
+    return plan;
+}
+
+void product_pack(Job *job, const Product *p, const ProductPlan *plan, Expr *batch)
+{
+    Builder *b = job->b;
+    FOR (b, group, plan->panels == PANELS_PACKED_ALL ? p->groups : 0)
+        FOR (b, panel, plan->tiling.panels.count)
+            WITH_PIECE (b, columns, plan->tiling.panels, panel)
+                pack_now(job, p, plan, &(Place){.batch = batch, .group = group}, columns);
+}
+
+void product_tiles(Job *job, const Product *p, const ProductPlan *plan, Expr *batch, Expr *first, Expr *end)
+{
+    Builder *b = job->b;
+    FOR (b, group, p->groups)
+        FOR (b, panel, plan->tiling.panels.count)
+            WITH_PIECE (b, columns, plan->tiling.panels, panel)
+                multiply_tiles(job, p, plan, (Place){.batch = batch, .group = group}, columns, first, end);
 }

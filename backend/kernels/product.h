@@ -9,6 +9,20 @@ typedef struct Place {
     Expr *batch, *group, *segment, *row;
 } Place;
 
+typedef struct ProductPlan {
+    Tiling tiling;
+    int64_t tiles, blocks; /* in one batch */
+    bool has_bias;
+    enum {
+        PANELS_CONSTANT,    /* packed while compiling */
+        PANELS_IN_PLACE,    /* read where they lie */
+        PANELS_PACKED_LATE, /* each into scratch, just before its use */
+        PANELS_PACKED_ALL,  /* a whole matrix into scratch, by product_pack */
+    } panels;
+    bool padded, prefetches;
+    Expr *memory; /* the packed weights, or the scratch */
+} ProductPlan;
+
 /* For each batch and group: [segments x length, depth] times [depth, columns]. */
 typedef struct Product {
     const char *name;
@@ -29,6 +43,16 @@ typedef struct Product {
     void *context;
 } Product;
 
+/* These describe the job's anchor, or decline. With `in_lines`, each output row is a segment. */
+bool matmul_product(Job *job, Product *p);
+bool conv_product(Job *job, Product *p, bool in_lines);
+
 void generate_product(Job *job, const Product *p);
+
+/* For a chain, which has its own outer loops. `rows` may be NULL. */
+ProductPlan product_prepare(Job *job, const Product *p, const Cut *rows);
+void product_pack(Job *job, const Product *p, const ProductPlan *plan, Expr *batch);
+/* Computes every column of a range of tiles. */
+void product_tiles(Job *job, const Product *p, const ProductPlan *plan, Expr *batch, Expr *first, Expr *end);
 
 #endif

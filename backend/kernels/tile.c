@@ -19,24 +19,39 @@ static double panel_cycles(Cut rows, int vectors)
 }
 
 /* The sums, a row of the panel and one broadcast must fit in registers: one too many halves the speed. */
+static int tallest(const Target *target, int vectors)
+{
+    return (int)max_i64((target->registers - (target->has_fma ? 1 : 2) - vectors) / vectors, 1);
+}
+
+static Tiling tiling_of(const Target *target, Cut rows, int64_t columns, int vectors)
+{
+    int lanes = lanes_for(columns, target->lanes);
+    Tiling t = {rows, cut_greedily(columns, vectors * lanes), lanes, 0};
+    t.cycles = (double)t.panels.large * panel_cycles(rows, (int)ceil_div(t.panels.size, lanes)) +
+               panel_cycles(rows, (int)ceil_div(t.panels.small_size, lanes));
+    /* Panels that are not whole cache lines split the lines of the result. */
+    if (t.panels.count > 1 && vectors * lanes * 4 % CACHE_LINE)
+        t.cycles *= 1.02;
+    return t;
+}
+
+Tiling choose_panels(const Target *target, Cut rows, int64_t columns)
+{
+    Tiling best = tiling_of(target, rows, columns, 1);
+    for (int vectors = 2; vectors <= MAX_TILE_VECTORS && tallest(target, vectors) >= rows.size; vectors++) {
+        Tiling t = tiling_of(target, rows, columns, vectors);
+        best = t.cycles < best.cycles && vectors < target->registers - 1 ? t : best;
+    }
+    return best;
+}
+
 Tiling choose_tiling(const Target *target, int64_t rows, int64_t columns, int most_rows)
 {
     Tiling best = {.cycles = INFINITY};
-    int lanes = lanes_for(columns, target->lanes);
-    int spare = target->has_fma ? 1 : 2;
     for (int vectors = 1; vectors <= MAX_TILE_VECTORS; vectors++) {
-        int64_t height = rows == 1 ? 1 : (target->registers - spare - vectors) / vectors;
-        if (height < 1)
-            break;
-        Tiling t = {cut_evenly(rows, (int)min_i64(height, most_rows)), cut_greedily(columns, vectors * lanes), lanes,
-                    0};
-        t.cycles = (double)t.panels.large * panel_cycles(t.rows, (int)ceil_div(t.panels.size, lanes)) +
-                   panel_cycles(t.rows, (int)ceil_div(t.panels.small_size, lanes));
-        /* Panels that are not whole cache lines split the lines of the result. */
-        if (t.panels.count > 1 && vectors * lanes * 4 % CACHE_LINE)
-            t.cycles *= 1.02;
-        if (t.cycles < best.cycles)
-            best = t;
+        Tiling t = choose_panels(target, cut_evenly(rows, (int)min_i64(tallest(target, vectors), most_rows)), columns);
+        best = t.cycles < best.cycles ? t : best;
     }
     return best;
 }
@@ -85,6 +100,8 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step
         for (int i = 0; i < unroll; i++)
             multiply_step(b, tile, rows, step, &panel, ix_madd(b, k, unroll, ix(b, i)));
     }
+    if (prefetch.pointer && depth % unroll)
+        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix(b, (depth - depth % unroll) * prefetch.bytes)), 2);
     for (int64_t k = depth - depth % unroll; k < depth; k++)
         multiply_step(b, tile, rows, step, &panel, ix(b, k));
 }

@@ -24,6 +24,9 @@ typedef struct Tiling {
 /* `most_rows` limits the tile's height, where each row needs a pointer of its own. */
 Tiling choose_tiling(const Target *target, int64_t rows, int64_t columns, int most_rows);
 
+/* The best with the given rows. */
+Tiling choose_panels(const Target *target, Cut rows, int64_t columns);
+
 typedef struct Tile {
     int rows, columns, lanes, vectors;
     Expr *sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];

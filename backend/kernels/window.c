@@ -1,28 +1,30 @@
 /* Reading a convolution's geometry, and indexing its tensors. */
 #include "backend/kernels/window.h"
 
-static Axis read_axis(const Node *conv, int i)
+static Axis read_axis(const Node *layer, int i)
 {
-    const Attrs *a = &conv->attrs;
+    const Attrs *a = &layer->attrs;
     if (i < 0)
-        return (Axis){1, 1, 1, 1, 1, 0};
-    return (Axis){dim_of(conv->in.at[0], i + 1),
-                  dim_of(conv, i + 1),
-                  dim_of(conv->in.at[1], i + 1),
+        return (Axis){1, 1, 1, 1, 1, 0, 0};
+    int64_t kernel = layer->op == OP_POOL ? a->kernel.at[i] : dim_of(layer->in.at[1], i + 1);
+    return (Axis){dim_of(layer->in.at[0], i + 1),
+                  dim_of(layer, i + 1),
+                  kernel,
                   a->strides.at[i],
                   a->dilations.at[i],
-                  a->before.at[i]};
+                  a->before.at[i],
+                  a->after.at[i]};
 }
 
 bool window_of(const Kernel *k, Window *w)
 {
-    const Node *conv = defined_by(k->anchor, OP_CONV);
-    int axes = conv ? conv->type.rank - 2 : 0;
-    if (!conv || axes > 2 || conv->type.elem != F32 || k->in[0].type.elem != F32 || k->in[1].type.elem != F32 ||
-        ints_product(conv->attrs.spread, 0, axes) > 1)
+    const Node *layer = k->anchor;
+    bool is_conv = defined_by(layer, OP_CONV) && k->in[0].type.elem == F32 && k->in[1].type.elem == F32;
+    int axes = is_conv || defined_by(layer, OP_POOL) ? layer->type.rank - 2 : 0;
+    if (axes < 1 || axes > 2 || ints_product(layer->attrs.spread, 0, layer->attrs.spread.len) > 1)
         return false;
-    *w = (Window){dim_of(conv, 0),   dim_of(conv->in.at[0], -1), dim_of(conv, -1),
-                  conv->attrs.group, read_axis(conv, axes - 2),  read_axis(conv, axes - 1)};
+    *w = (Window){dim_of(layer, 0),   dim_of(layer->in.at[0], -1), dim_of(layer, -1),
+                  layer->attrs.group, read_axis(layer, axes - 2),  read_axis(layer, axes - 1)};
     return true;
 }
 

@@ -1,16 +1,16 @@
-/* A float32 convolution in one or two dimensions, as the depthwise and Winograd kernels see it. */
+/* A float32 convolution, or a pool, in one or two dimensions. */
 #ifndef NNCC_BACKEND_KERNELS_WINDOW_H
 #define NNCC_BACKEND_KERNELS_WINDOW_H
 
 #include "ir/nests/kernel.h"
 
 typedef struct Axis {
-    int64_t input, output, kernel, stride, dilation, before;
+    int64_t input, output, kernel, stride, dilation, before, after;
 } Axis;
 
 /* One dimension is x, with a y of size 1. */
 typedef struct Window {
-    int64_t images, channels, filters, group;
+    int64_t images, channels, filters, group; /* a pool has the group 0 */
     Axis y, x;
 } Window;
 

@@ -33,7 +33,7 @@ static const char *glow_name(const Node *node)
     case OP_MATMUL: return node->in.len > 2 ? "fullyconnected" : "matmul";
     case OP_SLICE: return "extracttensor";
     case OP_SCATTER: return "scatterdata";
-    case OP_RESHAPE: return "copy";
+    case OP_RESHAPE: return "inserttensor"; /* a part of a concat; any other reshape is a view */
     case OP_FUSED: return anchor_of(node) ? glow_name(anchor_of(node)) : region_name(node);
     default: return op_name(node->op);
     }
@@ -137,18 +137,26 @@ static void print_members(FILE *out, bool *any, const Node *node)
         fprintf(member(out, any, "Value"), "%e", scalar_to_double(node->type.elem, a->value));
 }
 
+/* Lists what the kernel does besides its first anchor. */
+static void list_fused(FILE *out, bool *any, const Node *node, const Node *anchor, bool *listed)
+{
+    EACH (const Node, part, node->bodies[0]->nodes) {
+        if (part->op == OP_FUSED) {
+            list_fused(out, any, part, anchor, listed);
+        } else if (part != anchor && part->op != OP_INPUT && part->op != OP_SPLAT && part->op != OP_RESHAPE) {
+            fprintf(*listed ? out : member(out, any, "Fused"), "%s%s", *listed ? ", " : "[", node_op_name(part));
+            *listed = true;
+        }
+    }
+}
+
 static void print_fused(FILE *out, bool *any, const Node *node)
 {
     const Node *anchor = anchor_of(node);
     if (anchor)
         print_members(out, any, anchor);
     bool listed = false;
-    EACH (const Node, part, node->bodies[0]->nodes) {
-        if (part == anchor || part->op == OP_INPUT || part->op == OP_SPLAT || part->op == OP_RESHAPE)
-            continue;
-        fprintf(listed ? out : member(out, any, "Fused"), "%s%s", listed ? ", " : "[", node_op_name(part));
-        listed = true;
-    }
+    list_fused(out, any, node, anchor, &listed);
     fputs(listed ? "]" : "", out);
 }
 

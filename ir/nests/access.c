@@ -9,7 +9,8 @@ Expr *operand_offset(Builder *b, const Operand *o, Expr *index)
         offset = ix_madd(b, d ? ix_mod(b, index, digit.size) : index, digit.stride, offset);
         index = ix_div(b, index, digit.size);
     }
-    return offset;
+    offset = o->ring ? ix_mod(b, offset, o->ring) : offset;
+    return o->origin ? ex_sub(b, offset, o->origin) : offset;
 }
 
 /* Whether the index is always a multiple of `factor`. */

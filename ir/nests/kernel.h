@@ -3,7 +3,10 @@
  * A kernel computes one node. If that is an OP_FUSED, its body is a region: views of the inputs, at most one anchor
  * (any other primitive), element-wise operations that keep the element count, and last some reshapes and transposes.
  * A generator sees only the anchor. It reads operands by row-major index, whatever views lie behind them, and hands
- * each result to kernel_store, which does the rest of the region. */
+ * each result to kernel_store, which does the rest of the region.
+ *
+ * The body of a chain, an OP_FUSED with a count, is that many such kernels instead. Each is the first operand of the
+ * next one's anchor, so the back end can pass results on a few rows at a time. */
 #ifndef NNCC_IR_NESTS_KERNEL_H
 #define NNCC_IR_NESTS_KERNEL_H
 
@@ -16,6 +19,9 @@ typedef struct Operand {
     Type type;
     Layout layout;
     const Tensor *constant; /* what the pointer points to, if that is known */
+    /* Where only a part is in memory: offsets wrap around at `ring`, unless that is 0, and count from `origin`. */
+    int64_t ring;
+    Expr *origin;
 } Operand;
 
 /* One value of the element-wise part of a region. */
@@ -32,17 +38,21 @@ typedef struct Kernel {
     Operand *in;        /* the anchor's operands */
     Operand out;        /* in the anchor's element order */
     LIST(Step) steps;
-    int lanes;     /* 1 for a plain nest */
-    bool parallel; /* whether outer loops are shared between threads */
+    LIST(struct Kernel *) stages; /* of a chain, which is its own anchor */
+    int lanes;                    /* 1 for a plain nest */
+    bool parallel;                /* whether outer loops are shared between threads */
 } Kernel;
 
 /* region.c. `layouts` says where the result and each operand lie in their buffers; NULL means dense.
  * Returns NULL if a view cannot be expressed as a layout, which never happens to a dense node that is not fused. */
 Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts);
+/* Says where a stage's result lies, for it and for the next: the place's pointer, ring and origin. */
+void link_stages(Kernel *chain, int stage, Operand place);
+bool is_chain(const Node *node);
 bool is_view(const Node *node);
 /* Turns the layout of a view's operand into that of the view. */
 bool view_layout(const Node *view, Layout *layout);
-/* The anchor of a fused node or NULL; any other node is its own. */
+/* The anchor of a fused node or NULL; of a chain, the first. Any other node is its own. */
 const Node *anchor_of(const Node *node);
 
 /* access.c. Lanes hold consecutive elements, in the compute type. A load may give one lane that stands for all. */
@@ -112,6 +122,7 @@ void nest_scatter(Kernel *k); /* updates the result, which must already hold the
 void nest_resample(Kernel *k);
 void nest_reduce(Kernel *k);
 void nest_softmax(Kernel *k);
+void softmax_row(Kernel *k, Expr *row); /* one line of a softmax on the last axis */
 void nest_normalize(Kernel *k);
 void nest_argreduce(Kernel *k);
 void nest_prefix(Kernel *k);

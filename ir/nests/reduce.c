@@ -12,17 +12,18 @@ typedef struct Line {
     Ints around;
     const Cursor *cursor; /* over [outer, inner] */
     int along;            /* the lanes of a vector that lies along the line, or 1 */
+    const Operand *kept;  /* where softmax keeps its exponentials, or NULL */
 } Line;
 
 /* A value of each element of a line, given one more value of the whole line. */
-typedef Expr *(*Term)(Builder *b, Expr *x, Expr *context);
+typedef Expr *(*Term)(const Line *line, const Strip *v, Expr *context);
 
 #define FOR_LINES(k, e, around) FOR_ELEMENTS (k, e, INTS((around).at[0], (around).at[2]), (k)->lanes)
 #define FOR_ALONG(line, v) FOR_VECTORS ((line)->b, v, (line)->around.at[1], (line)->along)
 
 static Line line_at(const Kernel *k, const Operand *x, Ints around, const Cursor *e)
 {
-    return (Line){k->b, x, around, e, around.at[2] == 1 ? lanes_for(around.at[1], k->lanes) : 1};
+    return (Line){k->b, x, around, e, around.at[2] == 1 ? lanes_for(around.at[1], k->lanes) : 1, NULL};
 }
 
 static Expr *line_index(const Line *line, const Strip *v)
@@ -40,6 +41,12 @@ static Expr *line_load(const Line *line, const Strip *v)
     return operand_load(line->b, line->x, line_index(line, v), line_lanes(line, v));
 }
 
+/* With `filler` in the lanes that lie past the end of the line. */
+static Expr *line_padded(const Line *line, const Strip *v, Expr *x, Expr *filler)
+{
+    return line->along > 1 ? ex_fill_tail(line->b, ex_splat(line->b, x, line->along), v->lanes.active, filler) : x;
+}
+
 static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
 {
     enum { LONGEST_SINGLE_SUM = 4096 }; /* past this many terms a float32 sum loses too much */
@@ -50,11 +57,8 @@ static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
     Expr *identity = ex_const(b, wide, scalar_identity(op, wide));
     Expr *total = ex_local(b, "total", ex_splat(b, identity, lanes));
     FOR_ALONG (line, v) {
-        Expr *x = line_load(line, &v);
-        x = ex_splat(b, ex_convert(b, term ? term(b, x, context) : x, wide), lanes);
-        if (line->along > 1)
-            x = ex_fill_tail(b, x, v.lanes.active, identity);
-        st_set(b, total, scalar_binary(b, op, total, x));
+        Expr *x = ex_convert(b, term ? term(line, &v, context) : line_load(line, &v), wide);
+        st_set(b, total, scalar_binary(b, op, total, line_padded(line, &v, x, identity)));
     }
     return ex_convert(b, line->along > 1 ? scalar_across(b, op, total) : total, elem);
 }
@@ -96,29 +100,64 @@ void nest_reduce(Kernel *k)
     }
 }
 
-static Expr *shifted_exp(Builder *b, Expr *x, Expr *largest)
+/* A NaN need not come through, since it does through its exponential. */
+static Expr *find_largest(const Line *line, Expr *lowest)
 {
-    return math_exp_quick(b, ex_sub(b, x, largest));
+    Builder *b = line->b;
+    Expr *largest = ex_local(b, "largest", ex_splat(b, lowest, line->along * line->cursor->lanes.count));
+    FOR_ALONG (line, v)
+        st_set(b, largest, ex_max(b, largest, line_padded(line, &v, line_load(line, &v), lowest)));
+    return line->along > 1 ? scalar_across(b, S_MAX, largest) : ex_let(b, largest);
+}
+
+/* Whether the result's memory can hold the exponentials meanwhile, exactly and without covering another operand. */
+static bool may_keep_terms(const Kernel *k)
+{
+    for (int i = 0; i < k->steps.len; i++)
+        if (k->steps.at[i].kind == STEP_LOAD)
+            return false;
+    return k->out.type.elem == elem_info(k->anchor->type.elem)->compute;
+}
+
+static Expr *shifted_exp(const Line *line, const Strip *v, Expr *largest)
+{
+    Expr *term = math_exp_quick(line->b, ex_sub(line->b, line_load(line, v), largest));
+    if (line->kept)
+        operand_store(line->b, line->kept, line_index(line, v), term, line_lanes(line, v));
+    return term;
+}
+
+static void softmax_line(Kernel *k, Line line)
+{
+    Builder *b = k->b;
+    Elem elem = elem_info(k->anchor->type.elem)->compute;
+    Expr *lowest = ex_number(b, elem, -INFINITY);
+    Expr *zero = ex_number(b, elem, 0);
+    Expr *largest = find_largest(&line, lowest);
+    Expr *masked = k->anchor->attrs.guarded ? ex_eq(b, largest, lowest) : ex_int(b, BOOL, false);
+    largest = ex_select(b, masked, zero, largest);
+    line.kept = may_keep_terms(k) ? &k->out : NULL;
+    Expr *sum = combine(&line, S_ADD, shifted_exp, largest);
+    Expr *scale = ex_select(b, masked, zero, ex_div(b, ex_like(b, sum, 1), sum));
+    FOR_ALONG (&line, v) {
+        Expr *index = line_index(&line, &v);
+        Expr *term =
+            line.kept ? operand_load(b, line.kept, index, line_lanes(&line, &v)) : shifted_exp(&line, &v, largest);
+        kernel_store(k, index, ex_mul(b, term, scale), line_lanes(&line, &v));
+    }
 }
 
 void nest_softmax(Kernel *k)
 {
-    Builder *b = k->b;
     Ints around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
-    FOR_LINES (k, e, around) {
-        Line line = line_at(k, &k->in[0], around, &e);
-        Expr *largest = combine(&line, S_MAX, NULL, NULL);
-        Expr *zero = ex_like(b, largest, 0);
-        Expr *masked =
-            k->anchor->attrs.guarded ? ex_eq(b, largest, ex_like(b, largest, -INFINITY)) : ex_int(b, BOOL, 0);
-        largest = ex_select(b, masked, zero, largest);
-        Expr *scale =
-            ex_select(b, masked, zero, ex_div(b, ex_like(b, zero, 1), combine(&line, S_ADD, shifted_exp, largest)));
-        FOR_ALONG (&line, v) {
-            Expr *share = ex_mul(b, shifted_exp(b, line_load(&line, &v), largest), scale);
-            kernel_store(k, line_index(&line, &v), share, line_lanes(&line, &v));
-        }
-    }
+    FOR_LINES (k, e, around)
+        softmax_line(k, line_at(k, &k->in[0], around, &e));
+}
+
+void softmax_row(Kernel *k, Expr *row)
+{
+    Cursor cursor = {.at = {row, ix(k->b, 0)}, .lanes = SCALAR};
+    softmax_line(k, line_at(k, &k->in[0], shape_around(shape_of(k->anchor), k->anchor->attrs.axis), &cursor));
 }
 
 static Expr *centred(Builder *b, Expr *x, Expr *mean)
@@ -126,10 +165,10 @@ static Expr *centred(Builder *b, Expr *x, Expr *mean)
     return mean ? ex_sub(b, x, mean) : x;
 }
 
-static Expr *squared_distance(Builder *b, Expr *x, Expr *mean)
+static Expr *squared_distance(const Line *line, const Strip *v, Expr *mean)
 {
-    Expr *distance = centred(b, x, mean);
-    return ex_mul(b, distance, distance);
+    Expr *distance = centred(line->b, line_load(line, v), mean);
+    return ex_mul(line->b, distance, distance);
 }
 
 void nest_normalize(Kernel *k)

@@ -25,6 +25,11 @@ bool view_layout(const Node *view, Layout *layout)
     }
 }
 
+bool is_chain(const Node *node)
+{
+    return node->op == OP_FUSED && node->attrs.count > 0;
+}
+
 static bool is_anchor(const Node *node)
 {
     return !is_view(node) && node->op != OP_MAP && node->op != OP_SPLAT && node->op != OP_INPUT;
@@ -36,7 +41,7 @@ const Node *anchor_of(const Node *node)
         return node;
     EACH (const Node, part, node->bodies[0]->nodes)
         if (is_anchor(part))
-            return part;
+            return anchor_of(part);
     return NULL;
 }
 
@@ -108,25 +113,64 @@ static Operand parameter(Builder *b, const char *name, const Node *node, const L
     };
 }
 
-Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts)
+static Kernel *open_region(Builder *b, const Node *node, Operand out, Operand *operands)
 {
-    Kernel *k = NEW(arena, Kernel);
-    k->b = NEW(arena, Builder);
-    *k->b = builder_new(arena, "kernel");
-    k->lanes = 1;
-    k->out = parameter(k->b, "out", node, layouts);
-
-    const Graph *body = node->op == OP_FUSED ? node->bodies[0] : NULL;
-    Region r = {k, body ? body->inputs : node->in, NEW_ARRAY(arena, Operand, node->in.len), .valid = true};
-    for (int i = 0; i < node->in.len; i++)
-        r.operands[i] = parameter(k->b, "in", node->in.at[i], layouts ? &layouts[i + 1] : NULL);
-
-    k->anchor = body || is_anchor(node) ? anchor_of(node) : NULL;
-    k->in = body && k->anchor ? NEW_ARRAY(arena, Operand, k->anchor->in.len) : r.operands;
+    Kernel *k = NEW(b->arena, Kernel);
+    *k = (Kernel){.b = b, .out = out, .lanes = 1};
+    const Graph *body = node->op == OP_FUSED && !is_chain(node) ? node->bodies[0] : NULL;
+    Region r = {k, body ? body->inputs : node->in, operands, .valid = true};
+    if (is_anchor(node))
+        k->anchor = body ? anchor_of(node) : node;
+    k->in = body && k->anchor ? NEW_ARRAY(b->arena, Operand, k->anchor->in.len) : operands;
     for (int i = 0; body && k->anchor && i < k->anchor->in.len; i++)
         k->in[i] = operand_of(&r, k->anchor->in.at[i]);
 
     const Node *root = peel_result(&r, body ? body->outputs.at[0] : node);
     add_step(&r, root, shape_of(root));
     return r.valid ? k : NULL;
+}
+
+/* Results between stages have no pointer until link_stages gives them one. */
+static bool open_stages(Kernel *chain, const Graph *body)
+{
+    Arena *arena = chain->b->arena;
+    Operand *values = NEW_ARRAY(arena, Operand, body->nodes.len);
+    for (int i = 0; i < body->inputs.len; i++)
+        values[body->inputs.at[i]->id] = chain->in[i];
+    EACH (const Node, node, body->nodes) {
+        if (node->op == OP_INPUT)
+            continue;
+        Operand between = {.type = node->type, .layout = layout_dense(count_of(node))};
+        values[node->id] = node == body->outputs.at[0] ? chain->out : between;
+        Operand *operands = NEW_ARRAY(arena, Operand, node->in.len);
+        for (int i = 0; i < node->in.len; i++)
+            operands[i] = values[node->in.at[i]->id];
+        Kernel *stage = open_region(chain->b, node, values[node->id], operands);
+        if (!stage)
+            return false;
+        PUSH(arena, chain->stages, stage);
+    }
+    return true;
+}
+
+void link_stages(Kernel *chain, int stage, Operand place)
+{
+    Operand *ends[] = {&chain->stages.at[stage]->out, &chain->stages.at[stage + 1]->in[0]};
+    for (int i = 0; i < COUNT_OF(ends); i++) {
+        ends[i]->pointer = place.pointer;
+        ends[i]->ring = place.ring;
+        ends[i]->origin = place.origin;
+    }
+}
+
+Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts)
+{
+    Builder *b = NEW(arena, Builder);
+    *b = builder_new(arena, "kernel");
+    Operand out = parameter(b, "out", node, layouts);
+    Operand *operands = NEW_ARRAY(arena, Operand, node->in.len);
+    for (int i = 0; i < node->in.len; i++)
+        operands[i] = parameter(b, "in", node->in.at[i], layouts ? &layouts[i + 1] : NULL);
+    Kernel *k = open_region(b, node, out, operands);
+    return k && (!is_chain(node) || open_stages(k, node->bodies[0])) ? k : NULL;
 }

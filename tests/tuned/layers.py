@@ -1,0 +1,173 @@
+"""Small networks that reach each tuned kernel and its edges, with the words that its plan must show."""
+
+import numpy as np
+from support import Net
+
+CASES = {}
+
+
+def case(plan, *variants):
+    """Register a builder once for each tuple of arguments."""
+
+    def add(build):
+        for number, arguments in enumerate(variants or [()]):
+            CASES[f"{build.__name__}_{number}"] = (plan, build, arguments)
+        return build
+
+    return add
+
+
+def build_case(name):
+    _, build, arguments = CASES[name]
+    net = Net(seed=len(name))
+    outputs = build(net, *arguments)
+    return net, outputs if isinstance(outputs, list) else [outputs]
+
+
+def conv(net, x, channels, filters, kernel, group=1, **attributes):
+    weights = net.weight(filters, channels // group, *kernel)
+    return net.Conv(x, weights, net.weight(filters), group=group, **attributes)
+
+
+def one_conv(net, shape, filters, kernel, attributes):
+    return net.Relu(conv(net, net.input(*shape), shape[1], filters, kernel, **attributes))
+
+
+@case(
+    "Winograd",
+    ((1, 32, 37, 41), 24, (3, 3), {"pads": [1, 1, 1, 1]}),
+    ((2, 43, 13, 14), 37, (3, 3), {"pads": [0, 2, 1, 0]}),
+    ((1, 160, 30, 31), 160, (3, 3), {"pads": [1, 1, 1, 1], "strides": [2, 2]}),
+    ((1, 48, 18, 18), 32, (5, 5), {"pads": [2, 2, 2, 2]}),
+    ((1, 96, 201), 96, (3,), {"pads": [1, 1]}),
+)
+def winograd(net, *arguments):
+    return one_conv(net, *arguments)
+
+
+@case("Winograd")
+def winograd_with_stored_points_and_residual(net):
+    """The dense layer makes the model large enough for the convolutions to afford larger weights."""
+    x = net.Relu(net.input(1, 32, 15, 13))
+    y = net.Relu(conv(net, x, 32, 32, (3, 3), pads=[1] * 4))
+    y = net.Relu(net.Add(conv(net, y, 32, 32, (3, 3), pads=[1] * 4), x))
+    return net.Gemm(net.Flatten(y), net.weight(16, 32 * 15 * 13), transB=1)
+
+
+@case(
+    "direct",
+    ((1, 3, 29, 31), 20, (7, 7), {"pads": [3, 3, 3, 3], "strides": [2, 2]}),
+    ((2, 9, 7, 7), 19, (3, 3), {"pads": [2, 2, 2, 2], "dilations": [2, 2]}),
+    ((1, 24, 9, 23), 36, (3, 3), {"pads": [1, 1, 1, 1], "group": 3}),
+    ((1, 6, 9, 9), 12, (3, 3), {"pads": [1, 1, 1, 1], "group": 6}),
+    ((1, 10, 5, 6, 7), 9, (2, 3, 2), {"pads": [1, 0, 1, 0, 1, 1]}),
+    ((1, 16, 11, 11), 3, (1, 1), {"strides": [2, 2]}),
+    ((1, 1, 50), 70, (9,), {"strides": [3]}),
+)
+def direct(net, *arguments):
+    return one_conv(net, *arguments)
+
+
+@case("pointwise", ((2, 19, 7, 7), 72, (1, 1), {}), ((1, 200, 1, 1), 90, (1, 1), {}))
+def pointwise(net, *arguments):
+    return one_conv(net, *arguments)
+
+
+@case("direct", (2, 2, 0, 0), (3, 2, 1, 0), (4, 2, 1, 1), (2, 3, 0, 2))
+def transposed(net, kernel, stride, pad, extra):
+    window = {"strides": [stride] * 2, "pads": [pad] * 4, "output_padding": [extra] * 2}
+    return net.Relu(net.ConvTranspose(net.input(2, 12, 5, 9), net.weight(12, 18, kernel, kernel), **window))
+
+
+@case("packed at run time")
+def filter_from_input(net):
+    x, weights = net.input(1, 10, 12, 12), net.Mul(net.input(21, 10, 3, 3), net.constant(0.1, np.float32))
+    return net.Conv(x, weights, net.input(21), pads=[1] * 4)
+
+
+@case(
+    "depthwise",
+    ((2, 20, 9, 31), 20, (3, 3), {"pads": [1, 1, 1, 1], "group": 20}),
+    ((1, 16, 15, 15), 16, (5, 5), {"pads": [2, 1, 1, 2], "strides": [2, 2], "group": 16}),
+    ((1, 3, 6, 20), 3, (3, 3), {"pads": [7, 7, 7, 7], "dilations": [7, 7], "group": 3}),
+    ((1, 12, 70), 12, (15,), {"pads": [14, 0], "group": 12}),
+)
+def depthwise(net, *arguments):
+    return one_conv(net, *arguments)
+
+
+@case("pool", ("MaxPool", {"ceil_mode": 1}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}))
+def pool(net, kind, attributes):
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
+    return getattr(net, kind)(net.input(2, 11, 12, 22), **window, **attributes)
+
+
+@case(
+    "product",
+    ((49, 70), (70, 50), True),
+    ((1, 300), (300, 77), True),
+    ((3, 1, 13, 9), (4, 9, 21), False),
+    ((2, 33), (33, 19), False),
+    ((40, 17), (17, 1), False),
+    ((2, 9, 5), (2, 5, 18), True),
+)
+def product(net, left, right, constant):
+    return net.Tanh(net.MatMul(net.input(*left), net.weight(*right) if constant else net.input(*right)))
+
+
+@case("transpose", ((2, 19, 35), [0, 2, 1]), ((3, 5, 40), [2, 1, 0]), ((17, 2, 3), [2, 1, 0]))
+def transpose(net, shape, perm):
+    return net.Add(net.Transpose(net.input(*shape), perm=perm), net.input(*[shape[axis] for axis in perm]))
+
+
+@case("attention", (3, 37, 37, "none"), (2, 5, 70, "added"), (1, 20, 9, "selected"), (4, 1, 33, "guarded"))
+def attention(net, heads, queries, keys, mask):
+    def split(length, perm):
+        return net.Transpose(net.input(2, length, heads, 12), perm=perm)
+
+    q = net.Mul(split(queries, [0, 2, 1, 3]), net.constant(0.3, np.float32))
+    scores = net.MatMul(q, split(keys, [0, 2, 3, 1]))
+    allowed = net.rng.random((2, 1, queries, keys)) < 0.7
+    allowed[..., 0] = True
+    allowed[0, 0, 0] = mask != "guarded"
+    if mask == "selected":
+        scores = net.Where(net.feed(allowed), scores, net.constant(-np.inf, np.float32))
+    elif mask != "none":
+        scores = net.Add(scores, net.feed(np.where(allowed, 0, -np.inf).astype(np.float32)))
+    shares = net.Softmax(scores)
+    if mask == "guarded":
+        shares = net.Where(net.IsNaN(shares), net.constant(0, np.float32), shares)
+    return net.Transpose(net.MatMul(shares, split(keys, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+
+
+@case("row by row: pointwise, depthwise, pointwise", (1, 3, 1), (3, 5, 2))
+def inverted_residual(net, images, kernel, stride):
+    x = net.Relu(net.input(images, 10, 37, 45))
+    y = net.Relu(conv(net, x, 10, 84, (1, 1)))
+    y = net.HardSwish(conv(net, y, 84, 84, (kernel, kernel), group=84, pads=[kernel // 2] * 4, strides=[stride] * 2))
+    y = conv(net, y, 84, 10, (1, 1))
+    return net.Add(y, x) if stride == 1 else y
+
+
+@case("row by row: direct, pool")
+def stem(net):
+    y = net.Relu(conv(net, net.input(1, 3, 125, 131), 3, 36, (3, 3), pads=[1] * 4, strides=[2, 2]))
+    return net.MaxPool(y, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+
+
+@case("row by row: depthwise, pointwise")
+def separable(net):
+    return conv(net, conv(net, net.input(1, 40, 60, 61), 40, 40, (3, 3), group=40, pads=[1] * 4), 40, 9, (1, 1))
+
+
+@case("tensorview")
+def nested_concats(net):
+    """Parts that are read again, in two concats, and an input, which has to be inserted."""
+    x = net.input(2, 8, 9, 9)
+    a = net.Relu(conv(net, x, 8, 16, (3, 3), pads=[1] * 4))
+    b = conv(net, a, 16, 12, (1, 1))
+    inner = net.Concat(a, b, axis=1)
+    c = net.MaxPool(inner, kernel_shape=[3, 3], pads=[1] * 4)
+    outer = net.Concat(c, inner, a, axis=1)
+    flat = net.input(2, 16)
+    return [conv(net, outer, 72, 5, (1, 1)), net.Neg(b), net.Concat(net.Exp(flat), flat, axis=1)]
