@@ -1,0 +1,67 @@
+"""Run the libFuzzer targets of a build, starting from the small files that the tests write.
+
+Each target keeps its corpus in BUILD/corpus/NAME, and leaves an input that it fails on in BUILD/findings.
+"""
+
+import argparse
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+from support import ROOT, run
+
+# For each target: its seconds, and the files that it starts from.
+TARGETS = {
+    "onnx": (600, ["*.onnx"]),
+    "tflite": (600, ["*.tflite"]),
+    "tensor": (120, ["*.npy", "*_0.pb", "*.txt", "*.csv"]),
+    "graph": (120, ["*.graph"]),
+}
+MOST_BYTES = 8192
+OPTIONS = [f"-max_len={MOST_BYTES}", "-timeout=30", "-rss_limit_mb=6000", "-print_final_stats=1"]
+
+
+def small_files(folder, patterns):
+    paths = (path for pattern in patterns for path in sorted(folder.rglob(pattern)))
+    return [path for path in paths if path.is_file() and path.stat().st_size <= MOST_BYTES]
+
+
+def write_samples(folder):
+    run(sys.executable, "-m", "pytest", "-n", "auto", f"--basetemp={folder}", cwd=ROOT, status=None)
+    for number, model in enumerate(small_files(folder, ["*.onnx"])[::10]):
+        (folder / f"{number}.graph").write_text(run("nncc", "-dump-graph", "-backend=CPU", model, status=None).stdout)
+
+
+def fuzz(build, samples, name, seconds):
+    corpus, findings = build / "corpus" / name, build / "findings"
+    corpus.mkdir(parents=True, exist_ok=True)
+    findings.mkdir(exist_ok=True)
+    for path in small_files(samples, TARGETS[name][1]):
+        (corpus / hashlib.sha1(path.read_bytes()).hexdigest()).write_bytes(path.read_bytes())
+    command = [build / "tests" / f"fuzz_{name}", corpus, *OPTIONS, f"-max_total_time={seconds}"]
+    log = build / f"{name}.log"
+    with log.open("w") as output:
+        status = subprocess.run(
+            [*command, f"-artifact_prefix={findings}/{name}-"], stderr=output, check=False
+        ).returncode
+    print(f"{name}: {'FAILED' if status else f'nothing found in {seconds} s'}; see {log}", flush=True)
+    return status == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--only", action="append", choices=TARGETS, help="a target; repeatable")
+    parser.add_argument("--seconds", type=int, help="for each target, in place of its own time")
+    args = parser.parse_args()
+    samples = args.build.resolve() / "samples"
+    if not samples.exists():
+        print("running the tests, for their files", flush=True)
+        write_samples(samples)
+    passed = [fuzz(args.build, samples, name, args.seconds or TARGETS[name][0]) for name in args.only or TARGETS]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
