@@ -28,7 +28,7 @@ static inline void nncc_cpu_read(uint32_t *words)
     if (words[0] >> 27 & 1) /* the operating system says which registers it saves */
         __asm__ volatile("xgetbv" : "=a"(words[7]) : "c"(0) : "edx");
 }
-#elif defined(__linux__)
+#elif defined(__linux__) && __STDC_HOSTED__
 #include <sys/auxv.h>
 
 static inline void nncc_cpu_read(uint32_t *words)

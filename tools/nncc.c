@@ -32,24 +32,24 @@ static bool needs_compiling(const Options *o)
     return o->dump_graph || o->dump_ir || o->dump_loops || generates_code(o) || passes->print_after || passes->time;
 }
 
-static Strings files_read(Arena *arena, const CompileOptions *options, Strings data_files)
+/* The importer adds the external data. */
+static Strings files_named(Arena *arena, const CompileOptions *options)
 {
     Strings files = {0};
-    PUSH(arena, files, options->model);
-    EACH (const char, path, data_files)
-        PUSH(arena, files, path);
+    if (options->model)
+        PUSH(arena, files, options->model);
     EACH (const Binding, value, options->import.values)
-        if (path_exists(value->text))
-            PUSH(arena, files, value->text);
-    if (options->quantize.profile)
-        PUSH(arena, files, options->quantize.profile);
+        if (path_resolve(arena, value->text))
+            PUSH(arena, files, path_resolve(arena, value->text));
+    if (options->quantize.profile && path_resolve(arena, options->quantize.profile))
+        PUSH(arena, files, path_resolve(arena, options->quantize.profile));
     return files;
 }
 
 static bool compile(Outputs *outputs, const Options *o, Error *err)
 {
-    Strings data_files = {0};
     CompileOptions options = o->compile;
+    options.import.data_files = &outputs->sources;
     Graph *g = load_graph(outputs->arena, &options, err);
     Program *p = g ? lower_model(g, &o->compile) : NULL;
     if (p && o->dump_graph)
@@ -64,8 +64,7 @@ static bool compile(Outputs *outputs, const Options *o, Error *err)
         function_print(stdout, m->functions.at[i]);
     }
     return glow_emit(outputs, m, &o->glow, err) && emit_files(outputs, m, &o->emit, err) &&
-           (!o->emit.depfile ||
-            emit_depfile(outputs, m, &o->emit, files_read(outputs->arena, &options, data_files), err));
+           (!o->emit.depfile || emit_depfile(outputs, m, &o->emit, err));
 }
 
 /* Returns the exit status if the flags do not go together, else 0. */
@@ -100,7 +99,7 @@ static int act(Arena *arena, const Command *command, Options *o)
         return status;
 
     Error err = {0};
-    Outputs outputs = {.arena = arena};
+    Outputs outputs = {.arena = arena, .sources = files_named(arena, &o->compile)};
     if (o->backend == SHOW_INTERPRETER)
         o->compile.passes.level = OPT_NONE;
     bool ok = !reports || write_reports(&outputs, &o->compile, &o->report, o->backend != SHOW_DEFAULT, &err);

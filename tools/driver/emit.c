@@ -122,14 +122,14 @@ static void print_make_word(FILE *out, const char *path)
     }
 }
 
-bool emit_depfile(Outputs *outputs, const Module *m, const EmitOptions *o, Strings sources, Error *err)
+bool emit_depfile(Outputs *outputs, const Module *m, const EmitOptions *o, Error *err)
 {
     FILE *out = output_open(outputs, o->depfile, err);
     if (!out)
         return false;
     print_make_word(out, main_path(m, o, o->object ? ".o" : o->c ? ".c" : o->shared ? ".so" : o->llvm ? ".ll" : ".s"));
     fputc(':', out);
-    EACH (const char, source, sources) {
+    EACH (const char, source, outputs->sources) {
         if (strchr(source, '\n'))
             return fail(err, "a rule for Make cannot name the file '%s'", source);
         fputs(" \\\n  ", out);

@@ -18,8 +18,8 @@ extern const Flag target_flags[]; /* set a CompileOptions */
 bool emits_anything(const EmitOptions *options);
 bool emit_files(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err);
 bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput kind, Error *err);
-/* A rule for Make or Ninja, which says that the main output was made from these files. */
-bool emit_depfile(Outputs *outputs, const Module *m, const EmitOptions *options, Strings sources, Error *err);
+/* A rule for Make or Ninja, which says that the main output was made from outputs->sources. */
+bool emit_depfile(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err);
 
 /* shared.c: links the object into a library with the user's C compiler. */
 bool emit_shared(Outputs *outputs, const Module *m, const char *path, Error *err);

@@ -1,6 +1,7 @@
 /* Writes beside the final name and renames, which is atomic within a folder. */
 #include "tools/driver/output.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,6 +12,7 @@
 
 typedef struct Pending {
     const char *path, *temporary; /* no temporary if the path is a device or a pipe */
+    bool is_folder;
     FILE *stream;
     struct Pending *next;
 } Pending;
@@ -18,11 +20,35 @@ typedef struct Pending {
 /* The project's one mutable global: a signal handler can be told of the unfinished files in no other way. */
 static Pending *volatile unfinished; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
+/* With system calls alone, as a signal handler must. */
+static void remove_folder(const char *path)
+{
+    struct dirent64 entries[16];
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (ssize_t size = 0; folder >= 0 && (size = getdents64(folder, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)((const char *)entries + at);
+            unlinkat(folder, entry->d_name, 0);
+            at += entry->d_reclen;
+        }
+    }
+    if (folder >= 0)
+        close(folder);
+    rmdir(path);
+}
+
+static void remove_temporary(const Pending *file)
+{
+    if (file->is_folder)
+        remove_folder(file->temporary);
+    else if (file->temporary)
+        unlink(file->temporary);
+}
+
 static void remove_unfinished(void)
 {
     for (const Pending *file = unfinished; file; file = file->next)
-        if (file->temporary)
-            unlink(file->temporary);
+        remove_temporary(file);
 }
 
 static void on_signal(int number)
@@ -49,8 +75,7 @@ static void discard(void *object)
     Pending *file = object;
     if (file->stream)
         fclose(file->stream);
-    if (file->temporary)
-        unlink(file->temporary);
+    remove_temporary(file);
     Pending *volatile *link = &unfinished;
     while (*link != file)
         link = &(*link)->next;
@@ -103,15 +128,33 @@ const char *output_reserve(Outputs *outputs, const char *path, Error *err)
     return file->temporary ? file->temporary : path;
 }
 
+static void finish_writing(Pending *file, Error *err)
+{
+    /* The cause of an earlier failure is long gone from errno, but another write meets it again. */
+    bool failed_before = ferror(file->stream);
+    errno = EIO;
+    if (failed_before)
+        fputc(0, file->stream);
+    if (fclose(file->stream) != 0 || failed_before)
+        cannot_write(file->path, err);
+    file->stream = NULL;
+}
+
+static bool is_same_file(const char *path, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 bool outputs_commit(Outputs *outputs, Error *err)
 {
     EACH (Pending, file, outputs->files) {
-        bool written = !file->stream || (fflush(file->stream) == 0 && !ferror(file->stream));
-        if (!written)
-            cannot_write(file->path, err);
-        if (file->stream && fclose(file->stream) != 0)
-            cannot_write(file->path, err);
-        file->stream = NULL;
+        if (file->stream)
+            finish_writing(file, err);
+        EACH (const char, source, outputs->sources)
+            if (file->temporary && is_same_file(file->path, source))
+                fail(err, "the output '%s' would replace a file that it is made from", file->path);
     }
     sigset_t all;
     sigset_t before;
@@ -129,17 +172,6 @@ bool outputs_commit(Outputs *outputs, Error *err)
     return !err->failed;
 }
 
-static void remove_folder(void *folder)
-{
-    Arena arena = {0};
-    Strings paths = {0};
-    list_folder(&arena, folder, &paths, &(Error){0});
-    EACH (const char, path, paths)
-        unlink(path);
-    rmdir(folder);
-    arena_free(&arena);
-}
-
 const char *temporary_folder(Arena *arena, Error *err)
 {
     const char *root = getenv("TMPDIR");
@@ -148,6 +180,9 @@ const char *temporary_folder(Arena *arena, Error *err)
         cannot_write(folder, err);
         return NULL;
     }
-    arena_defer(arena, remove_folder, folder);
+    Pending *pending = NEW(arena, Pending);
+    *pending = (Pending){.temporary = folder, .is_folder = true};
+    watch(pending);
+    arena_defer(arena, discard, pending);
     return folder;
 }

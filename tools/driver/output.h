@@ -9,6 +9,7 @@
  * What is not committed is removed with the arena, at exit, or on a fatal signal. */
 typedef struct Outputs {
     Arena *arena;
+    Strings sources; /* the files that were read, which no output may replace */
     LIST(struct Pending *) files;
 } Outputs;
 

@@ -1,0 +1,124 @@
+"""An output appears whole or not at all, a failed run leaves the old one, and a command always gives the same bytes."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+
+import pytest
+from support import BUILD, run
+
+ACTIONS = [
+    "-emit-obj",
+    "-emit-c",
+    "-emit-shared",
+    "-emit-llvm",
+    "-emit-asm",
+    "-emit-obj -weights=separate",
+    "-emit-bundle=.",
+]
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture
+def old(folder, monkeypatch):
+    """The contents of the folder, with the outputs of an earlier run. Temporary files go there too."""
+    for suffix in (".o", ".h", ".c", ".so", ".ll", ".s", ".weights", ".weights.bin"):
+        (folder / f"digits{suffix}").write_text("old")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return contents(folder)
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_a_full_disk(folder, old, action):
+    """The header fits, and the weights do not."""
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+
+    result = run("nncc", *action.split(), "digits.onnx", status=1, preexec_fn=limit_files)
+    assert "cannot write" in result.stderr and "File too large" in result.stderr
+    assert contents(folder) == old
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_an_unwritable_folder(folder, old, action):
+    as_a_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    folder.chmod(0o555)
+    result = run(*as_a_user, BUILD / "bin/nncc", *action.split(), "digits.onnx", status=1)
+    folder.chmod(0o755)
+    assert "cannot write" in result.stderr and "Permission denied" in result.stderr
+    assert contents(folder) == old
+
+
+def test_a_header_that_cannot_be_written_keeps_the_old_object(folder, old):
+    (folder / "digits.h").unlink()
+    (folder / "digits.h").mkdir()
+    before = contents(folder)
+    assert "digits.h" in run("nncc", "-emit-obj", "digits.onnx", status=1).stderr
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal(folder, old, tmp_path_factory, number):
+    """The linker sends it to nncc, at which time the other outputs are written but not yet in place."""
+    linker = tmp_path_factory.mktemp("bin") / "cc"
+    linker.write_text(f"#!/bin/sh\nkill -{int(number)} $PPID\n")
+    linker.chmod(0o755)
+    options = {"env": {**os.environ, "CC": str(linker)}, "preexec_fn": lambda: signal.signal(number, signal.SIG_DFL)}
+    run("nncc", "-emit-obj", "-emit-c", "-emit-shared", "digits.onnx", status=-number, **options)
+    assert contents(folder) == old
+
+
+def test_a_linker_that_fails(folder, old):
+    assert "false" in run("nncc", "-emit-shared", "digits.onnx", status=1, env={**os.environ, "CC": "false"}).stderr
+    assert contents(folder) == old
+
+
+def dump_and_emit(stdout):
+    command = [BUILD / "bin/nncc", "-dump-graph", "-emit-obj", "digits.onnx"]
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, check=False)
+
+
+def test_a_closed_pipe(folder, old):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = dump_and_emit(writer)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (-signal.SIGPIPE, "")
+    assert contents(folder) == old
+
+
+def test_a_full_standard_output(folder, old):
+    with open("/dev/full", "w") as full:
+        result = dump_and_emit(full)
+    assert result.returncode == 1 and "No space left on device" in result.stderr
+    assert contents(folder) == old
+
+
+def test_a_link_stays_a_link(folder):
+    (folder / "real.o").write_text("old")
+    (folder / "digits.o").symlink_to("real.o")
+    run("nncc", "-emit-obj", "digits.onnx")
+    assert (folder / "digits.o").is_symlink() and (folder / "real.o").read_bytes().startswith(b"\x7fELF")
+
+
+def test_the_model_is_never_overwritten(folder, old):
+    assert "digits.onnx" in run("nncc", "-emit-obj", "-o", "./digits.onnx", "digits.onnx", status=1).stderr
+    assert contents(folder) == old
+
+
+def test_the_same_command_gives_the_same_bytes(folder):
+    """In another folder, and with other addresses and other rubbish on the heap."""
+    flags = "-emit-obj -emit-c -emit-shared -emit-llvm -emit-asm -threads=2 -dump-graph -dump-ir -dump-loops"
+    results = []
+    for name, rubbish in (("one", "17"), ("another", "200")):
+        (folder / name).mkdir()
+        shutil.copy("digits.onnx", name)
+        dumps = run("nncc", *flags.split(), "digits.onnx", cwd=name, env={**os.environ, "MALLOC_PERTURB_": rubbish})
+        results.append({**contents(folder / name), "dumps": dumps.stdout})
+    assert [name for name in results[0] if results[0][name] != results[1][name]] == []

@@ -1,0 +1,126 @@
+"""What the deployment tests share: small networks, and one program that runs many cases."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+from support import BUILD, ROOT, Net, run
+
+HERE = Path(__file__).parent
+EXAMPLES = ROOT / "examples"
+DIGITS = EXAMPLES / "digits/digits.onnx"
+STRICT = ("-Wall", "-Wextra", "-Werror")
+
+
+def cnn(net):
+    x = net.Relu(net.Conv(net.input(1, 3, 13, 11), net.weight(18, 3, 3, 3), net.weight(18), pads=[1] * 4))
+    x = net.Add(x, net.HardSwish(net.Conv(x, net.weight(18, 1, 3, 3), group=18, pads=[1] * 4)))
+    x = net.MaxPool(net.Conv(x, net.weight(16, 18, 3, 3), pads=[1] * 4), kernel_shape=[2, 2], strides=[2, 2])
+    x = net.Flatten(net.GlobalAveragePool(net.Conv(x, net.weight(21, 16, 1, 1))))
+    return [net.Softmax(net.Gemm(x, net.weight(10, 21), net.weight(10), transB=1))]
+
+
+def transformer(net):
+    def heads(x, perm):
+        split = net.Reshape(net.MatMul(x, net.weight(24, 24)), net.constant([1, 7, 3, 8]))
+        return net.Transpose(split, perm=perm)
+
+    x = net.Gather(net.weight(30, 24), net.feed(np.array([[3, 29, 0, -1, 7, 7, 12]])))
+    y = net.LayerNormalization(x, net.weight(24), net.weight(24))
+    mask = net.constant(np.triu(np.full((7, 7), -np.inf), 1), np.float32)
+    scores = net.Softmax(net.Add(net.MatMul(heads(y, [0, 2, 1, 3]), heads(y, [0, 2, 3, 1])), mask))
+    mixed = net.Transpose(net.MatMul(scores, heads(y, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    x = net.Add(x, net.Reshape(mixed, net.constant([1, 7, 24])))
+    return [net.Add(x, net.MatMul(net.Gelu(net.MatMul(x, net.weight(24, 50))), net.weight(50, 24)))]
+
+
+def lstm(net):
+    weights = net.weight(1, 44, 6), net.weight(1, 44, 11), net.weight(1, 88)
+    return net.LSTM(net.input(5, 2, 6), *weights, hidden_size=11, outputs=3)
+
+
+def integers(net):
+    x = net.feed(net.rng.integers(0, 256, (1, 12, 6, 7), np.uint8))
+    filters = net.constant(net.rng.integers(-63, 64, (10, 12, 3, 3), np.int8))
+    scale, zero = net.constant(1 / 64, np.float32), net.constant(120, np.uint8)
+    y = net.QLinearConv(x, scale, zero, filters, scale, net.constant(0, np.int8), net.constant(0.25, np.float32), zero)
+    return [y, net.MatMulInteger(x, net.constant(net.rng.integers(-63, 64, (7, 19), np.int8)), zero)]
+
+
+def roundings(net):
+    """What a fused multiply-add, x87 or a unit that flushes subnormals could get wrong."""
+    halves = net.feed(np.array([6e-8, 3e-5, -6e-5, 65504, 1, 0.1, -2e-7, 0], np.float16))
+    wide = net.Mul(net.Cast(halves, to=TensorProto.FLOAT), net.constant(2.0**20, np.float32))
+    tenths = net.Mul(net.feed(np.arange(5, 165, 10, dtype=np.float32)), net.constant(0.1, np.float32))
+    return [wide, net.Round(net.Add(tenths, net.constant(-2, np.float32)))]
+
+
+NETWORKS = (cnn, transformer, lstm, integers, roundings)
+
+
+def save(network, folder):
+    net = Net()
+    return net.save(folder, *network(net))
+
+
+def tensors(case, kind):
+    paths = sorted((case / "test_data_set_0").glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def compile_cases(cases, folder, *flags):
+    """Compile each case, and write the cases.h that harness.c includes. Returns the objects or the C files."""
+    lines, rows = [], []
+    for case in cases:
+        run("nncc", *flags, "-name", case.name, case / "model.onnx", cwd=folder)
+        lines.append(f'#include "{case.name}.h"')
+        names = []
+        for number, value in enumerate(tensors(case, "input")):
+            words = np.frombuffer(value.tobytes() + bytes(8 - value.nbytes % 8), np.uint64)
+            names.append(f"{case.name}_given{number}")
+            lines.append(f"static const uint64_t {names[-1]}[] = {{{', '.join(map(hex, words.tolist()))}}};")
+        rows.append(f"{{&{case.name}_model, {{{', '.join(names) or 0}}}}},")
+    lines += ["static const struct { const nncc_model *model; const void *inputs[32]; } cases[] = {", *rows, "};\n"]
+    (folder / "cases.h").write_text("\n".join(lines))
+    return [folder / f"{case.name}.{'c' if '-emit-c' in flags else 'o'}" for case in cases]
+
+
+def check_printed(cases, text):
+    """The harness printed the expected outputs."""
+    expected = [(case.name, value) for case in cases for value in tensors(case, "output")]
+    for (name, value), line in zip(expected, text.splitlines(), strict=True):
+        actual = np.frombuffer(bytes.fromhex(line), value.dtype).reshape(value.shape)
+        if value.dtype.kind == "f":
+            np.testing.assert_allclose(actual, value, rtol=1e-3, atol=1e-5, err_msg=name)
+        else:
+            np.testing.assert_array_equal(actual, value, err_msg=name)
+
+
+def build_and_run(folder, source, *inputs, compiler="gcc", status=0):
+    """Compile a program, given as text, without warnings. Returns what it prints."""
+    path = folder / ("main.cpp" if "++" in compiler else "main.c")
+    path.write_text(source)
+    run(compiler, *STRICT, path, *inputs, "-lm", "-o", "main", cwd=folder)
+    return run(folder / "main", cwd=folder, status=status).stdout
+
+
+def cmake_build(source, build, *options):
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-Dnncc_DIR={BUILD}/share/cmake/nncc", *options)
+    return run("cmake", "--build", build).stdout
+
+
+def run_firmware(path, board="mps2-an386"):
+    """Semihosting writes to standard error."""
+    command = ("qemu-system-arm", "-M", board, "-display", "none", "-semihosting", "-kernel", path)
+    return run(*command, timeout=120, input="").stderr
+
+
+def copy_checkout(folder):
+    """A git repository with the files of this one, committed or not."""
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__", "build"))
+    run("git", "init", "-q", "-b", "main", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-qm", "Copy", cwd=folder)
+    return folder

@@ -1,0 +1,20 @@
+import sys
+
+import pytest
+from deploy.common import NETWORKS, save
+from support import ROOT, run
+
+
+@pytest.fixture(scope="session")
+def networks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("networks")
+    return [save(network, folder / network.__name__).parent for network in NETWORKS]
+
+
+@pytest.fixture(scope="session")
+def all_cases(tmp_path_factory, networks):
+    folder = tmp_path_factory.mktemp("field")
+    run(sys.executable, ROOT / "tests/onnx/field_cases.py", folder)
+    field = sorted(folder.iterdir())
+    assert len(field) >= 42
+    return networks + field

@@ -1,0 +1,81 @@
+"""Runs the nncc program to make a shared library."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncc._model import PREFIX, Model
+from nncc._tensors import pack
+
+
+class CompileError(RuntimeError):
+    """nncc refused the model or a flag. The message is the compiler's."""
+
+
+class Serializable(Protocol):
+    """An onnx.ModelProto, without a need for the onnx package."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+def find_compiler() -> str:
+    """$NNCC, or else the one in this package, or else the one on the PATH."""
+    own = Path(__file__).parent / "bin" / "nncc"
+    found = os.environ.get("NNCC") or (str(own) if own.exists() else shutil.which("nncc"))
+    if not found:
+        raise CompileError("cannot find the nncc program: install the package with pip, or set $NNCC")
+    return found
+
+
+def value_text(value: ArrayLike, stem: Path) -> str:
+    """What -input-value takes: an array is a file, and plain numbers take the type of their input."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return ",".join(str(int(x) if isinstance(x, bool) else x) for x in np.ravel(value).tolist())
+    if value.dtype.isbuiltin == 2:  # a type of ml_dtypes, which .npy cannot name
+        stem.with_suffix(".bin").write_bytes(pack(np.asarray(value)).tobytes())
+        return str(stem.with_suffix(".bin"))
+    np.save(stem.with_suffix(".npy"), value)
+    return str(stem.with_suffix(".npy"))
+
+
+def compile(
+    model: str | os.PathLike[str] | bytes | Serializable,
+    *,
+    dims: Mapping[str, int] | None = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    input_values: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] | None = None,
+    threads: int = 1,
+    options: Sequence[str] = (),
+) -> Model:
+    """Compile a model, given as a path, as the bytes of its file or as an onnx.ModelProto.
+
+    The keywords stand for -dim, -input-shape, -input-value, -outputs and -threads. `options` are further flags, such
+    as "-mcpu=x86-64-v3" for a model that is to be pickled and run on other machines.
+    """
+    if isinstance(options, str) or isinstance(outputs, str):
+        raise TypeError("options and outputs are lists of strings")
+    with tempfile.TemporaryDirectory(prefix="nncc-") as name:
+        folder = Path(name)
+        if not isinstance(model, str | os.PathLike):
+            (folder / "model").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+            model = folder / "model"
+        flags = [f"-dim={symbol}={size}" for symbol, size in (dims or {}).items()]
+        flags += [f"-input-shape={key}={'x'.join(map(str, shape))}" for key, shape in (input_shapes or {}).items()]
+        for number, (key, value) in enumerate((input_values or {}).items()):
+            flags.append(f"-input-value={key}={value_text(value, folder / f'value{number}')}")
+        flags += [f"-outputs={','.join(outputs)}"] if outputs else []
+        flags += [f"-threads={threads}"] if threads != 1 else []
+        library, weights = folder / "model.so", folder / "model.weights"
+        command = [find_compiler(), *flags, *options, "-emit-shared", f"-name={PREFIX}", f"-o={library}", "--", model]
+        result = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace", check=False)
+        if result.returncode != 0:
+            raise CompileError(result.stderr.strip() or f"nncc ended with status {result.returncode}")
+        return Model(library.read_bytes(), weights.read_bytes() if weights.exists() else None)
