@@ -43,26 +43,36 @@ static bool is_plain_word(const char *text)
     return text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")] == '\0';
 }
 
-static bool refuse_unbound(Arena *arena, const DeclaredInput *input, Error *err)
+/* Adds to the flags those that would give the input a whole shape. */
+static const char *add_size_flags(Arena *arena, const DeclaredInput *input, const char *flags)
 {
-    const char *first = NULL;
-    const char *flags = "";
-    bool all_named = true;
-    for (int i = 0; i < input->shape.len; i++) {
+    const char *with_dims = flags;
+    bool all_named = input->has_shape;
+    for (int i = 0; all_named && i < input->shape.len; i++) {
         const char *symbol = input->symbols[i];
         if (input->shape.at[i] >= 0)
             continue;
-        first = first || !symbol ? first : symbol;
-        all_named &= symbol && is_plain_word(symbol);
-        if (all_named && !strstr(flags, arena_printf(arena, " %s=", symbol)))
-            flags = arena_printf(arena, "%s -dim %s=1", flags, symbol);
+        all_named = symbol && is_plain_word(symbol);
+        if (all_named && !strstr(with_dims, arena_printf(arena, "-dim %s=", symbol)))
+            with_dims = arena_printf(arena, "%s -dim %s=1", with_dims, symbol);
     }
-    fail(err, "input '%s' has the unbound dimension '%s' in [%s]", input->name, first ? first : "?",
-         declared_text(arena, input, ", ", "?"));
     if (all_named)
-        return fail_note(err, "give it a size with%s", flags);
-    const char *flag = arena_printf(arena, "%s=%s", input->name, declared_text(arena, input, "x", "1"));
-    return fail_note(err, "give it a shape with -input-shape %s", shell_word(arena, flag));
+        return with_dims;
+    const char *shape = input->has_shape ? declared_text(arena, input, "x", "1") : "1x2x3";
+    return arena_printf(arena, "%s -input-shape %s", flags, shell_word(arena, arena_printf(arena, "%s=%s", input->name, shape)));
+}
+
+static void refuse_unbound(Arena *arena, const DeclaredInput *input, Error *err)
+{
+    const char *first = NULL;
+    for (int i = 0; i < input->shape.len && !first; i++)
+        first = input->shape.at[i] < 0 ? input->symbols[i] : NULL;
+    if (input->has_shape)
+        fail(err, "input '%s' has the unbound dimension '%s' in [%s]", input->name, first ? first : "?",
+             declared_text(arena, input, ", ", "?"));
+    else
+        fail(err, "input '%s' has no shape", input->name);
+    fail_note(err, "give it a size with%s", add_size_flags(arena, input, ""));
 }
 
 static bool bind_dims(DeclaredInput *input, const ImportOptions *options, Error *err)
@@ -100,18 +110,27 @@ Node *import_input(Graph *g, const DeclaredInput *declared, const ImportOptions 
         return graph_placeholder(g);
     if (value)
         return import_value(g, &input, value);
-    if (!input.has_shape) {
-        fail(g->err, "input '%s' has no shape", input.name);
-        fail_note(g->err, "give it one with -input-shape %s",
-                  shell_word(g->arena, arena_printf(g->arena, "%s=1x2x3", input.name)));
-    }
-    for (int i = 0; i < input.shape.len && !g->err->failed; i++)
-        if (input.shape.at[i] < 0)
-            refuse_unbound(g->arena, &input, g->err);
+    bool unbound = !input.has_shape;
+    for (int i = 0; i < input.shape.len; i++)
+        unbound |= input.shape.at[i] < 0;
+    if (unbound)
+        refuse_unbound(g->arena, &input, g->err);
     Type type = type_new(input.elem, input.shape);
     if (!g->err->failed && !check_type(&type, g->err))
         fail_within(g->err, "input '%s'", input.name);
     return g->err->failed ? graph_placeholder(g) : graph_input(g, input.name, type);
+}
+
+const char *missing_sizes_note(Arena *arena, const DeclaredInput *inputs, int count, const ImportOptions *options)
+{
+    enum { LONGEST = 1500 };
+    const char *flags = "";
+    for (int i = 0; i < count && strlen(flags) < LONGEST; i++) {
+        DeclaredInput input = inputs[i];
+        if (!find_binding(options->values, input.name) && bind_dims(&input, options, &(Error){0}))
+            flags = add_size_flags(arena, &input, flags);
+    }
+    return flags[0] ? arena_printf(arena, "give it a size with%s", flags) : NULL;
 }
 
 static bool declares(const DeclaredInput *inputs, int count, const char *name, bool as_symbol)

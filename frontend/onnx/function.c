@@ -126,6 +126,9 @@ static const Onnx__AttributeProto *referenced_attr(const Call *call, const char 
 void place_in_call(Importer *im, OnnxNode *node)
 {
     const Call *call = im->scope->call;
+    for (size_t i = 0; !call && i < node->proto->n_attribute; i++)
+        if (or_empty(node->proto->attribute[i]->ref_attr_name)[0])
+            fail(im->err, "an attribute refers to '%s' outside a function", node->proto->attribute[i]->ref_attr_name);
     if (!call)
         return;
     Onnx__NodeProto *proto = arena_copy(im->arena, node->proto, sizeof *proto);

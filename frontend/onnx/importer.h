@@ -46,6 +46,7 @@ const char *values_differ(Arena *arena, Values a, Values b);
 
 /* walk.c. Imports, into the present scope, the graph's weights and those nodes that the wanted names need. */
 bool import_nodes(Importer *im, const Onnx__GraphProto *graph, Strings wanted);
+Map weight_names(Importer *im, Arena *arena, const Onnx__GraphProto *graph); /* as a set */
 /* node.c. Records an Outcome and leaves im->err clear. */
 void import_node(Importer *im, const Onnx__NodeProto *proto);
 

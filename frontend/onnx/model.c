@@ -18,28 +18,10 @@ static bool declare_input(Importer *im, const Onnx__ValueInfoProto *info, Declar
     return decode_elem(type->elem_type, &input->elem, im->err);
 }
 
-static Map weight_names(Importer *im, const Onnx__GraphProto *graph)
+/* An input that is no tensor, or one of strings, cannot be a parameter. Its problem is added to `unfit`. */
+static int declare_inputs(Importer *im, const Onnx__GraphProto *graph, DeclaredInput *inputs, Strings *unfit)
 {
-    Map weights = {.arena = im->arena};
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        map_put(&weights, decode_name(im->decoder, graph->initializer[i]->name), im);
-    for (size_t i = 0; i < graph->n_sparse_initializer; i++)
-        if (graph->sparse_initializer[i]->values)
-            map_put(&weights, decode_name(im->decoder, graph->sparse_initializer[i]->values->name), im);
-    return weights;
-}
-
-static void bind_input(Importer *im, const char *name, Node *input)
-{
-    bind_value(im, name, im->err->failed ? (Value){0} : value_of_tensor(input));
-    if (im->err->failed)
-        record_problem(im, NEW(im->arena, Outcome));
-}
-
-static bool import_inputs(Importer *im, const Onnx__GraphProto *graph)
-{
-    Map weights = weight_names(im, graph);
-    DeclaredInput *inputs = NEW_ARRAY(im->arena, DeclaredInput, graph->n_input);
+    Map weights = weight_names(im, im->arena, graph);
     int count = 0;
     for (size_t i = 0; i < graph->n_input; i++) {
         DeclaredInput input = {.name = decode_name(im->decoder, graph->input[i]->name)};
@@ -47,17 +29,32 @@ static bool import_inputs(Importer *im, const Onnx__GraphProto *graph)
             continue;
         if (declare_input(im, graph->input[i], &input)) {
             inputs[count++] = input;
-        } else {
-            fail_within(im->err, "input '%s'", input.name);
-            bind_input(im, input.name, NULL);
+            continue;
         }
+        PUSH(im->arena, *unfit, arena_printf(im->arena, "input '%s': %s", input.name, im->err->message));
+        bind_value(im, input.name, (Value){.kind = VALUE_UNKNOWN});
+        error_clear(im->err);
     }
+    return count;
+}
+
+static bool import_inputs(Importer *im, const Onnx__GraphProto *graph, Strings *unfit)
+{
+    DeclaredInput *inputs = NEW_ARRAY(im->arena, DeclaredInput, graph->n_input);
+    int count = declare_inputs(im, graph, inputs, unfit);
     if (!check_bindings(inputs, count, im->options, im->err))
         return false;
+    const char *sizes_note = missing_sizes_note(im->arena, inputs, count, im->options);
     for (int i = 0; i < count; i++) {
         if (find_value(im, inputs[i].name))
             return fail(im->err, "the input '%s' is defined more than once", inputs[i].name);
-        bind_input(im, inputs[i].name, import_input(im->graph, &inputs[i], im->options));
+        Node *input = import_input(im->graph, &inputs[i], im->options);
+        bind_value(im, inputs[i].name, im->err->failed ? (Value){.kind = VALUE_UNKNOWN} : value_of_tensor(input));
+        if (!im->err->failed)
+            continue;
+        Outcome *outcome = NEW(im->arena, Outcome);
+        record_problem(im, outcome);
+        outcome->note = sizes_note ? sizes_note : outcome->note;
     }
     return true;
 }
@@ -78,7 +75,7 @@ static bool check_output_name(Importer *im, const Onnx__GraphProto *graph, const
     }
     if (least == 0 || find_value(im, name))
         return true;
-    Map weights = weight_names(im, graph);
+    Map weights = weight_names(im, im->arena, graph);
     if (map_get(&weights, name))
         return true;
     fail(im->err, "-outputs names the tensor '%s', which the model does not have", name);
@@ -100,7 +97,8 @@ static void import_output(Importer *im, const char *name)
 
 static bool import_main_graph(Importer *im, const Onnx__GraphProto *graph)
 {
-    if (!import_inputs(im, graph))
+    Strings unfit_inputs = {0};
+    if (!import_inputs(im, graph, &unfit_inputs))
         return false;
     Strings outputs = im->options->outputs;
     EACH (const char, name, outputs)
@@ -115,6 +113,12 @@ static bool import_main_graph(Importer *im, const Onnx__GraphProto *graph)
         record_problem(im, NEW(im->arena, Outcome));
     for (int i = 0; walked && i < outputs.len; i++)
         import_output(im, outputs.at[i]);
+    /* -outputs may have cut off all that reads them. */
+    bool is_cut_off = im->options->outputs.len && im->graph->outputs.len == outputs.len;
+    for (int i = 0; !is_cut_off && i < unfit_inputs.len; i++) {
+        fail(im->err, "%s", unfit_inputs.at[i]);
+        record_problem(im, NEW(im->arena, Outcome));
+    }
     assert(im->problems.len || im->graph->outputs.len == outputs.len);
     return !im->problems.len || report_problems(im, graph, outputs);
 }

@@ -99,6 +99,7 @@ Node *checked_scalar(Importer *im, Node *x, const char *what);
 
 /* ops/cast.c: a cast that keeps a float8 within its finite range. */
 Node *cast_saturating(Graph *g, Node *x, Elem elem);
+double largest_finite(Elem elem); /* of a floating-point type */
 /* ops/elementwise.c: the remainder with the sign of the divisor. */
 Node *floor_mod(Graph *g, Node *x, Node *y);
 /* ops/constant.c: the I64 numbers 0, 1, 2, ... along one axis of a shape, with size 1 on the others. */

@@ -3,7 +3,7 @@
 #include "ir/support/text.h"
 
 /* So that the message stays within its buffer, and short enough to read. */
-enum { MOST_KINDS = 20, MOST_NAMES = 5, MOST_NOTES = 6, MOST_CUTS = 16 };
+enum { MOST_KINDS = 20, FEW_KINDS = 6, MOST_NAMES = 5, MOST_NOTES = 6, MOST_CUTS = 16 };
 
 /* Nodes of one operator with the same problem. */
 typedef struct Kind {
@@ -45,12 +45,12 @@ static Kinds group_problems(Importer *im)
     return kinds;
 }
 
-static void print_kind(FILE *out, const Kind *kind)
+static void print_kind(FILE *out, const Kind *kind, int most_names)
 {
-    for (int i = 0; i < kind->names.len && i < MOST_NAMES; i++)
+    for (int i = 0; i < kind->names.len && i < most_names; i++)
         fprintf(out, "%s'%.200s'", i ? ", " : kind->names.len > 1 ? "nodes " : "node ", kind->names.at[i]);
-    if (kind->names.len > MOST_NAMES)
-        fprintf(out, " and %d more", kind->names.len - MOST_NAMES);
+    if (kind->names.len > most_names)
+        fprintf(out, " and %d more", kind->names.len - most_names);
     if (kind->names.len)
         fprintf(out, " (%.100s): ", op_type_of(kind->first));
     fputs(kind->first->problem, out);
@@ -109,7 +109,7 @@ bool report_problems(Importer *im, const Onnx__GraphProto *graph, Strings output
     for (int i = 0; i < kinds.len && i < MOST_KINDS; i++) {
         const Outcome *first = kinds.at[i]->first;
         fputs(kinds.len > 1 ? "\n  " : "", out);
-        print_kind(out, kinds.at[i]);
+        print_kind(out, kinds.at[i], kinds.len > FEW_KINDS ? 1 : MOST_NAMES);
         if (first->note)
             add_once(im->arena, &notes, first->unsupported && cut ? cut : first->note, MOST_NOTES);
     }

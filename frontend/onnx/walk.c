@@ -54,15 +54,26 @@ static bool index_graph(Walk *w, const Onnx__GraphProto *graph)
 
 static void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *needs);
 
-static void mark_defined(Importer *im, const Onnx__GraphProto *graph, Map *defined)
+Map weight_names(Importer *im, Arena *arena, const Onnx__GraphProto *graph)
 {
-    for (size_t i = 0; i < graph->n_input; i++)
-        map_put(defined, decode_name(im->decoder, graph->input[i]->name), defined);
+    Map weights = {.arena = arena};
     for (size_t i = 0; i < graph->n_initializer; i++)
-        map_put(defined, decode_name(im->decoder, graph->initializer[i]->name), defined);
+        map_put(&weights, decode_name(im->decoder, graph->initializer[i]->name), im);
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++)
+        if (graph->sparse_initializer[i]->values)
+            map_put(&weights, decode_name(im->decoder, graph->sparse_initializer[i]->values->name), im);
+    return weights;
+}
+
+static Map defined_names(Importer *im, Arena *arena, const Onnx__GraphProto *graph)
+{
+    Map defined = weight_names(im, arena, graph);
+    for (size_t i = 0; i < graph->n_input; i++)
+        map_put(&defined, decode_name(im->decoder, graph->input[i]->name), im);
     for (size_t i = 0; i < graph->n_node; i++)
         for (size_t j = 0; j < graph->node[i]->n_output; j++)
-            map_put(defined, decode_name(im->decoder, graph->node[i]->output[j]), defined);
+            map_put(&defined, decode_name(im->decoder, graph->node[i]->output[j]), im);
+    return defined;
 }
 
 /* The names that a subgraph uses and does not define, each once. */
@@ -78,8 +89,7 @@ static const Strings *free_names(Importer *im, const Onnx__GraphProto *graph, in
         PUSH(im->arena, used, decode_name(im->decoder, graph->output[i]->name));
 
     Arena arena = {0};
-    Map seen = {.arena = &arena};
-    mark_defined(im, graph, &seen);
+    Map seen = defined_names(im, &arena, graph);
     names = NEW(im->arena, Strings);
     EACH (const char, name, used) {
         if (!map_get(&seen, name))

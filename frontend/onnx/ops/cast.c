@@ -1,18 +1,23 @@
 /* Conversions between element types. The graph's cast rounds to nearest and overflows as IEEE 754 does; ONNX asks for
  * more of the 8-bit floats. */
+#include <float.h>
 #include <math.h>
 
 #include "frontend/onnx/operator.h"
 
-/* 0 for a type that a cast does not saturate. */
-static double largest_float8(Elem elem)
+double largest_finite(Elem elem)
 {
     switch (elem) {
     case F8E4M3FN: return 448;
     case F8E4M3FNUZ: return 240;
     case F8E5M2:
     case F8E5M2FNUZ: return 57344;
-    default: return 0;
+    case F8E8M0: return 0x1p127;
+    case F4E2M1: return 6;
+    case F16: return 65504;
+    case BF16: return 0x1.fep127;
+    case F32: return FLT_MAX;
+    default: return DBL_MAX;
     }
 }
 
@@ -24,8 +29,8 @@ static Node *clamp_to(Graph *g, Node *x, double low, double high)
 
 Node *cast_saturating(Graph *g, Node *x, Elem elem)
 {
-    double largest = largest_float8(elem);
-    if (largest == 0 || x->type.elem == elem)
+    double largest = largest_finite(elem);
+    if (!is_float(elem) || elem_bits(elem) != 8 || elem == F8E8M0 || x->type.elem == elem)
         return op_cast(g, x, elem);
     return op_cast(g, clamp_to(g, op_cast(g, x, x->type.elem == F64 ? F64 : F32), -largest, largest), elem);
 }

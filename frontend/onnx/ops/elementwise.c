@@ -139,18 +139,22 @@ static bool import_where(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* A bound is an attribute before opset 11. NULL if there is none. */
-static Node *clip_bound(Importer *im, const OnnxNode *node, int input, const char *name)
+/* A bound is an attribute before opset 11. It defaults to the type's extreme, which changes only an infinity; so for
+ * integers the default is NULL. */
+static Node *clip_bound(Importer *im, const OnnxNode *node, int input, const char *name, double sign)
 {
+    Node *x = node->in[0];
     if (node->in[input])
         return checked_scalar(im, node->in[input], name);
-    return find_attr(node, name) ? scalar_like(im->graph, node->in[0], attr_float(node, name, 0)) : NULL;
+    if (!find_attr(node, name) && !is_float(x->type.elem))
+        return NULL;
+    return scalar_like(im->graph, x, attr_float(node, name, sign * largest_finite(x->type.elem)));
 }
 
 static bool import_clip(Importer *im, const OnnxNode *node)
 {
-    Node *low = clip_bound(im, node, 1, "min");
-    Node *high = clip_bound(im, node, 2, "max");
+    Node *low = clip_bound(im, node, 1, "min", -1);
+    Node *high = clip_bound(im, node, 2, "max", 1);
     Node *raised = low ? op_max(im->graph, node->in[0], low) : node->in[0];
     node->out[0] = high ? op_min(im->graph, raised, high) : raised;
     return true;

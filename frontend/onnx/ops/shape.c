@@ -92,7 +92,7 @@ static bool import_squeeze(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     Ints axes = checked_axes(im, known_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
-    bool all = !axes.len;
+    bool all = !node->in[1] && !axes.len;
     for (int axis = 0; all && axis < x->type.rank; axis++)
         if (dim_of(x, axis) == 1)
             ints_push(&axes, axis);

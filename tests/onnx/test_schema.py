@@ -1,0 +1,83 @@
+"""Our subset of the protobuf schema and our table of operators, against those of the onnx package and the manual."""
+
+import csv
+import io
+import os
+import re
+
+import onnx
+from support import ROOT, run
+
+WIRE_TYPES = {"string": "bytes", "message": "bytes", "enum": "int32"}
+MESSAGES = {"Tensor": onnx.TypeProto.Tensor, "Dimension": onnx.TensorShapeProto.Dimension}
+
+
+def declared_fields():
+    open_messages = []
+    for line in (ROOT / "frontend/onnx/onnx.proto").read_text().splitlines():
+        if match := re.match(r"\s*message (\w+)", line):
+            open_messages.append(match[1])
+        elif line.strip() == "}":
+            open_messages.pop()
+        elif match := re.match(r"\s*(optional|repeated) (\w+) (\w+) = (\d+);", line):
+            yield open_messages[-1], *match.groups()
+
+
+def test_field_numbers_and_types():
+    fields = list(declared_fields())
+    assert len(fields) > 60
+    for message, label, kind, name, number in fields:
+        field = (MESSAGES.get(message) or getattr(onnx, message)).DESCRIPTOR.fields_by_name[name]
+        theirs = next(
+            key[5:].lower() for key in dir(field) if key.startswith("TYPE_") and getattr(field, key) == field.type
+        )
+        ours = "message" if kind[0].isupper() else kind
+        assert (int(number), label == "repeated") == (field.number, field.is_repeated), name
+        assert WIRE_TYPES.get(ours, ours) == WIRE_TYPES.get(theirs, theirs), name
+
+
+def operator_rows():
+    rows = csv.DictReader(io.StringIO(run("nncc", "-list-ops", "-format=csv").stdout))
+    return [row for row in rows if row["format"] == "onnx"]
+
+
+def test_every_operator_has_one_row_that_reaches_back_to_opset_6():
+    rows = operator_rows()
+    first = {}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if not schema.domain:
+            first[schema.name] = min(first.get(schema.name, 99), schema.since_version)
+    assert [row["op"] for row in rows] == sorted(first)
+    for row in rows:
+        if row["supported"] == "yes":
+            assert int(row["opsets"].split()[0]) <= max(first[row["op"]], 6), row
+
+
+PAGE = """# ONNX operators
+
+nncc compiles {count} of the {total} operators of ONNX's default domain, each with the meaning that it has at the
+model's opset. [Models](models.md) says how well that is tested, and what to do about a refused operator.
+
+This page is generated from the table that `nncc -list-ops` prints. To renew it, run
+`NNCC_UPDATE_DOCS=1 pytest tests/onnx/test_schema.py`.
+
+## Supported
+
+| Operator | Opsets | Limits |
+|---|---|---|
+{supported}
+## Refused
+
+| Operator | Reason |
+|---|---|
+{refused}"""
+
+
+def test_the_page_of_operators_is_current():
+    rows = operator_rows()
+    supported = [f"| {row['op']} | {row['opsets']} | {row['limit']} |\n" for row in rows if row["supported"] == "yes"]
+    refused = [f"| {row['op']} | {row['limit']} |\n" for row in rows if row["supported"] == "no"]
+    page = PAGE.format(count=len(supported), total=len(rows), supported="".join(supported), refused="".join(refused))
+    if os.environ.get("NNCC_UPDATE_DOCS"):
+        (ROOT / "docs/operators.md").write_text(page)
+    assert (ROOT / "docs/operators.md").read_text() == page
