@@ -21,7 +21,8 @@ static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
 static bool may_be_stage(const Node *node)
 {
     const Node *anchor = node && !node->is_static && !is_chain(node) ? anchor_of(node) : NULL;
-    return anchor && anchor->op >= OP_SOFTMAX && anchor->op <= OP_POOL && anchor->type.elem == F32 &&
+    Op op = anchor ? anchor->op : OP_INPUT;
+    return (op == OP_SOFTMAX || op == OP_MATMUL || op == OP_CONV || op == OP_POOL) && anchor->type.elem == F32 &&
            anchor->in.at[0]->type.elem == F32 && count_of(anchor->in.at[0]) > 0;
 }
 

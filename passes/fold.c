@@ -1,5 +1,6 @@
 /* Replaces an operation on constants with its value, unless storing that would cost more than computing it. */
 #include "passes/passes.h"
+#include "passes/quantized.h"
 
 /* A result may be this large whatever it is made from, and a product may take this many multiplications. */
 enum { SMALL_BYTES = 256 << 10, MOST_MACS = 1 << 24 };
@@ -19,7 +20,7 @@ static bool is_worth_folding(const Node *node)
 static Node *fold(Graph *g, const Node *node, void *context)
 {
     (void)context;
-    if (!node->is_static || node->op == OP_CONSTANT || !is_worth_folding(node))
+    if (!node->is_static || node->op == OP_CONSTANT || is_packed_weight(node) || !is_worth_folding(node))
         return NULL;
     /* What cannot be computed now is left to the run, which may never reach it. */
     const Tensor *value = node_evaluate((Node *)node, &(Error){0});

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "passes/passes.h"
+#include "passes/quantized.h"
 
 typedef enum Stage {
     CLEAN_UP,   /* these run in turn until none finds more to do */
@@ -33,9 +34,11 @@ static const Pass passes[] = {
     {"sink-transposes", CLEAN_UP, ALWAYS, .on_graph = sink_transposes},
     {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
     {"recognize", SETTLED, OPTIMIZED, .on_graph = recognize},
+    {"use-integers", SETTLED, ALWAYS, .on_graph = use_integers},
     {"unit-transposes", SETTLED, ALWAYS, .on_graph = drop_unit_transposes},
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
     {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},
+    {"split-dequantizes", TO_KERNELS, OPTIMIZED, .on_graph = split_dequantizes},
     {"fuse", TO_KERNELS, OPTIMIZED, .on_graph = fuse},
     {"chain", TO_KERNELS, OPTIMIZED, .on_graph = chain_kernels},
     {"concat-in-place", AFTER_LOWERING, FOR_SPEED, .on_program = place_concat_parts},

@@ -1,9 +1,9 @@
 /* Offers a kernel to each tuned generator in turn. */
-#include "backend/kernels/kernels.h"
+#include "backend/kernels/int8/int8.h"
 
 static bool (*const generators[])(Job *job) = {
-    generate_attention, generate_bands,  generate_slide,     generate_winograd,
-    generate_conv,      generate_matmul, generate_transpose,
+    generate_int8_depthwise, generate_int8_product, generate_attention, generate_bands,     generate_slide,
+    generate_winograd,       generate_conv,         generate_matmul,    generate_transpose,
 };
 
 /* Tuned kernels take operands with elements, and store whole bytes. */

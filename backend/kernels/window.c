@@ -16,16 +16,20 @@ static Axis read_axis(const Node *layer, int i)
                   a->after.at[i]};
 }
 
-bool window_of(const Kernel *k, Window *w)
+bool conv_window(const Node *layer, Window *w)
 {
-    const Node *layer = k->anchor;
-    bool is_conv = defined_by(layer, OP_CONV) && k->in[0].type.elem == F32 && k->in[1].type.elem == F32;
-    int axes = is_conv || defined_by(layer, OP_POOL) ? layer->type.rank - 2 : 0;
-    if (axes < 1 || axes > 2 || ints_product(layer->attrs.spread, 0, layer->attrs.spread.len) > 1)
+    int axes = layer->type.rank - 2;
+    if (axes > 2 || ints_product(layer->attrs.spread, 0, layer->attrs.spread.len) > 1)
         return false;
     *w = (Window){dim_of(layer, 0),   dim_of(layer->in.at[0], -1), dim_of(layer, -1),
                   layer->attrs.group, read_axis(layer, axes - 2),  read_axis(layer, axes - 1)};
     return true;
+}
+
+bool window_of(const Kernel *k, Window *w)
+{
+    bool is_float_conv = defined_by(k->anchor, OP_CONV) && k->anchor->type.elem == F32;
+    return (is_float_conv || defined_by(k->anchor, OP_POOL)) && conv_window(k->anchor, w);
 }
 
 Expr *axis_position(Builder *b, const Axis *axis, Expr *output, Expr *tap)

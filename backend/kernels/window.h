@@ -16,6 +16,8 @@ typedef struct Window {
 
 /* Fails for any other anchor, and for a transposed convolution. */
 bool window_of(const Kernel *k, Window *w);
+/* The same for a convolution of any type. */
+bool conv_window(const Node *layer, Window *w);
 /* The input coordinate under a tap; it may lie on padding. */
 Expr *axis_position(Builder *b, const Axis *axis, Expr *output, Expr *tap);
 Expr *window_input_index(Builder *b, const Window *w, Expr *image, Expr *y, Expr *x, Expr *channel);

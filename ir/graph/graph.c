@@ -193,6 +193,7 @@ int64_t node_macs(const Node *node)
     switch (node->op) {
     case OP_MATMUL: return sat_mul(count_of(node), dim_of(node->in.at[0], -1));
     case OP_CONV:
+    case OP_SCALED_CONV:
         total = sat_mul(count_of(node), count_of(node->in.at[1]) / dim_of(node, -1));
         return total / ints_product(node->attrs.spread, 0, node->attrs.spread.len);
     case OP_FUSED:

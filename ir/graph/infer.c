@@ -321,7 +321,7 @@ static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape
     const Attrs *a = &node->attrs;
     *shape = shape_of(IN(0));
     int n = shape->len - 2;
-    int64_t least_pad = node->op == OP_CONV ? -MAX_WINDOW : 0;
+    int64_t least_pad = node->op == OP_POOL ? 0 : -MAX_WINDOW;
     if (n < 1)
         return fail(err, "an input of rank %d has no spatial axis", shape->len);
     if (!all_within("the kernel", kernel, n, 1, MAX_WINDOW, err) ||
@@ -346,6 +346,16 @@ static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape
     return true;
 }
 
+static bool has_scale_table(const Node *node, Error *err)
+{
+    const Node *table = IN(2);
+    int64_t filters = dim_of(IN(1), 0);
+    bool valid = IN(0)->type.elem == F32 && is_integer(IN(1)->type.elem) && elem_bits(IN(1)->type.elem) <= 8 &&
+                 table->type.elem == F32 && table->type.rank == 3 && count_of(table) > 0 && dim_of(table, 0) <= 2 &&
+                 dim_of(table, 2) == filters && count_of(IN(1)) / filters % dim_of(table, 1) == 0;
+    return valid || fail(err, "cannot convolve %s with %s scaled by %s", TEXT(IN(0)), TEXT(IN(1)), TEXT(table));
+}
+
 static bool infer_conv(const Node *node, Type *type, Error *err)
 {
     const Node *filter = IN(1);
@@ -364,6 +374,8 @@ static bool infer_conv(const Node *node, Type *type, Error *err)
     if (!slide_window(node, kernel, node->attrs.spread, &shape, err))
         return false;
     shape.at[shape.len - 1] = dim_of(filter, 0);
+    if (node->op == OP_SCALED_CONV)
+        return has_scale_table(node, err) && result(type, F32, shape);
     return accumulates(node, shape, type, err);
 }
 
@@ -474,6 +486,7 @@ static const struct {
     [OP_NORMALIZE] = {"normalize", 1, 1, infer_normalize},
     [OP_MATMUL] = {"matmul", 2, 3, infer_matmul},
     [OP_CONV] = {"conv", 2, 3, infer_conv},
+    [OP_SCALED_CONV] = {"scaled_conv", 3, 3, infer_conv},
     [OP_POOL] = {"pool", 1, 1, infer_pool},
     [OP_IF] = {"if", 1, MANY, infer_if},
     [OP_WHILE] = {"while", 1, MANY, infer_while},

@@ -257,13 +257,23 @@ static void complete_window(Attrs *window, const Node *x)
     default_to(&window->after, x, 0);
 }
 
-Node *op_conv(Graph *g, Node *x, Node *filter, Node *bias, Attrs window)
+static Node *convolve(Graph *g, Op op, Node *x, Node *filter, Node *third, Attrs window)
 {
     complete_window(&window, x);
     default_to(&window.spread, x, 1);
     window.group += window.group == 0;
     window.kernel = (Ints){0};
-    return graph_add(g, OP_CONV, (Node *[]){x, filter, bias}, bias ? 3 : 2, &window);
+    return graph_add(g, op, (Node *[]){x, filter, third}, third ? 3 : 2, &window);
+}
+
+Node *op_conv(Graph *g, Node *x, Node *filter, Node *bias, Attrs window)
+{
+    return convolve(g, OP_CONV, x, filter, bias, window);
+}
+
+Node *op_scaled_conv(Graph *g, Node *x, Node *filter, Node *table, Attrs window)
+{
+    return convolve(g, OP_SCALED_CONV, x, filter, table, window);
 }
 
 Node *op_pool(Graph *g, Node *x, Attrs window)

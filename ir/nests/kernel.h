@@ -133,5 +133,7 @@ void nest_pool(Kernel *k);
 
 /* The index of the matrix of a product's operand that goes with matrix `batch` of the result. */
 Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch);
+/* Where a tap falls on one axis of a convolution's input. Clears *inside if that is on padding or between pixels. */
+Expr *conv_tap_position(Builder *b, const Node *conv, int axis, Expr *output, Expr *tap, Expr **inside);
 
 #endif

@@ -7,6 +7,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_REDUCE] = nest_reduce,       [OP_SOFTMAX] = nest_softmax, [OP_NORMALIZE] = nest_normalize,
     [OP_ARGREDUCE] = nest_argreduce, [OP_PREFIX] = nest_prefix,   [OP_SORT] = nest_sort,
     [OP_MATMUL] = nest_matmul,       [OP_CONV] = nest_conv,       [OP_POOL] = nest_pool,
+    [OP_SCALED_CONV] = nest_conv,
 };
 
 void nest_generate(Kernel *k)

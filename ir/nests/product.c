@@ -1,17 +1,20 @@
 /* The plain nests of the matrix product and the convolution. */
-#include "ir/nests/kernel.h"
+#include "ir/nests/scaled.h"
 
 static Expr *start_sum(Kernel *k, Expr *column, Lanes lanes)
 {
     Builder *b = k->b;
     Expr *zero = ex_number(b, elem_info(k->anchor->type.elem)->compute, 0);
-    Expr *start = k->anchor->in.len > 2 ? operand_load(b, &k->in[2], column, lanes) : zero;
+    Expr *start =
+        k->anchor->in.len > 2 && k->anchor->op != OP_SCALED_CONV ? operand_load(b, &k->in[2], column, lanes) : zero;
     return ex_local(b, "sum", ex_splat(b, start, lanes.count));
 }
 
 /* An element of an operand, in the type of the sum. */
 static Expr *load_factor(Kernel *k, int operand, Expr *index, Lanes lanes)
 {
+    if (k->anchor->op == OP_SCALED_CONV && operand == 1)
+        return scaled_weight_at(k, index);
     return ex_convert(k->b, operand_load(k->b, &k->in[operand], index, lanes),
                       elem_info(k->anchor->type.elem)->compute);
 }
@@ -49,8 +52,7 @@ void nest_matmul(Kernel *k)
     }
 }
 
-/* Where a tap falls on one axis of the input. Clears *inside if that is on padding or between pixels. */
-static Expr *tap_position(Builder *b, const Node *conv, int axis, Expr *output, Expr *tap, Expr **inside)
+Expr *conv_tap_position(Builder *b, const Node *conv, int axis, Expr *output, Expr *tap, Expr **inside)
 {
     const Attrs *a = &conv->attrs;
     int64_t spread = a->spread.at[axis];
@@ -81,7 +83,7 @@ void nest_conv(Kernel *k)
         FOR_ALL (b, weight + 1, kernel) {
             Expr *inside = ex_int(b, BOOL, type_count(&k->in[0].type) > 0);
             for (int axis = 1; axis < last; axis++)
-                pixel[axis] = tap_position(b, conv, axis - 1, e.at[axis], weight[axis], &inside);
+                pixel[axis] = conv_tap_position(b, conv, axis - 1, e.at[axis], weight[axis], &inside);
             IF (b, inside)
                 FOR (b, channel, filter.at[last]) {
                     pixel[last] = ix_madd(b, group, filter.at[last], channel);
