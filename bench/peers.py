@@ -34,7 +34,8 @@ def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> E
         "ENABLE_CPU_PINNING": False,  # it would pin this process's thread, which the other engines use too
     }
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-    request.infer(dict(inputs))
+    for name, value in inputs.items():
+        request.get_tensor(name).data[...] = value
 
     def run() -> Array:
         result: Array = request.infer(share_outputs=True)[0]
