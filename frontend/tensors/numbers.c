@@ -107,14 +107,20 @@ static bool read_real(const char *word, double *value)
     return true;
 }
 
+/* A spreadsheet's #DIV/0! is no comment. Parentheses separate nothing either, since (1.5) may mean -1.5. */
+static bool starts_comment(const char *text)
+{
+    return text[0] == '#' && (!text[1] || strchr(" \t#", text[1]));
+}
+
 static bool split_line(Arena *arena, const char *text, int line, Words *words, Error *err)
 {
-    static const char separators[] = ",; \t[](){}\"'";
+    static const char separators[] = ",; \t[]{}\"'";
     int first = words->len;
     int delimiters = 0; /* since the last word */
     bool has_gap = false;
     bool has_number = false;
-    while (*text && !(*text == '#' && (words->len == first || !delimiters))) {
+    while (*text && !starts_comment(text)) {
         size_t length = strcspn(text, separators);
         delimiters += *text == ',' || *text == ';';
         if (length) {

@@ -15,6 +15,11 @@ Table problem_table(const Survey *survey)
     return table;
 }
 
+int64_t stored_weight_bytes(const Module *m)
+{
+    return m->options.separate_weights ? weights_file_size(m->program) : m->program->weights_size;
+}
+
 static Table size_table(const Survey *survey)
 {
     static const Column columns[] = {{"target"}, {"cpu"}, {"workspace_bytes", true}, {"weight_bytes", true}, {0}};
@@ -23,7 +28,7 @@ static Table size_table(const Survey *survey)
     table_text(&table, m ? m->options.target->triple : NULL);
     table_text(&table, m ? m->options.target->cpu : NULL);
     table_int(&table, m ? declared_workspace_size(m->program) : -1);
-    table_int(&table, m ? m->program->weights_size : -1);
+    table_int(&table, m ? stored_weight_bytes(m) : -1);
     return table;
 }
 
@@ -59,7 +64,7 @@ static void print_sizes(FILE *out, const Survey *survey)
     const Target *target = m->options.target;
     fprintf(out, "%s compiles for %s (%s)\n", printable(survey->arena, survey->path), target->triple, target->cpu);
     fprintf(out, "  workspace: %" PRId64 " bytes\n", declared_workspace_size(m->program));
-    fprintf(out, "  weights:   %" PRId64 " bytes\n", m->program->weights_size);
+    fprintf(out, "  weights:   %" PRId64 " bytes\n", stored_weight_bytes(m));
 }
 
 bool print_check(FILE *out, const Survey *survey, Format format, Error *err)

@@ -97,7 +97,7 @@ static void add_module(cJSON *json, Arena *arena, const Module *m)
     add_text(json, "cpu", m->options.target->cpu);
     add_count(json, "threads", max_i64(m->options.threads, 1));
     add_count(json, "workspace_bytes", declared_workspace_size(m->program));
-    add_count(json, "weight_bytes", m->program->weights_size);
+    add_count(json, "weight_bytes", stored_weight_bytes(m));
     add_memory_plan(json, arena, m->program);
 }
 

@@ -42,6 +42,8 @@ void print_analysis(FILE *out, const Survey *survey);
 
 /* check.c */
 Table problem_table(const Survey *survey);
+/* In the object, or in NAME.weights with its header. */
+int64_t stored_weight_bytes(const Module *m);
 /* After survey_compile. Fails if the model does not compile. */
 bool print_check(FILE *out, const Survey *survey, Format format, Error *err);
 

@@ -63,18 +63,26 @@ static bool is_extra(const char *label)
     return false;
 }
 
-/* "0 cat", "1: dog": drops the numbers, if every label starts with its own. */
-static void drop_numbers(Arena *arena, Strings *labels)
+/* Lines such as `0 cat`, `"1","dog"` and `2: 'fox',` in any order, among any headings. Empty unless each class has one.
+ */
+static Strings numbered_labels(Arena *arena, Strings lines, int64_t count)
 {
-    Strings names = {0};
-    EACH (const char, label, *labels) {
+    const char **names = NEW_ARRAY(arena, const char *, lines.len);
+    int found = 0;
+    EACH (const char, line, lines) {
         char *end = NULL;
-        if (strtol(label, &end, 10) != names.len || end == label || !strspn(end, " \t,;:"))
-            return;
-        end += *end == ':';
-        PUSH(arena, names, trim(arena, end, strlen(end)));
+        const char *start = line + strspn(line, "\"{");
+        long number = strtol(start, &end, 10);
+        const char *name = end + (*end == '"');
+        if (end == start || !strspn(name, " \t,;:"))
+            continue;
+        if (number < 0 || number >= min_i64(count, lines.len) || names[number])
+            return (Strings){0};
+        name += *name == ':';
+        names[number] = trim(arena, name, strlen(name) - (name[0] && name[strlen(name) - 1] == '}'));
+        found++;
     }
-    *labels = names;
+    return found == count ? (Strings){names, found, found} : (Strings){0};
 }
 
 bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels, Error *err)
@@ -83,19 +91,24 @@ bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels,
     const char *text = file ? decode_text(arena, file) : NULL;
     if (!text)
         return fail(err, "%s: it is not a text file", path);
-    Strings readings[] = {json_strings(arena, text), split(arena, text, "\n"),     split(arena, text, "\n;\t"),
-                          split(arena, text, "\n,"), split(arena, text, "\n,;\t"), split(arena, text, "\n,;\t ")};
+    enum { WHOLE_LINE_READINGS = 3 };
+    Strings lines = split(arena, text, "\n");
+    Strings readings[] = {json_strings(arena, text),
+                          numbered_labels(arena, lines, count),
+                          lines,
+                          split(arena, text, "\n;\t"),
+                          split(arena, text, "\n,"),
+                          split(arena, text, "\n,;\t"),
+                          split(arena, text, "\n,;\t ")};
     /* A list with one label a line is not split further, where a chance match would shift every label. */
-    bool is_by_line = readings[1].len > count / 2 + 1;
-    for (int i = 0; i < (is_by_line ? 2 : COUNT_OF(readings)); i++) {
+    bool is_by_line = lines.len > count / 2 + 1;
+    for (int i = 0; i < (is_by_line ? WHOLE_LINE_READINGS : COUNT_OF(readings)); i++) {
         *labels = readings[i];
         if (labels->len == count + 1 && is_extra(labels->at[0]))
             *labels = (Strings){labels->at + 1, labels->len - 1, labels->len - 1};
-        if (labels->len == count) {
-            drop_numbers(arena, labels);
+        if (labels->len == count)
             return true;
-        }
     }
-    int found = readings[1].len == 1 ? readings[COUNT_OF(readings) - 1].len : readings[1].len;
+    int found = lines.len == 1 ? readings[COUNT_OF(readings) - 1].len : lines.len;
     return fail(err, "%s: it has %d labels, but the model has %" PRId64 " classes", path, found, count);
 }

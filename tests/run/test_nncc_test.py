@@ -1,0 +1,85 @@
+"""nncc-test: its files, its messages and -find-divergence."""
+
+import os
+import re
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from support import Net, reference, run, write_case
+
+# Stands in for the C compiler, and spoils the kernel that the program calls as number $PLACE of its kind.
+SPOILER = r"""
+import os, re, subprocess, sys
+
+path = next(word for word in sys.argv if word.endswith(".c"))
+source = open(path).read()
+call = list(re.finditer(rf"^ +model_{os.environ['KIND']}_\d+\(([^,]*),.*;$", source, re.M))[int(os.environ["PLACE"])]
+open(path, "w").write(f"{source[:call.end()]} ((float *)({call[1]}))[1] += 8;{source[call.end():]}")
+sys.exit(subprocess.call(["cc", *sys.argv[1:], "-O0"]))
+"""
+
+
+def network():
+    net = Net()
+    x = net.Relu(net.Conv(net.input(1, 3, 6, 6), net.weight(4, 3, 1, 1), name="stem"), name="stem_relu")
+    y = net.Conv(x, net.weight(4, 4, 3, 3), pads=[1] * 4, name="inner")
+    x = net.MaxPool(net.Tanh(net.Add(y, x, name="skip"), name="tanh"), kernel_shape=[2, 2], name="pool")
+    return net, net.Gemm(net.Flatten(x), net.weight(100, 5), name="dense")
+
+
+@pytest.mark.parametrize(
+    ("kind", "place", "nodes"),
+    [
+        ("convolution", 0, "'stem' (Conv), fused with 'stem_relu' (Relu)"),
+        ("convolution", 1, "'inner' (Conv), fused with "),
+        ("maxpool", 0, "'pool' (MaxPool)"),
+        ("matmul", 0, "'dense' (Gemm)"),
+    ],
+)
+def test_find_divergence_names_a_planted_wrong_kernel(tmp_path, kind, place, nodes):
+    net, y = network()
+    net.save(tmp_path, y)
+    (tmp_path / "spoiler.py").write_text(SPOILER)
+    spoiled = {**os.environ, "CC": f"{sys.executable} {tmp_path}/spoiler.py", "KIND": kind, "PLACE": str(place)}
+    lines = run("nncc-test", "-backend=C", "-find-divergence", tmp_path, env=spoiled, status=1).stdout.splitlines()
+    assert lines[0].startswith("FAIL ") and lines[2] == "0 passed, 1 failed, 0 skipped"
+    assert f"the first to depart from the plain program is node {nodes}" in lines[1] and "reference" not in lines[1]
+    assert float(re.search(r": 1 of \d+ values differ, by up to (\S+)", lines[1])[1]) == pytest.approx(8, abs=1e-3)
+
+
+def test_a_wrong_reference_blames_no_node(tmp_path):
+    net, y = network()
+    (expected,) = reference(net.model(y), net.feeds)
+    expected[0, 3] += 1
+    write_case(tmp_path, net.model(y), net.feeds.values(), [expected])
+    text = run("nncc-test", "-find-divergence", "-threads=2", tmp_path, status=1).stdout
+    assert "output 'dense_0': 1 of 5 values differ; the worst, at [0, 3]" in text and "no node departs" in text
+    run("nncc-test", "-find-divergence", "-backend=Interpreter", tmp_path, status=2)
+
+
+def test_npy_files_serve_and_give_open_dimensions_their_sizes(tmp_path):
+    net, y = network()
+    model = net.model(y)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    onnx.save(model, tmp_path / "model.onnx")
+    for batch in (1, 3):
+        (data := tmp_path / f"test_data_set_{batch}").mkdir()
+        x = net.rng.standard_normal((batch, 3, 6, 6), np.float32)
+        np.save(data / "input_0.npy", x)
+        np.save(data / "output_0.npy", reference(model, {"x0": x})[0])
+    for arguments in ([tmp_path, "-find-divergence"], [tmp_path / "model.onnx"], [f"-model={tmp_path}/model.onnx"]):
+        assert run("nncc-test", *arguments).stdout.endswith("1 passed, 0 failed, 0 skipped\n")
+    np.save(data / "output_0.npy", np.zeros((3, 4), np.float32))
+    assert "float32[3, 5], but float32[3, 4] is expected" in run("nncc-test", tmp_path, status=1).stdout
+
+
+def test_only_a_case_without_data_is_skipped(tmp_path):
+    assert "no folder with a model.onnx" in run("nncc-test", tmp_path, status=1).stderr
+    net = Net()
+    model = net.model(net.Frobnicate(net.input(1)))
+    write_case(tmp_path / "refused", model, net.feeds.values(), net.feeds.values())
+    (tmp_path / "empty").mkdir()
+    onnx.save(model, tmp_path / "empty/model.onnx")
+    assert run("nncc-test", tmp_path, status=1).stdout.endswith("0 passed, 1 failed, 1 skipped\n")
