@@ -11,7 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Arena arena = {0};
     Error err = {0};
     fuzz(&arena, &(Blob){.data = (unsigned char *)data, .size = size, .kind = BLOB_BORROWED}, &err);
-    if (strstr(err.message, "internal error")) {
+    /* A message may quote the input, and the fuzzer soon learns these words. */
+    if (strstr(err.message, "internal error") && !memmem(data, size, "internal", strlen("internal"))) {
         fprintf(stderr, "%s\n", err.message);
         abort();
     }

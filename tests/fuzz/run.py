@@ -17,20 +17,23 @@ TARGETS = {
     "tflite": (600, ["*.tflite"]),
     "tensor": (120, ["*.npy", "*_0.pb", "*.txt", "*.csv"]),
     "graph": (120, ["*.graph"]),
+    "profile": (120, ["digits.profile"]),
 }
-MOST_BYTES = 8192
-OPTIONS = [f"-max_len={MOST_BYTES}", "-timeout=30", "-rss_limit_mb=6000", "-print_final_stats=1"]
+MOST_BYTES = 16384  # of a starting file, unless it is named in full
+OPTIONS = ["-timeout=30", "-rss_limit_mb=6000", "-print_final_stats=1"]
 
 
 def small_files(folder, patterns):
     paths = (path for pattern in patterns for path in sorted(folder.rglob(pattern)))
-    return [path for path in paths if path.is_file() and path.stat().st_size <= MOST_BYTES]
+    return [path for path in paths if path.is_file() and (path.name in patterns or path.stat().st_size <= MOST_BYTES)]
 
 
 def write_samples(folder):
     run(sys.executable, "-m", "pytest", "-n", "auto", f"--basetemp={folder}", cwd=ROOT, status=None)
     for number, model in enumerate(small_files(folder, ["*.onnx"])[::10]):
         (folder / f"{number}.graph").write_text(run("nncc", "-dump-graph", "-backend=CPU", model, status=None).stdout)
+    picture = ROOT / "examples/classifier/seven.png"
+    run("nncc-run", ROOT / "examples/digits/digits.onnx", "-input", picture, f"-dump-profile={folder}/digits.profile")
 
 
 def fuzz(build, samples, name, seconds):
@@ -43,7 +46,7 @@ def fuzz(build, samples, name, seconds):
     log = build / f"{name}.log"
     with log.open("w") as output:
         status = subprocess.run(
-            [*command, f"-artifact_prefix={findings}/{name}-"], stderr=output, check=False
+            [*command, f"-artifact_prefix={findings}/{name}-"], stderr=output, cwd=ROOT, check=False
         ).returncode
     print(f"{name}: {'FAILED' if status else f'nothing found in {seconds} s'}; see {log}", flush=True)
     return status == 0
@@ -59,7 +62,7 @@ def main():
     if not samples.exists():
         print("running the tests, for their files", flush=True)
         write_samples(samples)
-    passed = [fuzz(args.build, samples, name, args.seconds or TARGETS[name][0]) for name in args.only or TARGETS]
+    passed = [fuzz(samples.parent, samples, name, args.seconds or TARGETS[name][0]) for name in args.only or TARGETS]
     return 0 if all(passed) else 1
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from random_blocks import generate
+from random_blocks import generate, is_large
 from random_graph import UnsuitableError, distance
 from support import BUILD, write_case
 
@@ -34,8 +34,16 @@ CPUS = ["", "", "x86-64"] if platform.machine() == "x86_64" else [""]
 
 
 def ways(seed):
+    """The first is compared with onnxruntime, and the others with the first."""
+    plain = Way("CPU", "O0") if is_large(seed) else INTERPRETER
     cpu = [CPUS[(seed + i) % len(CPUS)] for i in range(3)]
-    return [Way("CPU", "O2"), Way("CPU", "Os", 0, cpu[0]), Way("CPU", "O2", 2, cpu[1]), Way("C", "O2", 0, cpu[2])]
+    return [
+        plain,
+        Way("CPU", "O2"),
+        Way("CPU", "Os", 0, cpu[0]),
+        Way("CPU", "O2", 2, cpu[1]),
+        Way("C", "O2", 0, cpu[2]),
+    ]
 
 
 class Checker:
@@ -50,13 +58,13 @@ class Checker:
         reply = self.process.stdout.readline().strip()
         return [np.load(self.folder / f"output_{i}.npy") for i in range(count)] if reply == "ok" else reply
 
-    def failure(self, graph, compiled):
+    def failure(self, graph, ways):
         """The first way that goes wrong and how, or None."""
         onnx.save(graph.model(), self.folder / "model.onnx")
         for i, value in enumerate(graph.inputs()):
             np.save(self.folder / f"input_{i}.npy", np.array(value.data, order="C"))
         expected = [value.data for value in graph.outputs]
-        for way in (INTERPRETER, *compiled):
+        for way in ways:
             results = self.run(way, len(expected))
             if isinstance(results, str):
                 return way, results
@@ -65,7 +73,7 @@ class Checker:
                     return way, f"{value.name} is {x.dtype}{list(x.shape)}, not {y.dtype}{list(y.shape)}"
                 if distance(x, y) > value.tolerance:
                     return way, f"{value.name} is off by {distance(x, y):.3g}, where {value.tolerance:.3g} is allowed"
-            expected = results if way == INTERPRETER else expected
+            expected = results if way == ways[0] else expected
         return None
 
 
@@ -109,7 +117,7 @@ def check_seeds(folder, seeds):
         for seed in seeds:
             graph = generate(seed)
             if failure := check.failure(graph, ways(seed)):
-                fails = partial(check.failure, compiled=[failure[0]])
+                fails = partial(check.failure, ways=[ways(seed)[0], failure[0]])
                 small = shrink(graph, fails)
                 way, cause = fails(small) or failure
                 operators = " ".join(node.op for node in small.live_nodes())

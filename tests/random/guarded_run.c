@@ -4,9 +4,9 @@
  * or what went wrong. The folder holds model.onnx and input_N.npy, and receives output_N.npy. A child process serves
  * each line, which is much cheaper than loading LLVM anew.
  *
- * The model runs twice: with a forbidden page right after every buffer, and with one right before. Inputs and weights
- * are read-only. The workspace and the outputs hold NaNs the first time and zeros the second, and the two results must
- * be the same bytes. */
+ * The model runs twice: with a forbidden page right after every buffer, and with one right before. Inputs and separate
+ * weights are read-only. The workspace and the outputs hold NaNs the first time and zeros the second, and the two
+ * results must be the same bytes. */
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,6 +36,13 @@ static void *guarded(Side side, int64_t size, int64_t alignment, const void *con
     return data;
 }
 
+static void *guarded_weights_file(const Module *m, Side side)
+{
+    Capture file;
+    write_weights_file(capture_begin(&file), m);
+    return guarded(side, weights_file_size(m->program), BUFFER_ALIGNMENT, capture_end(&file, m->arena));
+}
+
 /* The outputs, or NULL on failure. */
 static void **run_guarded(const Runner *r, Side side, Error *err)
 {
@@ -49,8 +56,10 @@ static void **run_guarded(const Runner *r, Side side, Error *err)
     for (int i = 0; i < p->outputs.len; i++)
         outputs[i] = guarded(side, type_bytes(&p->outputs.at[i]->type), 1, NULL);
     copy.call.workspace = guarded(side, p->workspace_size, BUFFER_ALIGNMENT, NULL);
-    if (r->call.weights)
-        copy.call.weights = guarded(side, p->weights_size, BUFFER_ALIGNMENT, r->call.weights);
+    if (!r->model)
+        copy.call.weights = guarded(side, p->weights_size, 1, r->call.weights);
+    else if (r->m->options.separate_weights)
+        copy.call.weights = guarded_weights_file(r->m, side);
     return runner_run(&copy, err) ? outputs : NULL;
 }
 
@@ -85,11 +94,13 @@ static bool serve(Arena *arena, char *line, Error *err)
     Backend backend = streq(field[BACKEND], "CPU") ? BACKEND_CPU
                       : streq(field[BACKEND], "C") ? BACKEND_C
                                                    : BACKEND_INTERPRETER;
+    int threads = (int)strtol(field[THREADS], NULL, 10);
     CompileOptions options = {
         .model = arena_printf(arena, "%s/model.onnx", field[FOLDER]),
         .passes = {.level = level, .verify = true},
         .target = {.cpu = *field[CPU] ? field[CPU] : NULL},
-        .codegen = {.threads = (int)strtol(field[THREADS], NULL, 10)},
+        /* Only separate weights can be guarded. Plain -O2 keeps them in the code, as most users do. */
+        .codegen = {.threads = threads, .separate_weights = threads || level == OPT_SIZE},
     };
     const Module *m = compile_model(arena, &options, err);
     Runner *r = m ? runner_new(m, backend, err) : NULL;

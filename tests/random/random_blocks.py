@@ -8,13 +8,18 @@ from onnx import TensorProto
 from random_graph import Graph, UnsuitableError
 
 CHANNELS = [1, 2, 3, 4, 5, 8, 8, 12, 16, 16, 17, 24, 31, 32, 32, 40, 48, 64, 67]
-MOST_MACS = 1_500_000  # in a graph, for the sake of the interpreter
+MOST_MACS = {False: 1_500_000, True: 60_000_000}  # in a small graph and in a large one
 BLOCKS = {}
 
 
 def block(weight):
     """Register a block, with how often it is to be drawn."""
     return lambda function: BLOCKS.setdefault(function, weight) and function
+
+
+def is_large(seed):
+    """Some kernels are chosen only for tensors that overflow a cache. These are too much for the interpreter."""
+    return seed % 10 == 9
 
 
 def require(condition):
@@ -31,7 +36,7 @@ class Generator(Graph):
         super().__init__()
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.pick, self.between = self.random.choice, self.random.randint
-        self.pool, self.weights, self.macs = [], {}, 0
+        self.pool, self.weights, self.macs, self.large = [], {}, 0, is_large(seed)
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -64,10 +69,13 @@ class Generator(Graph):
         return self.input(shape) if self.chance(0.4) else self.weight(shape)
 
     def spend(self, macs):
-        require(self.macs + macs <= MOST_MACS)
+        require(self.macs + macs <= MOST_MACS[self.large])
         self.macs += macs
 
     def first_shape(self):
+        if self.large:
+            image = [self.pick([1, 1, 2]), self.pick([3, 3, 8, 16, 24, 33]), self.between(28, 80), self.between(28, 80)]
+            return self.pick([image, image, [1, self.between(100, 300), self.between(50, 700)]])
         side = self.pick([4, 9, 14, 20])
         sides = [self.between(1, side) if self.chance(0.3) else self.between(side // 2, side) for _ in range(3)]
         batch = self.pick([1, 1, 1, 2, 3])
@@ -111,8 +119,8 @@ def generate(seed):
 
 @block(8)
 def activation(g, x):
-    def gelu_in_parts():
-        return g.Mul(g.Mul(x, g.Add(g.Erf(g.Div(x, f32(math.sqrt(2)))), f32(1))), f32(0.5))
+    def gelu_in_parts(curve):
+        return g.Mul(g.Mul(x, g.Add(curve, f32(1))), f32(0.5))
 
     plain = ["Relu"] * 6 + [
         "Sigmoid",
@@ -139,7 +147,8 @@ def activation(g, x):
             lambda: g.Pow(x, f32(g.pick([1, 2, 3]))),
             lambda: g.Exp(g.Neg(g.Abs(x))),
             lambda: getattr(g, g.pick(["Log", "Sqrt", "Reciprocal"]))(g.Add(g.Abs(x), f32(0.5))),
-            gelu_in_parts,
+            lambda: gelu_in_parts(g.Erf(g.Div(x, f32(math.sqrt(2))))),
+            lambda: gelu_in_parts(g.Tanh(g.Mul(g.Add(x, g.Mul(g.Pow(x, f32(3)), f32(0.044715))), f32(0.7978846)))),
         ]
     )()
 
@@ -316,6 +325,31 @@ def convolution(g, x):
     shape, attributes = filters(g, x)
     bias = g.weight(shape[:1]) if g.chance(0.7) else None
     return epilogue(g, g.Conv(x, g.weight(shape, math.prod(shape[1:])), bias, **attributes))
+
+
+@block(5)
+def inverted_residual(g, x):
+    require(x.rank == 4)
+    channels, wide = x.shape[1], g.pick([16, 32, 44, 64, 96])
+    kernel, attributes = window(g, x, [3, 3, 5])
+    g.spend(x.data.size // channels * wide * (2 * channels + math.prod(kernel)))
+    y = activation(g, g.Conv(x, g.weight([wide, channels, 1, 1], channels), g.weight([wide])))
+    y = activation(g, g.Conv(y, g.weight([wide, 1, *kernel], math.prod(kernel)), group=wide, **attributes))
+    y = g.Conv(y, g.weight([channels, wide, 1, 1], wide), g.weight([channels]))
+    return g.Add(y, x) if y.shape == x.shape else y
+
+
+@block(4)
+def branches(g, x):
+    """As in Inception: convolutions side by side, joined on the channels."""
+    require(x.rank == 4)
+    parts = [x] if g.chance(0.3) else []
+    for _ in range(2):
+        size, count = g.pick([1, 3]), g.pick(CHANNELS[5:15])
+        g.spend(x.data.size * count * size * size)
+        weights = g.weight([count, x.shape[1], size, size], x.shape[1] * size * size)
+        parts.append(epilogue(g, g.Conv(x, weights, pads=[size // 2] * 4)))
+    return g.Concat(*parts, axis=1)
 
 
 @block(3)

@@ -17,7 +17,7 @@ OPSET = 21
 COPIES = 4
 ROUNDING = 2e-5  # per node, as a share of its largest value
 FLOOR = 1e-4  # of an output's largest value, allowed in any case
-MOST_ELEMENTS = 60_000
+MOST_ELEMENTS = 600_000
 QUANTISERS = {"QuantizeLinear", "QLinearConv", "QLinearMatMul"}
 # These only move or choose values.
 EXACT = {"Abs", "Clip", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GlobalMaxPool", "Identity", "Max"}

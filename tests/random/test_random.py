@@ -31,7 +31,7 @@ def test_a_small_error_is_seen(output, allowed, too_much):
             graph = chain()
             assert graph.outputs[output].tolerance < too_much
             graph.outputs[output].data[40] += error
-            failure = check.failure(graph, [])
+            failure = check.failure(graph, [INTERPRETER])
             assert (failure and failure[0]) == (INTERPRETER if error == too_much else None)
 
 
