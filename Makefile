@@ -64,12 +64,20 @@ test: test-tools $(VENV)/test.installed
 	$(call unit_tests,build/sanitize)
 	$(PYTEST) --durations=10
 
-lint: demo $(VENV)/lint.installed
-	$(NEED) $(LINT_PACKAGES)
+# Programs that stand for a user's are not in the build. Those for a board compile only with its own headers.
+CLIENTS = $(shell $(call sources,'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))
+FOR_BOARDS = examples/firmware/% tests/deploy/%
+TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
+
+lint: $(VENV)/lint.installed
+	$(NEED) $(BUILD_PACKAGES) $(LINT_PACKAGES)
 	$(call build,build,,all)
+	@mkdir -p build/lint
+	for name in digits net; do build/bin/nncc -emit-c -name $$name -o build/lint/$$name.c examples/digits/digits.onnx; done
 	$(call sources,'*.c' '*.h' '*.cpp') | xargs clang-format-19 --dry-run --Werror
-	$(call sources,'*.c') | xargs -P $(JOBS) -n 4 clang-tidy-19 -p build --quiet --extra-arg=-I$(CURDIR)/build/demo \
-	    --extra-arg=-fno-caret-diagnostics
+	$(TIDY) $(filter-out $(FOR_BOARDS),$(CLIENTS)) -- -std=c11 -I. -isystem build/lint -isystem /usr/include/stb
+	@echo clang-tidy on the rest
+	@$(call sources,'*.c' $(addprefix :!,$(CLIENTS))) | xargs -P $(JOBS) -n 1 $(TIDY) -p build
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(call sources,'*.py' ':!tests') | xargs $(VENV)/bin/mypy

@@ -37,6 +37,8 @@ def ways(seed):
     """The first is compared with onnxruntime, and the others with the first."""
     plain = Way("CPU", "O0") if is_large(seed) else INTERPRETER
     cpu = [CPUS[(seed + i) % len(CPUS)] for i in range(3)]
+    if cpu[2] and seed % 2:
+        cpu[2] = "skylake-avx512"  # vector C runs on any processor
     return [
         plain,
         Way("CPU", "O2"),
