@@ -59,7 +59,8 @@ static const char *add_size_flags(Arena *arena, const DeclaredInput *input, cons
     if (all_named)
         return with_dims;
     const char *shape = input->has_shape ? declared_text(arena, input, "x", "1") : "1x2x3";
-    return arena_printf(arena, "%s -input-shape %s", flags, shell_word(arena, arena_printf(arena, "%s=%s", input->name, shape)));
+    return arena_printf(arena, "%s -input-shape %s", flags,
+                        shell_word(arena, arena_printf(arena, "%s=%s", input->name, shape)));
 }
 
 static void refuse_unbound(Arena *arena, const DeclaredInput *input, Error *err)

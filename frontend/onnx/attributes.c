@@ -41,6 +41,15 @@ int64_t attr_int(const OnnxNode *node, const char *name, int64_t otherwise)
     return attr ? attr->i : otherwise;
 }
 
+/* Runtimes read any other value in different ways, so none is guessed at. */
+bool attr_flag(const OnnxNode *node, const char *name, bool otherwise)
+{
+    int64_t value = attr_int(node, name, otherwise);
+    if (value != 0 && value != 1)
+        fail(node->im->err, "%s is %" PRId64 ", but must be 0 or 1", name, value);
+    return value == 1;
+}
+
 double attr_float(const OnnxNode *node, const char *name, double otherwise)
 {
     const Onnx__AttributeProto *attr = typed_attr(node, name, ATTR_FLOAT_TYPE, "a float");

@@ -12,10 +12,10 @@ typedef struct Decoder {
     const char *path; /* external data lies beside it */
     bool follow_links;
     Strings *data_files; /* see ImportOptions */
-    int64_t budget; /* bytes that unpacking may still take */
-    Map blobs;      /* the large allocations, by address: a weight is freed on its own once a pass replaces it */
-    Map graphs;     /* the subgraphs so far, by attribute */
-    Map files;      /* of external data, by location */
+    int64_t budget;      /* bytes that unpacking may still take */
+    Map blobs;           /* the large allocations, by address: a weight is freed on its own once a pass replaces it */
+    Map graphs;          /* the subgraphs so far, by attribute */
+    Map files;           /* of external data, by location */
 } Decoder;
 
 Decoder *decoder_new(Arena *arena, const char *path, size_t file_size, Error *err);

@@ -42,8 +42,8 @@ typedef struct OnnxNode {
     const char *name;
     int opset;
     int inputs, outputs;
-    Node **in;  /* NULL where left out, and up to the most that the row allows */
-    Node **out; /* to be filled in; there is room for the most that the row allows */
+    Node **in;                     /* NULL where left out, and up to the most that the row allows */
+    Node **out;                    /* to be filled in; there is room for the most that the row allows */
     Value *in_values, *out_values; /* the same, for the rows that take or give more than tensors */
 } OnnxNode;
 
@@ -69,6 +69,7 @@ typedef struct OnnxOp {
 const Onnx__AttributeProto *find_attr(const OnnxNode *node, const char *name);
 bool require_attr(const OnnxNode *node, const char *name);
 int64_t attr_int(const OnnxNode *node, const char *name, int64_t otherwise);
+bool attr_flag(const OnnxNode *node, const char *name, bool otherwise); /* an integer that must be 0 or 1 */
 double attr_float(const OnnxNode *node, const char *name, double otherwise);
 const char *attr_string(const OnnxNode *node, const char *name, const char *otherwise);
 /* The place of the string among the space-separated choices. The first is the default. */

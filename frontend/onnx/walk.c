@@ -107,7 +107,8 @@ static void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Stri
     for (size_t i = 0; i < node->n_input; i++)
         PUSH(im->arena, *needs, decode_name(im->decoder, node->input[i]));
     for (size_t i = 0; i < node->n_attribute && depth < MAX_NESTING; i++) {
-        const Onnx__GraphProto *graph = node->attribute[i]->g.len ? decode_subgraph(im->decoder, node->attribute[i]) : NULL;
+        const Onnx__GraphProto *graph =
+            node->attribute[i]->g.len ? decode_subgraph(im->decoder, node->attribute[i]) : NULL;
         const Strings *names = graph ? free_names(im, graph, depth + 1) : &(Strings){0};
         EACH (const char, name, *names)
             PUSH(im->arena, *needs, name);

@@ -205,6 +205,14 @@ def test_a_loop_that_never_runs_has_empty_scan_outputs(agrees):
     )
 
 
+def test_a_loop_that_never_runs_and_could_not_stay_one(agrees):
+    agrees("""g (bool c, float[5] x) => (float[] y) <int64 n = {0}, int64[1] zero = {0}, int64[1] two = {2}> {
+        y = Loop(n, c) <body = f (int64 i, bool go) => (bool on, float[2] part) {
+            on = Identity(go)  start = Unsqueeze(i, zero)  end = Add(start, two)  part = Slice(x, start, end)
+        }>
+        }""")
+
+
 def test_a_loop_builds_a_sequence(agrees):
     """PyTorch writes unbind, and a list that is appended to, so."""
     agrees("""g (float[3, 4] x) => (float[] y) <bool yes = {1}> {

@@ -245,6 +245,7 @@ MALFORMED = {
     "y = Elu <alpha = 1> (x)": "the attribute 'alpha' has the wrong type",
     'y = Gelu <approximate = "fast"> (x)': "approximate is 'fast', which is none of: none tanh",
     "y = Elu <alpha: float = @a> (x)": "refers to 'a' outside a function",
+    "y = ReduceMax <keepdims = 2> (x)": "keepdims is 2, but must be 0 or 1",
     "y = Cast(x)": "the attribute 'to' is missing",
     "y = Cast <to = 99> (x)": "the element type 99 is unknown",
     "y = Constant()": "it has no value",

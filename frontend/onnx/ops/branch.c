@@ -65,7 +65,12 @@ static bool import_if(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp branch_ops[] = {
-    {.name = "If", .since = 1, .inputs = {1, 1}, .outputs = VARIADIC, .types = TYPES_BOOL, .import = import_if,
+    {.name = "If",
+     .since = 1,
+     .inputs = {1, 1},
+     .outputs = VARIADIC,
+     .types = TYPES_BOOL,
+     .import = import_if,
      .limit = "with a run-time condition, both branches must give the same shapes"},
     {0},
 };

@@ -65,7 +65,7 @@ static Node *cast(const OnnxNode *node, Elem elem)
 {
     Graph *g = node->im->graph;
     Node *x = node->in[0];
-    bool saturate = attr_int(node, "saturate", 1);
+    bool saturate = attr_flag(node, "saturate", true);
     if (x->type.elem == elem)
         return x;
     if (elem == F8E8M0)

@@ -124,7 +124,7 @@ static bool import_trilu(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     Node *k = node->in[1] ? checked_scalar(im, node->in[1], "k") : op_number(g, I64, 0);
     Node *diagonal = diagonals(g, x);
-    Node *kept = attr_int(node, "upper", 1) ? op_binary(g, S_LE, k, diagonal) : op_binary(g, S_LE, diagonal, k);
+    Node *kept = attr_flag(node, "upper", true) ? op_binary(g, S_LE, k, diagonal) : op_binary(g, S_LE, diagonal, k);
     node->out[0] = op_select(g, kept, x, scalar_like(g, x, 0));
     return x->type.rank >= 2 || fail(im->err, "its input has rank %d, but needs at least 2", x->type.rank);
 }

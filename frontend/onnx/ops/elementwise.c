@@ -13,7 +13,7 @@ static bool import_unary(Importer *im, const OnnxNode *node)
 static Node *aligned_operand(Importer *im, const OnnxNode *node)
 {
     Node *y = node->in[1];
-    if (node->opset >= 7 || !attr_int(node, "broadcast", 0) || !find_attr(node, "axis") || count_of(y) == 1)
+    if (node->opset >= 7 || !attr_flag(node, "broadcast", false) || !find_attr(node, "axis") || count_of(y) == 1)
         return y;
     int rank = node->in[0]->type.rank;
     int axis = checked_axis(im, attr_int(node, "axis", 0), rank);
@@ -102,7 +102,7 @@ static bool import_mod(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     Node *y = node->in[1];
-    node->out[0] = attr_int(node, "fmod", 0) ? op_binary(im->graph, S_REM, x, y) : floor_mod(im->graph, x, y);
+    node->out[0] = attr_flag(node, "fmod", false) ? op_binary(im->graph, S_REM, x, y) : floor_mod(im->graph, x, y);
     return true;
 }
 
@@ -123,8 +123,8 @@ static bool import_is_inf(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    bool negative = attr_int(node, "detect_negative", 1);
-    bool positive = attr_int(node, "detect_positive", 1);
+    bool negative = attr_flag(node, "detect_negative", true);
+    bool positive = attr_flag(node, "detect_positive", true);
     Node *infinity = scalar_like(g, x, positive ? INFINITY : -INFINITY);
     if (negative || positive)
         node->out[0] = op_binary(g, S_EQ, negative && positive ? op_unary(g, S_ABS, x) : x, infinity);

@@ -29,7 +29,11 @@ static bool import_non_zero(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp left_out_ops[] = {
-    {.name = "NonZero", .since = 9, .inputs = {1, 1}, .import = import_non_zero, .only_folded = true,
+    {.name = "NonZero",
+     .since = 9,
+     .inputs = {1, 1},
+     .import = import_non_zero,
+     .only_folded = true,
      .limit = DATA_DEPENDENT ", so its input must be a constant"},
     {.name = "Compress", .limit = DATA_DEPENDENT},
     {.name = "ImageDecoder", .limit = DATA_DEPENDENT},

@@ -155,7 +155,8 @@ static Rolled close_loop(const Loop *loop, Graph *body, Nodes initial, Step step
     Node **finals = NEW_ARRAY(g->arena, Node *, initial.len);
     for (int i = 1; i < initial.len; i++)
         finals[i - 1] = op_result(g, node, i);
-    Rolled rolled = {unflatten_values(g->arena, loop->initial, finals), NULL, count, may_decide_shapes(loop, node, count)};
+    Rolled rolled = {unflatten_values(g->arena, loop->initial, finals), NULL, count,
+                     may_decide_shapes(loop, node, count)};
     for (int i = 0; i < loop->stacks; i++)
         PUSH(g->arena, rolled.results, value_of_tensor(finals[state.len + i]));
     return rolled;
@@ -183,13 +184,27 @@ static Rolled roll(const Loop *loop)
     return close_loop(loop, body, initial, step, count);
 }
 
+/* With no iteration there is only the body's declaration to go by. A size that it leaves open becomes 0. */
+static Node *empty_stack(Importer *im, const Onnx__ValueInfoProto *declared)
+{
+    const Onnx__TypeProto__Tensor *type = declared->type ? declared->type->tensor_type : NULL;
+    Elem elem = F32;
+    Ints shape = INTS(0);
+    if (!type || !type->shape || type->shape->n_dim >= MAX_RANK || !elem_from_onnx(type->elem_type, &elem))
+        fail(im->err, "it never runs, and its body does not declare the shape of its scan outputs");
+    else
+        for (size_t i = 0; i < type->shape->n_dim; i++)
+            ints_push(&shape, type->shape->dim[i]->dim_value);
+    return op_splat(im->graph, elem, shape, 0);
+}
+
 static bool append_stacks(const Loop *loop, const Nodes *items, Values *results)
 {
     Importer *im = loop->im;
+    Onnx__ValueInfoProto *const *declared = loop->body->output + loop->body->n_output - loop->stacks;
     for (int i = 0; i < loop->stacks; i++) {
-        if (!items[i].len)
-            return fail(im->err, "it never runs, so the shape of its scan outputs is unknown");
-        PUSH(im->arena, *results, value_of_tensor(stack_along(im->graph, items[i], 0)));
+        Node *stack = items[i].len ? stack_along(im->graph, items[i], 0) : empty_stack(im, declared[i]);
+        PUSH(im->arena, *results, value_of_tensor(stack));
     }
     return !im->err->failed;
 }
@@ -245,9 +260,13 @@ static bool run_loop(const Loop *loop, Values *results)
     if (im->err->failed || im->expansion > MAX_EXPANSION)
         return false;
     if (rolled.obstacle) {
+        /* Unrolling finds the body's real problems again. If it cannot begin, those of the attempt are all there is. */
         if ((!loop->limit || loop->limit->is_static) && (!loop->condition || loop->condition->is_static))
             take_back(im, start);
-        return unroll(loop, rolled.obstacle, MAX_UNROLLING, results);
+        if (!unroll(loop, rolled.obstacle, MAX_UNROLLING, results))
+            return false;
+        take_back(im, start);
+        return true;
     }
     /* Unrolling by choice may take only part of what is left of the limit. */
     int64_t affordable = min_i64((MAX_EXPANSION - im->expansion) / 4 / (im->expansion - expansion), MAX_UNROLLING);
@@ -368,9 +387,19 @@ static bool import_scan(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp loop_ops[] = {
-    {.name = "Loop", .since = 1, .inputs = {2, VARIADIC}, .outputs = VARIADIC, .import = import_loop,
-     .limit = "with scan outputs or shapes that change, the number of iterations must be known", .takes_values = true},
-    {.name = "Scan", .since = 8, .inputs = {1, VARIADIC}, .outputs = VARIADIC, .import = import_scan,
-     .limit = "no sequence_lens at opset 8", .takes_values = true},
+    {.name = "Loop",
+     .since = 1,
+     .inputs = {2, VARIADIC},
+     .outputs = VARIADIC,
+     .import = import_loop,
+     .limit = "with scan outputs or shapes that change, the number of iterations must be known",
+     .takes_values = true},
+    {.name = "Scan",
+     .since = 8,
+     .inputs = {1, VARIADIC},
+     .outputs = VARIADIC,
+     .import = import_scan,
+     .limit = "no sequence_lens at opset 8",
+     .takes_values = true},
     {0},
 };

@@ -37,7 +37,7 @@ static Node *reduce(Graph *g, Reduction reduction, Node *x, Ints axes)
 
 static Node *keep_dims_if_asked(const OnnxNode *node, Node *y, Ints axes)
 {
-    return attr_int(node, "keepdims", 1) ? y : remove_axes(node->im->graph, y, axes);
+    return attr_flag(node, "keepdims", true) ? y : remove_axes(node->im->graph, y, axes);
 }
 
 /* With noop_with_empty_axes no axis is reduced, but the steps before and after the sum are still taken. */
@@ -46,7 +46,7 @@ static bool import_reduce(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     Node *listed = input_or_ints(node, 1, "axes");
     Ints axes = checked_axes(im, known_ints(im, listed, "the axes"), x->type.rank);
-    if (!axes.len && !attr_int(node, "noop_with_empty_axes", 0))
+    if (!axes.len && !attr_flag(node, "noop_with_empty_axes", false))
         axes = ints_iota(x->type.rank);
     node->out[0] = keep_dims_if_asked(node, reduce(im->graph, (Reduction)node->op->variant, x, axes), axes);
     return true;
@@ -58,7 +58,7 @@ static bool import_arg_reduce(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
-    bool last = attr_int(node, "select_last_index", 0);
+    bool last = attr_flag(node, "select_last_index", false);
     Node *index = op_argreduce(g, (ScalarOp)node->op->variant, last ? reverse_axis(g, x, axis) : x, axis);
     if (last)
         index = op_sub(g, op_number(g, I64, (double)dim_of(x, axis) - 1), index);
@@ -70,9 +70,9 @@ static Node *accumulate(const OnnxNode *node, int axis)
 {
     Graph *g = node->im->graph;
     ScalarOp op = (ScalarOp)node->op->variant;
-    bool reverse = attr_int(node, "reverse", 0);
+    bool reverse = attr_flag(node, "reverse", false);
     Node *x = reverse ? reverse_axis(g, node->in[0], axis) : node->in[0];
-    if (attr_int(node, "exclusive", 0) && count_of(x)) {
+    if (attr_flag(node, "exclusive", false) && count_of(x)) {
         Ints none = ints_filled(x->type.rank, 0);
         Ints before = none;
         before.at[axis] = 1;
@@ -107,7 +107,7 @@ static bool import_top_k(Importer *im, const OnnxNode *node)
     int last = x->type.rank - 1;
     int axis = checked_axis(im, attr_int(node, "axis", -1), x->type.rank);
     int64_t k = node->in[1] ? known_int(im, node->in[1], "k") : attr_int(node, "k", 0);
-    Node *best = op_sort(g, attr_int(node, "largest", 1) ? S_MAX : S_MIN, op_move_axis(g, x, axis, last), k);
+    Node *best = op_sort(g, attr_flag(node, "largest", true) ? S_MAX : S_MIN, op_move_axis(g, x, axis, last), k);
     node->out[1] = op_move_axis(g, best, last, axis);
     node->out[0] = gather_elements(im, x, node->out[1], axis);
     return node->in[1] || require_attr(node, "k");

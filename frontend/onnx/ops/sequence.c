@@ -105,7 +105,7 @@ static bool import_concat_from_sequence(Importer *im, const OnnxNode *node)
     Nodes items = sequence_input(node, 0);
     if (!items.len)
         return fail(im->err, "the sequence is empty");
-    bool new_axis = attr_int(node, "new_axis", 0);
+    bool new_axis = attr_flag(node, "new_axis", false);
     int axis = checked_axis(im, attr_int(node, "axis", 0), items.at[0]->type.rank + new_axis);
     node->out[0] = new_axis ? stack_along(im->graph, items, axis) : op_concat(im->graph, items.at, items.len, axis);
     return require_attr(node, "axis");
@@ -134,7 +134,7 @@ static bool import_split_to_sequence(Importer *im, const OnnxNode *node)
     if (!charge_expansion(im, 2 * count_of(sizes)))
         return false;
     Nodes parts = split_axis(im, x, axis, sizes);
-    for (int i = 0; !node->in[1] && !attr_int(node, "keepdims", 1) && i < parts.len; i++)
+    for (int i = 0; !node->in[1] && !attr_flag(node, "keepdims", true) && i < parts.len; i++)
         parts.at[i] = remove_axis(im->graph, parts.at[i], axis);
     node->out_values[0] = value_of_sequence(im->arena, parts);
     return true;
@@ -195,13 +195,24 @@ static bool import_get_element(Importer *im, const OnnxNode *node)
 
 #define INSIDE "only inside a graph"
 #define ON_VALUES(op_name, opset, least, most, function)                                                               \
-    {.name = (op_name), .since = (opset), .inputs = {(least), (most)}, .import = (function), .limit = INSIDE, .takes_values = true}
+    {.name = (op_name),                                                                                                \
+     .since = (opset),                                                                                                 \
+     .inputs = {(least), (most)},                                                                                      \
+     .import = (function),                                                                                             \
+     .limit = INSIDE,                                                                                                  \
+     .takes_values = true}
 
 const OnnxOp sequence_ops[] = {
     {.name = "SequenceEmpty", .since = 11, .inputs = {0, 0}, .import = import_construct, .limit = INSIDE},
     {.name = "SequenceConstruct", .since = 11, .inputs = {1, VARIADIC}, .import = import_construct, .limit = INSIDE},
     {.name = "SplitToSequence", .since = 11, .inputs = {1, 2}, .import = import_split_to_sequence, .limit = INSIDE},
-    {.name = "SequenceMap", .since = 17, .inputs = {1, VARIADIC}, .outputs = VARIADIC, .import = import_map, .limit = INSIDE, .takes_values = true},
+    {.name = "SequenceMap",
+     .since = 17,
+     .inputs = {1, VARIADIC},
+     .outputs = VARIADIC,
+     .import = import_map,
+     .limit = INSIDE,
+     .takes_values = true},
     ON_VALUES("SequenceInsert", 11, 2, 3, import_insert),
     ON_VALUES("SequenceErase", 11, 1, 2, import_erase),
     ON_VALUES("SequenceAt", 11, 2, 2, import_at),

@@ -74,7 +74,7 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
     Ints shape = known_ints(im, input_or_ints(node, 1, "shape"), "the shape");
     int open_axis = -1;
     for (int i = 0; i < shape.len; i++) {
-        if (shape.at[i] == 0 && !attr_int(node, "allowzero", 0) && i < x->type.rank)
+        if (shape.at[i] == 0 && !attr_flag(node, "allowzero", false) && i < x->type.rank)
             shape.at[i] = dim_of(x, i);
         if (shape.at[i] < -1 || (shape.at[i] == -1 && open_axis >= 0))
             return fail(im->err, "the shape [%s] may have one negative size, and only -1", ints_text(shape, ", ").text);
