@@ -14,6 +14,7 @@ typedef struct CodegenOptions {
     int threads;          /* 0 leaves NAME_run_parallel out */
     int separate_weights; /* a bool; an int so that a flag with choices can set it */
     bool iso_c;           /* nothing but scalar C99 */
+    bool for_c_compiler;  /* no vector is wider than a register, since gcc would take it apart */
     /* Before instruction i computes or copies, call the pool's parallel_for with a count of -1 - i. */
     bool probes;
 } CodegenOptions;

@@ -43,8 +43,14 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_custom_target(man-pages ALL DEPENDS ${pages})
 endif()
 
-# For an LLVM that is not on the loader's path.
-set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# Only an LLVM that is not on the loader's path gets a run path, since one hides the library from dpkg-shlibdeps.
+file(REAL_PATH ${LLVM_LIBRARY} llvm)
+cmake_path(GET llvm PARENT_PATH llvm_folder)
+cmake_path(GET llvm FILENAME llvm)
+find_file(NNCC_SYSTEM_LLVM ${llvm} PATHS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH NO_CACHE)
+if(NOT NNCC_SYSTEM_LLVM)
+  set_target_properties(${programs} PROPERTIES INSTALL_RPATH ${llvm_folder})
+endif()
 
 # In a wheel, the environment is the prefix. The module has a compiler of its own, which it finds wherever pip puts it.
 set(root .)

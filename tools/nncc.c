@@ -49,6 +49,7 @@ static Strings files_named(Arena *arena, const CompileOptions *options)
 static bool compile(Outputs *outputs, const Options *o, Error *err)
 {
     CompileOptions options = o->compile;
+    options.codegen.for_c_compiler = o->emit.c;
     options.import.data_files = &outputs->sources;
     Graph *g = load_graph(outputs->arena, &options, err);
     Program *p = g ? lower_model(g, &o->compile) : NULL;

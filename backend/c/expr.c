@@ -192,7 +192,13 @@ static void print_conversion(FILE *out, const Expr *e)
         print_as(out, e->elem, e->arg[0]);
         return;
     }
-    print_format(out, "__builtin_convertvector(@, ", e);
+    /* gcc 12 takes a vector apart unless the width only doubles or halves. */
+    Elem from = e->arg[0]->elem;
+    bool in_two_steps = is_integer(from) && is_integer(e->elem) && elem_size(from) + elem_size(e->elem) == 5;
+    print_format(
+        out, in_two_steps ? "__builtin_convertvector(__builtin_convertvector(@, " : "__builtin_convertvector(@, ", e);
+    if (in_two_steps)
+        fprintf(out, "i16x%d), ", e->lanes);
     c_print_type(out, e->elem, e->lanes);
     fputc(')', out);
 }
@@ -221,6 +227,10 @@ static void print_bitcast(FILE *out, const Expr *e)
 /* Each factor is shifted to the top of its lane, and back down with or without its sign. */
 static void print_dot(FILE *out, const Expr *e)
 {
+    if (e->kind == EX_DOT_I16 && (e->lanes == 4 || e->lanes == 8)) {
+        print_format(out, e->lanes == 4 ? "NNCC_DOT4(@, @, @)" : "NNCC_DOT8(@, @, @)", e);
+        return;
+    }
     int bits = elem_bits(dot_factor(e->kind, 0));
     print_cast(out, I32, e->lanes);
     fputc('(', out);

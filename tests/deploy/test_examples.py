@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from deploy.common import EXAMPLES, cmake_build, run_firmware
+from deploy.common import DIGITS, EXAMPLES, cmake_build, run_firmware
 from support import BUILD, Net, run
 
 SAMPLES = EXAMPLES / "digits/samples.txt"
@@ -46,6 +46,15 @@ def build_firmware(build, *options):
 
 def test_firmware(tmp_path):
     assert build_firmware(tmp_path) < 72 * 1024
+
+
+def test_int8_firmware(tmp_path):
+    pictures = tmp_path / "pictures"
+    pictures.mkdir()
+    for number, row in enumerate(np.loadtxt(SAMPLES, np.float32)):
+        np.save(pictures / f"{number}.npy", row[1:].reshape(1, 1, 8, 8) / 16)
+    run("nncc-run", DIGITS, "-input", pictures, f"-dump-profile={tmp_path}/profile")
+    assert build_firmware(tmp_path / "build", f"-DMODEL_OPTIONS=-load-profile={tmp_path}/profile") < 36 * 1024
 
 
 PROJECT = """

@@ -5,11 +5,13 @@ import os
 import shutil
 import sys
 
+import pytest
 from deploy.common import DIGITS, EXAMPLES, copy_checkout
-from support import run
+from support import BUILD, run
 
 # Unoptimised, since these tests build the compiler.
 QUICK = "-DCMAKE_BUILD_TYPE=None"
+PROGRAMS = ("nncc", "nncc-run", "nncc-test")
 CLASSIFY = EXAMPLES / "digits/classify.c"
 SAMPLES = EXAMPLES / "digits/samples.txt"
 
@@ -47,11 +49,15 @@ def check_installation(prefix, folder):
     run("gcc", "pool.c", *flags, cwd=folder)
     run(folder / "a.out")
 
-    for program in ("nncc", "nncc-run", "nncc-test"):
-        page = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=500n", prefix / f"share/man/man1/{program}.1")
-        assert page.stderr == ""
-        listed = run(prefix / "bin" / program, "-help").stdout
-        assert set(listed.replace(":", "").split()) - set(page.stdout.replace(":", "").split()) == {"Usage", "Examples"}
+    assert all((prefix / f"share/man/man1/{program}.1").exists() for program in PROGRAMS)
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_manual_page_says_all_that_help_does(program):
+    page = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=500n", BUILD / f"share/man/man1/{program}.1")
+    assert page.stderr == ""
+    listed = run(program, "-help").stdout
+    assert set(listed.replace(":", "").split()) - set(page.stdout.replace(":", "").split()) == {"Usage", "Examples"}
 
 
 def test_fetchcontent_and_deb(tmp_path):

@@ -50,7 +50,6 @@ const Flag glow_aliases[] = {
     LACKED("march", "use -target and -mcpu"),
     LACKED("num-devices", "use -threads"),
     LACKED("optimize-ir", "use -O0, -Os or -O2"),
-    LACKED("quantization-calibration", FIXED_SCHEME),
     LACKED("quantization-precision", FIXED_SCHEME),
     LACKED("quantization-precision-bias", FIXED_SCHEME),
     LACKED("quantization-schema", FIXED_SCHEME),
