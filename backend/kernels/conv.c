@@ -98,7 +98,12 @@ static void multiply_run(Job *job, const Conv *c, const Tile *tile, const Rows *
     panel.pointer = ex_offset(b, panel.pointer, F32, ix_times(b, rows->tap, c->channels * panel.stride));
     if (prefetch.pointer)
         prefetch.pointer = ex_offset(b, prefetch.pointer, U8, ix_times(b, rows->tap, c->channels * prefetch.bytes));
-    tile_multiply(b, tile, pointers, c->strides.at[c->input.len], panel, taps * c->channels, prefetch);
+    /* At the border, and often with a dilation, a tap falls on padding for the whole tile. */
+    Expr *needed = ex_int(b, BOOL, !c->zeros);
+    for (int r = 0; r < tile->rows; r++)
+        needed = ex_or(b, needed, rows->inside[r]);
+    IF (b, needed)
+        tile_multiply(b, tile, pointers, c->strides.at[c->input.len], panel, taps * c->channels, prefetch);
 }
 
 static void multiply_taps(Job *job, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,

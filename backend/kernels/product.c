@@ -9,6 +9,8 @@
  * A block's rows stay in cache while the panels pass by. Neither the rows nor the depth need packing or blocking. */
 #include "backend/kernels/product.h"
 
+#include "ir/loop/weave.h"
+
 /* Small weights stay in the first cache, so rows may stream by. Large ones are read again for each block. */
 static int64_t count_blocks(const Job *job, const Product *p, const ProductPlan *plan)
 {
@@ -126,20 +128,26 @@ static void store_tile(Job *job, const Product *p, const ProductPlan *plan, cons
                        Expr *column)
 {
     Builder *b = job->b;
+    Expr *rows[MAX_TILE_ROWS];
+    Expr *exists[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows; r++) {
-        Expr *exists = ex_int(b, BOOL, true);
-        Expr *row = p->result_index(job, p, place, r, &exists);
-        IF (b, exists)
-            for (int v = 0; v < tile->vectors; v++) {
-                Expr *at = ix_plus(b, column, v * tile->lanes);
-                Expr *sum = tile->sums[r][v];
-                if (plan->has_bias && plan->panels != PANELS_CONSTANT)
-                    sum = ex_add(
-                        b, sum,
-                        operand_load(b, &job->k->in[2], ix_madd(b, place->group, p->columns, at), tile_lanes(tile, v)));
-                kernel_store(job->k, ex_add(b, row, at), sum, tile_lanes(tile, v));
-            }
+        exists[r] = ex_int(b, BOOL, true);
+        rows[r] = p->result_index(job, p, place, r, &exists[r]);
     }
+    Weave weave = {0};
+    for (int i = 0; i < tile->rows * tile->vectors; i++) {
+        int r = i / tile->vectors;
+        int v = i % tile->vectors;
+        weave_strand(b, &weave);
+        Expr *at = ix_plus(b, column, v * tile->lanes);
+        Expr *sum = tile->sums[r][v];
+        if (plan->has_bias && plan->panels != PANELS_CONSTANT)
+            sum = ex_add(
+                b, sum, operand_load(b, &job->k->in[2], ix_madd(b, place->group, p->columns, at), tile_lanes(tile, v)));
+        IF (b, exists[r])
+            kernel_store(job->k, ex_add(b, rows[r], at), sum, tile_lanes(tile, v));
+    }
+    weave_finish(b, &weave);
 }
 
 static void multiply_tiles(Job *job, const Product *p, const ProductPlan *plan, Place place, Piece columns, Expr *first,

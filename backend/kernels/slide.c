@@ -10,6 +10,8 @@
  * Tiles at the ends of a row are generated apart, without the taps that fall on padding. */
 #include "backend/kernels/slide.h"
 
+#include "ir/loop/weave.h"
+
 enum { MOST_PIXELS = 16, MOST_TAPS = 64, MOST_EDGE_TILES = 24 };
 
 static void add_kernel_row(const Slide *s, const Strip *channels, Expr *row, Expr *x, Expr **totals, int pixels)
@@ -49,12 +51,15 @@ static void generate_tile(const Slide *s, Expr *x, int pixels)
             totals[p] = ex_local(b, "total", start);
         FOR_RANGE (b, row, s->first, s->end)
             add_kernel_row(s, &channels, row, x, totals, pixels);
+        Weave weave = {0};
         for (int p = 0; p < pixels; p++) {
+            weave_strand(b, &weave);
             Expr *column = ix_plus(b, x, p);
             Expr *result = s->finish ? s->finish(s, totals[p], column) : totals[p];
             kernel_store(s->job->k, window_output_index(b, &s->w, s->image, s->y, column, channels.at), result,
                          channels.lanes);
         }
+        weave_finish(b, &weave);
     }
 }
 

@@ -24,16 +24,24 @@ typedef struct Corner {
     Expr *image, *y, *x; /* of a tile's first output */
 } Corner;
 
+static Expr *first_output(Builder *b, const Axis *axis, const Algorithm *algorithm, Expr *tile)
+{
+    tile = ex_let(b, tile);
+    Expr *first = ix_madd(b, ix_div(b, tile, axis->dilation), algorithm->outputs * axis->dilation,
+                          ix_mod(b, tile, axis->dilation));
+    return axis->dilation > 1 ? ix_assume(b, ex_let(b, first), axis->output) : first;
+}
+
 static Corner tile_corner(const Winograd *g, Expr *tile)
 {
     Builder *b = g->job->b;
     Expr *at[MAX_RANK];
-    Ints tiles =
-        INTS(g->w.images, ceil_div(g->w.y.output, g->plan.y.outputs), ceil_div(g->w.x.output, g->plan.x.outputs));
+    Ints tiles = INTS(g->w.images, tiles_along(&g->w.y, &g->plan.y), tiles_along(&g->w.x, &g->plan.x));
     ix_unflatten(b, ix_assume(b, tile, g->plan.tiles), tiles, at);
-    for (int i = 0; i < tiles.len; i++)
-        at[i] = ex_let(b, at[i]);
-    return (Corner){at[0], ix_times(b, at[1], g->plan.y.outputs), ix_times(b, at[2], g->plan.x.outputs)};
+    Corner corner = {.image = ex_let(b, at[0])};
+    corner.y = first_output(b, &g->w.y, &g->plan.y, at[1]);
+    corner.x = first_output(b, &g->w.x, &g->plan.x, at[2]);
+    return corner;
 }
 
 /* A row or column of a tile's input. One that may be padding is read from the nearest real one, and masked. */
@@ -124,8 +132,7 @@ static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int col
     FOR (b, number, cut.count) {
         Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, ahead.bytes * g->w.channels))),
                           ahead.bytes};
-        WITH_PIECE(b, tiles, cut, number)
-        {
+        WITH_PIECE (b, tiles, cut, number) {
             Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, tiles.start, g->v_row)));
             Expr *rows[MAX_TILE_ROWS];
             for (int r = 0; r < tiles.size; r++)
@@ -169,12 +176,12 @@ static void store_outputs(const Winograd *g, Corner corner, int row, Expr *const
 {
     Builder *b = g->job->b;
     Kernel *k = g->job->k;
-    Expr *y = ix_plus(b, corner.y, row);
+    Expr *y = ix_plus(b, corner.y, row * g->w.y.dilation);
     Expr *bias = k->anchor->in.len > 2 ? operand_load(b, &k->in[2], filter, lanes) : NULL;
     IF (b, ex_lt(b, y, ix(b, g->w.y.output))) {
         y = ix_assume(b, y, g->w.y.output);
         for (int j = 0; j < g->plan.x.outputs; j++) {
-            Expr *x = ix_plus(b, corner.x, j);
+            Expr *x = ix_plus(b, corner.x, j * g->w.x.dilation);
             IF (b, ex_lt(b, x, ix(b, g->w.x.output))) {
                 Expr *index = window_output_index(b, &g->w, corner.image, y, ix_assume(b, x, g->w.x.output), filter);
                 kernel_store(k, index, bias ? ex_add(b, values[j], bias) : values[j], lanes);
@@ -204,15 +211,13 @@ static void transform_output(const Winograd *g, Corner corner, Expr *m, Expr *fi
 static void compute_panel(const Winograd *g, Expr *v, Expr *own, Expr *panel, Expr *first_tile, Expr *count)
 {
     Builder *b = g->job->b;
-    WITH_PIECE(b, filters, g->plan.tiling.panels, panel)
-    {
+    WITH_PIECE (b, filters, g->plan.tiling.panels, panel) {
         multiply_points(g, v, own, ex_offset(b, own, F32, ix(b, g->m_size)), filters);
         Cut vectors = cut_greedily(filters.size, g->lanes);
         FOR_RANGE (b, tile, ix(b, 0), count) {
             Corner corner = tile_corner(g, ex_add(b, first_tile, tile));
             FOR (b, number, vectors.count)
-                WITH_PIECE(b, vector, vectors, number)
-                {
+                WITH_PIECE (b, vector, vectors, number) {
                     Expr *m = ex_let(
                         b, ex_offset(b, own, F32, ix_madd(b, tile, round_up(filters.size, g->lanes), vector.start)));
                     transform_output(g, corner, m, ex_add(b, filters.start, vector.start),

@@ -30,9 +30,15 @@ static int64_t choose_block(const WinogradPlan *plan, const Window *w, int tasks
     return ceil_div(plan->tiles, round_up(ceil_div(plan->tiles, most), tasks));
 }
 
+int64_t tiles_along(const Axis *axis, const Algorithm *algorithm)
+{
+    int64_t span = algorithm->outputs * axis->dilation;
+    return axis->output / span * axis->dilation + min_i64(axis->output % span, axis->dilation);
+}
+
 static void divide_work(WinogradPlan *plan, const Window *w, const Target *target, int tasks)
 {
-    plan->tiles = w->images * ceil_div(w->y.output, plan->y.outputs) * ceil_div(w->x.output, plan->x.outputs);
+    plan->tiles = w->images * tiles_along(&w->y, &plan->y) * tiles_along(&w->x, &plan->x);
     plan->block = choose_block(plan, w, tasks);
     plan->tiling = choose_tiling(target, plan->block, w->filters, MAX_TILE_ROWS);
 }
@@ -58,17 +64,25 @@ static void estimate(WinogradPlan *plan, const Window *w, const Target *target, 
     plan->extra_bytes = (int64_t)(stored - pair_bytes * taps);
 }
 
+/* Roughly the share of taps that fall inside the input. Direct tiles skip the rows of the others. */
+static double inside_share(const Axis *axis)
+{
+    double outside = (double)(max_i64(axis->before, 0) + max_i64(axis->after, 0)) / (double)axis->stride;
+    return fmax(1 - outside / 3 / (double)axis->output, 1.0 / (double)axis->kernel);
+}
+
 static double direct_cycles(const Window *w, const Target *target, const WeightBudget *budget)
 {
     double depth = (double)(w->y.kernel * w->x.kernel * w->channels);
     double products = choose_tiling(target, w->images * w->y.output * w->x.output, w->filters, 8).cycles * depth;
-    return overlapped(products, 4 * depth * (double)w->filters / weight_bandwidth(budget));
+    return overlapped(products * inside_share(&w->y), 4 * depth * (double)w->filters / weight_bandwidth(budget));
 }
 
 static bool is_candidate(const Kernel *k, const Target *target, Window *w)
 {
-    return target->lanes > 1 && window_of(k, w) && k->in[1].constant && w->group == 1 && w->y.dilation == 1 &&
-           w->x.dilation == 1 && w->channels >= LEAST_CHANNELS && w->y.kernel * w->x.kernel > 1;
+    return target->lanes > 1 && window_of(k, w) && k->in[1].constant && w->group == 1 &&
+           (w->y.dilation == 1 || w->y.stride == 1) && (w->x.dilation == 1 || w->x.stride == 1) &&
+           w->channels >= LEAST_CHANNELS && w->y.kernel * w->x.kernel > 1;
 }
 
 /* The choice does not depend on the number of threads, and so neither do the results. */

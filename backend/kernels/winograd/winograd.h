@@ -35,6 +35,9 @@ typedef struct WinogradPlan {
     int64_t extra_bytes; /* of weights */
 } WinogradPlan;
 
+/* With a dilation, a tile's outputs are that far apart, and as many tiles interleave. */
+int64_t tiles_along(const Axis *axis, const Algorithm *algorithm);
+
 /* plan.c. Fails if direct convolution is better. */
 bool plan_winograd(const Kernel *k, const Target *target, const WeightBudget *budget, int tasks, Window *w,
                    WinogradPlan *plan);
