@@ -147,7 +147,7 @@ def test_old_opsets(tmp_path):
     net.check(tmp_path / "7")
 
     net = Sweep(10)
-    for mode, scales in product(["nearest", "linear"], [(0.6, 0.7), (2.5, 1.2)]):
+    for mode, scales in product(["nearest", "linear"], [(0.6, 0.7), (2.5, 1.2), (1.2, 1.2)]):
         net.Resize(net.input(1, 2, 7, 10), net.constant([1, 1, *scales], np.float32), mode=mode)
     net.check(tmp_path / "10")
 

@@ -56,24 +56,36 @@ static Node *times_fraction(Graph *g, Node *x, double over, double under)
     return op_div(g, x, scalar_like(g, x, under));
 }
 
+static Node *in_single_precision(Graph *g, Node *x)
+{
+    return op_cast(g, op_cast(g, x, F32), F64);
+}
+
+/* x / scale. A scale such as 0.6 is a little off in the file, which must not make 3 / 0.6 round down to pixel 4. */
+static Node *over_scale(Graph *g, const Method *m, const Stretch *s, Node *x)
+{
+    x = times_fraction(g, x, (double)s->in, s->length);
+    return m->filter == FILTER_NEAREST && s->length != (double)s->out ? in_single_precision(g, x) : x;
+}
+
 /* Where each output pixel lies in the input. */
 static Node *source_coordinates(Graph *g, const Method *m, const Stretch *s)
 {
     double in = (double)s->in;
     Node *x = op_iota(g, F64, s->out);
-    Node *centred = shifted(g, times_fraction(g, shifted(g, x, 0.5), in, s->length), -0.5);
+    Node *centred = shifted(g, over_scale(g, m, s, shifted(g, x, 0.5)), -0.5);
     Node *aligned = s->out > 1 ? times_fraction(g, x, in - 1, s->length - 1) : x;
     switch (m->mapping) {
-    case SYMMETRIC: return shifted(g, centred, in / 2 * (1 - (double)s->out / s->length));
+    case SYMMETRIC: return shifted(g, over_scale(g, m, s, shifted(g, x, 0.5 - (double)s->out / 2)), (in - 1) / 2);
     case PYTORCH: return s->out > 1 ? centred : x;
     case ALIGN_CORNERS: return aligned;
-    case ASYMMETRIC: return times_fraction(g, x, in, s->length);
+    case ASYMMETRIC: return over_scale(g, m, s, x);
     case TF_NEAREST: return shifted(g, centred, 0.5);
     case TF_CROP:
         aligned = s->out > 1 ? aligned : shifted(g, x, (in - 1) / 2);
         aligned = op_mul(g, aligned, op_sub(g, s->end, s->start));
         /* The region has only single precision, and its last pixel must not slip out of the input. */
-        return op_cast(g, op_cast(g, op_add(g, aligned, scaled(g, s->start, in - 1)), F32), F64);
+        return in_single_precision(g, op_add(g, aligned, scaled(g, s->start, in - 1)));
     default: return centred;
     }
 }
