@@ -35,6 +35,13 @@ if(NNCC_SANITIZE)
   add_link_options(-fsanitize=${NNCC_SANITIZE})
 endif()
 
+# The default linker spends most of a second on LLVM's symbols, for each of the many test programs.
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=gold NNCC_HAVE_GOLD)
+if(NNCC_HAVE_GOLD AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  add_link_options(-fuse-ld=gold)
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 include(cmake/Library.cmake)
