@@ -7,7 +7,7 @@
 
 const Flag quantize_flags[] = {
     {"load-profile", FLAG_TEXT, AT(profile), "FILE", "quantise to int8, by a profile from nncc-run -dump-profile", 0},
-    {"quantization-calibration", FLAG_CHOICE, AT(calibration), "histogram|minmax",
+    {"calibration", FLAG_CHOICE, AT(calibration), "histogram|minmax",
      "clip each range where that lessens the error, or keep it whole", 0},
     {"convert-placeholders", FLAG_SWITCH, AT(convert_placeholders), NULL, "make the inputs and outputs int8 too", 0},
     {"keep-original-precision-for-nodes", FLAG_LIST, AT(kept), "A,B", "kinds or names of nodes that stay float", 0},
