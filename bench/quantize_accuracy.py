@@ -92,7 +92,7 @@ def compare(model: Path, folder: Path) -> None:
     load = f"-load-profile={folder}/profile.json"
 
     print("| Quantiser | Relative error | Largest error | Same best class |\n|---|---|---|---|")
-    for method in ("histogram", "minmax"):
+    for method in ("minmax", "histogram"):
         flag = f"-calibration={method}"
         print_row(f"nncc, {method}", run_nncc(model, folder / f"{method}.so", evaluation, exact.shape[1], load, flag), exact)
     for method, per_channel in (("MinMax", False), ("MinMax", True), ("Percentile", True)):

@@ -92,7 +92,7 @@ static void import_by_table(Graph *g, const TfliteNode *node)
     quantization_of(g, node->inputs.at[0]);
     if (g->err->failed)
         return;
-    node->in[0] = op_all_values(g, x->type.elem);
+    node->in[0] = op_all_values(g, node->inputs.at[0]->type.elem);
     import_via_float(g, node);
     if (!g->err->failed)
         node->out[0] = op_lookup(g, x, node->out[0]);
@@ -101,7 +101,8 @@ static void import_by_table(Graph *g, const TfliteNode *node)
 static void call_function(Graph *g, const TfliteNode *node)
 {
     const TfliteOp *op = node->op;
-    switch (is_quantized(node->inputs.at[op->data]) ? op->arithmetic : AS_STORED) {
+    Arithmetic arithmetic = is_quantized(node->inputs.at[op->data]) ? op->arithmetic : AS_STORED;
+    switch (arithmetic) {
     case AS_STORED: op->import(g, node); break;
     case FIXED_POINT: op->import_fixed(g, node); break;
     case BY_TABLE: import_by_table(g, node); break;

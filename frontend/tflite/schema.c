@@ -35,7 +35,10 @@ typedef struct Decoder {
 
 static bool has_index(Decoder *d, const char *what, int64_t index, int count)
 {
-    return (index >= 0 && index < count) || fail(d->err, "it refers to %s %" PRId64 ", but has %d", what, index, count);
+    if (index >= 0 && index < count)
+        return true;
+    fail(d->err, "it refers to %s %" PRId64 ", but has %d", what, index, count);
+    return false;
 }
 
 Ints decode_ints(FlatVector vector)

@@ -83,12 +83,14 @@ static bool only_picks(const Node *node)
 static void find_source(const Plan *plan, const Node *node)
 {
     const Node *source = NULL;
+    bool is_alone = node->op == OP_MAP;
     EACH (const Node, operand, node->in) {
-        const Node *other = plan_of(plan, operand)->source;
-        if (!operand->is_static)
-            source = node->op == OP_MAP && count_of(operand) == count_of(node) && (!source || source == other) && source != node ? other : node;
+        if (operand->is_static)
+            continue;
+        source = source ? source : plan_of(plan, operand)->source;
+        is_alone &= plan_of(plan, operand)->source == source && count_of(operand) == count_of(node);
     }
-    plan_of(plan, node)->source = source ? source : node;
+    plan_of(plan, node)->source = source && is_alone ? source : node;
 }
 
 static bool continues_chain(const Plan *plan, const Node *node)

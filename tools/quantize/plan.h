@@ -56,7 +56,7 @@ typedef enum CopyKind {
     COPY_ISOLATED, /* quantised, but each kernel starts from the float copy's values */
 } CopyKind;
 
-/* If there is a float copy already, the new one shares its inputs, constants and control flow. */
+/* If there is a float copy already, the new one shares its inputs and constants. */
 Copy copy_graph(Graph *g, const Plan *plan, CopyKind kind, const Copy *floats);
 /* What the node's users see. */
 Node *copied_value(const Plan *plan, const Copy *copy, const Node *node);

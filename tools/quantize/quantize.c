@@ -7,8 +7,8 @@
 
 const Flag quantize_flags[] = {
     {"load-profile", FLAG_TEXT, AT(profile), "FILE", "quantise to int8, by a profile from nncc-run -dump-profile", 0},
-    {"calibration", FLAG_CHOICE, AT(calibration), "histogram|minmax",
-     "clip each range where that lessens the error, or keep it whole", 0},
+    {"calibration", FLAG_CHOICE, AT(calibration), "minmax|histogram",
+     "keep each range whole (the default), or clip it for the least error", 0},
     {"convert-placeholders", FLAG_SWITCH, AT(convert_placeholders), NULL, "make the inputs and outputs int8 too", 0},
     {"keep-original-precision-for-nodes", FLAG_LIST, AT(kept), "A,B", "kinds or names of nodes that stay float", 0},
     {0},
@@ -31,8 +31,41 @@ Node *copied_value(const Plan *plan, const Copy *copy, const Node *node)
     return plan->nodes[node->id].is_stored ? copy->rounded[node->id] : copy->exact[node->id];
 }
 
+static Node *copy_operation(Graph *g, const Node *node, Nodes in);
+
+/* What is inside control flow has no profile, and is copied as it is. */
+static Graph *copy_body(Graph *parent, const Graph *source)
+{
+    Graph *g = graph_new_body(parent);
+    Node **copies = NEW_ARRAY(g->arena, Node *, source->nodes.len);
+    EACH (const Node, input, source->inputs)
+        copies[input->id] = graph_input(g, input->name, input->type);
+    EACH (const Node, node, source->nodes) {
+        Nodes in = {0};
+        EACH (const Node, operand, node->in)
+            PUSH(g->arena, in, copies[operand->id]);
+        g->origins = node->origins;
+        if (node->op != OP_INPUT)
+            copies[node->id] = copy_operation(g, node, in);
+    }
+    for (int i = 0; i < source->outputs.len; i++)
+        graph_output(g, source->output_names.at[i], copies[source->outputs.at[i]->id]);
+    return g;
+}
+
+static Node *copy_operation(Graph *g, const Node *node, Nodes in)
+{
+    if (node->op == OP_CONSTANT)
+        return graph_constant(g, node->name, node->value);
+    Graph *bodies[2] = {0};
+    for (int i = 0; i < COUNT_OF(bodies) && node->bodies[i]; i++)
+        bodies[i] = copy_body(g, node->bodies[i]);
+    return graph_add_bodies(g, node->op, in, &node->attrs, bodies[0], bodies[1]);
+}
+
 static Node *copy_layer(Graph *g, const Node *layer, const NodePlan *p, Nodes in)
 {
+    assert(in.len >= 2);
     const char *name = layer->in.at[1]->name ? layer->in.at[1]->name : "weights";
     Node *values = graph_constant(g, name, p->weights->values);
     Node *scales = graph_constant(g, arena_printf(g->arena, "%s_scales", name), p->weights->scales);
@@ -54,10 +87,8 @@ static Node *copy_operand(Graph *g, const Plan *plan, const Copy *copy, const Co
     return rounds ? dequantized(g, quantized(g, x, p->quantization), p->quantization) : x;
 }
 
-static Node *copy_leaf(Graph *g, const Node *node, const NodePlan *p, CopyKind kind)
+static Node *copy_input(Graph *g, const Node *node, const NodePlan *p, CopyKind kind)
 {
-    if (node->op == OP_CONSTANT)
-        return graph_constant(g, node->name, node->value);
     if (kind == COPY_FLOAT || !p->is_stored)
         return node_annotate(graph_input(g, node->name, node->type), node->quantization);
     return dequantized(g, graph_input(g, node->name, type_new(I8, shape_of(node))), p->quantization);
@@ -66,21 +97,18 @@ static Node *copy_leaf(Graph *g, const Node *node, const NodePlan *p, CopyKind k
 static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind kind, const Copy *floats, const Node *node)
 {
     const NodePlan *p = &plan->nodes[node->id];
-    bool is_leaf = node->op == OP_INPUT || node->op == OP_CONSTANT;
-    if (floats && (is_leaf || node->is_static || node->bodies[0]))
+    if (floats && (node->op == OP_INPUT || node->is_static))
         return floats->exact[node->id];
-    if (is_leaf)
-        return copy_leaf(g, node, p, kind);
+    if (node->op == OP_INPUT)
+        return copy_input(g, node, p, kind);
     Nodes in = {0};
     for (int i = 0; i < node->in.len; i++)
         PUSH(g->arena, in,
              kind == COPY_FLOAT ? copy->exact[node->in.at[i]->id]
                                 : copy_operand(g, plan, copy, kind == COPY_ISOLATED ? floats : NULL, node, i));
-    if (kind != COPY_FLOAT && p->weights)
+    if (kind != COPY_FLOAT && p->weights && !node->is_static)
         return copy_layer(g, node, p, in);
-    for (int i = 0; i < COUNT_OF(node->bodies) && node->bodies[i]; i++)
-        node->bodies[i]->parent = g;
-    return graph_add_bodies(g, node->op, in, &node->attrs, node->bodies[0], node->bodies[1]);
+    return copy_operation(g, node, in);
 }
 
 Copy copy_graph(Graph *g, const Plan *plan, CopyKind kind, const Copy *floats)

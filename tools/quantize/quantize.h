@@ -6,7 +6,7 @@
 #include "tools/driver/flags.h"
 
 /* How a tensor's range is chosen from its profile. */
-typedef enum Calibration { CALIBRATE_HISTOGRAM, CALIBRATE_MIN_MAX } Calibration;
+typedef enum Calibration { CALIBRATE_MIN_MAX, CALIBRATE_HISTOGRAM } Calibration;
 
 typedef struct QuantizeOptions {
     const char *profile; /* its path */

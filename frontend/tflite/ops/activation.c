@@ -90,7 +90,7 @@ typedef struct ShortMultiplier {
     int exponent;
 } ShortMultiplier;
 
-static ShortMultiplier short_multiplier(float real)
+static ShortMultiplier short_multiplier(double real)
 {
     ShortMultiplier m = {0};
     double wide = round(ldexp(frexp(real, &m.exponent), 31));

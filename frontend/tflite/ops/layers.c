@@ -207,7 +207,7 @@ static void import_fully_connected(Graph *g, const TfliteNode *node)
     if (require_rank(g, weights, 2) && (x->type.rank == 0 || depth == 0 || count_of(x) % depth))
         fail(g->err, "the input %s does not fit the weights %s", type_text(&x->type).text,
              type_text(&weights->type).text);
-    if (g->err->failed)
+    if (g->err->failed || depth == 0)
         return;
     Node *rows = op_reshape(g, x, INTS(count_of(x) / depth, depth));
     Node *y = multiply(g, node, &layer, rows, op_transpose(g, weights, INTS(1, 0)));

@@ -36,7 +36,7 @@ static Scalar pixel(const Axis *a, double place)
 
 static void import_nearest(Graph *g, const TfliteNode *node)
 {
-    Axis axes[2];
+    Axis axes[2] = {0};
     if (!read_axes(g, node, 0, axes))
         return;
     node->out[0] = node->in[0];
@@ -83,7 +83,7 @@ static Node *interpolate(Graph *g, Node *x, const Axis *a, bool fixed)
 static void import_bilinear(Graph *g, const TfliteNode *node)
 {
     Elem elem = node->in[0]->type.elem;
-    Axis axes[2];
+    Axis axes[2] = {0};
     if (elem != F32 && !is_byte(elem))
         fail(g->err, "it does not take the element type %s", elem_name(elem));
     if (!read_axes(g, node, 2, axes))

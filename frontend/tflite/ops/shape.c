@@ -120,7 +120,7 @@ static Scalar zero_of(const TfliteNode *node)
 static void import_pad(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
-    Ints margins[2];
+    Ints margins[2] = {0};
     if (node->in[2] && (count_of(node->in[2]) != 1 || node->in[2]->type.elem != x->type.elem))
         fail(g->err, "the value to pad with is %s, not one %s", type_text(&node->in[2]->type).text,
              elem_name(x->type.elem));
@@ -134,7 +134,7 @@ static void import_mirror_pad(Graph *g, const TfliteNode *node)
     enum { REFLECT };
     int skipped = option_byte(node, 0) == REFLECT; /* the edge itself is not repeated */
     Node *x = node->in[0];
-    Ints margins[2];
+    Ints margins[2] = {0};
     if (!read_margins(g, node, 1, 0, x->type.rank, margins))
         return;
     for (int axis = 0; axis < margins[0].len; axis++) {
@@ -242,7 +242,7 @@ static Ints of_rank(Ints image, int rank)
 static void import_space_to_batch(Graph *g, const TfliteNode *node)
 {
     Ints b;
-    Ints margins[2];
+    Ints margins[2] = {0};
     if (!read_blocks(g, node, &b, margins))
         return;
     Node *x = op_pad(g, node->in[0], margins[0], margins[1], zero_of(node));
@@ -256,7 +256,7 @@ static void import_batch_to_space(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Ints b;
-    Ints crops[2];
+    Ints crops[2] = {0};
     if (!read_blocks(g, node, &b, crops))
         return;
     Ints s = image_shape(x);
