@@ -123,7 +123,9 @@ def attention(net):
 
 def recurrent(net):
     x = net.MatMul(net.input(5, 1, 8), net.weight(8, 8))
-    states = net.GRU(x, net.constant(net.rng.normal(0, 0.3, (1, 24, 8)), np.float32), net.weight(1, 24, 8), hidden_size=8)
+    states = net.GRU(
+        x, net.constant(net.rng.normal(0, 0.3, (1, 24, 8)), np.float32), net.weight(1, 24, 8), hidden_size=8
+    )
     return net.MatMul(states, net.weight(8, 8))
 
 
@@ -177,6 +179,7 @@ def test_a_profile_holds_the_true_statistics(resnet):
 def test_layers_sum_integers_and_the_weights_shrink(resnet):
     layers = re.findall(r"= (?:conv|matmul) .*", resnet.graph())
     assert len(layers) == 4
+    assert resnet.errors()["join"]["precision"] == "int8"
     assert all("i32[" in line for line in layers)
     sizes = []
     for flags in ([], [resnet.load]):
@@ -198,7 +201,9 @@ def test_converted_placeholders_are_int8_with_known_scales(resnet):
     run("nncc-run", resnet.model, *flags, "-output-dir", resnet.folder / "bytes")
     y = np.load(resnet.folder / "bytes/classes_0.npy")
     assert y.dtype == np.int8
-    assert relative_error((y.astype(int) - grids[1][1]) * grids[1][0], reference(resnet.model, resnet.sample())[0]) < 0.03
+    assert (
+        relative_error((y.astype(int) - grids[1][1]) * grids[1][0], reference(resnet.model, resnet.sample())[0]) < 0.03
+    )
     assert float(resnet.errors("-convert-placeholders")["classes_0"]["scale"]) == pytest.approx(grids[1][0], rel=1e-3)
 
 
@@ -217,7 +222,6 @@ def test_kept_nodes_stay_float(resnet, words, kept):
     rows = resnet.errors(flag)
     assert {name for name in ("stem", "first", "second", "classes") if rows[name]["precision"] == "float"} == kept
     assert len(re.findall(r"= (?:conv|matmul) .*f32\[", resnet.graph(flag))) == len(kept)
-    assert ("join" in rows) == (words in ("norm",))
 
 
 def test_keeping_every_layer_gives_the_float_model(resnet):
@@ -402,3 +406,13 @@ def test_int8_digits_lose_at_most_one_point(tmp_path):
     for way in ("minmax", "histogram"):
         (scores,) = p.results("-input-shape=image=450x1x8x8", f"-calibration={way}")
         assert np.mean(scores.argmax(1) == digits.target[::4]) >= right - 0.01 > 0.95
+
+
+def test_a_profile_of_version_1_still_opens(tmp_path):
+    """The stored file is never made again: it stands for the profiles that users keep."""
+    np.save(tmp_path / "x.npy", (load_digits().images[:1, None] / 16).astype(np.float32))
+    load = f"-load-profile={Path(__file__).parent / 'digits-v1.json'}"
+    for way in ("minmax", "histogram"):
+        run("nncc-run", DIGITS, load, f"-calibration={way}", "-input", tmp_path / "x.npy", "-output-dir", tmp_path)
+        assert np.load(tmp_path / "probabilities.npy")[0, 0] > 0.99
+    assert len(re.findall(r"= (?:conv|matmul) .*i32\[", run("nncc", DIGITS, load, "-dump-graph").stdout)) == 4
