@@ -83,7 +83,8 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
     Node *past = node->in[3];
     int64_t channels = dim_of(x, 1);
     int64_t kept = dim_of(node->in[1], 2) - 1;
-    if (!expect_rank(im, x, "the input", 3, 3) || !expect_shape(im, node->in[1], "the weights", INTS(channels, 1, kept + 1)) ||
+    if (!expect_rank(im, x, "the input", 3, 3) ||
+        !expect_shape(im, node->in[1], "the weights", INTS(channels, 1, kept + 1)) ||
         !expect_shape(im, past, "past_state", INTS(dim_of(x, 0), channels, kept)))
         return false;
     Node *whole = past ? op_concat(g, (Node *[]){past, x}, 2, 2) : zero_padded(g, x, 2, kept, 0);
@@ -128,7 +129,13 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
 const OnnxOp convolution_ops[] = {
     {.name = "Conv", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv},
     {.name = "ConvTranspose", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv_transpose},
-    {.name = "CausalConvWithState", .since = 27, .inputs = {2, 4}, .outputs = 2, .types = TYPES_FLOAT, .import = import_causal_conv, .widens = true},
-{.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im, .widens = true},
+    {.name = "CausalConvWithState",
+     .since = 27,
+     .inputs = {2, 4},
+     .outputs = 2,
+     .types = TYPES_FLOAT,
+     .import = import_causal_conv,
+     .widens = true},
+    {.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im, .widens = true},
     {0},
 };

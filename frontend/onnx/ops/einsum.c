@@ -105,7 +105,8 @@ static bool parse_operand(Equation *e, Term *term)
         int64_t size = dim_of(term->x, i);
         bool is_new = !(e->seen & only(label));
         bool broadcasts = size == 1 || e->sizes[label] == 1;
-        if (size != dim_of(term->x, place_of(term->labels, label)) || (!is_new && !broadcasts && size != e->sizes[label]))
+        if (size != dim_of(term->x, place_of(term->labels, label)) ||
+            (!is_new && !broadcasts && size != e->sizes[label]))
             return reject(e, "gives one label to axes of different sizes");
         e->sizes[label] = is_new || size != 1 ? size : e->sizes[label];
         e->repeated |= e->seen & only(label);
@@ -231,6 +232,11 @@ static bool import_einsum(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp einsum_ops[] = {
-    {.name = "Einsum", .since = 12, .inputs = {1, VARIADIC}, .types = TYPES_NUMBER, .import = import_einsum, .widens = true},
+    {.name = "Einsum",
+     .since = 12,
+     .inputs = {1, VARIADIC},
+     .types = TYPES_NUMBER,
+     .import = import_einsum,
+     .widens = true},
     {0},
 };

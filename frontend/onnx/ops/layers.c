@@ -45,7 +45,7 @@ bool expect_range(Importer *im, int64_t value, const char *what, int64_t least, 
 
 Elem layer_elem(const OnnxNode *node, const char *name, Elem otherwise)
 {
-return attr_int(node, name, 0) ? attr_elem(node, name, otherwise) : otherwise;
+    return attr_int(node, name, 0) ? attr_elem(node, name, otherwise) : otherwise;
 }
 
 bool new_table(Importer *im, Elem elem, Ints shape, Tensor *table)
@@ -92,7 +92,7 @@ Node *channels_first(Graph *g, Node *x)
 
 Node *widened(Graph *g, Node *x)
 {
-return op_cast(g, x, elem_info(x->type.elem)->compute);
+    return op_cast(g, x, elem_info(x->type.elem)->compute);
 }
 
 Node *scaled(Graph *g, Node *x, double factor)

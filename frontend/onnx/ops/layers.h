@@ -4,8 +4,11 @@
 
 #include "frontend/onnx/operator.h"
 
-extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[], sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[];
-#define LAYER_TABLES convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops, attention_ops, signal_ops, loss_ops, quantization_ops
+extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[],
+    sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[];
+#define LAYER_TABLES                                                                                                   \
+    convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops,    \
+        attention_ops, signal_ops, loss_ops, quantization_ops
 
 /* Checks of an operand, which `what` names for the user. One that is left out passes. */
 bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
@@ -40,7 +43,8 @@ Node *part_of(Graph *g, Node *x, int axis, int64_t start, int64_t size);
 /* Zeros before and after one axis. */
 Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after);
 
-/* A loop of `count` steps, an I64 of rank 0. Between opening and closing it, build one step in `body` and overwrite `state`. */
+/* A loop of `count` steps, an I64 of rank 0. Between opening and closing it, build one step in `body` and overwrite
+ * `state`. */
 enum { MOST_CARRIED = 3 };
 
 typedef struct Steps {
@@ -49,7 +53,7 @@ typedef struct Steps {
     Node *state[MOST_CARRIED]; /* before a step; once closed, after the last. NULL where unused */
     Nodes initial;
     Node *count;
- bool backward;
+    bool backward;
 } Steps;
 
 Steps steps_open(Graph *g, Node *count, bool backward, Node *const initial[MOST_CARRIED]);

@@ -17,13 +17,14 @@ static bool negative_log_likelihood(Importer *im, const OnnxNode *node, Node *sc
     if (find_attr(node, "ignore_index"))
         ignored = op_binary(g, S_EQ, target, op_int64s(g, (int64_t[]){attr_int(node, "ignore_index", 0)}, 1));
     target = op_select(g, ignored, op_number(g, I64, 0), target);
-    Node *weights = node->in[2] ? op_gather(g, node->in[2], target, 0)
-                                : op_splat(g, scores->type.elem, shape_of(target), 1);
+    Node *weights =
+        node->in[2] ? op_gather(g, node->in[2], target, 0) : op_splat(g, scores->type.elem, shape_of(target), 1);
     Node *zero = scalar_like(g, scores, 0);
-    Node *loss = op_select(g, ignored, zero, op_unary(g, S_NEG, op_mul(g, gather_elements(im, scores, target, 1), weights)));
+    Node *loss =
+        op_select(g, ignored, zero, op_unary(g, S_NEG, op_mul(g, gather_elements(im, scores, target, 1), weights)));
 
     Ints all = ints_iota(loss->type.rank);
-if (reduction != NONE)
+    if (reduction != NONE)
         loss = op_reduce(g, S_ADD, loss, all);
     if (reduction == MEAN)
         loss = op_div(g, loss, op_reduce(g, S_ADD, op_select(g, ignored, zero, weights), all));
@@ -44,7 +45,18 @@ static bool import_cross_entropy_loss(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp loss_ops[] = {
-    {.name = "NegativeLogLikelihoodLoss", .since = 12, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_likelihood_loss, .widens = true},
-    {.name = "SoftmaxCrossEntropyLoss", .since = 12, .inputs = {2, 3}, .outputs = 2, .types = TYPES_FLOAT, .import = import_cross_entropy_loss, .widens = true},
+    {.name = "NegativeLogLikelihoodLoss",
+     .since = 12,
+     .inputs = {2, 3},
+     .types = TYPES_FLOAT,
+     .import = import_likelihood_loss,
+     .widens = true},
+    {.name = "SoftmaxCrossEntropyLoss",
+     .since = 12,
+     .inputs = {2, 3},
+     .outputs = 2,
+     .types = TYPES_FLOAT,
+     .import = import_cross_entropy_loss,
+     .widens = true},
     {0},
 };

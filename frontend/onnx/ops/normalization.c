@@ -58,7 +58,8 @@ static void layer_statistics(const OnnxNode *node, Node *x, int axis)
     Ints axes = ints_between(ints_iota(x->type.rank), axis, MAX_RANK);
     Node *mean = op_mean(g, x, axes);
     Node *centred = op_sub(g, x, mean);
-    Node *deviation = op_unary(g, S_SQRT, shifted(g, op_mean(g, op_mul(g, centred, centred), axes), read_epsilon(node)));
+    Node *deviation =
+        op_unary(g, S_SQRT, shifted(g, op_mean(g, op_mul(g, centred, centred), axes), read_epsilon(node)));
     Elem elem = layer_elem(node, "stash_type", F32);
     node->out[1] = op_cast(g, mean, elem);
     node->out[2] = op_cast(g, op_div(g, scalar_like(g, x, 1), deviation), elem);
@@ -193,16 +194,53 @@ static bool import_softmax(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp normalization_ops[] = {
-    {.name = "BatchNormalization", .since = 1, .inputs = {5, 5}, .outputs = 5, .types = TYPES_FLOAT, .import = import_batch_norm, .limit = "not in training mode", .widens = true},
-    {.name = "LayerNormalization", .since = 17, .inputs = {2, 3}, .outputs = 3, .types = TYPES_FLOAT, .import = import_layer_norm, .variant = true},
+    {.name = "BatchNormalization",
+     .since = 1,
+     .inputs = {5, 5},
+     .outputs = 5,
+     .types = TYPES_FLOAT,
+     .import = import_batch_norm,
+     .limit = "not in training mode",
+     .widens = true},
+    {.name = "LayerNormalization",
+     .since = 17,
+     .inputs = {2, 3},
+     .outputs = 3,
+     .types = TYPES_FLOAT,
+     .import = import_layer_norm,
+     .variant = true},
     {.name = "RMSNormalization", .since = 23, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_layer_norm},
-    {.name = "InstanceNormalization", .since = 1, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_instance_norm},
+    {.name = "InstanceNormalization",
+     .since = 1,
+     .inputs = {3, 3},
+     .types = TYPES_FLOAT,
+     .import = import_instance_norm},
     {.name = "GroupNormalization", .since = 18, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_group_norm},
-    {.name = "LpNormalization", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_norm, .widens = true},
-    {.name = "MeanVarianceNormalization", .since = 9, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_mean_variance_norm, .widens = true},
+    {.name = "LpNormalization",
+     .since = 1,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_lp_norm,
+     .widens = true},
+    {.name = "MeanVarianceNormalization",
+     .since = 9,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_mean_variance_norm,
+     .widens = true},
     {.name = "LRN", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lrn, .widens = true},
     {.name = "Softmax", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_softmax},
-    {.name = "LogSoftmax", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_softmax, .variant = LOG_SOFTMAX},
-    {.name = "Hardmax", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_softmax, .variant = HARDMAX},
+    {.name = "LogSoftmax",
+     .since = 1,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_softmax,
+     .variant = LOG_SOFTMAX},
+    {.name = "Hardmax",
+     .since = 1,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_softmax,
+     .variant = HARDMAX},
     {0},
 };

@@ -129,7 +129,8 @@ static Node *bin_members(Graph *g, Node *first, Node *last, int64_t bins, int64_
     return op_binary(g, S_AND, started, op_binary(g, S_LT, pixels, op_unary(g, S_CEIL, part_of(g, edges, 0, 1, bins))));
 }
 
-/* [height, width, channels] becomes [rows of bins, columns of bins, channels], one axis at a time. An empty bin is 0. */
+/* [height, width, channels] becomes [rows of bins, columns of bins, channels], one axis at a time. An empty bin is 0.
+ */
 static Node *pool_region(Graph *g, Node *x, Node *corners, Ints bins)
 {
     Node *is_filled = op_number(g, BOOL, true);
@@ -172,13 +173,34 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp pool_ops[] = {
-{.name = "MaxRoiPool", .since = 1, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_max_roi_pool, .widens = true},
+    {.name = "MaxRoiPool",
+     .since = 1,
+     .inputs = {2, 2},
+     .types = TYPES_FLOAT,
+     .import = import_max_roi_pool,
+     .widens = true},
     {.name = "MaxPool", .since = 1, .inputs = {1, 1}, .outputs = 2, .types = TYPES_NUMBER, .import = import_max_pool},
     {.name = "AveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool},
     {.name = "LpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool, .widens = true},
-    {.name = "GlobalMaxPool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_max_pool, .variant = GLOBAL},
-    {.name = "GlobalAveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool, .variant = GLOBAL},
-    {.name = "GlobalLpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool, .variant = GLOBAL, .widens = true},
+    {.name = "GlobalMaxPool",
+     .since = 1,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_max_pool,
+     .variant = GLOBAL},
+    {.name = "GlobalAveragePool",
+     .since = 1,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_average_pool,
+     .variant = GLOBAL},
+    {.name = "GlobalLpPool",
+     .since = 2,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_lp_pool,
+     .variant = GLOBAL,
+     .widens = true},
     {.name = "MaxUnpool", .since = 9, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_max_unpool},
     {0},
 };

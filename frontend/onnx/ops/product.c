@@ -108,7 +108,7 @@ static bool import_det(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp product_ops[] = {
-{.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det, .widens = true},
+    {.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det, .widens = true},
     {.name = "MatMul", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_matmul},
     {.name = "Gemm", .since = 1, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_gemm},
     {0},

@@ -30,7 +30,7 @@ Node *filter_weights(Graph *g, Node *distance, Filter filter, double a)
 
 static Node *with_last_axis(Graph *g, Node *x)
 {
-return insert_axis(g, x, x->type.rank);
+    return insert_axis(g, x, x->type.rank);
 }
 
 /* Pixel `size` is one of zeros; see image_rows. */
@@ -89,7 +89,8 @@ static Taps image_taps(Graph *g, Node *numbers, Elem elem)
  * A weight of zero would not do for the outside, since it keeps a NaN or an infinity. */
 static Node *image_rows(Graph *g, Node *x)
 {
-    Node *padded = op_pad(g, x, ints_filled(x->type.rank, 0), ints_joined(INTS(0, 0), ints_filled(x->type.rank - 2, 1)), (Scalar){0});
+    Node *padded = op_pad(g, x, ints_filled(x->type.rank, 0), ints_joined(INTS(0, 0), ints_filled(x->type.rank - 2, 1)),
+                          (Scalar){0});
     Node *pixels = channels_last(g, padded);
     return op_reshape(g, pixels, INTS(ints_product(shape_of(pixels), 0, x->type.rank - 1), dim_of(x, 1)));
 }
@@ -122,11 +123,13 @@ static bool import_grid_sample(Importer *im, const OnnxNode *node)
     Ints image = spatial_shape(node->in[0]);
     int64_t batch = dim_of(node->in[0], 0);
     Ints places = ints_between(shape_of(node->in[1]), 1, image.len + 1);
-    if (!check_image(im, node->in[0], 1, MOST_AXES) || !expect_rank(im, node->in[1], "the grid", image.len + 2, image.len + 2) ||
+    if (!check_image(im, node->in[0], 1, MOST_AXES) ||
+        !expect_rank(im, node->in[1], "the grid", image.len + 2, image.len + 2) ||
         !expect_shape(im, node->in[1], "the grid", ints_joined(ints_joined(INTS(batch), places), INTS(image.len))))
         return false;
 
-    Node *grid = op_reshape(g, op_cast(g, node->in[1], elem), INTS(batch, ints_product(places, 0, places.len), image.len));
+    Node *grid =
+        op_reshape(g, op_cast(g, node->in[1], elem), INTS(batch, ints_product(places, 0, places.len), image.len));
     Taps taps = image_taps(g, along_axis(g, op_iota(g, I64, batch), 0, 2), elem);
     for (int i = 0; i < image.len; i++) {
         /* The grid lists the last axis first. -1 and 1 are the outer pixels' centres, or else their edges. */
@@ -148,7 +151,8 @@ static bool import_affine_grid(Importer *im, const OnnxNode *node)
     Ints places = ints_between(known_ints(im, node->in[1], "size"), 2, MAX_RANK);
     bool corners = attr_int(node, "align_corners", 0);
     int n = places.len;
-    if (!expect_range(im, n, "the number of spatial axes", 2, 3) || !expect_shape(im, theta, "theta", INTS(dim_of(theta, 0), n, n + 1)))
+    if (!expect_range(im, n, "the number of spatial axes", 2, 3) ||
+        !expect_shape(im, theta, "theta", INTS(dim_of(theta, 0), n, n + 1)))
         return false;
     Ints column = ints_joined(ints_joined(INTS(dim_of(theta, 0)), ints_filled(n, 1)), INTS(n));
     Node *y = op_reshape(g, part_of(g, theta, 2, n, 1), column);
@@ -162,7 +166,8 @@ static bool import_affine_grid(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* [batch, channels, places...] with the channels as (groups, taps, rest) becomes [batch * groups, places, taps, rest]. */
+/* [batch, channels, places...] with the channels as (groups, taps, rest) becomes [batch * groups, places, taps, rest].
+ */
 static Node *per_tap(Graph *g, Node *x, Ints shape)
 {
     return op_move_axis(g, op_reshape(g, x, INTS(shape.at[0], shape.at[2], shape.at[3], shape.at[1])), 3, 1);
@@ -200,7 +205,8 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
         taps = extend_taps(g, taps, axis_taps(g, at, image.at[i], FILTER_LINEAR, BORDER_ZEROS), image.at[i]);
     }
     int64_t channels = dim_of(x, 1) / groups;
-    Node *y = sample(g, image_rows(g, op_reshape(g, x, ints_joined(INTS(batch * groups, channels), image))), taps, S_ADD);
+    Node *y =
+        sample(g, image_rows(g, op_reshape(g, x, ints_joined(INTS(batch * groups, channels), image))), taps, S_ADD);
     y = op_move_axis(g, op_reshape(g, y, INTS(batch, groups, count, kernel, channels)), 1, 3);
     y = op_reshape(g, y, INTS(batch, count, kernel, dim_of(x, 1)));
 
@@ -223,9 +229,11 @@ typedef struct Bins {
 static Bins read_bins(const OnnxNode *node, Node *corners, int axis)
 {
     Graph *g = node->im->graph;
-    bool half_pixel = node->opset >= 16 && !attr_choice(node, "coordinate_transformation_mode", "half_pixel output_half_pixel");
+    bool half_pixel =
+        node->opset >= 16 && !attr_choice(node, "coordinate_transformation_mode", "half_pixel output_half_pixel");
     int64_t samples = attr_int(node, "sampling_ratio", 0);
-    Bins bins = {attr_int(node, axis ? "output_width" : "output_height", 1), dim_of(node->in[0], 2 + axis), NULL, NULL, NULL};
+    Bins bins = {attr_int(node, axis ? "output_width" : "output_height", 1), dim_of(node->in[0], 2 + axis), NULL, NULL,
+                 NULL};
     expect_range(node->im, bins.count, "the size of the output", 1, MAX_WINDOW);
     expect_range(node->im, samples, "sampling_ratio", 0, MAX_WINDOW);
     corners = shifted(g, corners, half_pixel ? -0.5 : 0);
@@ -277,7 +285,8 @@ static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, S
     Node *is_first = op_binary(body, S_EQ, steps.index, op_number(body, I64, 0));
     steps.state[0] = op_select(body, is_first, value, op_binary(body, op, steps.state[0], value));
     steps_close(&steps);
-    return op == S_MAX ? steps.state[0] : op_div(g, steps.state[0], op_cast(g, op_max(g, count, op_number(g, I64, 1)), elem));
+    return op == S_MAX ? steps.state[0]
+                       : op_div(g, steps.state[0], op_cast(g, op_max(g, count, op_number(g, I64, 1)), elem));
 }
 
 static bool import_roi_align(Importer *im, const OnnxNode *node)
@@ -309,8 +318,23 @@ static bool import_roi_align(Importer *im, const OnnxNode *node)
 
 const OnnxOp sampling_ops[] = {
     {.name = "GridSample", .since = 16, .inputs = {2, 2}, .import = import_grid_sample},
-    {.name = "AffineGrid", .since = 20, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_affine_grid, .widens = true},
-    {.name = "DeformConv", .since = 19, .inputs = {3, 5}, .types = TYPES_FLOAT, .import = import_deform_conv, .widens = true},
-    {.name = "RoiAlign", .since = 10, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_roi_align, .widens = true},
+    {.name = "AffineGrid",
+     .since = 20,
+     .inputs = {2, 2},
+     .types = TYPES_FLOAT,
+     .import = import_affine_grid,
+     .widens = true},
+    {.name = "DeformConv",
+     .since = 19,
+     .inputs = {3, 5},
+     .types = TYPES_FLOAT,
+     .import = import_deform_conv,
+     .widens = true},
+    {.name = "RoiAlign",
+     .since = 10,
+     .inputs = {3, 3},
+     .types = TYPES_FLOAT,
+     .import = import_roi_align,
+     .widens = true},
     {0},
 };

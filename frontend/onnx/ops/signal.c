@@ -125,7 +125,8 @@ static Node *with_length(Graph *g, Node *x, int64_t n)
     return n < dim_of(x, 1) ? part_of(g, x, 1, 0, n) : zero_padded(g, x, 1, 0, n - dim_of(x, 1));
 }
 
-/* The real signal with that half of a spectrum. Each bin counts twice, but for those that are their own mirror image. */
+/* The real signal with that half of a spectrum. Each bin counts twice, but for those that are their own mirror image.
+ */
 static Node *real_inverse(Importer *im, Node *half, int64_t n)
 {
     Graph *g = im->graph;
@@ -147,7 +148,8 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     bool inverse = attr_int(node, "inverse", 0);
     bool onesided = attr_int(node, "onesided", 0);
     int last = node->in[0]->type.rank - 2;
-    int64_t given = node->in[2] ? known_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
+    int64_t given =
+        node->in[2] ? known_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
     int axis = checked_axis(im, given, last + 2);
     int64_t size = dim_of(node->in[0], axis);
     int64_t n = inverse && onesided ? 2 * (size - 1) : size;
@@ -158,7 +160,8 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     Node *x = op_move_axis(g, node->in[0], axis, last);
     Ints batch = ints_between(shape_of(x), 0, last);
     x = op_reshape(g, x, INTS(ints_product(batch, 0, last), size, dim_of(x, -1)));
-    Node *y = inverse && onesided ? real_inverse(im, x, n) : transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD);
+    Node *y =
+        inverse && onesided ? real_inverse(im, x, n) : transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD);
     y = inverse ? scaled(g, y, 1 / (double)n) : part_of(g, y, 1, 0, onesided ? n / 2 + 1 : n);
     y = op_reshape(g, y, ints_joined(batch, INTS(dim_of(y, 1), dim_of(y, 2))));
     node->out[0] = op_move_axis(g, y, last, axis);
@@ -196,7 +199,8 @@ enum { HANN, HAMMING, BLACKMAN };
 /* y = a - b cos(angle) + c cos(2 angle) */
 static bool import_cosine_window(Importer *im, const OnnxNode *node)
 {
-    static const double terms[][3] = {[HANN] = {0.5, 0.5, 0}, [HAMMING] = {25.0 / 46, 21.0 / 46, 0}, [BLACKMAN] = {0.42, 0.5, 0.08}};
+    static const double terms[][3] = {
+        [HANN] = {0.5, 0.5, 0}, [HAMMING] = {25.0 / 46, 21.0 / 46, 0}, [BLACKMAN] = {0.42, 0.5, 0.08}};
     const double *term = terms[node->op->variant];
     int64_t size = known_int(im, node->in[0], "the size");
     Tensor window;
@@ -207,7 +211,8 @@ static bool import_cosine_window(Importer *im, const OnnxNode *node)
         double angle = 2 * M_PI * (double)i / period;
         tensor_set(&window, i, (Scalar){.f = term[0] - term[1] * cos(angle) + term[2] * cos(2 * angle)});
     }
-    node->out[0] = op_cast(im->graph, graph_constant(im->graph, node->name, window), layer_elem(node, "output_datatype", F32));
+    node->out[0] =
+        op_cast(im->graph, graph_constant(im->graph, node->name, window), layer_elem(node, "output_datatype", F32));
     return true;
 }
 
@@ -225,7 +230,8 @@ static Node *mel_corners(Importer *im, const OnnxNode *node, int64_t count, int6
     Node *high = shifted(g, read_number(im, node->in[4], "upper_edge_hertz"), 700);
     Node *base = shifted(g, low, 700);
     Node *fractions = scaled(g, op_iota(g, F64, count), 1 / (double)count);
-    Node *hertz = op_add(g, low, op_mul(g, base, shifted(g, op_binary(g, S_POW, op_div(g, high, base), fractions), -1)));
+    Node *hertz =
+        op_add(g, low, op_mul(g, base, shifted(g, op_binary(g, S_POW, op_div(g, high, base), fractions), -1)));
     Node *rate = read_number(im, node->in[2], "sample_rate");
     return op_unary(g, S_FLOOR, op_div(g, scaled(g, hertz, (double)length + 1), rate));
 }
@@ -235,7 +241,8 @@ static bool import_mel_weight_matrix(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     int64_t bands = known_int(im, node->in[0], "num_mel_bins");
     int64_t length = known_int(im, node->in[1], "dft_length");
-    if (!expect_range(im, bands, "num_mel_bins", 0, MAX_WINDOW) || !expect_range(im, length, "dft_length", 0, MAX_WINDOW))
+    if (!expect_range(im, bands, "num_mel_bins", 0, MAX_WINDOW) ||
+        !expect_range(im, length, "dft_length", 0, MAX_WINDOW))
         return false;
     Node *corners = mel_corners(im, node, bands + 2, length);
     Node *peak = part_of(g, corners, 0, 1, bands);
@@ -253,9 +260,28 @@ static bool import_mel_weight_matrix(Importer *im, const OnnxNode *node)
 const OnnxOp signal_ops[] = {
     {.name = "DFT", .since = 17, .inputs = {1, 3}, .types = TYPES_FLOAT, .import = import_dft, .widens = true},
     {.name = "STFT", .since = 17, .inputs = {2, 4}, .types = TYPES_FLOAT, .import = import_stft, .widens = true},
-    {.name = "HannWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = HANN},
-    {.name = "HammingWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = HAMMING},
-    {.name = "BlackmanWindow", .since = 17, .inputs = {1, 1}, .types = TYPES_INTEGER, .import = import_cosine_window, .variant = BLACKMAN},
-    {.name = "MelWeightMatrix", .since = 17, .inputs = {5, 5}, .types = TYPES_INTEGER, .import = import_mel_weight_matrix},
+    {.name = "HannWindow",
+     .since = 17,
+     .inputs = {1, 1},
+     .types = TYPES_INTEGER,
+     .import = import_cosine_window,
+     .variant = HANN},
+    {.name = "HammingWindow",
+     .since = 17,
+     .inputs = {1, 1},
+     .types = TYPES_INTEGER,
+     .import = import_cosine_window,
+     .variant = HAMMING},
+    {.name = "BlackmanWindow",
+     .since = 17,
+     .inputs = {1, 1},
+     .types = TYPES_INTEGER,
+     .import = import_cosine_window,
+     .variant = BLACKMAN},
+    {.name = "MelWeightMatrix",
+     .since = 17,
+     .inputs = {5, 5},
+     .types = TYPES_INTEGER,
+     .import = import_mel_weight_matrix},
     {0},
 };

@@ -95,7 +95,7 @@ Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image)
     Node *inside = op_number(g, BOOL, true);
     for (int i = 0; i < image.len; i++) {
         Node *at = tap_coordinates(g, window, places, i);
-inside = op_binary(g, S_AND, inside, is_between(g, at, 0, (double)image.at[i] - 1));
+        inside = op_binary(g, S_AND, inside, is_between(g, at, 0, (double)image.at[i] - 1));
         position = op_add(g, scaled(g, position, (double)image.at[i]), at);
     }
     return op_select(g, inside, position, op_number(g, I64, (double)ints_product(image, 0, image.len)));
