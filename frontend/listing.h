@@ -15,7 +15,7 @@ typedef struct ListedTensor {
     bool is_stored;                /* a weight, whose data is in the file or beside it */
     Tensor value;                  /* the blob is NULL if unknown; valid until the graph is optimised */
     struct Node *node;             /* what the import made of it, or NULL; in the main graph only */
-    int graph; /* the number of the graph that holds it; set by the reports */
+    int graph;                     /* the number of the graph that holds it; set by the reports */
 } ListedTensor;
 
 typedef LIST(ListedTensor *) ListedTensors; /* NULL for an operand that is left out */
@@ -26,7 +26,7 @@ typedef struct ListedOp {
     LIST(struct ListedGraph *) subgraphs;
     int64_t macs;               /* negative if unknown */
     const char *problem, *note; /* why it does not compile, and the way out; may be NULL */
-    bool is_needed; /* by an output of the model; set by the reports */
+    bool is_needed;             /* by an output of the model; set by the reports */
 } ListedOp;
 
 typedef struct ListedGraph {

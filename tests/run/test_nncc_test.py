@@ -26,7 +26,9 @@ def network():
     x = net.Relu(net.Conv(net.input(1, 3, 6, 6), net.weight(4, 3, 1, 1), name="stem"), name="stem_relu")
     y = net.Conv(x, net.weight(4, 4, 3, 3), pads=[1] * 4, name="inner")
     x = net.MaxPool(net.Tanh(net.Add(y, x, name="skip"), name="tanh"), kernel_shape=[2, 2], name="pool")
-    return net, net.Gemm(net.Flatten(x), net.weight(100, 5), name="dense")
+    x = net.Gemm(net.Flatten(x), net.weight(100, 5), name="dense")
+    mean = net.Add(net.ReduceMean(net.Mul(x, x), net.constant([1])), net.constant(1e-6, "f4"))
+    return net, net.Div(x, net.Sqrt(mean), name="norm")  # only the optimised program has this formula as one kernel
 
 
 @pytest.mark.parametrize(
@@ -36,6 +38,7 @@ def network():
         ("convolution", 1, "'inner' (Conv), fused with "),
         ("maxpool", 0, "'pool' (MaxPool)"),
         ("matmul", 0, "'dense' (Gemm)"),
+        ("normalize", 0, "'norm' (Div)"),
     ],
 )
 def test_find_divergence_names_a_planted_wrong_kernel(tmp_path, kind, place, nodes):
@@ -55,7 +58,7 @@ def test_a_wrong_reference_blames_no_node(tmp_path):
     expected[0, 3] += 1
     write_case(tmp_path, net.model(y), net.feeds.values(), [expected])
     text = run("nncc-test", "-find-divergence", "-threads=2", tmp_path, status=1).stdout
-    assert "output 'dense_0': 1 of 5 values differ; the worst, at [0, 3]" in text and "no node departs" in text
+    assert "output 'norm_0': 1 of 5 values differ; the worst, at [0, 3]" in text and "no node departs" in text
     run("nncc-test", "-find-divergence", "-backend=Interpreter", tmp_path, status=2)
 
 

@@ -14,7 +14,8 @@ const char *op_colour(const char *op_type)
         {{"norm", "softmax", "lrn"}, "#8fd9df"},
         {{"elu", "clip", "sigmoid", "tanh", "swish", "erf", "logistic"}, "#f7b9a1"},
         {{"quant", "cast"}, "#f2b3d8"},
-        {{"shape", "flatten", "squeeze", "transpose", "concat", "split", "slice", "gather", "pad", "expand", "identity"},
+        {{"shape", "flatten", "squeeze", "transpose", "concat", "split", "slice", "gather", "pad", "expand",
+          "identity"},
          "#d5dae1"},
         {{"add", "sub", "mul", "div", "pow", "sqrt", "sum", "max", "min"}, "#f5dc8c"},
     };
@@ -43,7 +44,7 @@ static size_t id_of(Drawing *d, const void *item)
 /* Graphviz expands backslash sequences and HTML entities in labels. A long name keeps its end, which says most. */
 static void print_label_line(Drawing *d, const char *text)
 {
-    enum { LONGEST = 100 };
+    enum { LONGEST = 56 };
     text = printable(&d->arena, text);
     if (strlen(text) > LONGEST) {
         fputs("...", d->out);

@@ -116,8 +116,9 @@ static void add_layer(Tally *tally, const ListedOp *op, bool counts_macs)
 
 Table layer_table(const Survey *survey, Totals *totals)
 {
-    static const Column columns[] = {{"node"},         {"op"},          {"input_shapes"}, {"output_shape"},
-                                     {"parameters", true}, {"macs", true}, {"bytes", true},  {0}};
+    static const Column columns[] = {
+        {"node"},        {"op"}, {"input_shapes"}, {"output_shape"}, {"parameters", true}, {"macs", true},
+        {"bytes", true}, {0}};
     Tally tally = {.table = {survey->arena, columns}, .counted = {.arena = survey->arena}};
     EACH (const ListedGraph, graph, survey->listing.graphs) {
         bool counts_macs = is_new(&tally, graph);

@@ -107,7 +107,7 @@ function showOperators(ops) {
     const macs = sum(group, op => op.macs);
     const text = [macs ? scaled(macs, "MAC") : "", plural(group.length, "node")].filter(Boolean).join(" \u00b7 ");
     return { name, value: group.length, colour: group[0].colour, text };
-  }), 7);
+  }), data.compiled ? 7 : 18);
 }
 
 function showKernels() {

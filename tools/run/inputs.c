@@ -48,6 +48,7 @@ bool match_inputs(Arena *arena, const InputOptions *options, Strings names, cons
         if (err->failed)
             return names.len && fail_note(err, "its inputs are '%s'", join_strings(arena, names, "', '"));
         input = input < 0 ? 0 : input;
+        assert(input < names.len);
         if (paths[input])
             return fail(err, "input '%s' is given twice", names.at[input]);
         paths[input] = path;

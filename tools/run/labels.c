@@ -43,7 +43,7 @@ static Strings json_strings(Arena *arena, const char *text)
 {
     Strings labels = {0};
     cJSON *list = cJSON_Parse(text);
-    for (const cJSON *item = cJSON_IsArray(list) ? list->child : NULL; cJSON_IsString(item); item = item->next)
+    for (const cJSON *item = cJSON_IsArray(list) ? list->child : NULL; item && cJSON_IsString(item); item = item->next)
         PUSH(arena, labels, arena_printf(arena, "%s", item->valuestring));
     cJSON_Delete(list);
     return labels;
@@ -104,7 +104,7 @@ bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels,
     bool is_by_line = lines.len > count / 2 + 1;
     for (int i = 0; i < (is_by_line ? WHOLE_LINE_READINGS : COUNT_OF(readings)); i++) {
         *labels = readings[i];
-        if (labels->len == count + 1 && is_extra(labels->at[0]))
+        if (labels->len && labels->len - 1 == count && is_extra(labels->at[0]))
             *labels = (Strings){labels->at + 1, labels->len - 1, labels->len - 1};
         if (labels->len == count)
             return true;

@@ -95,10 +95,12 @@ static Runner *prepare(DataSet *set, Graph *g, const CompileOptions *compile, Ba
     Runner *r = m ? runner_new(m, backend, set->err) : NULL;
     for (int number = 0, input = 0; r && number < set->names.len && input < p->inputs.len; number++) {
         Tensor value;
-        if (!find_binding(compile->import.values, set->names.at[number]) &&
-            (!read_numbered(set, "input", number, &p->inputs.at[input]->type, &value) ||
-             !runner_set_input(r, input++, &value, set->err)))
+        if (find_binding(compile->import.values, set->names.at[number]))
+            continue;
+        if (!read_numbered(set, "input", number, &p->inputs.at[input]->type, &value) ||
+            !runner_set_input(r, input, &value, set->err))
             return NULL;
+        input++;
     }
     return r;
 }

@@ -3,10 +3,11 @@
  * Making an intermediate value an output would change what is fused, and perhaps hide the fault. So both programs stay
  * as they are, and a probe reads each kernel's result out of the workspace before the next kernel runs.
  *
- * The two graphs are alike until layers are prepared and fused. So the last operation of an optimised kernel has a twin
- * in the plain program: the same operation, of the same type, from the same model nodes. A loop, or a node made of many
- * operations, gives several twins, and a result is right if it agrees with any. A kernel that only prepares an operand
- * has none, and its fault shows in the kernel after it. */
+ * The last operation of an optimised kernel mostly has a twin in the plain program: the same operation, of the same
+ * type, from the same model nodes. One that stands for a whole formula, such as a recognised normalisation, is compared
+ * with whatever has its type and comes from the formula's last node. A loop, or a node made of many operations, gives
+ * several twins, and a result is right if it agrees with any. A kernel that only prepares an operand has none, and its
+ * fault shows in the kernel after it. */
 #include <math.h>
 
 #include "tools/test/harness.h"
@@ -29,26 +30,28 @@ typedef struct Search {
 
     const Runner *runner;
     int running; /* the instruction, or -1 */
-    void (*take)(struct Search *search, const Instr *instr, Twins *twins);
+    void (*take)(struct Search *search, const Instr *instr);
 } Search;
 
 /* A reshape has no kernel in the plain program, and changes no value. */
 static const Node *last_operation(const Node *node)
 {
-    if (node->op == OP_FUSED)
-        node = node->bodies[0]->outputs.at[0];
-    while (node->op == OP_RESHAPE)
-        node = node->in.at[0];
+    while (node->op == OP_FUSED || node->op == OP_RESHAPE)
+        node = node->op == OP_FUSED ? node->bodies[0]->outputs.at[0] : node->in.at[0];
     return node;
 }
 
-static Twins **twins_slot(Search *search, const Instr *instr)
+typedef enum Likeness { SAME_OPERATION, SAME_MODEL_NODE, LIKENESSES } Likeness;
+
+static Twins **twins_slot(Search *search, const Instr *instr, Likeness likeness)
 {
     const Node *node = last_operation(instr->node);
     ShortText type = type_text(&node->type);
-    uint64_t signature = hash_bytes((uint64_t)node->op << 32 | node->attrs.scalar, type.text, strlen(type.text));
-    EACH (const Origin, origin, node->origins)
-        signature = hash_bytes(signature, origin->name, strlen(origin->name) + 1);
+    bool is_exact = likeness == SAME_OPERATION || !node->origins.len || is_view(node) || node->op == OP_PAD;
+    uint64_t signature = is_exact ? (uint64_t)node->op << 32 | node->attrs.scalar : 0;
+    signature = hash_bytes(signature * LIKENESSES + likeness, type.text, strlen(type.text));
+    for (int i = is_exact ? 0 : node->origins.len - 1; i < node->origins.len; i++)
+        signature = hash_bytes(signature, node->origins.at[i]->name, strlen(node->origins.at[i]->name) + 1);
     return (Twins **)map_slot(&search->twins, &signature, sizeof signature);
 }
 
@@ -71,12 +74,20 @@ static Tensor read_result(Arena *arena, const Runner *r, const Instr *instr)
     return tensor_widen(arena, &result);
 }
 
-static void keep(Search *search, const Instr *instr, Twins *twins)
+static void keep(Search *search, const Instr *instr)
 {
-    search->kept_bytes += type_bytes(&instr->node->type);
-    twins->has_gap |= search->kept_bytes > MOST_KEPT_BYTES;
-    if (!twins->has_gap)
-        PUSH(&search->arena, twins->values, read_result(&search->arena, search->runner, instr));
+    Tensor value = {0};
+    for (Likeness likeness = 0; likeness < LIKENESSES; likeness++) {
+        Twins *twins = *twins_slot(search, instr, likeness);
+        if (!twins)
+            continue;
+        search->kept_bytes += value.blob ? 0 : type_bytes(&instr->node->type);
+        twins->has_gap |= search->kept_bytes > MOST_KEPT_BYTES;
+        if (twins->has_gap)
+            continue;
+        value = value.blob ? value : read_result(&search->arena, search->runner, instr);
+        PUSH(&search->arena, twins->values, value);
+    }
 }
 
 static Divergence measure(const Tensor *actual, const Tensor *plain, Tolerance tolerance)
@@ -99,8 +110,11 @@ static Divergence measure(const Tensor *actual, const Tensor *plain, Tolerance t
 
 /* Near zero, a sum in another order is enough to leave the tolerance. So a departure counts as large only if it is
  * also past the tolerance of the tensor's largest value. */
-static void check(Search *search, const Instr *instr, Twins *twins)
+static void check(Search *search, const Instr *instr)
 {
+    Twins *twins = *twins_slot(search, instr, SAME_OPERATION);
+    if (!twins->values.len && !twins->has_gap)
+        twins = *twins_slot(search, instr, SAME_MODEL_NODE);
     if (search->first_large.instr || twins->has_gap || !twins->values.len)
         return;
     Arena arena = {0};
@@ -128,13 +142,12 @@ static void after_instruction(void *context, int next)
 {
     Search *search = context;
     const Instr *instr = search->running < 0 ? NULL : search->runner->m->program->code.at[search->running];
-    Twins *twins = instr && instr->kind == INSTR_COMPUTE ? *twins_slot(search, instr) : NULL;
-    if (twins && type_count(&instr->node->type))
-        search->take(search, instr, twins);
+    if (instr && instr->kind == INSTR_COMPUTE && type_count(&instr->node->type))
+        search->take(search, instr);
     search->running = next;
 }
 
-static bool watch(Search *search, const Runner *r, void (*take)(Search *, const Instr *, Twins *), Error *err)
+static bool watch(Search *search, const Runner *r, void (*take)(Search *, const Instr *), Error *err)
 {
     search->runner = r;
     search->running = -1;
@@ -146,8 +159,8 @@ bool find_divergence(const Runner *optimized, const Runner *plain, Tolerance tol
 {
     Search search = {.twins = {.arena = &search.arena}, .tolerance = tolerance};
     EACH (const Instr, instr, optimized->m->program->code)
-        if (instr->kind == INSTR_COMPUTE)
-            *twins_slot(&search, instr) = NEW(&search.arena, Twins);
+        for (Likeness likeness = 0; instr->kind == INSTR_COMPUTE && likeness < LIKENESSES; likeness++)
+            *twins_slot(&search, instr, likeness) = NEW(&search.arena, Twins);
     Error late = {0}; /* a wrong value may well make a later index fail */
     if (watch(&search, plain, keep, err))
         watch(&search, optimized, check, &late);
