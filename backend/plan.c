@@ -10,7 +10,7 @@ typedef struct Planner {
     Program *p;
     Map by_text, packed;
     int *readers; /* by buffer id, for the constants that the graph had */
-    const WeightBudget *budget;
+    WeightBudget *budget;
 } Planner;
 
 static bool is_worth_sharing(const Node *node)

@@ -9,6 +9,7 @@
 typedef struct WeightBudget {
     int64_t model_bytes;
     double cycles_per_byte; /* what a layer must gain to be allowed one more byte */
+    int64_t spare_bytes;    /* left over at that price */
 } WeightBudget;
 
 WeightBudget budget_weights(const Program *p, const Target *target);
@@ -22,9 +23,9 @@ typedef struct Job {
     Arena *scratch; /* freed when the kernel is done */
     Program *program;
     Instr *instr;
-    Map *packed;                /* the packed weights so far, by their hash */
-    int tasks;                  /* how many may run at once */
-    const WeightBudget *budget; /* NULL rules Winograd out */
+    Map *packed;          /* the packed weights so far, by their hash */
+    int tasks;            /* how many may run at once */
+    WeightBudget *budget; /* NULL rules Winograd out */
 } Job;
 
 /* Each adds an operand to the instruction, and returns the kernel's pointer to it. */

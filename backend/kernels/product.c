@@ -156,7 +156,7 @@ static void multiply_tiles(Job *job, const Product *p, const ProductPlan *plan, 
     Builder *b = job->b;
     Cut cut = plan->tiling.rows;
     Panel panel = find_panel(job, p, plan, &place, columns);
-    Panel bias = {ex_offset(b, panel.pointer, F32, ix(b, -panel.stride)), panel.stride, panel.padded};
+    Panel bias = {ex_offset(b, panel.pointer, F32, ix(b, -panel.stride)), 0, panel.padded};
     FOR_RANGE (b, number, first, end) {
         Prefetch prefetch = {.bytes = ceil_div(panel.stride * 4, plan->tiles / plan->blocks)};
         Expr *share =

@@ -71,9 +71,12 @@ Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start)
 {
     Tile tile = {rows, columns, lanes, .vectors = (int)ceil_div(columns, lanes)};
     for (int v = 0; v < tile.vectors; v++) {
-        Expr *first = start ? load_panel(b, &tile, start, ix(b, 0), v) : ex_splat(b, ex_number(b, F32, 0), lanes);
-        for (int r = 0; r < rows; r++)
+        Expr *first = ex_splat(b, ex_number(b, F32, 0), lanes);
+        for (int r = 0; r < rows; r++) {
+            if (start && (r == 0 || start->stride))
+                first = load_panel(b, &tile, start, ix(b, r), v);
             tile.sums[r][v] = ex_local(b, "sum", first);
+        }
     }
     return tile;
 }

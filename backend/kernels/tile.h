@@ -45,7 +45,7 @@ typedef struct Prefetch {
     int64_t bytes;
 } Prefetch;
 
-/* Every row starts from the first row of `start`, or from zero if that is NULL. */
+/* The sums start from the rows of `start`, whose stride may be 0, or from zero if it is NULL. */
 Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start);
 Lanes tile_lanes(const Tile *tile, int vector);
 /* The element k of row r is rows[r][k * step]. */

@@ -14,6 +14,7 @@ typedef struct Winograd {
     Window w;
     WinogradPlan plan;
     int lanes, points;
+    Cut chunks; /* of the channels, for weights that are transformed late */
     Expr *weights, *coefficients, *scratch;
     /* In floats. Each point has a spare cache line, so that points do not compete for one set of the cache. */
     int64_t v_row, v_point, m_point, u_point;
@@ -100,7 +101,7 @@ static void transform_input(const Winograd *g, Expr *tile, Expr *v)
 }
 
 /* Makes U for one row of points. The rows are a loop, so their coefficients come from a table. */
-static void transform_weights(const Winograd *g, Panel taps, Expr *row, Expr *u)
+static void transform_weights(const Winograd *g, Panel taps, int channels, Expr *row, Expr *u)
 {
     Builder *b = g->job->b;
     int64_t height = g->w.y.kernel;
@@ -109,7 +110,7 @@ static void transform_weights(const Winograd *g, Panel taps, Expr *row, Expr *u)
     for (int y = 0; y < height; y++)
         coefficients[y] =
             ex_splat(b, ex_load(b, F32, g->coefficients, ix_madd(b, row, height, ix(b, y)), SCALAR), g->lanes);
-    FOR (b, channel, g->w.channels)
+    FOR (b, channel, channels)
         for (int64_t first = 0; first < taps.stride; first += g->lanes) {
             Expr *line[MAX_POINTS] = {0};
             for (int64_t tap = 0; tap < height * width; tap++) {
@@ -124,52 +125,77 @@ static void transform_weights(const Winograd *g, Panel taps, Expr *row, Expr *u)
         }
 }
 
-static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int columns, Prefetch ahead)
+/* M = V x U at one point, or M += V x U for a chunk of the channels. */
+static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int columns, int64_t depth, Prefetch ahead)
 {
     Builder *b = g->job->b;
     Cut cut = g->plan.tiling.rows;
     ahead.bytes = ceil_div(ahead.bytes, cut.count);
     FOR (b, number, cut.count) {
-        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, ahead.bytes * g->w.channels))),
+        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, ahead.bytes * depth))),
                           ahead.bytes};
         WITH_PIECE (b, tiles, cut, number) {
             Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, tiles.start, g->v_row)));
+            Expr *sums = ex_let(b, ex_offset(b, m, F32, ix_times(b, tiles.start, u.stride)));
             Expr *rows[MAX_TILE_ROWS];
             for (int r = 0; r < tiles.size; r++)
                 rows[r] = ex_offset(b, first, F32, ix(b, r * g->v_row));
-            Tile tile = tile_open(b, tiles.size, columns, g->lanes, NULL);
-            tile_multiply(b, &tile, rows, 1, u, g->w.channels, share);
-            tile_spill(b, &tile, ex_offset(b, m, F32, ix_times(b, tiles.start, u.stride)), u.stride);
+            Tile tile = tile_open(b, tiles.size, columns, g->lanes,
+                                  depth < g->w.channels ? &(Panel){sums, u.stride, true} : NULL);
+            tile_multiply(b, &tile, rows, 1, u, depth, share);
+            tile_spill(b, &tile, sums, u.stride);
         }
     }
 }
 
-static void multiply_points(const Winograd *g, Expr *v, Expr *m, Expr *u, Piece filters)
+static Expr *at_point(Builder *b, Expr *pointer, Expr *point, int64_t spacing)
+{
+    return ex_let(b, ex_offset(b, pointer, F32, ix_times(b, point, spacing)));
+}
+
+/* Each point's weights are fetched while the one before is multiplied. */
+static void multiply_stored(const Winograd *g, Expr *v, Expr *m, Piece filters)
 {
     Builder *b = g->job->b;
-    bool late = g->plan.transforms_late;
     int64_t stride = round_up(filters.size, g->lanes);
-    int64_t stored = late ? g->w.y.kernel * g->w.x.kernel : g->points;
-    Panel weights = {ex_let(b, ex_offset(b, g->weights, F32, ix_times(b, filters.start, stored * g->w.channels))),
-                     stride, true};
-    FOR (b, row, g->plan.y.points) {
-        if (late)
-            transform_weights(g, weights, row, u);
-        FOR (b, column, g->plan.x.points) {
-            Expr *point = ix_madd(b, row, g->plan.x.points, column);
-            Panel panel = weights;
-            panel.pointer =
-                ex_let(b, late ? ex_offset(b, u, F32, ix_times(b, column, g->u_point))
-                               : ex_offset(b, weights.pointer, F32, ix_times(b, point, g->w.channels * stride)));
-            /* Stored points are fetched one ahead; taps a whole panel ahead, a share at each point. */
-            Prefetch ahead = {.bytes = ceil_div(4 * stride * stored, g->points)};
-            Expr *distance =
-                ix_madd(b, point, ahead.bytes * g->w.channels, ix(b, 4 * stride * g->w.channels * (late ? stored : 1)));
-            ahead.pointer = ex_offset(b, weights.pointer, U8, distance);
-            multiply_point(g, ex_offset(b, v, F32, ix_times(b, point, g->v_point)), panel,
-                           ex_offset(b, m, F32, ix_times(b, point, g->m_point)), filters.size, ahead);
-        }
+    int64_t size = g->w.channels * stride;
+    Expr *weights = at_point(b, g->weights, filters.start, g->points * g->w.channels);
+    FOR (b, point, g->points) {
+        Panel u = {at_point(b, weights, point, size), stride, true};
+        Prefetch ahead = {ex_offset(b, u.pointer, F32, ix(b, size)), 4 * stride};
+        multiply_point(g, at_point(b, v, point, g->v_point), u, at_point(b, m, point, g->m_point), filters.size,
+                       g->w.channels, ahead);
     }
+}
+
+/* A chunk of channels at a time, so that its taps and a row of its points stay in cache. Meanwhile the next chunk's
+ * taps are fetched, a share at each point. */
+static void multiply_transforming(const Winograd *g, Expr *v, Expr *m, Expr *u, Piece filters)
+{
+    Builder *b = g->job->b;
+    int64_t stride = round_up(filters.size, g->lanes);
+    int64_t taps = g->w.y.kernel * g->w.x.kernel;
+    Expr *weights = at_point(b, g->weights, filters.start, taps * g->w.channels);
+    FOR (b, i, g->chunks.count > 1 ? g->m_size / g->lanes : 0)
+        st_store(b, m, ix_times(b, i, g->lanes), ex_splat(b, ex_number(b, F32, 0), g->lanes));
+    FOR (b, number, g->chunks.count)
+        WITH_PIECE (b, chunk, g->chunks, number) {
+            Panel source = {at_point(b, weights, chunk.start, taps * stride), stride, true};
+            FOR (b, row, g->plan.y.points) {
+                transform_weights(g, source, chunk.size, row, u);
+                FOR (b, column, g->plan.x.points) {
+                    Expr *point = ix_madd(b, row, g->plan.x.points, column);
+                    Prefetch ahead = {.bytes = ceil_div(4 * stride * taps, g->points)};
+                    ahead.pointer =
+                        ex_offset(b, source.pointer, U8,
+                                  ix_madd(b, point, ahead.bytes * chunk.size, ix(b, 4 * stride * taps * chunk.size)));
+                    Expr *inputs = at_point(b, ex_offset(b, v, F32, chunk.start), point, g->v_point);
+                    Panel panel = {at_point(b, u, column, g->u_point), stride, true};
+                    multiply_point(g, inputs, panel, at_point(b, m, point, g->m_point), filters.size, chunk.size,
+                                   ahead);
+                }
+            }
+        }
 }
 
 static void store_outputs(const Winograd *g, Corner corner, int row, Expr *const *values, Expr *filter, Lanes lanes)
@@ -212,7 +238,10 @@ static void compute_panel(const Winograd *g, Expr *v, Expr *own, Expr *panel, Ex
 {
     Builder *b = g->job->b;
     WITH_PIECE (b, filters, g->plan.tiling.panels, panel) {
-        multiply_points(g, v, own, ex_offset(b, own, F32, ix(b, g->m_size)), filters);
+        if (g->plan.transforms_late)
+            multiply_transforming(g, v, own, ex_offset(b, own, F32, ix(b, g->m_size)), filters);
+        else
+            multiply_stored(g, v, own, filters);
         Cut vectors = cut_greedily(filters.size, g->lanes);
         FOR_RANGE (b, tile, ix(b, 0), count) {
             Corner corner = tile_corner(g, ex_add(b, first_tile, tile));
@@ -276,11 +305,18 @@ static int64_t staggered(int64_t floats)
     return (ceil_div(floats, LINE) | 1) * LINE;
 }
 
+/* Every chunk loads and stores all of M, so more tiles need longer chunks. */
+static int chunk_channels(int64_t tiles)
+{
+    enum { LEAST = 32, MOST = 128 };
+    return (int)min_i64(round_up(4 * tiles, LEAST), MOST);
+}
+
 bool generate_winograd(Job *job)
 {
     Winograd g = {.job = job};
     const WinogradPlan *plan = &g.plan;
-    if (!job->budget || !plan_winograd(job->k, job->target, job->budget, job->tasks, &g.w, &g.plan))
+    if (!job->budget || !plan_winograd(job, &g.w, &g.plan))
         return false;
     job_describe(job, "Winograd F(%dx%d), tile %dx%d, blocks of %" PRId64 "%s", plan->y.outputs, plan->x.outputs,
                  plan->tiling.rows.size, plan->tiling.panels.size, plan->block,
@@ -292,7 +328,8 @@ bool generate_winograd(Job *job)
     g.v_row = g.v_row % 256 ? g.v_row : staggered(g.v_row);
     g.v_point = staggered(plan->block * g.v_row);
     g.m_point = staggered(plan->block * width);
-    g.u_point = staggered(g.w.channels * width);
+    g.chunks = cut_greedily(g.w.channels, chunk_channels(plan->block));
+    g.u_point = staggered(g.chunks.size * width);
     g.v_size = g.points * g.v_point;
     g.m_size = g.points * g.m_point;
     g.u_size = plan->transforms_late ? plan->x.points * g.u_point : 0;

@@ -5,6 +5,14 @@
 
 enum { MOST_OUTPUTS = 4, LEAST_CHANNELS = 8 };
 
+/* To take one vector through a transform, for each point; measured on Zen 3. */
+#define INPUT_CYCLES 3.5
+#define OUTPUT_CYCLES 3.0
+#define WEIGHT_CYCLES 2.6
+/* How much of the model's size may be added, and the factor between the prices that are tried. */
+#define MOST_GROWTH 1.2
+#define PRICE_STEP 1.25
+
 /* Bytes a cycle, for weights that are read once in a run. */
 static double weight_bandwidth(const WeightBudget *budget)
 {
@@ -21,11 +29,10 @@ static double overlapped(double computing, double fetching)
 /* A block is many tiles, so that each weight is used often; but few enough that their transforms stay in cache. */
 static int64_t choose_block(const WinogradPlan *plan, const Window *w, int tasks)
 {
-    int64_t most_alone = 64;
+    enum { MOST_ALONE = 64, LEAST = 30, MOST = 96 };
     int64_t tile_bytes = (int64_t)plan->y.points * plan->x.points * (w->channels + 16) * 4;
-    int64_t least = plan->transforms_late ? 60 : 30;
-    int64_t most = min_i64(max_i64(L2_BYTES / 4 / tile_bytes / 6 * 6, least), 96);
-    if (plan->tiles <= max_i64(most_alone, most))
+    int64_t most = min_i64(max_i64(L2_BYTES / 4 / tile_bytes / 6 * 6, plan->transforms_late ? 2 * LEAST : LEAST), MOST);
+    if (plan->tiles <= max_i64(MOST_ALONE, most))
         return plan->tiles;
     return ceil_div(plan->tiles, round_up(ceil_div(plan->tiles, most), tasks));
 }
@@ -45,8 +52,6 @@ static void divide_work(WinogradPlan *plan, const Window *w, const Target *targe
 
 static void estimate(WinogradPlan *plan, const Window *w, const Target *target, const WeightBudget *budget)
 {
-    /* Cycles to take one vector through a transform, for each point. */
-    double per_input = 3.5, per_output = 3, per_weight = 2.2;
     divide_work(plan, w, target, 1);
     double points = plan->y.points * plan->x.points;
     double taps = (double)(w->y.kernel * w->x.kernel);
@@ -57,10 +62,10 @@ static void estimate(WinogradPlan *plan, const Window *w, const Target *target, 
 
     double products = blocks * points * plan->tiling.cycles * (double)(w->channels + 3);
     if (plan->transforms_late)
-        products += blocks * points * (double)w->channels * out_vectors * per_weight;
+        products += blocks * points * (double)w->channels * out_vectors * WEIGHT_CYCLES;
     double stored = pair_bytes * (plan->transforms_late ? taps : points);
     plan->cycles = overlapped(products, stored / weight_bandwidth(budget)) +
-                   (double)plan->tiles * points * (in_vectors * per_input + out_vectors * per_output);
+                   (double)plan->tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES);
     plan->extra_bytes = (int64_t)(stored - pair_bytes * taps);
 }
 
@@ -85,14 +90,11 @@ static bool is_candidate(const Kernel *k, const Target *target, Window *w)
            w->channels >= LEAST_CHANNELS && w->y.kernel * w->x.kernel > 1;
 }
 
-/* The choice does not depend on the number of threads, and so neither do the results. */
-bool plan_winograd(const Kernel *k, const Target *target, const WeightBudget *budget, int tasks, Window *w,
-                   WinogradPlan *best)
+/* A plan with no tiles stands for direct convolution. */
+static WinogradPlan cheapest_plan(const Window *w, const Target *target, const WeightBudget *budget, double price)
 {
-    if (!is_candidate(k, target, w))
-        return false;
     double least = 0.92 * direct_cycles(w, target, budget); /* a small gain is not worth the accuracy */
-    bool found = false;
+    WinogradPlan best = {0};
     WinogradPlan plan;
     for (int choice = 0; choice < 2 * MOST_OUTPUTS * MOST_OUTPUTS; choice++) {
         plan.transforms_late = choice % 2;
@@ -100,46 +102,55 @@ bool plan_winograd(const Kernel *k, const Target *target, const WeightBudget *bu
             !find_algorithm(1 + choice / 2 % MOST_OUTPUTS, w->x.kernel, w->x.stride, &plan.x))
             continue;
         estimate(&plan, w, target, budget);
-        double cost = plan.cycles + budget->cycles_per_byte * (double)plan.extra_bytes;
+        double cost = plan.cycles + price * (double)plan.extra_bytes;
         if (cost < least) {
             least = cost;
-            *best = plan;
-            found = true;
+            best = plan;
         }
     }
-    if (found)
-        divide_work(best, w, target, tasks);
-    return found;
+    return best;
 }
 
-static int64_t extra_bytes(const Kernel *const *layers, int count, const Target *target, const WeightBudget *budget)
+/* The choice does not depend on the number of threads, and so neither do the results. */
+bool plan_winograd(Job *job, Window *w, WinogradPlan *plan)
 {
-    int64_t total = 0;
-    Window w;
-    WinogradPlan plan;
-    for (int i = 0; i < count; i++)
-        if (plan_winograd(layers[i], target, budget, 1, &w, &plan))
-            total += plan.extra_bytes;
-    return total;
+    WeightBudget *budget = job->budget;
+    if (!is_candidate(job->k, job->target, w))
+        return false;
+    *plan = cheapest_plan(w, job->target, budget, budget->cycles_per_byte);
+    /* Equal layers all change their minds at one price, which leaves bytes that some of them can still have. */
+    WinogradPlan richer = cheapest_plan(w, job->target, budget, budget->cycles_per_byte / PRICE_STEP);
+    if (richer.extra_bytes - plan->extra_bytes <= budget->spare_bytes) {
+        budget->spare_bytes -= richer.extra_bytes - plan->extra_bytes;
+        *plan = richer;
+    }
+    if (plan->tiles)
+        divide_work(plan, w, job->target, job->tasks);
+    return plan->tiles > 0;
 }
 
 /* Raises the price until the layers that gain least from larger weights have given them up. */
 WeightBudget budget_weights(const Program *p, const Target *target)
 {
-    const double most_growth = 1.2;
     Arena arena = {0};
     WeightBudget budget = {0};
-    LIST(const Kernel *) layers = {0};
+    LIST(Window) layers = {0};
     EACH (const Buffer, buffer, p->buffers)
         budget.model_bytes += buffer->kind == BUFFER_CONSTANT ? type_bytes(&buffer->type) : 0;
     EACH (const Instr, instr, p->code) {
-        const Kernel *k =
-            instr->node && defined_by(anchor_of(instr->node), OP_CONV) ? instr_open_kernel(&arena, instr) : NULL;
-        if (k && is_candidate(k, target, &(Window){0}))
-            PUSH(&arena, layers, k);
+        Window w;
+        if (instr->node && defined_by(anchor_of(instr->node), OP_CONV) &&
+            is_candidate(instr_open_kernel(&arena, instr), target, &w))
+            PUSH(&arena, layers, w);
     }
-    while ((double)extra_bytes(layers.at, layers.len, target, &budget) > most_growth * (double)budget.model_bytes)
-        budget.cycles_per_byte = fmax(budget.cycles_per_byte * 1.25, 0.005);
+    for (;;) {
+        budget.spare_bytes = (int64_t)(MOST_GROWTH * (double)budget.model_bytes);
+        for (int i = 0; i < layers.len; i++)
+            budget.spare_bytes -= cheapest_plan(&layers.at[i], target, &budget, budget.cycles_per_byte).extra_bytes;
+        if (budget.spare_bytes >= 0)
+            break;
+        budget.cycles_per_byte = fmax(budget.cycles_per_byte * PRICE_STEP, 0.005);
+    }
     arena_free(&arena);
     return budget;
 }

@@ -38,9 +38,8 @@ typedef struct WinogradPlan {
 /* With a dilation, a tile's outputs are that far apart, and as many tiles interleave. */
 int64_t tiles_along(const Axis *axis, const Algorithm *algorithm);
 
-/* plan.c. Fails if direct convolution is better. */
-bool plan_winograd(const Kernel *k, const Target *target, const WeightBudget *budget, int tasks, Window *w,
-                   WinogradPlan *plan);
+/* plan.c. Fails if direct convolution is better. May spend the budget's spare bytes. */
+bool plan_winograd(Job *job, Window *w, WinogradPlan *plan);
 
 /* weights.c. [panel][point][channel][filter], or [panel][channel][tap][filter] to be transformed late. */
 Tensor pack_winograd_weights(Job *job, const Window *w, const WinogradPlan *plan);
