@@ -1,39 +1,60 @@
-/* A costly function of one 8-bit tensor has only 256 results, so it becomes a table. */
+/* A costly function of one 8-bit tensor has only 256 results, so it becomes a table. The function may be a whole
+ * formula with a quantiser after each step, as GELU and SiLU are in most files. */
 #include "passes/quantized.h"
 
-enum { MOST_STEPS = 32 };
+enum { MOST_STEPS = 64 };
 
-typedef struct Function8 {
+typedef struct Formula {
     Node *source; /* the bytes that it is a function of */
     int steps;
     bool is_costly;
-} Function8;
+} Formula;
 
-static bool is_costly(ScalarOp op)
+static bool is_lookup(const Node *node)
 {
-    return (op >= S_EXP && op <= S_ATANH) || op == S_POW;
+    return node->op == OP_GATHER && node->in.at[0]->is_static && node->in.at[1]->type.elem == U8 &&
+           ints_equal(shape_of(node->in.at[0]), INTS(256));
 }
 
-/* Whether the node is made of maps, single numbers and the one source. */
-static bool trace(Function8 *f, const Node *node)
+static bool is_costly(const Node *node)
 {
-    if (node->is_static)
-        return count_of(node) == 1;
-    if (node->op != OP_MAP || ++f->steps > MOST_STEPS)
+    ScalarOp op = node->attrs.scalar;
+    return is_lookup(node) || (op >= S_EXP && op <= S_ATANH) || op == S_POW;
+}
+
+/* Whether the node is made of the source, single numbers, maps and lookups. */
+static bool trace(Formula *f, const Node *node)
+{
+    if (node == f->source || node->is_static)
+        return node == f->source || count_of(node) == 1;
+    if ((node->op != OP_MAP && !is_lookup(node)) || ++f->steps > MOST_STEPS)
         return false;
-    f->is_costly |= is_costly(node->attrs.scalar);
-    bool starts = node->attrs.scalar == S_DEQUANTIZE;
-    if (starts && (!is_byte(node->in.at[0]->type.elem) || (f->source && f->source != node->in.at[0])))
-        return false;
-    f->source = starts ? node->in.at[0] : f->source;
-    for (int i = starts; i < node->in.len; i++)
+    f->is_costly |= is_costly(node);
+    for (int i = is_lookup(node); i < node->in.len; i++)
         if (!trace(f, node->in.at[i]))
             return false;
     return true;
 }
 
+/* Every path from the result passes through the source, so one path finds all that could be it. The earliest wins. */
+static Formula find_formula(const Node *result)
+{
+    Formula best = {0};
+    const Node *at = result;
+    for (int depth = 0; depth < MOST_STEPS && !at->is_static && (at->op == OP_MAP || is_lookup(at)); depth++) {
+        int operand = 0;
+        while (at->in.at[operand]->is_static)
+            operand++;
+        Formula f = {.source = at->in.at[operand]};
+        if (is_byte(f.source->type.elem) && trace(&f, result))
+            best = f;
+        at = f.source;
+    }
+    return best;
+}
+
 /* The same function of other values. */
-static Node *replay(Graph *g, const Function8 *f, Node *node, Node *values)
+static Node *replay(Graph *g, const Formula *f, Node *node, Node *values)
 {
     if (node == f->source || node->is_static)
         return node == f->source ? values : node;
@@ -46,8 +67,8 @@ static Node *replay(Graph *g, const Function8 *f, Node *node, Node *values)
 
 Node *activation_as_lookup(Graph *g, const Node *quantize)
 {
-    Function8 f = {0};
-    if (!mapped_by(quantize, S_QUANTIZE) || !trace(&f, quantize) || !f.is_costly || !f.source || f.source->is_static)
+    Formula f = mapped_by(quantize, S_QUANTIZE) ? find_formula(quantize) : (Formula){0};
+    if (!f.is_costly)
         return NULL;
     Node *results = replay(g, &f, (Node *)quantize, op_all_values(g, f.source->type.elem));
     Node *table = op_reshape(g, results, INTS(count_of(results)));

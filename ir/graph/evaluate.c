@@ -25,6 +25,36 @@ static bool run_nest(const Node *node, const Tensor *result, Error *err)
     return status == STATUS_OK || fail(err, "an index is out of range");
 }
 
+/* Packed elements as a byte each. With `sign` the top bit of an element, they are sign-extended; with 0 they are not.
+ */
+static void unpack(unsigned char *to, const Tensor *from, unsigned sign)
+{
+    int bits = elem_bits(from->type.elem);
+    for (int64_t i = 0, count = type_count(&from->type); i < count; i++) {
+        unsigned field = from->blob->data[i * bits / 8] >> (i * bits % 8) & ((1U << bits) - 1);
+        to[i] = (unsigned char)((field ^ sign) - sign);
+    }
+}
+
+/* Natively, since this is what happens to weights. */
+static void copy_view(const Layout *layout, const Tensor *to, const Tensor *from)
+{
+    int bits = elem_bits(from->type.elem);
+    if (bits >= 8) {
+        layout_copy(layout, (size_t)elem_size(from->type.elem), to->blob->data, from->blob->data);
+        return;
+    }
+    int64_t count = type_count(&to->type);
+    unsigned char *before = heap_alloc((size_t)type_count(&from->type));
+    unsigned char *after = heap_alloc((size_t)count);
+    unpack(before, from, 0);
+    layout_copy(layout, 1, after, before);
+    for (int64_t i = 0; i < count; i++)
+        to->blob->data[i * bits / 8] |= (unsigned char)(after[i] << (i * bits % 8));
+    free(before);
+    free(after);
+}
+
 static bool compute(Node *node, Error *err)
 {
     int64_t allowed = 0;
@@ -39,8 +69,8 @@ static bool compute(Node *node, Error *err)
         node->op == OP_RESHAPE ? (Tensor){node->type, x->value.blob} : tensor_new(node->graph->arena, node->type);
     blob_retain(result.blob);
     Layout layout = layout_dense(count_of(x));
-    if (is_view(node) && node->op != OP_RESHAPE && elem_bits(node->type.elem) >= 8 && view_layout(node, &layout)) {
-        layout_copy(&layout, (size_t)elem_size(node->type.elem), result.blob->data, x->value.blob->data);
+    if (is_view(node) && node->op != OP_RESHAPE && view_layout(node, &layout)) {
+        copy_view(&layout, &result, &x->value);
     } else if (node->op != OP_RESHAPE && !run_nest(node, &result, err)) {
         blob_release(result.blob);
         return false;
@@ -106,7 +136,10 @@ Tensor tensor_cast(Arena *arena, const Tensor *tensor, Elem elem)
         .op = OP_MAP, .type = tensor->type, .in = {&in, 1, 1}, .attrs = {.scalar = S_CAST}, .graph = &unlimited};
     cast.type.elem = elem;
     Tensor result = tensor_new(arena, cast.type);
-    if (count_of(&cast))
+    Elem from = tensor->type.elem;
+    if (is_integer(from) && elem_bits(from) < 8 && is_byte(elem))
+        unpack(result.blob->data, tensor, is_signed(from) ? 1U << (elem_bits(from) - 1) : 0);
+    else if (count_of(&cast))
         run_nest(&cast, &result, &(Error){0});
     return result;
 }

@@ -6,17 +6,17 @@ static Expr *word(Builder *b, int64_t value)
     return ex_int(b, I32, value);
 }
 
-/* saturate(round(steps) + zero_point). Clamping comes first, so that adding 1.5 * 2^23 can do the rounding: it leaves
- * the nearest integer, with ties to even, in the low bits. */
+/* saturate(round(steps) + zero_point). Adding 1.5 * 2^23 leaves the nearest integer, with ties to even, in a float's
+ * low bits. The bits of any larger sum are larger still, so clamping them as integers saturates; vector units do that
+ * as they narrow. */
 static Expr *round_and_saturate(Builder *b, Expr *steps, Expr *zero_point)
 {
+    enum { MAGIC_BITS = 0x4b400000 };
     Elem elem = zero_point->elem;
-    Expr *zero = ex_convert(b, zero_point, I32);
-    Expr *low = ex_convert(b, ex_sub(b, word(b, elem_lowest(elem)), zero), F32);
-    Expr *high = ex_convert(b, ex_sub(b, word(b, (int64_t)elem_highest(elem)), zero), F32);
-    Expr *clamped = ex_min(b, high, ex_max(b, low, steps));
-    Expr *rounded = ex_bitcast(b, ex_add(b, clamped, ex_number(b, F32, 0x1.8p23)), I32);
-    return ex_add(b, ex_convert(b, rounded, elem), zero_point);
+    Expr *raised = ex_max(b, ex_number(b, F32, -0x1p22), steps);
+    Expr *bits = ex_bitcast(b, ex_add(b, raised, ex_number(b, F32, 0x1.8p23)), I32);
+    Expr *q = ex_add(b, bits, ex_sub(b, ex_convert(b, zero_point, I32), word(b, MAGIC_BITS)));
+    return ex_convert(b, ex_clamp(b, q, (double)elem_lowest(elem), (double)elem_highest(elem)), elem);
 }
 
 Expr *quantized_from_real(Builder *b, Expr *x, Expr *scale, Expr *zero_point)

@@ -37,11 +37,30 @@ static Ints picked_shape(Ints around, const Operand *indices)
     return INTS(around.at[0], around.at[1] ? type_count(&indices->type) : 0, around.at[2]);
 }
 
+/* Picks single elements, but fills vectors with them for the steps that follow. */
+static void gather_elements(Kernel *k, Ints around)
+{
+    Builder *b = k->b;
+    FOR_ELEMENTS (k, e, INTS(around.at[0], type_count(&k->in[1].type)), k->lanes) {
+        Expr *picked[MAX_LANES];
+        for (int i = 0; i < e.lanes.count; i++) {
+            Expr *entry = ix_plus(b, e.at[1], min_i64(i, e.lanes.active - 1));
+            Expr *source = ix_madd(b, e.at[0], around.at[1], load_position(b, &k->in[1], entry, around.at[1]));
+            picked[i] = operand_load(b, &k->in[0], source, SCALAR);
+        }
+        kernel_store(k, e.index, ex_join(b, picked, e.lanes.count), e.lanes);
+    }
+}
+
 void nest_gather(Kernel *k)
 {
     Builder *b = k->b;
     Ints around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
     check_indices(b, &k->in[1], around.at[1]);
+    if (around.at[1] > 0 && around.at[2] == 1 && k->steps.len > 1) {
+        gather_elements(k, around);
+        return;
+    }
     FOR_ELEMENTS (k, e, picked_shape(around, &k->in[1]), k->lanes) {
         Expr *source = index_around(b, around, e.at[0], load_position(b, &k->in[1], e.at[1], around.at[1]), e.at[2]);
         kernel_store(k, e.index, operand_load(b, &k->in[0], source, e.lanes), e.lanes);

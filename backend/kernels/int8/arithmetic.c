@@ -33,6 +33,11 @@ Arithmetic choose_arithmetic(const Job *job, int largest_group)
     return (Arithmetic){"widening", EX_FMA, I16, 1, target->lanes};
 }
 
+bool takes_double_vectors(const Job *job, const Arithmetic *a)
+{
+    return a->lanes > 1 && !job->options->for_c_compiler;
+}
+
 int factor_offset(const Arithmetic *a, Elem activations)
 {
     if (!is_byte(a->factor) || a->factor == activations)
@@ -54,8 +59,15 @@ Expr *padding_value(Kernel *k)
 
 Expr *multiply_add(Builder *b, const Arithmetic *a, Expr *x, Expr *w, Expr *sum)
 {
-    if (a->kind != EX_FMA)
-        return ex_dot(b, a->kind, x, w, sum);
+    if (a->kind != EX_FMA) {
+        Expr *parts[MAX_LANES];
+        for (int i = 0; i < sum->lanes; i += a->lanes) {
+            Expr *x_part = ex_lanes(b, x, i, a->lanes);
+            Expr *w_part = ex_lanes(b, w, i, a->lanes);
+            parts[i / a->lanes] = ex_dot(b, a->kind, x_part, w_part, ex_lanes(b, sum, i, a->lanes));
+        }
+        return ex_join(b, parts, sum->lanes / a->lanes);
+    }
     x = ex_convert(b, ex_splat(b, x, sum->lanes), sum->elem);
     return ex_fma(b, x, ex_convert(b, w, sum->elem), sum);
 }

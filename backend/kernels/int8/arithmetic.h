@@ -15,13 +15,16 @@ typedef struct Arithmetic {
 bool has_narrow_weights(const Kernel *k);
 /* Groups of four need weights of type I8, and may need an offset on the activations. */
 Arithmetic choose_arithmetic(const Job *job, int largest_group);
+/* Whether a vector as wide as two registers compiles well. */
+bool takes_double_vectors(const Job *job, const Arithmetic *a);
 
 /* What to_factors adds to an activation, to give it the sign that the instruction wants. */
 int factor_offset(const Arithmetic *a, Elem activations);
 Expr *to_factors(Builder *b, const Arithmetic *a, Expr *x);
 /* The value of a convolution's padding, in the type of its activations. */
 Expr *padding_value(Kernel *k);
-/* sum + x * w. With a group of more than one, each lane of x and w is a word of factors. */
+/* sum + x * w. With a group of more than one, each lane of x and w is a word of factors.
+ * The vectors may be a multiple of the native width. */
 Expr *multiply_add(Builder *b, const Arithmetic *a, Expr *x, Expr *w, Expr *sum);
 /* The anchor's bias, or zeros. */
 Expr *initial_sums(Kernel *k, Expr *channel, Lanes lanes);

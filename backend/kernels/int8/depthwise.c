@@ -1,4 +1,4 @@
-/* Depthwise convolution with narrow weights, for one vector of channels at a time:
+/* Depthwise convolution with narrow weights, for a vector or two of channels at a time:
  *
  *     for each band of output rows, and each vector of channels:      shared between threads
  *         w[ky][j] = the filter, in registers
@@ -13,7 +13,7 @@
 #include "backend/kernels/window.h"
 #include "ir/nests/scaled.h"
 
-enum { MOST_TAPS = 128, MOST_PIXELS = 4 };
+enum { MOST_TAPS = 128 };
 /* Each vector of channels passes over the band's input again, which should stay in the second-level cache. */
 enum { BAND_BYTES = 96 << 10 };
 
@@ -161,43 +161,24 @@ static void fill_row(const Depthwise *d, Expr *padded_row)
         fill_entries(d, slot, NULL, 0, d->entries);
 }
 
-/* All are finished before any is stored, so that the compiler may reuse what the epilogue loads. */
-static void compute_pixels(const Depthwise *d, Expr *const *slots, Expr *bias, Expr *y, Expr *x, int count)
+static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
 {
     Kernel *k = d->job->k;
     Builder *b = k->b;
-    const Axis *axis = &d->w.x;
-    Expr *values[MOST_PIXELS];
-    Expr *indices[MOST_PIXELS];
-    for (int p = 0; p < count; p++) {
-        Expr *sum = bias;
-        for (int i = 0; i < d->w.y.kernel * d->steps; i++) {
-            int64_t ahead = (int64_t)(i % d->steps) * d->arithmetic.group * axis->dilation / d->spacing;
-            Expr *entry = ix_madd(b, ix_plus(b, x, p), axis->stride / d->spacing, ix(b, ahead));
-            Expr *index = ix_times(b, entry, d->lanes.count);
-            Expr *pixels = ex_load(b, entry_type(d), slots[i / d->steps], index, FULL(d->lanes.count));
-            sum = multiply_add(b, &d->arithmetic, pixels, d->weights[i], sum);
-        }
-        indices[p] = window_output_index(b, &d->w, d->image, y, ix_plus(b, x, p), d->channel);
-        values[p] = kernel_finish_value(k, indices[p], sum, d->lanes);
-    }
-    for (int p = 0; p < count; p++)
-        operand_store(b, &k->out, indices[p], values[p], d->lanes);
-}
-
-static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
-{
-    Builder *b = d->job->b;
     const Window *w = &d->w;
     Expr *slots[MOST_TAPS];
     for (int ky = 0; ky < w->y.kernel; ky++)
         slots[ky] = ring_slot(d, ix_madd(b, y, w->y.stride, ix(b, ky * w->y.dilation)));
-    bool unrolls = d->lanes.count > 1 && w->y.kernel * d->steps <= 16 && !d->job->options->small;
-    int pixels = unrolls ? MOST_PIXELS : 1;
-    FOR (b, x, w->x.output / pixels)
-        compute_pixels(d, slots, bias, y, ix_times(b, x, pixels), pixels);
-    int rest = (int)(w->x.output % pixels);
-    compute_pixels(d, slots, bias, y, ix(b, w->x.output - rest), rest);
+    FOR (b, x, w->x.output) {
+        Expr *sum = bias;
+        for (int i = 0; i < w->y.kernel * d->steps; i++) {
+            int64_t ahead = (int64_t)(i % d->steps) * d->arithmetic.group * w->x.dilation / d->spacing;
+            Expr *index = ix_times(b, ix_madd(b, x, w->x.stride / d->spacing, ix(b, ahead)), d->lanes.count);
+            Expr *pixels = ex_load(b, entry_type(d), slots[i / d->steps], index, FULL(d->lanes.count));
+            sum = multiply_add(b, &d->arithmetic, pixels, d->weights[i], sum);
+        }
+        kernel_store(k, window_output_index(b, w, d->image, y, x, d->channel), sum, d->lanes);
+    }
 }
 
 static void compute_band(Depthwise *d, Expr *band)
@@ -228,7 +209,10 @@ bool generate_int8_depthwise(Job *job)
     pack_filter(&d);
     job_describe(job, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.arithmetic.name);
 
-    int lanes = d.arithmetic.lanes;
+    /* One vector's sum and epilogue are a long chain, so a second goes beside it. */
+    int least = d.arithmetic.lanes;
+    int lanes =
+        takes_double_vectors(job, &d.arithmetic) && d.w.channels > least && !job->options->small ? 2 * least : least;
     int64_t per_task = round_up(d.reach * d.entries * lanes, job->tasks > 1 ? 32 : 1);
     Expr *scratch = job_add_scratch(job, entry_type(&d), per_task * job->tasks);
     Cut vectors = cut_greedily(d.w.channels, lanes);
@@ -240,7 +224,7 @@ bool generate_int8_depthwise(Job *job)
         d.ring = ex_let(b, ex_offset(b, scratch, entry_type(&d), ix_times(b, b->task, per_task)));
         WITH_PIECE (b, channels, vectors, at[2]) {
             d.channel = channels.start;
-            d.lanes = (Lanes){lanes, channels.size};
+            d.lanes = (Lanes){channels.size > least ? lanes : least, channels.size};
             compute_band(&d, at[1]);
         }
     }

@@ -150,7 +150,7 @@ static Expr *result_index(const NarrowProduct *p, const Sums *s, int r, int vect
 static void store_sums(const NarrowProduct *p, const Sums *s)
 {
     Kernel *k = p->job->k;
-    bool joins = p->arithmetic.lanes > 1 && elem_size(k->out.type.elem) == 1;
+    bool joins = takes_double_vectors(p->job, &p->arithmetic) && elem_size(k->out.type.elem) == 1;
     for (int v = 0, count = 0; v < s->vectors; v += count) {
         count = joins && v + 1 < s->vectors ? 2 : 1;
         Lanes lanes = lanes_of(p, s, v, count);
