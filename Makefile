@@ -92,7 +92,7 @@ coverage: test-tools $(VENV)/test.installed $(VENV)/coverage.installed
 
 random: test-tools $(VENV)/test.installed
 	$(call build,build,,guarded-run)
-	PYTHONPATH=tests $(VENV)/bin/python tests/random/campaign.py build/random --count $(GRAPHS) --seed $(SEED) --jobs $(JOBS)
+	PYTHONPATH=tests $(VENV)/bin/python tests/random/campaign.py build/random --count $(GRAPHS) --seed $(SEED) --jobs $(JOBS) $(RANDOM_FLAGS)
 
 fuzz: test-tools $(VENV)/test.installed
 	$(NEED) $(FUZZ_PACKAGES)

@@ -112,14 +112,15 @@ def shrink(graph, fails):
             return graph
 
 
-def check_seeds(folder, seeds):
+def check_seeds(folder, seeds, one_way=False):
     """A line for each seed that fails."""
     lines = []
     with checker() as check:
         for seed in seeds:
             graph = generate(seed)
-            if failure := check.failure(graph, ways(seed)):
-                fails = partial(check.failure, ways=[ways(seed)[0], failure[0]])
+            first, *others = ways(seed)
+            if failure := check.failure(graph, [first, *([graph.pick(others)] if one_way else others)]):
+                fails = partial(check.failure, ways=[first, failure[0]])
                 small = shrink(graph, fails)
                 way, cause = fails(small) or failure
                 operators = " ".join(node.op for node in small.live_nodes())
@@ -136,12 +137,15 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--one-way", action="store_true", help="compile each graph in one of the four ways, by chance")
     args = parser.parse_args()
     seeds = range(args.seed, args.seed + args.count)
     batches = [seeds[at : at + 50] for at in range(0, len(seeds), 50)]
     done = failed = 0
     with multiprocessing.Pool(args.jobs) as pool:
-        for batch, lines in zip(batches, pool.imap(partial(check_seeds, args.folder), batches), strict=True):
+        for batch, lines in zip(
+            batches, pool.imap(partial(check_seeds, args.folder, one_way=args.one_way), batches), strict=True
+        ):
             done, failed = done + len(batch), failed + len(lines)
             print(*lines, f"{done} graphs, {failed} failed", sep="\n", flush=True)
     return 1 if failed else 0
