@@ -41,7 +41,7 @@ def compare(model: Path, flags: list[str]) -> str:
             command = [str(NNCC_RUN), str(model), "-input", f"{folder}/x.npy", "-output-dir", f"{folder}/y", *flags]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             actual = np.load(next(Path(folder, "y").iterdir())).astype(float)
-        worst, largest = max(worst, np.abs(actual - expected).max()), max(largest, np.abs(expected).max())
+        worst, largest = np.abs(actual - expected).max(initial=worst), np.abs(expected).max(initial=largest)
     return f"| {model.name} | {np.dtype(result['dtype']).name} | {largest:.3g} | {worst:.2g} |"
 
 

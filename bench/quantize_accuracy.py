@@ -94,7 +94,9 @@ def compare(model: Path, folder: Path) -> None:
     print("| Quantiser | Relative error | Largest error | Same best class |\n|---|---|---|---|")
     for method in ("minmax", "histogram"):
         flag = f"-calibration={method}"
-        print_row(f"nncc, {method}", run_nncc(model, folder / f"{method}.so", evaluation, exact.shape[1], load, flag), exact)
+        print_row(
+            f"nncc, {method}", run_nncc(model, folder / f"{method}.so", evaluation, exact.shape[1], load, flag), exact
+        )
     for method, per_channel in (("MinMax", False), ("MinMax", True), ("Percentile", True)):
         quantize_with_onnxruntime(model, folder / "int8.onnx", calibration, method, per_channel)
         title = f"onnxruntime, {method}, per {'channel' if per_channel else 'tensor'}"

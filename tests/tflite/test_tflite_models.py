@@ -95,7 +95,9 @@ def test_missing_and_repeated_names_are_told_apart(tmp_path):
 
 def test_float16_weights(tmp_path):
     m = Lite()
-    m.op("FULLY_CONNECTED", m.input(3, 20), m.op("DEQUANTIZE", m.constant(m.random((9, 20), 1).astype("float16"))), None)
+    m.op(
+        "FULLY_CONNECTED", m.input(3, 20), m.op("DEQUANTIZE", m.constant(m.random((9, 20), 1).astype("float16"))), None
+    )
     check(m, tmp_path)
 
 
@@ -134,7 +136,11 @@ def test_buffers_past_the_flatbuffer(tmp_path):
 def test_the_reports(tmp_path):
     m = mobile_block("int8")
     signature = schema.SignatureDefT()
-    signature.signatureKey, signature.inputs, signature.outputs = "classify", [schema.TensorMapT()], [schema.TensorMapT()]
+    signature.signatureKey, signature.inputs, signature.outputs = (
+        "classify",
+        [schema.TensorMapT()],
+        [schema.TensorMapT()],
+    )
     last = len(m.graph.tensors) - 1
     signature.inputs[0].name, signature.outputs[0].name, signature.outputs[0].tensorIndex = "image", "scores", last
     m.model.signatureDefs = [signature]
@@ -143,7 +149,10 @@ def test_the_reports(tmp_path):
     assert f"classify(image = t0) -> (scores = t{last})" in analysis
     assert "TFLite" in analysis
     macs = 6 * 6 * 8 * 27
-    assert any("CONV_2D" in row and f",{macs}," in f"{row}," for row in run("nncc", path, "-layerstats", "-format=csv").stdout.split("\n"))
+    assert any(
+        "CONV_2D" in row and f",{macs}," in f"{row},"
+        for row in run("nncc", path, "-layerstats", "-format=csv").stdout.split("\n")
+    )
     run("nncc", path, "-check", f"-dump-graph-DAG={tmp_path}/graph.dot", f"-report={tmp_path}/report.html")
     assert "HARD_SWISH" in (tmp_path / "report.html").read_text()
     assert "DEPTHWISE_CONV_2D" in run("nncc", "-list-ops").stdout
@@ -162,7 +171,13 @@ def test_every_problem_is_named_at_once(tmp_path):
     m.model.operatorCodes[-1].builtinCode = 9999
     message = refusal(m.save(tmp_path))
     assert "there are 5 problems" in message
-    for part in ("(FlexErf): Flex", "(TFLite_Detection_PostProcess): custom", "(SVDF): this", "broadcast", "BUILTIN_9999"):
+    for part in (
+        "(FlexErf): Flex",
+        "(TFLite_Detection_PostProcess): custom",
+        "(SVDF): this",
+        "broadcast",
+        "BUILTIN_9999",
+    ):
         assert part in message
     assert "FlexErf" in run("nncc", tmp_path / "model.tflite", "-check", status=1).stdout
 

@@ -34,6 +34,16 @@ def conv(m, name):
         m.op(name, x, w, m.bias(shape[0], x, w), options=how, reach=7)
 
 
+@case("CONV_3D", FLOAT)
+def conv_3d(m, name):
+    x = m.input(1, 7, 6, 5, 2)
+    for how in (
+        window("Conv3D", SAME, 2, 1, RELU, strideD=3),
+        window("Conv3D", VALID, 1, 1, strideD=1, dilationHFactor=2),
+    ):
+        m.op(name, x, m.weights(3, 2, 1, 2, 4, axis=4), m.weights(4), options=how)
+
+
 @case("DEPTHWISE_CONV_2D")
 def depthwise(m, name):
     x = m.input(1, 8, 9, 5)
@@ -103,6 +113,12 @@ def integer_arithmetic(m, name):
 @case("FLOOR_DIV FLOOR_MOD", FLOAT)
 def division(m, name):
     m.op(name, m.input(5, 9), m.positive(9), reach=16)
+
+
+@case("ADD DIV", FLOAT)
+def overflow_stays_finite(m, name):
+    huge = m.op("EXP", m.feed(np.float32([1, 80, 100]))) if name == "ADD" else m.feed(np.float32([1, 1e30, 3]))
+    m.op("LOG", m.op(name, huge, m.feed(np.float32([1, 1e-30, 0]))))
 
 
 @case("POW", FLOAT)

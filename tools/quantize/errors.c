@@ -24,7 +24,8 @@ typedef struct Comparison {
 
 static void add_row(Comparison *c, const Node *result, Row row)
 {
-    row.quantization = c->plan->nodes[result->id].is_stored ? c->plan->nodes[result->id].quantization : (Quantization){0};
+    row.quantization =
+        c->plan->nodes[result->id].is_stored ? c->plan->nodes[result->id].quantization : (Quantization){0};
     PUSH(c->g->arena, c->rows, row);
     for (int i = 0; i < COPIES; i++)
         graph_output(c->g, "compared", copied_value(c->plan, &c->copies[i], result));
@@ -87,8 +88,14 @@ static void add_percentage(Table *table, double noise, double signal)
 static void print_rows(const Comparison *c, Format format)
 {
     static const Column columns[] = {
-        {"node", false},      {"operator", false},         {"precision", false},          {"scale", true},
-        {"zero_point", true}, {"own_error_percent", true}, {"total_error_percent", true}, {"max_error", true},
+        {"node", false},
+        {"operator", false},
+        {"precision", false},
+        {"scale", true},
+        {"zero_point", true},
+        {"own_error_percent", true},
+        {"total_error_percent", true},
+        {"max_error", true},
         {0},
     };
     Arena *arena = c->g->arena;
@@ -120,7 +127,8 @@ bool report_layer_errors(Arena *arena, const CompileOptions *compile, const Inpu
     Graph *source = load_listed_graph(arena, &options, &files, &listing, err);
     if (!source)
         return false;
-    Comparison c = {.g = graph_new(arena, err), .plan = plan_quantization(source, options.model, &listing, &compile->quantize)};
+    Comparison c = {.g = graph_new(arena, err),
+                    .plan = plan_quantization(source, options.model, &listing, &compile->quantize)};
     if (!c.plan)
         return fail_within(err, "%s", options.model);
     for (int kind = 0; kind < COPIES; kind++)

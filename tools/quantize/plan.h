@@ -15,11 +15,11 @@ typedef struct NodePlan {
     const double *means;          /* along its last axis; may be NULL */
     bool is_kept;                 /* in float, by the user's wish */
 
-    const Node *source; /* the one tensor that it is an element-wise function of, or else the node itself */
-    bool is_narrow;     /* it can be computed from 8-bit values */
-    bool feeds_layer;   /* through nodes that are narrow */
-    bool is_boundary;   /* some user needs it in memory */
-    bool is_stored;     /* as int8, for all its users */
+    const Node *source;        /* the one tensor that it is an element-wise function of, or else the node itself */
+    bool is_narrow;            /* it can be computed from 8-bit values */
+    bool feeds_layer;          /* through nodes that are narrow */
+    bool is_boundary;          /* some user needs it in memory */
+    bool is_stored;            /* as int8, for all its users */
     Quantization quantization; /* if it is stored, or an integer layer reads it */
 
     const PackedWeights *weights; /* of a layer that is quantised, or of its weights' node; else NULL */

@@ -13,8 +13,8 @@ typedef struct WeightDigest {
 
 /* What tells one model from another. */
 typedef struct Fingerprint {
-    const char *file_name; /* for messages only */
-    const char *digest;    /* of the model file */
+    const char *file_name;      /* for messages only */
+    const char *digest;         /* of the model file */
     LIST(WeightDigest) weights; /* if they are stored outside it */
 } Fingerprint;
 

@@ -94,7 +94,8 @@ static Node *copy_input(Graph *g, const Node *node, const NodePlan *p, CopyKind 
     return dequantized(g, graph_input(g, node->name, type_new(I8, shape_of(node))), p->quantization);
 }
 
-static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind kind, const Copy *floats, const Node *node)
+static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind kind, const Copy *floats,
+                       const Node *node)
 {
     const NodePlan *p = &plan->nodes[node->id];
     if (floats && (node->op == OP_INPUT || node->is_static))
@@ -176,7 +177,8 @@ Graph *import_quantized(Arena *arena, const char *path, const ImportOptions *imp
                         Error *err)
 {
     if (!options->profile && (options->convert_placeholders || options->kept.len)) {
-        fail(err, "%s needs a profile", options->kept.len ? "-keep-original-precision-for-nodes" : "-convert-placeholders");
+        fail(err, "%s needs a profile",
+             options->kept.len ? "-keep-original-precision-for-nodes" : "-convert-placeholders");
         fail_note(err, "make one with nncc-run -dump-profile=FILE, and add -load-profile=FILE");
         return NULL;
     }

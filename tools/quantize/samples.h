@@ -12,6 +12,7 @@ typedef void (*SampleVisitor)(void *context, const Tensor *outputs);
 
 /* Compiles the graph, and shows the visitor its outputs for each sample. The i-th sample is the i-th file, by name, of
  * each input that is a folder; any other input is the same every time. Returns how many there were, or 0 on failure. */
-int run_samples(Graph *g, const CompileOptions *compile, const InputOptions *inputs, SampleVisitor visit, void *context);
+int run_samples(Graph *g, const CompileOptions *compile, const InputOptions *inputs, SampleVisitor visit,
+                void *context);
 
 #endif

@@ -1,4 +1,5 @@
-/* Quantises a layer's weights, symmetrically and for each output channel, and corrects its bias for what that changed. */
+/* Quantises a layer's weights, symmetrically and for each output channel, and corrects its bias for what that changed.
+ */
 #include <math.h>
 
 #include "tools/quantize/plan.h"

@@ -1,4 +1,5 @@
 /* Element-wise arithmetic, comparisons and conversions. */
+#include <float.h>
 #include <math.h>
 
 #include "frontend/tflite/operator.h"
@@ -30,9 +31,15 @@ static void import_not_equal(Graph *g, const TfliteNode *node)
     node->out[0] = op_unary(g, S_NOT, op_binary(g, S_EQ, node->in[0], node->in[1]));
 }
 
+/* LiteRT clamps every such result to the finite floats. That is worth its cost where sound models overflow: in a
+ * quotient, and after an exponential, as in the log(exp(x) + 1) that converters make of softplus. */
 static void import_activated(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = fused_activation(g, node, ACTIVATION, op_binary(g, scalar_op(node), node->in[0], node->in[1]));
+    Node *y = op_binary(g, scalar_op(node), node->in[0], node->in[1]);
+    bool overflows = scalar_op(node) == S_DIV || mapped_by(node->in[0], S_EXP) || mapped_by(node->in[1], S_EXP);
+    if (overflows && y->type.elem == F32)
+        y = clamp_output(g, node, y, -FLT_MAX, FLT_MAX);
+    node->out[0] = fused_activation(g, node, ACTIVATION, y);
 }
 
 /* Brings both operands to one scale, 2^bits times finer than twice the coarser of theirs, and returns that scale. */

@@ -5,7 +5,7 @@
 #include "ir/graph/integer.h"
 
 /* The fields that the options of every operator with a window start with. */
-enum { PADDING, STRIDE_WIDTH, STRIDE_HEIGHT };
+enum { PADDING, STRIDES };
 enum { PADDING_SAME, PADDING_VALID };
 
 /* A convolution or a product, with its weights in the order that the primitive wants. */
@@ -25,18 +25,27 @@ static bool within_limits(Graph *g, const char *what, Ints values)
     return true;
 }
 
+/* The options give the width's value before the height's, and a depth's before both. */
+static Ints per_axis(const TfliteNode *node, int field, int axes, int64_t otherwise)
+{
+    Ints values = axes == 3 ? INTS(flat_int(node->options, field++, 4, otherwise)) : (Ints){0};
+    ints_push(&values, flat_int(node->options, field + 1, 4, otherwise));
+    ints_push(&values, flat_int(node->options, field, 4, otherwise));
+    return values;
+}
+
 /* The window over an image of this shape. */
 static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kernel, Ints dilations)
 {
     Attrs window = {.kernel = kernel, .dilations = dilations};
-    window.strides = INTS(option_int(node, STRIDE_HEIGHT), option_int(node, STRIDE_WIDTH));
+    window.strides = per_axis(node, STRIDES, kernel.len, 0);
     int padding = option_byte(node, PADDING);
     if (padding != PADDING_SAME && padding != PADDING_VALID)
         fail(g->err, "the padding %d is not known", padding);
     if (!within_limits(g, "the kernel", kernel) || !within_limits(g, "the stride", window.strides) ||
         !within_limits(g, "the dilation", dilations))
         return window;
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < kernel.len; i++) {
         int64_t size = image.at[i + 1];
         int64_t last = (ceil_div(size, window.strides.at[i]) - 1) * window.strides.at[i];
         int64_t total =
@@ -45,11 +54,6 @@ static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kern
         ints_push(&window.after, total - total / 2);
     }
     return window;
-}
-
-static Ints read_dilations(const TfliteNode *node, int width_field)
-{
-    return INTS(flat_int(node->options, width_field + 1, 4, 1), flat_int(node->options, width_field, 4, 1));
 }
 
 static Ints kernel_of(const Node *filter)
@@ -146,13 +150,13 @@ static bool are_images(Graph *g, const Node *x, const Node *filter)
 
 static void import_conv(Graph *g, const TfliteNode *node)
 {
-    enum { ACTIVATION = 3, DILATION_WIDTH };
+    enum { ACTIVATION = 3, DILATIONS };
     const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE};
     Node *x = node->in[0];
     Node *filter = layer_weights(g, node, &layer);
     if (!are_images(g, x, filter))
         return;
-    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), read_dilations(node, DILATION_WIDTH));
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
     window.group = dim_of(x, 3) / dim_of(filter, 3);
     node->out[0] = convolve(g, node, &layer, filter, window);
 }
@@ -160,15 +164,28 @@ static void import_conv(Graph *g, const TfliteNode *node)
 /* The filter is [1, height, width, output channels]. */
 static void import_depthwise(Graph *g, const TfliteNode *node)
 {
-    enum { ACTIVATION = 4, DILATION_WIDTH };
+    enum { ACTIVATION = 4, DILATIONS };
     const Layer layer = {0, 1, 2, .channel_axis = 3, ACTIVATION, ROUND_FIXED_TWICE};
     Node *x = node->in[0];
     Node *filter = layer_weights(g, node, &layer);
     if (!are_images(g, x, filter))
         return;
-    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), read_dilations(node, DILATION_WIDTH));
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
     window.group = dim_of(x, 3);
     node->out[0] = convolve(g, node, &layer, op_transpose(g, filter, INTS(3, 1, 2, 0)), window);
+}
+
+/* The filter is [depth, height, width, input channels, output channels]. */
+static void import_conv_3d(Graph *g, const TfliteNode *node)
+{
+    enum { ACTIVATION = 4, DILATIONS };
+    Node *x = node->in[0];
+    if (!require_rank(g, x, 5) || !require_rank(g, node->in[1], 5))
+        return;
+    Node *filter = op_move_axis(g, node->in[1], 4, 0);
+    Ints kernel = INTS(dim_of(filter, 1), dim_of(filter, 2), dim_of(filter, 3));
+    Attrs window = read_window(g, node, shape_of(x), kernel, per_axis(node, DILATIONS, 3, 1));
+    node->out[0] = fused_activation(g, node, ACTIVATION, op_conv(g, x, filter, node->in[2], window));
 }
 
 /* The options are those of the convolution that leads from the result back to the input. */
@@ -242,12 +259,11 @@ static Node *integer_average(Graph *g, Node *x, Attrs window)
 
 static void import_pool(Graph *g, const TfliteNode *node)
 {
-    enum { WIDTH = 3, HEIGHT, ACTIVATION };
+    enum { KERNEL = 3, ACTIVATION = 5 };
     Node *x = node->in[0];
     if (!require_rank(g, x, 4))
         return;
-    Attrs window =
-        read_window(g, node, shape_of(x), INTS(option_int(node, HEIGHT), option_int(node, WIDTH)), INTS(1, 1));
+    Attrs window = read_window(g, node, shape_of(x), per_axis(node, KERNEL, 2, 0), INTS(1, 1));
     window.scalar = (ScalarOp)node->op->variant;
     window.mean = window.scalar == S_ADD;
     Node *y = window.mean && is_byte(x->type.elem) ? integer_average(g, x, window) : op_pool(g, x, window);
@@ -258,6 +274,7 @@ static void import_pool(Graph *g, const TfliteNode *node)
 
 const TfliteOp tflite_layer_ops[] = {
     {.name = "CONV_2D", .options = 1, .inputs = {2, 3}, BOTH_BY(import_conv)},
+    {.name = "CONV_3D", .options = 106, .inputs = {2, 3}, .import = import_conv_3d, .arithmetic = VIA_FLOAT},
     {.name = "DEPTHWISE_CONV_2D", .options = 2, .inputs = {2, 3}, BOTH_BY(import_depthwise)},
     {.name = "TRANSPOSE_CONV", .options = 49, .inputs = {3, 4}, .data = 2, BOTH_BY(import_transposed_conv)},
     {.name = "FULLY_CONNECTED",
