@@ -53,7 +53,7 @@ typedef struct DeclaredInput {
 
 const Binding *find_binding(Bindings bindings, const char *name);
 /* Adds the input with the shape that the options give it, or else the constant that they make it. */
-Node *import_input(Graph *g, const DeclaredInput *input, const ImportOptions *options);
+Node *import_input(Graph *g, const DeclaredInput *declared, const ImportOptions *options);
 /* One note with the flags that all the inputs together still need; NULL if they need none. */
 const char *missing_sizes_note(Arena *arena, const DeclaredInput *inputs, int count, const ImportOptions *options);
 /* Fails on an option that names no input, or no dimension of one. */

@@ -137,6 +137,7 @@ static void log_node(const OnnxNode *node)
 
 static bool call_widened(Importer *im, const OnnxNode *node)
 {
+    assert(node->in[0]);
     Elem elem = node->in[0]->type.elem;
     Elem compute = elem_info(elem)->compute;
     OnnxNode wide = *node;

@@ -127,7 +127,7 @@ const char *values_differ(Arena *arena, Values a, Values b)
             return arena_printf(arena, "%s and %s", value_text(arena, a.at[i]), value_text(arena, b.at[i]));
     Nodes x = flatten_values(arena, a);
     Nodes y = flatten_values(arena, b);
-    for (int i = 0; i < x.len; i++)
+    for (int i = 0; i < x.len && i < y.len; i++)
         if (!type_equal(&x.at[i]->type, &y.at[i]->type))
             return arena_printf(arena, "%s and %s", type_text(&x.at[i]->type).text, type_text(&y.at[i]->type).text);
     return NULL;

@@ -1,10 +1,5 @@
 /* The activation functions, as formulas. */
-#include "frontend/onnx/operator.h"
-
-static Node *times(Graph *g, Node *x, double factor)
-{
-    return factor == 1 ? x : op_mul(g, x, scalar_like(g, x, factor));
-}
+#include "frontend/onnx/ops/layers.h"
 
 /* A NaN takes the side of x, and so comes through. */
 static Node *where_negative(Graph *g, Node *x, Node *instead)
@@ -15,8 +10,8 @@ static Node *where_negative(Graph *g, Node *x, Node *instead)
 /* exp(x) - 1 = 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0. For x <= 0. */
 static Node *exp_minus_one(Graph *g, Node *x)
 {
-    Node *t = op_unary(g, S_TANH, times(g, x, 0.5));
-    Node *twice = times(g, t, 2);
+    Node *t = op_unary(g, S_TANH, scaled(g, x, 0.5));
+    Node *twice = scaled(g, t, 2);
     return op_div(g, twice, op_sub(g, scalar_like(g, x, 1), t));
 }
 
@@ -29,7 +24,7 @@ static bool import_relu(Importer *im, const OnnxNode *node)
 static bool import_leaky_relu(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    node->out[0] = where_negative(im->graph, x, times(im->graph, x, attr_float(node, "alpha", 0.01F)));
+    node->out[0] = where_negative(im->graph, x, scaled(im->graph, x, attr_float(node, "alpha", 0.01F)));
     return true;
 }
 
@@ -52,7 +47,7 @@ static bool import_prelu(Importer *im, const OnnxNode *node)
 
 static Node *elu(Graph *g, Node *x, double alpha)
 {
-    return where_negative(g, x, times(g, exp_minus_one(g, x), alpha));
+    return where_negative(g, x, scaled(g, exp_minus_one(g, x), alpha));
 }
 
 static bool import_elu(Importer *im, const OnnxNode *node)
@@ -64,7 +59,7 @@ static bool import_elu(Importer *im, const OnnxNode *node)
 static bool import_selu(Importer *im, const OnnxNode *node)
 {
     Node *y = elu(im->graph, node->in[0], attr_float(node, "alpha", node->opset < 6 ? 1.6732F : 1.67326319F));
-    node->out[0] = times(im->graph, y, attr_float(node, "gamma", node->opset < 6 ? 1.0507F : 1.05070102F));
+    node->out[0] = scaled(im->graph, y, attr_float(node, "gamma", node->opset < 6 ? 1.0507F : 1.05070102F));
     return true;
 }
 
@@ -74,9 +69,9 @@ static bool import_celu(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     double alpha = attr_float(node, "alpha", 1);
-    Node *scaled = times(g, x, 1 / alpha);
-    Node *curve = alpha > 0 ? exp_minus_one(g, scaled) : op_add(g, op_unary(g, S_EXP, scaled), scalar_like(g, x, -1));
-    node->out[0] = where_negative(g, x, times(g, curve, alpha));
+    Node *z = scaled(g, x, 1 / alpha);
+    Node *curve = alpha > 0 ? exp_minus_one(g, z) : op_add(g, op_unary(g, S_EXP, z), scalar_like(g, x, -1));
+    node->out[0] = where_negative(g, x, scaled(g, curve, alpha));
     return true;
 }
 
@@ -92,9 +87,7 @@ static bool import_thresholded_relu(Importer *im, const OnnxNode *node)
 /* y = clamp(alpha * x + beta, 0, 1) */
 static Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)
 {
-    Node *scaled = op_mul(g, x, scalar_like(g, x, alpha));
-    Node *raised = op_max(g, op_add(g, scaled, scalar_like(g, x, beta)), scalar_like(g, x, 0));
-    return op_min(g, raised, scalar_like(g, x, 1));
+    return clamped(g, shifted(g, scaled(g, x, alpha), beta), 0, 1);
 }
 
 static bool import_hard_sigmoid(Importer *im, const OnnxNode *node)
@@ -112,7 +105,7 @@ static bool import_hard_swish(Importer *im, const OnnxNode *node)
 static bool import_swish(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    node->out[0] = op_mul(g, node->in[0], op_unary(g, S_SIGMOID, times(g, node->in[0], attr_float(node, "alpha", 1))));
+    node->out[0] = op_mul(g, node->in[0], op_unary(g, S_SIGMOID, scaled(g, node->in[0], attr_float(node, "alpha", 1))));
     return true;
 }
 

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "frontend/onnx/operator.h"
+#include "frontend/onnx/ops/layers.h"
 
 double largest_finite(Elem elem)
 {
@@ -21,18 +21,12 @@ double largest_finite(Elem elem)
     }
 }
 
-static Node *clamp_to(Graph *g, Node *x, double low, double high)
-{
-    Node *lowest = scalar_like(g, x, low);
-    return op_clamp(g, x, lowest, scalar_like(g, x, high));
-}
-
 Node *cast_saturating(Graph *g, Node *x, Elem elem)
 {
     double largest = largest_finite(elem);
     if (!is_float(elem) || elem_bits(elem) != 8 || elem == F8E8M0 || x->type.elem == elem)
         return op_cast(g, x, elem);
-    return op_cast(g, clamp_to(g, op_cast(g, x, x->type.elem == F64 ? F64 : F32), -largest, largest), elem);
+    return op_cast(g, clamped(g, op_cast(g, x, x->type.elem == F64 ? F64 : F32), -largest, largest), elem);
 }
 
 /* Before opset 24, an infinity becomes NaN in the types without a negative zero, even when saturating. */
@@ -52,7 +46,7 @@ static Node *cast_to_exponent(const OnnxNode *node, Node *x, bool saturate)
     static const double carries[] = {0x1p52 - 1, 0, 0x1p51};
     Graph *g = node->im->graph;
     Node *size = op_unary(g, S_ABS, op_cast(g, x, F64));
-    Node *bounded = clamp_to(g, size, 0x1p-127, 0x1p127);
+    Node *bounded = clamped(g, size, 0x1p-127, 0x1p127);
     Node *carry = op_number(g, I64, carries[attr_choice(node, "round_mode", "up down nearest")]);
     Node *rounded = op_add(g, op_bitcast(g, bounded, I64), carry);
     Node *exponent = op_binary(g, S_SHR, rounded, op_number(g, I64, FRACTION_BITS));
