@@ -158,8 +158,6 @@ static void inks_to_rgba(const Picture *picture)
 static void read_jpeg(Arena *arena, struct jpeg_decompress_struct *jpeg, const Blob *file, Picture *picture)
 {
     JpegErrors *errors = (JpegErrors *)jpeg->err;
-    if (setjmp(errors->escape))
-        return;
     jpeg_create_decompress(jpeg);
     jpeg_mem_src(jpeg, file->data, file->size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
@@ -176,13 +174,20 @@ static void read_jpeg(Arena *arena, struct jpeg_decompress_struct *jpeg, const B
     turn_upright(arena, picture, exif_orientation(jpeg));
 }
 
+/* On its own, so that the jump has no variable to clobber. */
+static void try_jpeg(Arena *arena, struct jpeg_decompress_struct *jpeg, const Blob *file, Picture *picture)
+{
+    if (!setjmp(((JpegErrors *)jpeg->err)->escape))
+        read_jpeg(arena, jpeg, file, picture);
+}
+
 static bool decode_jpeg(Arena *arena, const Blob *file, Picture *picture, Error *err)
 {
     JpegErrors errors = {.err = err};
     struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors.manager)};
     errors.manager.error_exit = on_jpeg_error;
     errors.manager.emit_message = on_jpeg_message;
-    read_jpeg(arena, &jpeg, file, picture);
+    try_jpeg(arena, &jpeg, file, picture);
     jpeg_destroy_decompress(&jpeg);
     return !err->failed;
 }

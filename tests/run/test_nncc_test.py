@@ -86,3 +86,11 @@ def test_only_a_case_without_data_is_skipped(tmp_path):
     (tmp_path / "empty").mkdir()
     onnx.save(model, tmp_path / "empty/model.onnx")
     assert run("nncc-test", tmp_path, status=1).stdout.endswith("0 passed, 1 failed, 1 skipped\n")
+
+
+def test_an_input_that_decides_a_shape_is_bound_for_both_programs(tmp_path):
+    net = Net()
+    model = net.model(net.Neg(net.Reshape(net.input(2, 3), net.feed([3, 2]))))
+    write_case(tmp_path, model, net.feeds.values(), [net.feeds["x0"].reshape(3, 2)])
+    text = run("nncc-test", "-find-divergence", tmp_path, status=1).stdout
+    assert "6 of 6 values differ" in text and "no node departs" in text and "1 needed an input bound" in text
