@@ -74,6 +74,8 @@ int64_t declared_workspace_size(const Program *p);
 /* weights.c: the program's weights_size bytes, and zeros up to a multiple of `padding`. */
 void write_weights(FILE *out, const Program *p, int padding);
 Blob *join_weights(Arena *arena, const Program *p);
+/* Whether the code is to hold more weights than its 32-bit offsets can reach past. */
+bool weights_out_of_reach(const Module *m);
 
 /* weights_file.c: the same bytes behind a header that identifies them. */
 uint64_t weights_checksum(const Program *p);

@@ -22,3 +22,9 @@ Blob *join_weights(Arena *arena, const Program *p)
         memcpy(all->data + constant->offset, constant->value.blob->data, (size_t)type_bytes(&constant->type));
     return all;
 }
+
+bool weights_out_of_reach(const Module *m)
+{
+    const int64_t rest_of_program = INT64_C(1) << 26;
+    return m->weights_symbol && m->program->weights_size > INT32_MAX - rest_of_program;
+}

@@ -45,6 +45,10 @@ static void define_global(Emitter *e, const Global *global)
 static void add_weights(Emitter *e, bool appended)
 {
     const Module *m = e->m;
+    if (weights_out_of_reach(m)) { /* llvm_load supplies the symbol */
+        LLVMAddGlobal(e->module, llvm_type(e, U8, 1), m->weights_symbol);
+        return;
+    }
     if (appended) {
         const char *assembly = weights_placeholder(e->arena, m);
         LLVMSetModuleInlineAsm2(e->module, assembly, strlen(assembly));
@@ -144,7 +148,8 @@ bool llvm_emit(FILE *out, const Module *m, LlvmOutput output, Error *err)
     e.builder = LLVMCreateBuilderInContext(e.context);
     e.entry = LLVMCreateBuilderInContext(e.context);
 
-    bool appends_weights = m->weights_symbol && output == LLVM_OBJECT && target_is_elf(m->options.target);
+    bool appends_weights =
+        m->weights_symbol && !weights_out_of_reach(m) && output == LLVM_OBJECT && target_is_elf(m->options.target);
     if (translate(&e, machine, appends_weights, err))
         write_code(out, &e, machine, output, appends_weights, err);
 

@@ -16,7 +16,8 @@ static int load_picture(const char *path, const int64_t *shape, float *tensor)
     for (int c = 0; pixels && c < channels; c++) {
         for (int64_t y = 0; y < shape[2]; y++) {
             for (int64_t x = 0; x < shape[3]; x++) {
-                float value = pixels[(y * height / shape[2] * width + x * width / shape[3]) * channels + c] / 255.0f;
+                int64_t nearest = y * height / shape[2] * width + x * width / shape[3];
+                float value = (float)pixels[nearest * channels + c] / 255;
                 *tensor++ = channels == 3 ? (value - mean[c]) / deviation[c] : value;
             }
         }

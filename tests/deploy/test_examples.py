@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from deploy.common import DIGITS, EXAMPLES, cmake_build, run_firmware
-from support import BUILD, Net, run
+from deploy.common import EXAMPLES, cmake_build, run_firmware
+from support import BUILD, ROOT, Net, run
 
 SAMPLES = EXAMPLES / "digits/samples.txt"
 CLASSES = "classes: 0 1 2 3 4 5 6 7 8 9\n"
@@ -49,12 +49,8 @@ def test_firmware(tmp_path):
 
 
 def test_int8_firmware(tmp_path):
-    pictures = tmp_path / "pictures"
-    pictures.mkdir()
-    for number, row in enumerate(np.loadtxt(SAMPLES, np.float32)):
-        np.save(pictures / f"{number}.npy", row[1:].reshape(1, 1, 8, 8) / 16)
-    run("nncc-run", DIGITS, "-input", pictures, f"-dump-profile={tmp_path}/profile")
-    assert build_firmware(tmp_path / "build", f"-DMODEL_OPTIONS=-load-profile={tmp_path}/profile") < 36 * 1024
+    profile = ROOT / "tests/quantize/digits-v1.json"
+    assert build_firmware(tmp_path, f"-DMODEL_OPTIONS=-load-profile={profile}") < 36 * 1024
 
 
 PROJECT = """

@@ -77,11 +77,9 @@ static bool emit_c(Outputs *outputs, const Module *m, const EmitOptions *options
     return data != NULL;
 }
 
-/* Linkers keep code and data within reach of 32-bit offsets. */
 static bool can_embed_weights(const Module *m, Error *err)
 {
-    const int64_t most = (INT64_C(1) << 31) - (INT64_C(1) << 26);
-    if (!m->weights_symbol || m->program->weights_size <= most)
+    if (!weights_out_of_reach(m))
         return true;
     fail(err, "%" PRId64 " bytes of weights are too many to link into a program", m->program->weights_size);
     return fail_note(err, "put them in a file of their own with -weights=separate");

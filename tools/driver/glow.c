@@ -50,6 +50,7 @@ const Flag glow_aliases[] = {
     LACKED("march", "use -target and -mcpu"),
     LACKED("num-devices", "use -threads"),
     LACKED("optimize-ir", "use -O0, -Os or -O2"),
+    LACKED("quantization-calibration", "use -calibration=minmax or -calibration=histogram"),
     LACKED("quantization-precision", FIXED_SCHEME),
     LACKED("quantization-precision-bias", FIXED_SCHEME),
     LACKED("quantization-schema", FIXED_SCHEME),
