@@ -86,7 +86,7 @@ coverage: test-tools $(VENV)/test.installed $(VENV)/coverage.installed
 	$(call build,build/coverage,-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=--coverage,all unit-tests)
 	find build/coverage -name '*.gcda' -delete
 	$(call unit_tests,build/coverage)
-	NNCC_BUILD=build/coverage $(PYTEST)
+	NNCC_BUILD=build/coverage $(PYTEST) --ignore tests/deploy/test_packages.py # which runs builds of its own
 	$(VENV)/bin/gcovr build/coverage -j $(JOBS) --exclude tests/ --exclude build/ --merge-mode-functions=separate \
 	    --gcov-ignore-parse-errors=all --txt --html-details build/coverage/index.html --fail-under-line 90
 
