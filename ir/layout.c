@@ -63,6 +63,14 @@ bool layout_equal(const Layout *a, const Layout *b)
     return a->offset == b->offset && a->len == b->len && memcmp(a->at, b->at, (size_t)a->len * sizeof(Digit)) == 0;
 }
 
+int64_t layout_offset(const Layout *layout, int64_t index)
+{
+    int64_t offset = layout->offset;
+    for (int d = layout->len - 1; d >= 0; index /= layout->at[d--].size)
+        offset += index % layout->at[d].size * layout->at[d].stride;
+    return offset;
+}
+
 Digit layout_run(const Layout *layout)
 {
     return layout->len ? layout->at[layout->len - 1] : (Digit){1, 1};

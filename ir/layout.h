@@ -25,6 +25,8 @@ Layout layout_dense(int64_t count);
 /* Whether the elements follow one another, from any offset. */
 bool layout_is_contiguous(const Layout *layout);
 bool layout_equal(const Layout *a, const Layout *b);
+/* Where the element with this row-major index lies. */
+int64_t layout_offset(const Layout *layout, int64_t index);
 /* The last digit: how many elements in a row lie at one stride. */
 Digit layout_run(const Layout *layout);
 

@@ -63,6 +63,8 @@ static bool may_join(const Region *r, const Node *node)
         return false;
     if (node->op == OP_CONCAT && only_reorders(r)) /* its parts are better written in place */
         return false;
+    if (r->anchor && node->op == OP_MAP && is_byte(node->type.elem)) /* or its wider operand would be stored */
+        return false;
     if (is_view(node))
         return node->op == OP_RESHAPE || (node->op == OP_TRANSPOSE && only_reorders(r));
     return (node->op == OP_MAP || (takes_epilogue(node) && !r->anchor)) && stores_in_runs(r);

@@ -72,6 +72,20 @@ static Node *scale_afterwards(Graph *g, const Node *matmul)
     return op_mul(g, op_matmul(g, left ? left : matmul->in.at[0], right ? right : matmul->in.at[1], NULL), scale);
 }
 
+/* matmul(w, x)  =>  matmul(x', w')' for a few columns x, so that vectors lie along the weights, which are packed. */
+static Node *weights_to_the_right(Graph *g, const Node *matmul)
+{
+    enum { FEW_COLUMNS = 4 };
+    Node *weights = matmul->in.at[0];
+    Node *x = matmul->in.at[1];
+    if (!weights->is_static || x->is_static || weights->type.rank != 2 || weights->uses > 1 || matmul->in.len > 2 ||
+        dim_of(x, -1) > FEW_COLUMNS || dim_of(weights, 0) <= dim_of(x, -1))
+        return NULL;
+    int last = x->type.rank - 1;
+    Node *rows = op_move_axis(g, x, last, last - 1);
+    return op_move_axis(g, op_matmul(g, rows, op_transpose(g, weights, INTS(1, 0)), NULL), last, last - 1);
+}
+
 static Node *prepare(Graph *g, const Node *node, void *context)
 {
     (void)context;
@@ -79,7 +93,10 @@ static Node *prepare(Graph *g, const Node *node, void *context)
         return NULL;
     if (node->type.elem != F32)
         return widen(g, node);
-    return node->op == OP_CONV ? pad_first(g, node) : scale_afterwards(g, node);
+    if (node->op == OP_CONV)
+        return pad_first(g, node);
+    Node *swapped = weights_to_the_right(g, node);
+    return swapped ? swapped : scale_afterwards(g, node);
 }
 
 bool prepare_layers(Graph *g)

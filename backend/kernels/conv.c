@@ -203,13 +203,12 @@ bool conv_product(Job *job, Product *p, bool in_lines)
     p->matrices = p->groups;
     p->columns = dim_of(k->anchor, -1) / p->groups;
     p->depth = ints_product(c->kernel, 0, c->kernel.len) * c->channels;
-    p->logical = (Matrix){.row_stride = 1, .column_stride = p->depth};
     Operand filter = k->in[1];
     filter.type = type_new(filter.type.elem, INTS(p->groups * p->columns, p->depth));
     Matrix strides;
     if (!operand_matrix(&filter, &strides))
         return false;
-    p->physical = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
+    p->right = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
 
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];

@@ -33,15 +33,13 @@ bool matmul_product(Job *job, Product *p)
     const Kernel *k = job->k;
     Matrix *left = NEW(job->scratch, Matrix);
     *p = (Product){.name = "product", .groups = 1, .most_rows = MAX_TILE_ROWS, .context = left};
-    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) ||
-        !operand_matrix(&k->in[1], &p->physical))
+    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_matrix(&k->in[1], &p->right))
         return false;
     p->length = dim_of(k->anchor, -2);
     p->columns = dim_of(k->anchor, -1);
     p->depth = type_dim(&k->in[0].type, -1);
     p->row_bytes = p->depth * 4;
     p->matrices = type_count(&k->in[1].type) / p->depth / p->columns;
-    p->logical = (Matrix){.row_stride = p->columns, .column_stride = 1};
 
     int64_t count = count_of(k->anchor) / p->length / p->columns;
     p->batches = p->matrices > 1 ? count : 1;

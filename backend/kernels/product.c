@@ -11,6 +11,8 @@
 
 #include "ir/loop/weave.h"
 
+enum { MOST_RESIDENT_BYTES = 128 << 20 };
+
 /* Small weights stay in the first cache, so rows may stream by. Large ones are read again for each block. */
 static int64_t count_blocks(const Job *job, const Product *p, const ProductPlan *plan)
 {
@@ -39,7 +41,7 @@ static ProductPlan plan_product(const Job *job, const Product *p, const Cut *row
     if (!k->in[1].constant || (plan.has_bias && !k->in[2].constant)) {
         bool is_read_once = plan.tiles <= 2 || job->options->small;
         plan.panels =
-            is_read_once && (p->physical.column_stride == 1 || p->columns == 1) ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
+            is_read_once && (p->right.column_stride == 1 || p->columns == 1) ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
     }
     plan.padded = plan.panels == PANELS_PACKED_LATE || (plan.panels == PANELS_CONSTANT && !job->options->small);
     plan.blocks = count_blocks(job, p, &plan);
@@ -52,25 +54,43 @@ static int64_t panel_stride(const ProductPlan *plan, int64_t columns)
     return plan->padded ? round_up(columns, plan->tiling.lanes) : columns;
 }
 
+/* Packs some rows of every panel of a matrix. A mapped source is paged out now and then, so that one huge tensor is
+ * not in memory twice. */
+static void pack_rows(const Product *p, const ProductPlan *plan, const Tensor *source, int64_t corner, float *to,
+                      int64_t first_row, int64_t rows)
+{
+    int64_t resident = 0;
+    for (int64_t first = 0; first < p->columns; first += plan->tiling.panels.size) {
+        int columns = (int)min_i64(plan->tiling.panels.size, p->columns - first);
+        int64_t stride = panel_stride(plan, columns);
+        float *panel = to + first * (p->depth + plan->has_bias) + (plan->has_bias + first_row) * stride;
+        int64_t start = corner + first_row * p->right.row_stride + first * p->right.column_stride;
+        pack_constant_panel(panel, stride, source, start, p->right, rows, columns);
+        resident += 4 * rows * columns;
+        if (resident >= MOST_RESIDENT_BYTES) {
+            blob_page_out(source->blob);
+            resident = 0;
+        }
+    }
+}
+
 /* Each panel is its bias, if there is one, and then its rows: one stream from the first layer to the last. */
 static Expr *pack_weights(Job *job, const Product *p, const ProductPlan *plan)
 {
-    const Kernel *k = job->k;
+    const Operand *right = &job->k->in[1];
     int64_t rows = p->depth + plan->has_bias;
     Tensor packed = job_new_weights(job, F32, INTS(p->matrices, rows, panel_stride(plan, p->columns)));
-    Tensor weights = operand_tensor(job->scratch, &k->in[1]);
-    Tensor bias = plan->has_bias ? operand_tensor(job->scratch, &k->in[2]) : weights;
-    float *to = (float *)packed.blob->data;
+    Tensor bias = plan->has_bias ? operand_tensor(job->scratch, &job->k->in[2]) : packed;
+    int64_t step = p->right.row_stride == 1 ? p->depth : ceil_div(MOST_RESIDENT_BYTES, 4 * p->columns);
     for (int64_t matrix = 0; matrix < p->matrices; matrix++) {
-        for (int64_t first = 0; first < p->columns; first += plan->tiling.panels.size) {
-            int columns = (int)min_i64(plan->tiling.panels.size, p->columns - first);
-            int64_t stride = panel_stride(plan, columns);
-            pack_constant_panel(to, stride, &bias, matrix % p->groups * p->columns + first,
-                                (Matrix){.column_stride = 1}, plan->has_bias, columns);
-            int64_t corner = matrix * p->depth * p->columns + first * p->logical.column_stride;
-            pack_constant_panel(to + plan->has_bias * stride, stride, &weights, corner, p->logical, p->depth, columns);
-            to += rows * stride;
-        }
+        float *to = (float *)packed.blob->data + matrix * rows * panel_stride(plan, p->columns);
+        for (int64_t first = 0; plan->has_bias && first < p->columns; first += plan->tiling.panels.size)
+            pack_constant_panel(to + first * rows, 0, &bias, matrix % p->groups * p->columns + first,
+                                (Matrix){.column_stride = 1}, 1,
+                                (int)min_i64(plan->tiling.panels.size, p->columns - first));
+        int64_t corner = layout_offset(&right->layout, matrix * p->depth * p->columns);
+        for (int64_t row = 0; row < p->depth; row += step)
+            pack_rows(p, plan, right->constant, corner, to, row, min_i64(step, p->depth - row));
     }
     return job_add_weights(job, packed);
 }
@@ -95,7 +115,7 @@ static Matrix unpacked_panel(Job *job, const Product *p, const Place *place, Pie
     Builder *b = job->b;
     const Operand *right = &job->k->in[1];
     Expr *corner = operand_offset(b, right, ix_times(b, p->matrix_number(job, place), p->depth * p->columns));
-    Matrix source = p->physical;
+    Matrix source = p->right;
     source.pointer =
         ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, columns.start, source.column_stride, corner)));
     return source;
@@ -105,7 +125,7 @@ static Panel find_panel(Job *job, const Product *p, const ProductPlan *plan, con
 {
     Builder *b = job->b;
     if (plan->panels == PANELS_IN_PLACE)
-        return (Panel){unpacked_panel(job, p, place, columns).pointer, p->physical.row_stride, false};
+        return (Panel){unpacked_panel(job, p, place, columns).pointer, p->right.row_stride, false};
     Panel panel = {.stride = panel_stride(plan, columns.size), .padded = plan->padded};
     bool is_constant = plan->panels == PANELS_CONSTANT;
     Expr *column = ix_madd(b, is_constant ? p->matrix_number(job, place) : place->group, panel_stride(plan, p->columns),

@@ -32,7 +32,7 @@ typedef struct Product {
 
     /* The right-hand side is the anchor's second operand. One batch and group of it is a matrix. */
     int64_t matrices;
-    Matrix logical, physical; /* its strides in row-major order, and in memory */
+    Matrix right; /* its strides */
     Expr *(*matrix_number)(Job *job, const Place *place);
 
     /* Adds the whole depth into the tile. */

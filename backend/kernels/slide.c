@@ -110,8 +110,7 @@ bool plan_slide(Job *job, Slide *s)
         return false;
     bool is_pool = w->group == 0;
     /* A pool with one window to a row has nothing to share between windows. */
-    if (is_pool ? w->x.output == 1 || job->options->small
-                : w->group != w->channels || w->group != w->filters || w->group == 1)
+    if (is_pool ? w->x.output == 1 : w->group != w->channels || w->group != w->filters || w->group == 1)
         return false;
     int registers = job->target->registers;
     int64_t room = min_i64(registers - 2 - min_i64(w->x.kernel, registers / 2 - 2), registers / 2);
@@ -130,7 +129,8 @@ bool generate_slide(Job *job)
 {
     Builder *b = job->b;
     Slide s;
-    if (!plan_slide(job, &s))
+    if (!plan_slide(job, &s) ||
+        (job->options->small && defined_by(job->k->anchor, OP_POOL))) /* its nest is less code */
         return false;
     job_describe(job, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes);
     prepare_slide(&s);
