@@ -261,3 +261,16 @@ def test_damaged_files_never_crash(tmp_path):
             struct.pack_into("<i", data, 4 * place, rng.choice([-1, 0, 1, 7, 2**31 - 1, -(2**31), len(whole)]))
         path.write_bytes(data)
         assert run("nncc", path, "-analyze", "-dump-ir", status=None).returncode in (0, 1)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_int4_weights_count_as_the_same_int8_weights(tmp_path, dtype):
+    m = Lite(dtype)
+    values = m.rng.integers(-7, 8, (6, 10), np.int8)
+    weights = m.constant(values, m.rng.uniform(0.02, 0.05, 6))
+    m.op("FULLY_CONNECTED", m.input(3, 10), weights, None)
+    expected = nncc(m.save(tmp_path), m.feeds, ["t2"])
+    nibbles = values.view(np.uint8).ravel() & 15
+    m.graph.tensors[weights.number].type = schema.TensorType.INT4
+    m.model.buffers[1].data = nibbles[::2] | nibbles[1::2] << 4
+    assert_close(nncc(m.save(tmp_path), m.feeds, expected), expected)
