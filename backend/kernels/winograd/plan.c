@@ -85,7 +85,7 @@ static double direct_cycles(const Window *w, const Target *target, const WeightB
 
 static bool is_candidate(const Kernel *k, const Target *target, Window *w)
 {
-    return target->lanes > 1 && window_of(k, w) && k->in[1].constant && w->group == 1 &&
+    return target->lanes > 1 && window_of(k, w) && w->group == 1 && k->in[1].constant &&
            (w->y.dilation == 1 || w->y.stride == 1) && (w->x.dilation == 1 || w->x.stride == 1) &&
            w->channels >= LEAST_CHANNELS && w->y.kernel * w->x.kernel > 1;
 }
