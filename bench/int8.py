@@ -12,10 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import version_converter
 from peers import onnxruntime_engine
 from timing import Array, Engine, compile_shared, header_number, interleave, load_shared, speedup
 
 CALIBRATION_SAMPLES = 4
+PER_CHANNEL_OPSET = 13
 
 
 def random_inputs(model: Path, seed: int) -> dict[str, Array]:
@@ -29,8 +31,11 @@ def quantize(model: Path, result: Path, signed: bool) -> Path:
     """The model in the QDQ form, with int8 weights."""
     from onnxruntime import quantization
 
-    if any(node.op_type == "QuantizeLinear" for node in onnx.load(model).graph.node):
+    source = onnx.load(model)
+    if any(node.op_type in ("DequantizeLinear", "DynamicQuantizeLinear") for node in source.graph.node):
         return model
+    if any(not opset.domain and opset.version < PER_CHANNEL_OPSET for opset in source.opset_import):
+        source = version_converter.convert_version(source, PER_CHANNEL_OPSET)
     samples = (random_inputs(model, seed) for seed in range(CALIBRATION_SAMPLES))
 
     class Reader:
@@ -38,7 +43,7 @@ def quantize(model: Path, result: Path, signed: bool) -> Path:
             return next(samples, None)
 
     activations = quantization.QuantType.QInt8 if signed else quantization.QuantType.QUInt8
-    quantization.quantize_static(model, result, Reader(), per_channel=True, activation_type=activations)
+    quantization.quantize_static(source, result, Reader(), per_channel=True, activation_type=activations)
     return result
 
 

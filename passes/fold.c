@@ -4,9 +4,13 @@
 
 /* A result may be this large whatever it is made from, and a product may take this many multiplications. */
 enum { SMALL_BYTES = 256 << 10, MOST_MACS = 1 << 24 };
+/* A product packs a larger transposed matrix straight from the file, where folding would hold a second copy. */
+enum { MOST_TRANSPOSED_BYTES = 256 << 20 };
 
 static bool is_worth_folding(const Node *node)
 {
+    if (node->op == OP_TRANSPOSE && is_float(node->type.elem) && type_bytes(&node->type) > MOST_TRANSPOSED_BYTES)
+        return false;
     int64_t operand_bytes = 0;
     EACH (const Node, operand, node->in) {
         if (operand->op != OP_CONSTANT)

@@ -206,21 +206,22 @@ static Node *quantize_earlier(Graph *g, const Node *node)
 static const struct {
     Op op;
     Node *(*apply)(Graph *g, const Node *node);
+    bool waits; /* until no more products can come to have integer operands */
 } rules[] = {
-    {OP_CONV, integer_product},    {OP_MATMUL, integer_product},   {OP_CONV, packed_product},
-    {OP_MATMUL, packed_product},   {OP_MAP, integer_bias},         {OP_RESHAPE, move_integers},
-    {OP_TRANSPOSE, move_integers}, {OP_SLICE, move_integers},      {OP_PAD, move_integers},
-    {OP_POOL, move_integers},      {OP_GATHER, gather_integers},   {OP_CONCAT, concat_integers},
-    {OP_POOL, sum_integers},       {OP_REDUCE, sum_integers},      {OP_MAP, cancel_conversions},
-    {OP_MAP, requantize_sum},      {OP_MAP, activation_as_lookup}, {OP_MAP, quantize_earlier},
+    {OP_CONV, integer_product, false},    {OP_CONV, packed_product, true},     {OP_MATMUL, integer_product, false},
+    {OP_MATMUL, packed_product, true},    {OP_MATMUL, whole_blocks, true},     {OP_RESHAPE, move_integers, false},
+    {OP_TRANSPOSE, move_integers, false}, {OP_SLICE, move_integers, false},    {OP_PAD, move_integers, false},
+    {OP_POOL, move_integers, false},      {OP_POOL, sum_integers, false},      {OP_REDUCE, sum_integers, false},
+    {OP_GATHER, gather_integers, false},  {OP_CONCAT, concat_integers, false}, {OP_MAP, integer_bias, false},
+    {OP_MAP, cancel_conversions, false},  {OP_MAP, requantize_sum, false},     {OP_MAP, activation_as_lookup, false},
+    {OP_MAP, quantize_earlier, false},
 };
 
-/* While products may still come to have integer operands, those with float operands wait. */
 static Node *apply_rules(Graph *g, const Node *node, void *is_last)
 {
     Node *replacement = NULL;
     for (int i = 0; !replacement && i < COUNT_OF(rules); i++)
-        if (rules[i].op == node->op && (rules[i].apply != packed_product || *(bool *)is_last))
+        if (rules[i].op == node->op && (!rules[i].waits || *(bool *)is_last))
             replacement = rules[i].apply(g, node);
     return replacement;
 }

@@ -26,6 +26,7 @@ Node *settled(Graph *g, Node *node);
 /* Rules: quantized_products.c and quantized_lookups.c. */
 Node *integer_product(Graph *g, const Node *product);
 Node *packed_product(Graph *g, const Node *product);
+Node *whole_blocks(Graph *g, const Node *matmul);
 Node *integer_bias(Graph *g, const Node *add);
 Node *activation_as_lookup(Graph *g, const Node *quantize);
 

@@ -23,15 +23,24 @@ static int64_t depth_of(const Node *product)
     return product->op == OP_MATMUL ? dim_of(product->in.at[0], -1) : count_of(product->in.at[1]) / dim_of(product, -1);
 }
 
+/* A float16 model rounds its dequantised weights, which a kernel that expands them has no need to do. */
+static bool is_rounding(const Node *node)
+{
+    return mapped_by(node, S_CAST) && node->in.at[0]->type.elem == F32 &&
+           (node->type.elem == F16 || node->type.elem == BF16);
+}
+
 static const Node *behind_views(const Node *node)
 {
-    for (int i = 0; i < MOST_VIEWS && is_view(node); i++)
+    for (int i = 0; i < MOST_VIEWS && (is_view(node) || is_rounding(node)); i++)
         node = node->in.at[0];
     return mapped_by(node, S_DEQUANTIZE);
 }
 
 static Node *view_integers(Graph *g, const Node *node)
 {
+    if (is_rounding(node))
+        return view_integers(g, node->in.at[0]);
     if (!is_view(node))
         return op_broadcast(g, node->in.at[0], shape_of(node));
     Node *x = view_integers(g, node->in.at[0]);
@@ -43,8 +52,8 @@ static Node *view_integers(Graph *g, const Node *node)
 /* Where the scale or the zero point of each element of the node lies. */
 static bool parameter_layout(const Node *node, int operand, Layout *layout)
 {
-    if (is_view(node))
-        return parameter_layout(node->in.at[0], operand, layout) && view_layout(node, layout);
+    if (is_view(node) || is_rounding(node))
+        return parameter_layout(node->in.at[0], operand, layout) && (is_rounding(node) || view_layout(node, layout));
     *layout = layout_dense(count_of(node->in.at[operand]));
     return layout_broadcast(layout, shape_of(node->in.at[operand]), shape_of(node));
 }
@@ -218,4 +227,26 @@ Node *packed_product(Graph *g, const Node *product)
     }
     Node *sum = op_reshape(g, op_scaled_conv(g, x, w.q, table, product->attrs), shape_of(product));
     return add_bias(g, product, op_cast(g, sum, product->type.elem));
+}
+
+/* matmul(x, w[0 : k])  =>  matmul(pad(x), w). Weights whose last block is short arrive as a slice of whole blocks. */
+Node *whole_blocks(Graph *g, const Node *matmul)
+{
+    Node *operand = matmul->in.at[1];
+    const Node *flip = defined_by(operand, OP_TRANSPOSE);
+    const Node *slice = defined_by(flip ? flip->in.at[0] : operand, OP_SLICE);
+    const Node *source = behind_views(operand);
+    if (!slice || !source || !is_packed_weight(source) || !ints_equal(slice->attrs.starts, INTS(0, 0)) ||
+        !ints_equal(slice->attrs.strides, INTS(1, 1)))
+        return NULL;
+    Node *whole = flip ? op_transpose(g, slice->in.at[0], flip->attrs.perm) : slice->in.at[0];
+    int64_t block = count_of(source) / count_of(source->in.at[1]);
+    int64_t added = dim_of(whole, 0) - dim_of(operand, 0);
+    if (dim_of(whole, 1) != dim_of(operand, 1) || added >= block)
+        return NULL;
+    Ints none = ints_filled(matmul->in.at[0]->type.rank, 0);
+    Ints after = none;
+    after.at[after.len - 1] = added;
+    Node *x = op_pad(g, matmul->in.at[0], none, after, (Scalar){0});
+    return op_matmul(g, x, whole, matmul->in.len > 2 ? matmul->in.at[2] : NULL);
 }

@@ -142,6 +142,7 @@ EXACT = {
     "depthwise_strided": depthwise(16, (10, 9), (3, 3), strides=[2, 2], pads=[0, 0, 1, 1], x=UNSIGNED),
     "depthwise_wide": depthwise(3, (6, 13), (5, 5), strides=[1, 3], pads=[2] * 4),
     "depthwise_dilated": depthwise(8, (9, 9), (3, 2), dilations=[3, 2], strides=[2, 1], pads=[3, 4, 3, 4]),
+    "depthwise_far": depthwise(4, (3, 3), (3, 3), dilations=[90, 90], pads=[90] * 4),
     "depthwise_sparse": depthwise(8, (9, 9), (1, 1), strides=[3, 2]),
     "depthwise_asymmetric": depthwise(9, (4, 4), (3, 3), pads=[1] * 4, w={"dtype": U8, "zero": 7}),
     "depthwise_line": conv((2, 10, 12), 10, (4,), 10, pads=[3, 0]),
@@ -192,6 +193,7 @@ FLOAT_ACTIVATIONS = {
     "int4_blocks": blocked(4, True, 64, 16, False, rows=1),
     "uint4_blocks": blocked(4, False, 64, 32, True),
     "int4_odd_blocks": blocked(4, True, 35, 7, True),
+    "int4_short_last_block": blocked(4, False, 41, 16, True),
     "int4_odd_depth": blocked(4, True, 35, 35, False),
 }
 

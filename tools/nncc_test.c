@@ -19,6 +19,7 @@ static int act(Arena *arena, const Command *command, TestOptions *options)
         return report_usage(command,
                             "-find-divergence needs -backend=CPU or C: the Interpreter runs the plain program");
     options->compile.passes.verify = true;
+    options->compile.codegen.for_c_compiler = options->backend == BACKEND_C;
     if (options->backend == BACKEND_INTERPRETER)
         options->compile.passes.level = OPT_NONE;
     Error err = {0};

@@ -26,14 +26,16 @@ static const Instruction instructions[] = {
     {EX_DOT_U8, 16, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512", SUM_FIRST},
     {EX_DOT_U8, 8, "avxvnni", "llvm.x86.avx512.vpdpbusd.256", SUM_FIRST},
     {EX_DOT_I8, 4, "dotprod", "llvm.aarch64.neon.sdot", OVERLOADED},
+    {EX_DOT_I8, 4, "dotprod", "llvm.arm.neon.sdot", OVERLOADED},
     {EX_DOT_I8, 1, "dsp", "llvm.arm.smlad", IN_HALVES},
 };
 
 static const Instruction *find_instruction(const Target *target, const Expr *x)
 {
+    const char *foreign = target->arch == ARCH_AARCH64 ? ".arm." : ".aarch64."; /* the two share feature names */
     for (const Instruction *row = instructions; row < instructions + COUNT_OF(instructions); row++)
         if (row->kind == x->kind && row->lanes == x->lanes && target_has(target, row->feature) &&
-            (row->form != OVERLOADED || target->arch == ARCH_AARCH64))
+            !strstr(row->intrinsic, foreign))
             return row;
     return NULL;
 }

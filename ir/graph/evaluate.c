@@ -39,6 +39,7 @@ static void unpack(unsigned char *to, const Tensor *from, unsigned sign)
 /* Natively, since this is what happens to weights. */
 static void copy_view(const Layout *layout, const Tensor *to, const Tensor *from)
 {
+    assert(from->blob);
     int bits = elem_bits(from->type.elem);
     if (bits >= 8) {
         layout_copy(layout, (size_t)elem_size(from->type.elem), to->blob->data, from->blob->data);

@@ -159,7 +159,8 @@ static void narrow(const Expr *e, Scalar *r)
 static void eval(const Frame *f, const Expr *e, Scalar *r)
 {
     Scalar spare[3];
-    Lanewise x = operand(f, e->arg[0] ? e->arg[0] : e, &spare[0]);
+    const Expr *first = e->arg[0] ? e->arg[0] : e;
+    Lanewise x = operand(f, first, &spare[0]);
     Lanewise y = operand(f, e->arg[1], &spare[1]);
     Lanewise z = operand(f, e->arg[2], &spare[2]);
     switch (e->kind) {
@@ -179,11 +180,11 @@ static void eval(const Frame *f, const Expr *e, Scalar *r)
         break;
     case EX_CONVERT:
         for (int i = 0; i < e->lanes; i++)
-            r[i] = convert(X, e->arg[0]->elem, e->elem);
+            r[i] = convert(X, first->elem, e->elem);
         narrow(e, r);
         break;
     default:
-        if (is_float(e->arg[0]->elem))
+        if (is_float(first->elem))
             eval_float(e, r, x, y, z);
         else
             eval_integer(e, r, x, y);

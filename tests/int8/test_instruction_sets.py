@@ -28,6 +28,7 @@ def cases(tmp_path_factory):
         ("aarch64-linux-gnu", "-mcpu=cortex-a76", "qemu-aarch64 -cpu cortex-a76", r"sdot"),
         ("aarch64-linux-gnu", "-mcpu=cortex-a53", "qemu-aarch64 -cpu cortex-a53", r"smlal"),
         ("arm-linux-gnueabihf", "-mcpu=cortex-a7 -mattr=+neon", "qemu-arm -cpu cortex-a7", r"vmlal\.s16"),
+        ("arm-linux-gnueabihf", "-mcpu=cortex-a55 -mattr=+neon", "qemu-arm -cpu max", "sdot"),
         ("arm-linux-gnueabihf", "-Os", "qemu-arm -cpu cortex-a9,neon=off", r"smlad"),
         ("riscv64-linux-gnu", "", "qemu-riscv64", r"mul"),
         ("x86_64-linux-gnu", "", "qemu-x86_64 -cpu core2duo", r"pmaddwd.*xmm"),
@@ -55,3 +56,11 @@ def test_vnni_plan_as_portable_c(tmp_path, cases):
     sources = compile_cases(cases, tmp_path, "-emit-c", "-target=x86_64-linux-gnu", "-mcpu=cascadelake")
     run("clang-19", *HARNESS, "-O0", *sources, "-lm", cwd=tmp_path)
     check_printed(cases, run(tmp_path / "harness").stdout)
+
+
+def test_webassembly(tmp_path, cases):
+    objects = compile_cases(cases, tmp_path, "-emit-obj", "-target=wasm32")
+    assert "i32x4.dot_i16x8_s" in run("llvm-objdump-19", "-d", *objects).stdout
+    link = ("-nostdlib", "-Wl,--no-entry,--allow-undefined")
+    run("clang-19", "--target=wasm32", "-ffreestanding", *HARNESS, *objects, *link, cwd=tmp_path)
+    check_printed(cases, run("node", HERE / "harness.mjs", tmp_path / "harness").stdout)

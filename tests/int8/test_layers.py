@@ -66,6 +66,15 @@ def test_four_bit_weights_take_half_a_byte(packed):
     assert 64 * 21 // 2 <= sum(map(int, sizes)) < 64 * 21 // 2 + 16
 
 
+def test_float16_activations(tmp_path):
+    net = QuantizedNet()
+    x, w = net.rng.standard_normal((3, 40)).astype(np.float16), net.integers(I8, 40, 9)
+    product = net.MatMul(net.feed(x), net.DequantizeLinear(net.constant(w), net.constant(1 / 64, np.float16)))
+    model = write_case(tmp_path / "case", net.model(product), [x], [(x.astype(float) @ w / 64).astype(np.float16)])
+    check_cases(tmp_path, backends=["CPU"])
+    assert "int8 expanding" in dump(model)
+
+
 def test_any_scales_stay_within_one_step(tmp_path):
     net = QuantizedNet()
     x = net.activation(1, 24, 12, 12, dtype=U8, scale=0.0371, zero=117)

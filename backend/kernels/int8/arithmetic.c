@@ -27,7 +27,9 @@ Arithmetic choose_arithmetic(const Job *job, int largest_group)
         return (Arithmetic){"expanding", EX_FMA, F32, 1, target->lanes};
     for (int i = 0; i < COUNT_OF(choices); i++) {
         const Arithmetic *a = &choices[i].arithmetic;
-        if (a->group <= largest_group && a->lanes <= target->lanes && target_has(target, choices[i].feature))
+        /* The DSP extension of ARMv5 has no dual multiply. */
+        bool exists = a->lanes > 1 || target_has(target, "v7");
+        if (exists && a->group <= largest_group && a->lanes <= target->lanes && target_has(target, choices[i].feature))
             return *a;
     }
     return (Arithmetic){"widening", EX_FMA, I16, 1, target->lanes};

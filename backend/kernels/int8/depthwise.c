@@ -206,6 +206,8 @@ bool generate_int8_depthwise(Job *job)
         return false;
     d.arithmetic = choose_arithmetic(job, 2);
     plan_ring(&d);
+    if (sat_mul(d.reach, d.entries) > 16 * (d.w.y.input * d.w.x.input + MOST_TAPS)) /* nearly all of it padding */
+        return false;
     pack_filter(&d);
     job_describe(job, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.arithmetic.name);
 

@@ -40,13 +40,16 @@ static NarrowProduct read_product(Job *job)
     return p;
 }
 
-/* The sums, a vector of weights for each column of them, an activation and a product must all fit in registers. */
+/* The sums, a vector of weights for each column of them, an activation and a product must all fit in registers.
+ * Six rows would fill 16 exactly, and then LLVM sometimes spills a sum, which costs a third of the speed. */
 static void choose_tile(NarrowProduct *p)
 {
     const Target *target = p->job->target;
     int lanes = p->arithmetic.lanes;
     bool is_roomy = target->registers >= 32 && target->arch != ARCH_ARM;
-    int rows = target->registers >= 16 ? 6 : 2;
+    int rows = is_roomy ? 6 : 5;
+    if (target->registers < 16)
+        rows = 2;
     int vectors = is_roomy ? 4 : 2;
     if (lanes == 1)
         rows = vectors;
