@@ -98,12 +98,24 @@ static bool is_dense(const Buffer *buffer)
     return buffer_layout(buffer, &layout) && layout_is_contiguous(&layout);
 }
 
+/* Views of views are followed at each use, so they must not nest as deep as the graph. */
+static bool is_deep(const Buffer *buffer)
+{
+    enum { MOST_VIEWS = 32 };
+    int depth = 0;
+    for (; buffer->kind == BUFFER_VIEW; buffer = buffer->base)
+        depth++;
+    return depth > MOST_VIEWS;
+}
+
 /* A concat that is a part of another is placed after it, and so only within a buffer of its own shape. */
 static bool may_hold_parts(const Instr *instr)
 {
     if (instr->kind != INSTR_COMPUTE || instr->node->op != OP_CONCAT || elem_bits(instr->node->type.elem) < 8)
         return false;
     const Buffer *whole = instr->operands.at[0].buffer;
+    if (is_deep(whole))
+        return false;
     return is_dense(whole) ||
            (whole->kind == BUFFER_VIEW && whole->base->offsets.len && type_equal(&whole->type, &whole->base->type));
 }

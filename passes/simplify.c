@@ -96,6 +96,21 @@ static Node *expand_power(Graph *g, const Node *node)
     return op_broadcast(g, node_is_number(node->in.at[1], 2) ? square : op_mul(g, square, x), shape_of(node));
 }
 
+/* x ^ c  =>  sqrt(x) or exp(c * log(x)) for a small fraction c. Unlike libm's pow, these work on vectors. */
+static Node *expand_root(Graph *g, const Node *node)
+{
+    double c = 0;
+    if (!mapped_by(node, S_POW) || node->is_static || node->type.elem != F32 || !node_number(node->in.at[1], &c) ||
+        c == floor(c) || !(fabs(c) < 4))
+        return NULL;
+    Node *x = node->in.at[0];
+    Node *lowest = op_binary(g, S_EQ, x, op_number(g, F32, -INFINITY)); /* the one negative number that has roots */
+    x = op_select(g, lowest, op_number(g, F32, INFINITY), x);
+    Node *root =
+        c == 0.5 ? op_unary(g, S_SQRT, x) : op_unary(g, S_EXP, op_mul(g, op_unary(g, S_LOG, x), node->in.at[1]));
+    return op_broadcast(g, root, shape_of(node));
+}
+
 /* Constants go second, so that other rules need look only there; x - c  =>  x + -c. */
 static Node *order_operands(Graph *g, const Node *node)
 {
@@ -156,8 +171,9 @@ static const struct {
 } rules[] = {
     {OP_TRANSPOSE, merge_transposes}, {OP_RESHAPE, merge_reshapes},  {OP_SLICE, merge_slices},
     {OP_BROADCAST, drop_broadcast},   {OP_CONCAT, drop_empty_parts}, {OP_GATHER, gather_as_slice},
-    {OP_MAP, drop_identity},          {OP_MAP, expand_power},        {OP_MAP, order_operands},
-    {OP_MAP, decide_select},          {OP_MAP, broadcast_later},     {OP_MAP, shrink_uniform_operand},
+    {OP_MAP, drop_identity},          {OP_MAP, expand_power},        {OP_MAP, expand_root},
+    {OP_MAP, order_operands},         {OP_MAP, decide_select},       {OP_MAP, broadcast_later},
+    {OP_MAP, shrink_uniform_operand},
 };
 
 static Node *apply_rules(Graph *g, const Node *node, void *context)

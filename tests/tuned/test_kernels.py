@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support import ROOT, Net, check_cases, run
+from support import ROOT, Net, check_cases, run, write_case
 from tuned.layers import CASES, build_case, conv
 
 TOLERANCE = ("-rtol=1e-4", "-atol=1e-4")
@@ -90,3 +90,15 @@ def test_weights_keep_to_their_budget(tmp_path):
     for flag in ("-Os", "-no-winograd"):
         size, text = weight_bytes(model, flag)
         assert size <= own + 64 * 4 and "Winograd" not in text  # one pixel of zeros stands for all padding
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.75, 2.2])
+def test_fractional_powers_are_vector_code_with_the_edges_of_pow(exponent, tmp_path):
+    net = Net()
+    x = np.array([0, -0.0, 1, 16, 1e-9, 3e9, -2, np.inf, -np.inf, np.nan], np.float32)
+    model = net.model(net.Pow(net.feed(x), net.constant(exponent, np.float32)))
+    with np.errstate(all="ignore"):
+        expected = np.power(x.astype(np.float64), np.full(x.shape, np.float32(exponent), np.float64))
+    path = write_case(tmp_path, model, [x], [expected.astype(np.float32)])
+    check_cases(tmp_path, "-rtol=1e-5", "-atol=0")
+    assert "pow(" not in run("nncc", "-dump-loops", "-backend=CPU", path).stdout
