@@ -129,16 +129,13 @@ static bool can_ask_cpu(const CodegenOptions *options)
 static void print_cpu_check(FILE *out, const Module *m)
 {
     const char *name = m->options.name;
-    bool asks = can_ask_cpu(&m->options);
     fprintf(out, "extern const uint32_t %s_cpu_needs[%d];\n\n", name, CPU_WORDS);
-    fputs(asks ? "/* Whether this processor has the instructions that the model was compiled with. */\n"
-               : "/* This target has no way to ask its processor. */\n",
-          out);
-    fprintf(out, "static inline int %s_cpu_supported(void)\n{\n", name);
-    if (asks)
-        fprintf(out, "    return nncc_cpu_has(%s_cpu_needs);\n}\n", name);
-    else
-        fputs("    return 1;\n}\n", out);
+    if (!can_ask_cpu(&m->options)) {
+        fprintf(out, "/* This target has no way to ask its processor. */\n#define %s_cpu_supported() 1\n", name);
+        return;
+    }
+    fputs("/* Whether this processor has the instructions that the model was compiled with. */\n", out);
+    fprintf(out, "NNCC_INLINE int %s_cpu_supported(void)\n{\n    return nncc_cpu_has(%s_cpu_needs);\n}\n", name, name);
 }
 
 void print_origin(FILE *out, const Module *m)

@@ -16,13 +16,14 @@ if(CMAKE_CROSSCOMPILING)
   set(configure ${CMAKE_COMMAND} -E env ${variables} ${CMAKE_COMMAND})
 endif()
 string(REPLACE " Multi-Config" "" generator ${CMAKE_GENERATOR})
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 ExternalProject_Add(
   nncc_compiler
   SOURCE_DIR ${PROJECT_SOURCE_DIR}
   BINARY_DIR ${host}
   CONFIGURE_COMMAND ${configure} -S ${PROJECT_SOURCE_DIR} -B ${host} -G ${generator}
                     -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DNNCC_TESTS=OFF ${NNCC_HOST_CMAKE_ARGS}
-  BUILD_COMMAND ${CMAKE_COMMAND} --build ${host} --target nncc
+  BUILD_COMMAND ${CMAKE_COMMAND} --build ${host} --target nncc --parallel ${cores}
   BUILD_ALWAYS ON
   BUILD_BYPRODUCTS ${host}/bin/nncc
   INSTALL_COMMAND ""

@@ -4,9 +4,15 @@
 
 #include <stdint.h>
 
+#ifdef __GNUC__
+#define NNCC_INLINE static inline __attribute__((unused))
+#else
+#define NNCC_INLINE static inline
+#endif
+
 #if defined(__GNUC__) && (defined(__x86_64__) || defined(__i386__))
 /* Leaves the word alone if the processor lacks the leaf. `which` counts eax, ebx, ecx, edx. */
-static inline void nncc_cpuid(uint32_t leaf, uint32_t subleaf, int which, uint32_t *word)
+NNCC_INLINE void nncc_cpuid(uint32_t leaf, uint32_t subleaf, int which, uint32_t *word)
 {
     uint32_t r[4];
     __asm__ volatile("cpuid" : "=a"(r[0]), "=b"(r[1]), "=c"(r[2]), "=d"(r[3]) : "a"(leaf & 0x80000000U), "c"(0));
@@ -16,7 +22,7 @@ static inline void nncc_cpuid(uint32_t leaf, uint32_t subleaf, int which, uint32
     *word = r[which];
 }
 
-static inline void nncc_cpu_read(uint32_t *words)
+NNCC_INLINE void nncc_cpu_read(uint32_t *words)
 {
     nncc_cpuid(1, 0, 2, &words[0]);
     nncc_cpuid(7, 0, 1, &words[1]);
@@ -31,14 +37,14 @@ static inline void nncc_cpu_read(uint32_t *words)
 #elif defined(__linux__) && __STDC_HOSTED__
 #include <sys/auxv.h>
 
-static inline void nncc_cpu_read(uint32_t *words)
+NNCC_INLINE void nncc_cpu_read(uint32_t *words)
 {
     words[0] = getauxval(AT_HWCAP) & 0xffffffffU;
     words[1] = getauxval(AT_HWCAP2) & 0xffffffffU;
 }
 #else
 /* With no way to ask, the answer is yes. */
-static inline void nncc_cpu_read(uint32_t *words)
+NNCC_INLINE void nncc_cpu_read(uint32_t *words)
 {
     for (int i = 0; i < 8; i++)
         words[i] = 0xffffffffU;
@@ -46,7 +52,7 @@ static inline void nncc_cpu_read(uint32_t *words)
 #endif
 
 /* `needs` is a model's cpu_needs. */
-static inline int nncc_cpu_has(const uint32_t *needs)
+NNCC_INLINE int nncc_cpu_has(const uint32_t *needs)
 {
     uint32_t words[8] = {0};
     nncc_cpu_read(words);

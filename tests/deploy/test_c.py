@@ -63,18 +63,8 @@ def test_any_names(tmp_path, dialect):
     run("nncc", "-emit-c", dialect, "-name=m", model, cwd=tmp_path)
     for compiler in ("gcc", "clang-19"):
         run(compiler, "-fsyntax-only", *(ISO if dialect == "-iso-c" else STRICT), "m.c", cwd=tmp_path)
-        run(
-            compiler,
-            "-fsyntax-only",
-            "-xc++",
-            "-pedantic-errors",
-            *STRICT,
-            "-include",
-            "m.h",
-            "-",
-            cwd=tmp_path,
-            input="",
-        )
+        for language in ("-xc -std=c99", "-xc++"):
+            run(compiler, "-fsyntax-only", *language.split(), "-pedantic-errors", *STRICT, "m.h", cwd=tmp_path)
     source = """
         #include <complex.h>
         #include <errno.h>
