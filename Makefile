@@ -51,7 +51,7 @@ demo: all
 $(VENV)/%.installed: requirements/%.txt requirements/versions.txt
 	$(NEED) python3-venv
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $< -c requirements/versions.txt
+	$(VENV)/bin/pip install --quiet --no-compile --disable-pip-version-check -r $< -c requirements/versions.txt
 	@touch $@
 
 test-tools:

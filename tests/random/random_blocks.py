@@ -91,7 +91,8 @@ class Generator(Graph):
         x = self.pool[-1] if self.chance(0.75) else self.pick(self.pool)
         before = len(self.nodes), self.macs
         try:
-            y = self.random.choices(list(BLOCKS), list(BLOCKS.values()))[0](self, x)
+            chosen = self.random.choices(list(BLOCKS), list(BLOCKS.values()))[0]
+            y = (inverted_residual if self.large and self.chance(0.3) else chosen)(self, x)
             require(np.isfinite(y.data).all() and 1e-3 < y.largest < 1e4 and y.tolerance < 0.3 * y.largest)
             self.pool.append(y)
         except UnsuitableError:
@@ -327,10 +328,22 @@ def convolution(g, x):
     return epilogue(g, g.Conv(x, g.weight(shape, math.prod(shape[1:])), bias, **attributes))
 
 
+@block(8)
+def dense_convolution(g, x):
+    """One that suits Winograd. Its larger tiles need a model that has other weights, so a table comes with it."""
+    require(x.rank == 4 and x.shape[1] >= 8)
+    kernel, attributes = window(g, x, [3, 3, 3, 3, 5])
+    shape = [g.pick(CHANNELS[5:16]), x.shape[1], *kernel]
+    g.spend(x.data.size * shape[0] * math.prod(kernel))
+    y = g.Conv(x, g.weight(shape, math.prod(shape[1:])), g.weight(shape[:1]), **attributes)
+    table = g.weight([6 * math.prod(shape[1:]), shape[0], 1, 1])
+    return epilogue(g, g.Add(y, g.Gather(table, g.value(np.int64(1), is_input=True))) if g.chance(0.7) else y)
+
+
 @block(5)
 def inverted_residual(g, x):
     require(x.rank == 4)
-    channels, wide = x.shape[1], g.pick([16, 32, 44, 64, 96])
+    channels, wide = x.shape[1], g.pick([44, 64, 96] if g.large else [16, 20, 32])
     kernel, attributes = window(g, x, [3, 3, 5])
     g.spend(x.data.size // channels * wide * (2 * channels + math.prod(kernel)))
     y = activation(g, g.Conv(x, g.weight([wide, channels, 1, 1], channels), g.weight([wide])))
