@@ -12,7 +12,7 @@
 
 #include "ir/loop/weave.h"
 
-enum { MOST_PIXELS = 16, MOST_TAPS = 64, MOST_EDGE_TILES = 24 };
+enum { MOST_TOTALS = 16, MOST_VECTORS = 2, MOST_TAPS = 64, MOST_EDGE_TILES = 24 };
 
 static void add_kernel_row(const Slide *s, const Strip *channels, Expr *row, Expr *x, Expr **totals, int pixels)
 {
@@ -41,25 +41,38 @@ static void add_kernel_row(const Slide *s, const Strip *channels, Expr *row, Exp
     }
 }
 
+static void store_totals(const Slide *s, const Strip *channels, Expr *x, Expr *const *totals, int pixels)
+{
+    Builder *b = s->job->b;
+    Weave weave = {0};
+    for (int i = 0; i < pixels * s->vectors; i++) {
+        weave_strand(b, &weave);
+        const Strip *vector = &channels[i % s->vectors];
+        Expr *column = ix_plus(b, x, i / s->vectors);
+        Expr *total = totals[i % s->vectors * pixels + i / s->vectors];
+        Expr *index = window_output_index(b, &s->w, s->image, s->y, column, vector->at);
+        kernel_store(s->job->k, index, s->finish ? s->finish(s, total, column) : total, vector->lanes);
+    }
+    weave_finish(b, &weave);
+}
+
 static void generate_tile(const Slide *s, Expr *x, int pixels)
 {
     Builder *b = s->job->b;
-    FOR_VECTORS (b, channels, s->w.channels, s->lanes) {
-        Expr *totals[MOST_PIXELS];
-        Expr *start = ex_splat(b, s->start(s, &channels), s->lanes);
-        for (int p = 0; p < pixels; p++)
-            totals[p] = ex_local(b, "total", start);
-        FOR_RANGE (b, row, s->first, s->end)
-            add_kernel_row(s, &channels, row, x, totals, pixels);
-        Weave weave = {0};
-        for (int p = 0; p < pixels; p++) {
-            weave_strand(b, &weave);
-            Expr *column = ix_plus(b, x, p);
-            Expr *result = s->finish ? s->finish(s, totals[p], column) : totals[p];
-            kernel_store(s->job->k, window_output_index(b, &s->w, s->image, s->y, column, channels.at), result,
-                         channels.lanes);
+    FOR_VECTORS (b, step, s->w.channels, s->lanes * s->vectors) {
+        Strip channels[MOST_VECTORS] = {step};
+        Expr *totals[MOST_TOTALS] = {0};
+        for (int v = 0; v < s->vectors; v++) {
+            if (s->vectors > 1)
+                channels[v] = (Strip){.at = ix_plus(b, step.at, v * s->lanes), .lanes = FULL(s->lanes)};
+            Expr *start = ex_splat(b, s->start(s, &channels[v]), s->lanes);
+            for (int p = 0; p < pixels; p++)
+                totals[v * pixels + p] = ex_local(b, "total", start);
         }
-        weave_finish(b, &weave);
+        FOR_RANGE (b, row, s->first, s->end)
+            for (int v = 0; v < s->vectors; v++)
+                add_kernel_row(s, &channels[v], row, x, &totals[v * pixels], pixels);
+        store_totals(s, channels, x, totals, pixels);
     }
 }
 
@@ -116,7 +129,10 @@ bool plan_slide(Job *job, Slide *s)
     int64_t room = min_i64(registers - 2 - min_i64(w->x.kernel, registers / 2 - 2), registers / 2);
     s->name = is_pool ? "pool" : "depthwise";
     s->lanes = lanes_for(w->channels, job->target->lanes);
-    s->tiles = cut_evenly(w->x.output, (int)min_i64(room, job->options->small || is_pool ? 4 : MOST_PIXELS));
+    /* Pixels a multiple of 512 bytes apart evict one another from the cache, so a tile should use up each line. */
+    s->vectors = w->channels % 128 == 0 && s->lanes == 8 ? MOST_VECTORS : 1;
+    room = min_i64(room, MOST_TOTALS) / s->vectors;
+    s->tiles = cut_evenly(w->x.output, (int)min_i64(room, job->options->small || is_pool ? 4 : MOST_TOTALS));
     return generate_tiles(s, NULL) <= MOST_EDGE_TILES;
 }
 
@@ -132,7 +148,7 @@ bool generate_slide(Job *job)
     if (!plan_slide(job, &s) ||
         (job->options->small && defined_by(job->k->anchor, OP_POOL))) /* its nest is less code */
         return false;
-    job_describe(job, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes);
+    job_describe(job, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes * s.vectors);
     prepare_slide(&s);
     FOR_SHARED (job->k, line, s.w.images * s.w.y.output) {
         Expr *image = ex_let(b, ix_div(b, line, s.w.y.output));

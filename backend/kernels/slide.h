@@ -9,8 +9,8 @@ typedef struct Slide {
     Job *job;
     const char *name;
     Window w;
-    int lanes;
-    Cut tiles; /* of an output row */
+    int lanes, vectors; /* of channels in a tile */
+    Cut tiles;          /* of an output row */
     Expr *weights;
     Expr *image, *y, *first, *end; /* the output row in hand, and its range of kernel rows */
 
