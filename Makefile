@@ -12,12 +12,11 @@
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
                  libcjson-dev libpng-dev libjpeg-dev libstb-dev
-TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-19 lld-19 graphviz nodejs qemu-user qemu-system-arm \
+TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-19 libclang-rt-19-dev lld-19 graphviz nodejs qemu-user qemu-system-arm \
                 gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
                 gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi \
                 dpkg-dev file git groff-base
 LINT_PACKAGES = git libcmocka-dev python3-venv clang-format-19 clang-tidy-19
-FUZZ_PACKAGES = libclang-rt-19-dev
 
 JOBS ?= $(shell nproc)
 GRAPHS ?= 10000
@@ -95,7 +94,6 @@ random: test-tools $(VENV)/test.installed
 	PYTHONPATH=tests $(VENV)/bin/python tests/random/campaign.py build/random --count $(GRAPHS) --seed $(SEED) --jobs $(JOBS) $(RANDOM_FLAGS)
 
 fuzz: test-tools $(VENV)/test.installed
-	$(NEED) $(FUZZ_PACKAGES)
 	$(call build,build,,all unit-tests)
 	$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang-19 -DNNCC_SANITIZE=fuzzer-no-link$(,)address$(,)undefined,fuzzers)
 	PYTHONPATH=tests $(VENV)/bin/python tests/fuzz/run.py build/fuzz $(FUZZ_FLAGS)
