@@ -59,8 +59,7 @@ static void pack_transposing(Builder *b, Panel to, Matrix from, int64_t rows, in
     int lanes = columns.count;
     Cut cut = cut_greedily(rows, lanes);
     FOR (b, square, cut.count)
-        WITH_PIECE(b, piece, cut, square)
-        {
+        WITH_PIECE (b, piece, cut, square) {
             Expr *vectors[MAX_LANES];
             for (int i = 0; i < lanes; i++) {
                 Expr *index = ix_plus(b, piece.start, (first + i) * from.column_stride);

@@ -63,14 +63,15 @@ bool generate_transpose(Job *job)
         ix_unflatten(b, item, items, of);
         Expr *at[] = {ex_let(b, of[0]), NULL, NULL, NULL};
         at[2] = ex_let(b, of[1]);
-        WITH_PIECE(b, band, bands, of[2])
-        FOR (b, column, columns.count)
-            WITH_PIECE(b, across, columns, column)
-        for (int first = 0; first < band.size; first += lanes) {
-            at[1] = ix_plus(b, band.start, first);
-            at[3] = across.start;
-            move_square(k, &source, shape, at, (int)min_i64(lanes, band.size - first), (Lanes){lanes, across.size});
-        }
+        WITH_PIECE (b, band, bands, of[2])
+            FOR (b, column, columns.count)
+                WITH_PIECE (b, across, columns, column)
+                    for (int first = 0; first < band.size; first += lanes) {
+                        at[1] = ix_plus(b, band.start, first);
+                        at[3] = across.start;
+                        move_square(k, &source, shape, at, (int)min_i64(lanes, band.size - first),
+                                    (Lanes){lanes, across.size});
+                    }
     }
     return true;
 }
