@@ -64,7 +64,7 @@ test: test-tools $(VENV)/test.installed
 	$(PYTEST) --durations=10
 
 # Programs that stand for a user's are not in the build. Those for a board compile only with its own headers.
-CLIENTS = $(shell $(call sources,'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))
+CLIENTS = $(shell $(call sources,'bench/*.c' 'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))
 FOR_BOARDS = examples/firmware/% tests/deploy/%
 TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
 
@@ -73,6 +73,7 @@ lint: $(VENV)/lint.installed
 	$(call build,build,,all)
 	@mkdir -p build/lint
 	for name in digits net; do build/bin/nncc -emit-c -name $$name -o build/lint/$$name.c examples/digits/digits.onnx; done
+	build/bin/nncc -emit-c -dim N=1 -threads=2 -o build/lint/dense.c tests/compatibility/dense.onnx
 	$(call sources,'*.c' '*.h' '*.cpp') | xargs clang-format-19 --dry-run --Werror
 	$(TIDY) $(filter-out $(FOR_BOARDS),$(CLIENTS)) -- -std=c11 -I. -isystem build/lint -isystem /usr/include/stb
 	@echo clang-tidy on the rest

@@ -1,6 +1,5 @@
 """Check that compiling grows linearly: time and memory for chains of 5,000 and 50,000 nodes."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -50,8 +49,8 @@ def write_chain(link: Link, size: int, path: Path) -> None:
 def compile_cost(model: Path) -> tuple[float, float]:
     """Processor seconds and peak megabytes, as GNU time gives them: a child of this process would inherit its peak."""
     report = model.with_suffix(".txt")
-    command = ["time", "-f", "%U %S %M", "-o", report, NNCC, model, "-emit-obj", "-o", model.with_suffix(".o")]
-    subprocess.run([os.fspath(word) for word in command], check=True)
+    output = model.with_suffix(".o")
+    subprocess.run(["time", "-f", "%U %S %M", "-o", report, NNCC, model, "-emit-obj", "-o", output], check=True)
     user, system, kilobytes = map(float, report.read_text().split())
     return user + system, kilobytes / 1024
 

@@ -137,6 +137,7 @@ static void lower_while(Scope *s, const Node *node)
         PUSH(p->arena, state, activation(p, name_of(node), node->in.at[i]->type));
         emit_copy(p, state.at[i], s->buffers[node->in.at[i]->id]);
     }
+    assert(state.len > 0);
     Buffers next = {0};
     PUSH(p->arena, next, state.at[0]);
     for (int i = 1; i < state.len; i++) {

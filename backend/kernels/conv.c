@@ -215,7 +215,7 @@ bool conv_product(Job *job, Product *p, bool in_lines)
     int most_in_line = reads_outside ? MOST_POINTERS : MAX_TILE_ROWS;
     in_lines = in_lines || prefers_lines(job, p, c, most_in_line);
     p->length = in_lines ? ceil_div(width, c->phases) : pixels;
-    p->segments = in_lines ? pixels / width * c->phases : 1;
+    p->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
     p->most_rows = in_lines || c->pointwise ? most_in_line : MOST_POINTERS;
     p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->depth * 4));
     if (reads_outside)

@@ -34,9 +34,8 @@ static Expr *interleave(Builder *b, Expr *x, Expr *y, int run, int group, int ha
 
 /* Processors shuffle cheaply within groups of four lanes, or by whole groups. So first each 4 x 4 square is
  * transposed, in two rounds, and then the squares change places. */
-void transpose_vectors(Builder *b, Expr **vectors)
+void transpose_vectors(Builder *b, Expr **vectors, int lanes)
 {
-    int lanes = vectors[0]->lanes;
     for (int run = 1; run < lanes; run *= 2) {
         int group = run < 4 ? (int)min_i64(lanes, 4) : 2 * run;
         for (int i = 0; i < lanes; i++) {
@@ -60,13 +59,13 @@ static void pack_transposing(Builder *b, Panel to, Matrix from, int64_t rows, in
     Cut cut = cut_greedily(rows, lanes);
     FOR (b, square, cut.count)
         WITH_PIECE (b, piece, cut, square) {
-            Expr *vectors[MAX_LANES];
+            Expr *vectors[MAX_LANES] = {0};
             for (int i = 0; i < lanes; i++) {
                 Expr *index = ix_plus(b, piece.start, (first + i) * from.column_stride);
                 vectors[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, (Lanes){lanes, piece.size})
                                                 : ex_splat(b, ex_number(b, F32, 0), lanes);
             }
-            transpose_vectors(b, vectors);
+            transpose_vectors(b, vectors, lanes);
             for (int i = 0; i < piece.size; i++)
                 st_store(b, to.pointer, ix_madd(b, piece.start, to.stride, ix(b, i * to.stride + first)), vectors[i]);
         }

@@ -148,8 +148,8 @@ static void store_tile(Job *job, const Product *p, const ProductPlan *plan, cons
                        Expr *column)
 {
     Builder *b = job->b;
-    Expr *rows[MAX_TILE_ROWS];
-    Expr *exists[MAX_TILE_ROWS];
+    Expr *rows[MAX_TILE_ROWS] = {0};
+    Expr *exists[MAX_TILE_ROWS] = {0};
     for (int r = 0; r < tile->rows; r++) {
         exists[r] = ex_int(b, BOOL, true);
         rows[r] = p->result_index(job, p, place, r, &exists[r]);

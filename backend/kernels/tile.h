@@ -68,6 +68,6 @@ void pack_panel(Builder *b, Panel to, Matrix from, int64_t rows, int columns, in
 void pack_constant_panel(float *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
                          int columns);
 /* Transposes a square of as many vectors as they have lanes. */
-void transpose_vectors(Builder *b, Expr **vectors);
+void transpose_vectors(Builder *b, Expr **vectors, int lanes);
 
 #endif

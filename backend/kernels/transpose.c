@@ -25,12 +25,12 @@ static void move_square(Kernel *k, const Operand *source, Ints shape, Expr **at,
     Expr *index = ix_flatten(b, at, shape);
     Expr *corner = operand_offset(b, source, index);
     int64_t stride = layout_run(&source->layout).stride;
-    Expr *vectors[MAX_LANES];
+    Expr *vectors[MAX_LANES] = {0};
     for (int i = 0; i < across.count; i++)
         vectors[i] = i >= across.active ? vectors[0]
                                         : ex_load(b, source->type.elem, source->pointer, ix_plus(b, corner, i * stride),
                                                   (Lanes){across.count, down});
-    transpose_vectors(b, vectors);
+    transpose_vectors(b, vectors, across.count);
     for (int i = 0; i < down; i++)
         kernel_store(k, ix_plus(b, index, i * shape.at[2] * shape.at[3]), vectors[i], across);
 }

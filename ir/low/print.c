@@ -166,7 +166,7 @@ static void print_details(FILE *out, const Instr *instr)
     const Buffer *buffer = instr->buffer;
     if (buffer)
         print_type(member(out, &any, "Ty"), buffer);
-    if (instr->kind == INSTR_VIEW) {
+    if (buffer && instr->kind == INSTR_VIEW) {
         Ints whole = ints_filled((int)max_i64(buffer->base->type.rank, 1), 0);
         list_member(out, &any, "Offsets", buffer->offsets.len ? buffer->offsets : whole);
     }

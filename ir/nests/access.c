@@ -46,7 +46,7 @@ Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes)
     if (stride == 1 && within_run(b, o, index, lanes))
         return storage_load(b, elem, o->pointer, operand_offset(b, o, index), lanes);
 
-    Expr *parts[MAX_LANES];
+    Expr *parts[MAX_LANES] = {0};
     for (int i = 0; i < lanes.count; i++) {
         bool active = i < lanes.active;
         parts[i] = active ? storage_load(b, elem, o->pointer, lane_offset(b, o, index, lanes, i), SCALAR) : parts[0];

@@ -38,9 +38,11 @@ int main(int argc, char **argv)
     static _Alignas(64) unsigned char weights[1024], workspace[1 << 16];
     void *library = argc == 3 ? dlopen(argv[1], RTLD_NOW) : NULL;
     const Model *model = library ? dlsym(library, "scale_model") : NULL;
-    FILE *file = model ? fopen(argv[2], "rb") : NULL;
-    if (!file || model->version < 1 || model->size < sizeof *model || model->workspace_size > sizeof workspace ||
+    if (!model || model->version < 1 || model->size < sizeof *model || model->workspace_size > sizeof workspace ||
         !dlsym(library, "scale_run") || !dlsym(library, "scale_cpu_supported"))
+        return 1;
+    FILE *file = fopen(argv[2], "rb");
+    if (!file)
         return 1;
     size_t size = fread(weights, 1, sizeof weights, file);
     fclose(file);

@@ -3,9 +3,10 @@
  *     parallel for block of tiles:
  *         for tile in block:  V[point][tile] = B input B'
  *         for panel of filters:
- *             for point:  M[point] = V[point] x U[point], a tiled product; U is stored, or made from the taps just
- * before for tile in block:  store epilogue(A M[tile] A' + bias)
+ *             for point:  M[point] = V[point] x U[point], a tiled product
+ *             for tile in block:  store epilogue(A M[tile] A' + bias)
  *
+ * U is stored, or made from the taps just before its use.
  * If there is only one block, threads share first its tiles and then its panels. */
 #include "backend/kernels/winograd/winograd.h"
 
@@ -106,7 +107,7 @@ static void transform_weights(const Winograd *g, Panel taps, int channels, Expr 
     Builder *b = g->job->b;
     int64_t height = g->w.y.kernel;
     int64_t width = g->w.x.kernel;
-    Expr *coefficients[MAX_POINTS];
+    Expr *coefficients[MAX_POINTS] = {0};
     for (int y = 0; y < height; y++)
         coefficients[y] =
             ex_splat(b, ex_load(b, F32, g->coefficients, ix_madd(b, row, height, ix(b, y)), SCALAR), g->lanes);

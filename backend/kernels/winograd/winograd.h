@@ -23,8 +23,8 @@ typedef struct Algorithm {
 
 /* algorithm.c. Fails if the tile would need so many points that it loses accuracy. */
 bool find_algorithm(int outputs, int64_t kernel, int64_t stride, Algorithm *algorithm);
-/* Generates y = t x. Both are lists of vectors, `step` entries apart. */
-void apply_transform(Builder *b, const Transform *t, Expr *const *x, Expr **y, int step);
+/* Generates y = transform * given. Both are lists of vectors, `step` entries apart. */
+void apply_transform(Builder *b, const Transform *transform, Expr *const *given, Expr **y, int step);
 
 typedef struct WinogradPlan {
     Algorithm y, x;

@@ -40,7 +40,9 @@ bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
     Ints pads = window_attr(node, "pads", 2 * n, 0);
     AutoPad mode = read_auto_pad(node);
     for (int i = 0; i < n && expect_range(im, kernel.at[i], "the kernel's size", 1, MAX_WINDOW); i++) {
-        int64_t last_start = (ceil_div(image.at[i], window->strides.at[i]) - 1) * window->strides.at[i];
+        int64_t stride = window->strides.at[i];
+        assert(stride > 0); /* window_attr has checked it */
+        int64_t last_start = (ceil_div(image.at[i], stride) - 1) * stride;
         int64_t total = mode == PAD_VALID ? 0 : max_i64(last_start + window_reach(window, i) - image.at[i], 0);
         int64_t before = mode == PAD_SAME_UPPER ? total / 2 : total - total / 2;
         ints_push(&window->before, mode == PAD_NOTSET ? pads.at[i] : before);

@@ -28,7 +28,9 @@ static bool within_limits(Graph *g, const char *what, Ints values)
 /* The options give the width's value before the height's, and a depth's before both. */
 static Ints per_axis(const TfliteNode *node, int field, int axes, int64_t otherwise)
 {
-    Ints values = axes == 3 ? INTS(flat_int(node->options, field++, 4, otherwise)) : (Ints){0};
+    Ints values = {0};
+    if (axes == 3)
+        ints_push(&values, flat_int(node->options, field++, 4, otherwise));
     ints_push(&values, flat_int(node->options, field + 1, 4, otherwise));
     ints_push(&values, flat_int(node->options, field, 4, otherwise));
     return values;
