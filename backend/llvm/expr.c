@@ -64,18 +64,45 @@ static LLVMValueRef resize(Emitter *e, LLVMValueRef x, int from, int to)
     return from == to ? x : shuffle(e, x, NULL, mask, to);
 }
 
+static int stored_bytes(const Emitter *e, Elem elem)
+{
+    return elem == POINTER || elem == INDEX ? e->m->options.target->index_bits / 8 : elem_size(elem);
+}
+
+/* Steps a pointer by so many elements, but for their constant term, whose bytes are added to the displacement. */
+static LLVMValueRef step(Emitter *e, LLVMValueRef pointer, Elem elem, const Expr *count, int64_t *displacement)
+{
+    const Expr *last = count->kind == EX_ADD ? count->arg[1] : count;
+    if (last->kind == EX_CONST) {
+        *displacement += last->value.i * stored_bytes(e, elem);
+        if (last == count)
+            return pointer;
+        count = count->arg[0];
+    }
+    return LLVMBuildGEP2(e->builder, scalar_type(e, elem), pointer, (LLVMValueRef[]){llvm_expr(e, count)}, 1, "");
+}
+
+static LLVMValueRef base_address(Emitter *e, const Expr *pointer, int64_t *displacement)
+{
+    if (pointer->kind != EX_OFFSET)
+        return llvm_expr(e, pointer);
+    return step(e, base_address(e, pointer->arg[0], displacement), U8, pointer->arg[1], displacement);
+}
+
+/* All constants are added last, so that the rows of a tile share one register. Left inside, each row's address would
+ * be hoisted out of the loop into a register of its own, and the tile would run out of them. */
 static LLVMValueRef element_address(Emitter *e, Elem elem, const Expr *pointer, const Expr *index)
 {
-    LLVMValueRef base = llvm_expr(e, pointer);
-    LLVMValueRef offset = llvm_expr(e, index);
-    return LLVMBuildGEP2(e->builder, scalar_type(e, elem), base, &offset, 1, "");
+    int64_t displacement = 0;
+    LLVMValueRef address = step(e, base_address(e, pointer, &displacement), elem, index, &displacement);
+    LLVMValueRef bytes = llvm_constant(e, INDEX, (Scalar){.i = displacement});
+    return displacement ? LLVMBuildGEP2(e->builder, scalar_type(e, U8), address, &bytes, 1, "") : address;
 }
 
 /* Tensors have only the alignment of their elements. */
 static LLVMValueRef aligned(const Emitter *e, LLVMValueRef access, Elem elem)
 {
-    int bytes = elem == POINTER || elem == INDEX ? e->m->options.target->index_bits / 8 : elem_size(elem);
-    LLVMSetAlignment(access, (unsigned)bytes);
+    LLVMSetAlignment(access, (unsigned)stored_bytes(e, elem));
     return access;
 }
 
