@@ -185,8 +185,8 @@ static bool prefers_lines(const Job *job, const Product *p, const Conv *c, int m
 {
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    double along_lines = choose_tiling(job->target, width, p->columns, most_in_line).cycles / (double)width;
-    double overall = choose_tiling(job->target, pixels, p->columns, MOST_POINTERS).cycles / (double)pixels;
+    double along_lines = choose_tiling(job->target, width, p->depth, p->columns, most_in_line).cycles / (double)width;
+    double overall = choose_tiling(job->target, pixels, p->depth, p->columns, MOST_POINTERS).cycles / (double)pixels;
     return ints_product(c->window->spread, 0, c->kernel.len) > 1 ||
            (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->depth));
 }

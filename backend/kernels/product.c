@@ -35,8 +35,8 @@ static ProductPlan plan_product(const Job *job, const Product *p, const Cut *row
 {
     const Kernel *k = job->k;
     ProductPlan plan = {.has_bias = k->anchor->in.len > 2};
-    plan.tiling = rows ? choose_panels(job->target, *rows, p->columns)
-                       : choose_tiling(job->target, p->length, p->columns, p->most_rows);
+    plan.tiling = rows ? choose_panels(job->target, *rows, p->depth, p->columns)
+                       : choose_tiling(job->target, p->length, p->depth, p->columns, p->most_rows);
     plan.tiles = p->segments * plan.tiling.rows.count;
     if (!k->in[1].constant || (plan.has_bias && !k->in[2].constant)) {
         bool is_read_once = plan.tiles <= 2 || job->options->small;

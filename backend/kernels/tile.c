@@ -18,39 +18,46 @@ static double panel_cycles(Cut rows, int vectors)
            (double)(rows.count - rows.large) * step_cycles(rows.small_size, vectors);
 }
 
-/* The sums, a row of the panel and one broadcast must fit in registers: one too many halves the speed. */
+/* The sums, a row of the panel and one broadcast must fit in registers: one too many halves the speed. Compilers
+ * spill from a large tile that only just fits, so it leaves some room. */
 static int tallest(const Target *target, int vectors)
 {
-    return (int)max_i64((target->registers - (target->has_fma ? 1 : 2) - vectors) / vectors, 1);
+    int spare = target->registers > 16 && target->lanes > 1 ? 3 : target->has_fma ? 1 : 2;
+    return (int)max_i64((target->registers - spare - vectors) / vectors, 1);
 }
 
-static Tiling tiling_of(const Target *target, Cut rows, int64_t columns, int vectors)
+static Tiling tiling_of(const Target *target, Cut rows, int64_t depth, int64_t columns, int vectors)
 {
+    const double line_cycles = 0.1; /* lost to each line that comes from the second cache */
     int lanes = lanes_for(columns, target->lanes);
     Tiling t = {rows, cut_greedily(columns, vectors * lanes), lanes, 0};
     t.cycles = (double)t.panels.large * panel_cycles(rows, (int)ceil_div(t.panels.size, lanes)) +
                panel_cycles(rows, (int)ceil_div(t.panels.small_size, lanes));
+    /* Each tile fetches its panel again, unless that stays in the first cache. */
+    if (depth * t.panels.size * 4 > L1_BYTES)
+        t.cycles += line_cycles * (double)rows.count * (double)columns * 4 / CACHE_LINE;
     /* Panels that are not whole cache lines split the lines of the result. */
     if (t.panels.count > 1 && vectors * lanes * 4 % CACHE_LINE)
         t.cycles *= 1.02;
     return t;
 }
 
-Tiling choose_panels(const Target *target, Cut rows, int64_t columns)
+Tiling choose_panels(const Target *target, Cut rows, int64_t depth, int64_t columns)
 {
-    Tiling best = tiling_of(target, rows, columns, 1);
+    Tiling best = tiling_of(target, rows, depth, columns, 1);
     for (int vectors = 2; vectors <= MAX_TILE_VECTORS && tallest(target, vectors) >= rows.size; vectors++) {
-        Tiling t = tiling_of(target, rows, columns, vectors);
+        Tiling t = tiling_of(target, rows, depth, columns, vectors);
         best = t.cycles < best.cycles && vectors < target->registers - 1 ? t : best;
     }
     return best;
 }
 
-Tiling choose_tiling(const Target *target, int64_t rows, int64_t columns, int most_rows)
+Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int most_rows)
 {
     Tiling best = {.cycles = INFINITY};
     for (int vectors = 1; vectors <= MAX_TILE_VECTORS; vectors++) {
-        Tiling t = choose_panels(target, cut_evenly(rows, (int)min_i64(tallest(target, vectors), most_rows)), columns);
+        Cut cut = cut_evenly(rows, (int)min_i64(tallest(target, vectors), most_rows));
+        Tiling t = choose_panels(target, cut, depth, columns);
         best = t.cycles < best.cycles ? t : best;
     }
     return best;
@@ -99,12 +106,12 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step
     int unroll = tile->lanes == 1 ? 1 : 4;
     FOR (b, k, depth / unroll) {
         for (int64_t ahead = 0; prefetch.pointer && ahead < unroll * prefetch.bytes; ahead += CACHE_LINE)
-            st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, k, unroll * prefetch.bytes, ix(b, ahead))), 2);
+            st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, k, unroll * prefetch.bytes, ix(b, ahead))), 1);
         for (int i = 0; i < unroll; i++)
             multiply_step(b, tile, rows, step, &panel, ix_madd(b, k, unroll, ix(b, i)));
     }
     if (prefetch.pointer && depth % unroll)
-        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix(b, (depth - depth % unroll) * prefetch.bytes)), 2);
+        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix(b, (depth - depth % unroll) * prefetch.bytes)), 1);
     for (int64_t k = depth - depth % unroll; k < depth; k++)
         multiply_step(b, tile, rows, step, &panel, ix(b, k));
 }

@@ -22,10 +22,10 @@ typedef struct Tiling {
 } Tiling;
 
 /* `most_rows` limits the tile's height, where each row needs a pointer of its own. */
-Tiling choose_tiling(const Target *target, int64_t rows, int64_t columns, int most_rows);
+Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int most_rows);
 
 /* The best with the given rows. */
-Tiling choose_panels(const Target *target, Cut rows, int64_t columns);
+Tiling choose_panels(const Target *target, Cut rows, int64_t depth, int64_t columns);
 
 typedef struct Tile {
     int rows, columns, lanes, vectors;

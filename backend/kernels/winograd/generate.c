@@ -306,11 +306,11 @@ static int64_t staggered(int64_t floats)
     return (ceil_div(floats, LINE) | 1) * LINE;
 }
 
-/* Every chunk loads and stores all of M, so more tiles need longer chunks. */
-static int chunk_channels(int64_t tiles)
+/* Every chunk loads and stores all of M, so more tiles need longer chunks. Wider vectors fill the cache sooner. */
+static int chunk_channels(int64_t tiles, int lanes)
 {
     enum { LEAST = 32, MOST = 128 };
-    return (int)min_i64(round_up(4 * tiles, LEAST), MOST);
+    return (int)min_i64(round_up(4 * tiles, LEAST), MOST) / (lanes > 8 ? 2 : 1);
 }
 
 bool generate_winograd(Job *job)
@@ -329,7 +329,7 @@ bool generate_winograd(Job *job)
     g.v_row = g.v_row % 256 ? g.v_row : staggered(g.v_row);
     g.v_point = staggered(plan->block * g.v_row);
     g.m_point = staggered(plan->block * width);
-    g.chunks = cut_greedily(g.w.channels, chunk_channels(plan->block));
+    g.chunks = cut_greedily(g.w.channels, chunk_channels(plan->block, g.lanes));
     g.u_point = staggered(g.chunks.size * width);
     g.v_size = g.points * g.v_point;
     g.m_size = g.points * g.m_point;

@@ -13,11 +13,11 @@ enum { MOST_OUTPUTS = 4, LEAST_CHANNELS = 8 };
 #define MOST_GROWTH 1.2
 #define PRICE_STEP 1.25
 
-/* Bytes a cycle, for weights that are read once in a run. */
-static double weight_bandwidth(const WeightBudget *budget)
+/* Bytes a cycle, for weights that are read once in a run. Processors with the widest vectors have faster memory. */
+static double weight_bandwidth(const Target *target, const WeightBudget *budget)
 {
     enum { LAST_CACHE_BYTES = 10 << 20 };
-    return budget->model_bytes > LAST_CACHE_BYTES ? 6 : 16;
+    return budget->model_bytes <= LAST_CACHE_BYTES ? 16 : target->lanes >= 16 ? 9 : 6;
 }
 
 /* Prefetching overlaps the two, though never perfectly. */
@@ -32,8 +32,9 @@ static int64_t choose_block(const WinogradPlan *plan, const Window *w, int tasks
     enum { MOST_ALONE = 64, LEAST = 30, MOST = 96 };
     int64_t tile_bytes = (int64_t)plan->y.points * plan->x.points * (w->channels + 16) * 4;
     int64_t most = min_i64(max_i64(L2_BYTES / 4 / tile_bytes / 6 * 6, plan->transforms_late ? 2 * LEAST : LEAST), MOST);
+    /* Threads that share a block read one another's transforms. It is cheaper for each to read all of small weights. */
     if (plan->tiles <= max_i64(MOST_ALONE, most))
-        return plan->tiles;
+        return ceil_div(plan->tiles, w->filters * (tasks - 1) < 4 * plan->tiles ? tasks : 1);
     return ceil_div(plan->tiles, round_up(ceil_div(plan->tiles, most), tasks));
 }
 
@@ -47,7 +48,14 @@ static void divide_work(WinogradPlan *plan, const Window *w, const Target *targe
 {
     plan->tiles = w->images * tiles_along(&w->y, &plan->y) * tiles_along(&w->x, &plan->x);
     plan->block = choose_block(plan, w, tasks);
-    plan->tiling = choose_tiling(target, plan->block, w->filters, MAX_TILE_ROWS);
+    plan->tiling = choose_tiling(target, plan->block, w->channels, w->filters, MAX_TILE_ROWS);
+    /* A panel's taps and their transforms must share the first cache. */
+    enum { MOST_TRANSFORMED = 32 };
+    if (plan->transforms_late && plan->tiling.panels.size > MOST_TRANSFORMED) {
+        plan->tiling = choose_tiling(target, plan->block, 0, MOST_TRANSFORMED, MAX_TILE_ROWS);
+        plan->tiling.cycles *= (double)w->filters / plan->tiling.panels.size / (double)plan->tiling.panels.count;
+        plan->tiling.panels = cut_greedily(w->filters, plan->tiling.panels.size);
+    }
 }
 
 static void estimate(WinogradPlan *plan, const Window *w, const Target *target, const WeightBudget *budget)
@@ -64,7 +72,7 @@ static void estimate(WinogradPlan *plan, const Window *w, const Target *target, 
     if (plan->transforms_late)
         products += blocks * points * (double)w->channels * out_vectors * WEIGHT_CYCLES;
     double stored = pair_bytes * (plan->transforms_late ? taps : points);
-    plan->cycles = overlapped(products, stored / weight_bandwidth(budget)) +
+    plan->cycles = overlapped(products, stored / weight_bandwidth(target, budget)) +
                    (double)plan->tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES);
     plan->extra_bytes = (int64_t)(stored - pair_bytes * taps);
 }
@@ -78,9 +86,10 @@ static double inside_share(const Axis *axis)
 
 static double direct_cycles(const Window *w, const Target *target, const WeightBudget *budget)
 {
-    double depth = (double)(w->y.kernel * w->x.kernel * w->channels);
-    double products = choose_tiling(target, w->images * w->y.output * w->x.output, w->filters, 8).cycles * depth;
-    return overlapped(products * inside_share(&w->y), 4 * depth * (double)w->filters / weight_bandwidth(budget));
+    int64_t depth = w->y.kernel * w->x.kernel * w->channels;
+    Tiling tiling = choose_tiling(target, w->images * w->y.output * w->x.output, depth, w->filters, 8);
+    return overlapped(tiling.cycles * (double)depth * inside_share(&w->y),
+                      4 * (double)depth * (double)w->filters / weight_bandwidth(target, budget));
 }
 
 static bool is_candidate(const Kernel *k, const Target *target, Window *w)
