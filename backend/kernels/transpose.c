@@ -37,7 +37,6 @@ static void move_square(Kernel *k, const Operand *source, Ints shape, Expr **at,
 
 bool generate_transpose(Job *job)
 {
-    enum { MOST_LANES = 8 }; /* a larger square is too much code */
     Kernel *k = job->k;
     Builder *b = job->b;
     int digit = 0;
@@ -51,7 +50,7 @@ bool generate_transpose(Job *job)
         ints_push(&sizes, source.layout.at[d].size);
     Ints shape = INTS(ints_product(sizes, 0, digit), sizes.at[digit], ints_product(sizes, digit + 1, sizes.len - 1),
                       sizes.at[sizes.len - 1]);
-    int lanes = lanes_for(max_i64(shape.at[1], shape.at[3]), (int)min_i64(k->lanes, MOST_LANES));
+    int lanes = lanes_for(max_i64(shape.at[1], shape.at[3]), k->lanes);
     job_describe(job, "transpose, tile %dx%d", lanes, lanes);
 
     /* A band is as deep as a cache line, so that each line is read once. */
