@@ -36,6 +36,7 @@ bool simplify(Graph *g);
 bool sink_transposes(Graph *g);
 bool absorb_neighbours(Graph *g);
 bool recognize(Graph *g);
+bool split_batch(Graph *g);
 bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);

@@ -35,6 +35,7 @@ static const Pass passes[] = {
     {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
     {"recognize", SETTLED, OPTIMIZED, .on_graph = recognize},
     {"use-integers", SETTLED, ALWAYS, .on_graph = use_integers},
+    {"split-batch", SETTLED, FOR_SPEED, .on_graph = split_batch},
     {"unit-transposes", SETTLED, ALWAYS, .on_graph = drop_unit_transposes},
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
     {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},

@@ -173,3 +173,15 @@ def nested_concats(net):
     outer = net.Concat(c, inner, a, axis=1)
     flat = net.input(2, 16)
     return [conv(net, outer, 72, 5, (1, 1)), net.Neg(b), net.Concat(net.Exp(flat), flat, axis=1)]
+
+
+@case("while", (1,), (2,))
+def large_batch(net, rows):
+    """An early result is read after the loop, and the last sum mixes the samples. A sample may have several rows."""
+    x, gain = net.input(3, 4 * rows, 96, 96), net.input(3 * rows, 1, 1, 1)
+    x = net.Reshape(x, net.constant([3 * rows, 4, 96, 96], np.int64))
+    y = net.Relu(conv(net, net.Mul(x, gain), 4, 40, (3, 3), pads=[1] * 4))
+    early = net.GlobalAveragePool(y)
+    y = net.Add(conv(net, y, 40, 40, (1, 1)), early)
+    y = conv(net, y, 40, 8, (3, 3), strides=[8, 8])
+    return [conv(net, net.Sub(y, net.ReduceMean(y, net.constant([0], np.int64))), 8, 5, (1, 1)), early]
