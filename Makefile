@@ -7,7 +7,7 @@
 #   make coverage   line coverage of the C source
 #   make random     GRAPHS random graphs from SEED, against the interpreter and onnxruntime
 #   make fuzz       the libFuzzer targets
-#   make bench      time the benchmark models beside onnxruntime
+#   make bench      time the benchmark models beside onnxruntime and OpenVINO
 #   make zoo        check the zoo of real architectures against onnxruntime
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
