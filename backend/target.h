@@ -30,8 +30,7 @@ bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, 
 bool target_has(const Target *target, const char *feature);
 bool target_is_elf(const Target *target);
 
-/* triple.c: fills in the triple, the CPU, the features and the relocation model, with defaults for what is not given.
- */
+/* triple.c: fills in the triple, the CPU, the features and the relocation model, as given or by default. */
 bool target_apply_defaults(Arena *arena, const TargetOptions *options, Target *target, Error *err);
 /* Chooses the calling convention, once target_has works. */
 bool target_choose_abi(Arena *arena, const TargetOptions *options, Target *target, Error *err);

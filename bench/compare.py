@@ -10,9 +10,7 @@ from pathlib import Path
 import numpy as np
 from chart import draw_speedups
 from peers import PEERS
-from timing import compile_shared, interleave, load_shared, relative_error, speedup
-
-MOST_ERROR = 1e-4
+from timing import MOST_ERROR, compile_shared, interleave, load_shared, relative_error, speedup
 
 
 @dataclass

@@ -14,10 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from compare import MOST_ERROR
 from onnx import TensorProto, helper, numpy_helper
 from peers import onnxruntime_engine
-from timing import Array, compile_shared, interleave, load_shared, relative_error, speedup
+from timing import MOST_ERROR, Array, compile_shared, interleave, load_shared, relative_error, speedup
 
 SHAPE_COLUMNS = ("op", "input", "weight", "strides", "pads", "dilations", "group")
 

@@ -2,18 +2,24 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from timing import Array, Engine
 
 
-def onnxruntime_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> Engine:
+def onnxruntime_session(model: Path, threads: int) -> Any:
     """With every graph optimisation."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnxruntime_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> Engine:
+    """Through its ordinary run()."""
+    session = onnxruntime_session(model, threads)
     feeds = dict(inputs)
 
     def run() -> Array:

@@ -18,6 +18,7 @@ Array = NDArray[Any]
 Engine = Callable[[], Array]
 
 NNCC = Path(os.environ.get("NNCC_BUILD", Path(__file__).resolve().parents[1] / "build")) / "bin" / "nncc"
+MOST_ERROR = 1e-4  # of a float model, by relative_error
 
 
 def aligned(size: int) -> Array:
@@ -101,5 +102,7 @@ def speedup(times: Mapping[str, Sequence[float]], ours: str, peers: Sequence[str
 
 
 def relative_error(actual: Array, expected: Array) -> float:
-    """The largest difference, over the largest expected value."""
+    """The largest difference, over the largest expected value; NaN if the shapes differ."""
+    if actual.shape != expected.shape:
+        return float("nan")
     return float(np.abs(actual.astype(np.float64) - expected).max() / np.abs(expected).max())

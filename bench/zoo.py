@@ -12,36 +12,26 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+from peers import onnxruntime_session
+from timing import NNCC, relative_error
 
 HERE = Path(__file__).resolve().parent
-PROGRAMS = Path(os.environ.get("NNCC_BUILD", HERE.parent / "build")) / "bin"
-LARGEST_ERROR = 1e-3
+LARGEST_ERROR = 1e-3  # deep networks with random weights amplify rounding
 LONGEST_COMPILE = 30
 
 
 def run(program: str, *arguments: str | Path) -> float:
     """Run one of our programs, and return the processor time that it took."""
     before = os.times()
-    subprocess.run([PROGRAMS / program, *arguments], capture_output=True, text=True, check=True)
+    subprocess.run([NNCC.with_name(program), *arguments], capture_output=True, text=True, check=True)
     after = os.times()
     return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def reference(model: Path, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Return onnxruntime's outputs by name."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime_session(model, 1)
     return dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs), strict=True))
-
-
-def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    """Return the largest difference over the largest expected value; NaN if the shapes differ."""
-    if actual.shape != expected.shape:
-        return float("nan")
-    return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
 def measure(model: Path, scratch: Path) -> tuple[float, float]:

@@ -5,7 +5,7 @@
 
 enum { MOST_STAGES = 3 };
 /* Rows are passed on only if the whole would overflow the second cache, and if the weights then stay in it. */
-enum { LEAST_PASSED_BYTES = 512 << 10, MOST_WEIGHT_BYTES = 128 << 10, LEAST_WIDTH = 14, FEW_CHANNELS = 7 };
+enum { LEAST_PASSED_BYTES = 512 << 10, MOST_WEIGHT_BYTES = 128 << 10, LEAST_WIDTH = 14 };
 
 static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
 {

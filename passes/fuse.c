@@ -113,7 +113,6 @@ static bool chain_layout(const Node *node, Layout *layout, int depth)
 /* A few channels that an unpadded convolution can read at any strides. */
 static bool is_image(const Node *conv, const Node *view, const Layout *layout)
 {
-    enum { FEW_CHANNELS = 7 };
     const Attrs *a = &conv->attrs;
     bool fits = conv->type.elem == F32 && a->group == 1 && dim_of(view, -1) <= FEW_CHANNELS;
     for (int i = 0; i < a->before.len; i++)

@@ -43,6 +43,9 @@ bool prepare_layers(Graph *g);
 bool fuse(Graph *g);
 bool chain_kernels(Graph *g);
 
+/* An input with at most this many channels is taken for an image, which a convolution reads as it lies. */
+enum { FEW_CHANNELS = 7 };
+
 /* Whether a transpose moves only axes of size 1, and so no data. */
 bool is_free_transpose(Ints shape, Ints perm);
 

@@ -1,8 +1,7 @@
 /* Puts convolutions and products into the forms that their fastest kernels take, at some cost in memory. */
 #include "passes/passes.h"
 
-/* layer(x, w) in a storage type  =>  cast(layer(cast(x), cast(w))), which converts each element once, not at each use.
- */
+/* layer(x, w) in a storage type  =>  cast(layer(cast(x), cast(w))), which converts each element only once. */
 static Node *widen(Graph *g, const Node *layer)
 {
     Node *in[3] = {0};
@@ -14,7 +13,7 @@ static Node *widen(Graph *g, const Node *layer)
 /* With few channels to a tap, testing each tap for padding costs more than a padded copy of the input. */
 static Node *pad_first(Graph *g, const Node *conv)
 {
-    enum { FEW_CHANNELS = 7, FEW_IN_GROUP = 32 };
+    enum { FEW_IN_GROUP = 32 };
     Node *x = conv->in.at[0];
     Attrs window = conv->attrs;
     int64_t channels = dim_of(conv->in.at[1], -1);

@@ -1,8 +1,7 @@
 /* Moves transposes past their users until they meet and cancel.
  *
  * Convolution and pooling are channels-last, so a channels-first model arrives with a transpose on each side of each.
- * This pass is what makes the whole of it NHWC. Every rule has the form op(transpose(x, p))  =>  transpose(op'(x), p).
- */
+ * This pass makes the whole of it NHWC. Every rule has the form op(transpose(x, p))  =>  transpose(op'(x), p). */
 #include "passes/passes.h"
 
 bool is_free_transpose(Ints shape, Ints perm)

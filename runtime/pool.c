@@ -1,6 +1,5 @@
 /* The pthread pool. Layers follow one another within microseconds, so a waiting thread spins briefly before it sleeps.
- * Thread t always takes the tasks t, t + threads, ..., so its share of one layer's output is in its cache for the next.
- */
+ * Thread t always takes the tasks t, t + threads, ..., so its share of a layer's output stays in its cache. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdalign.h>

@@ -138,10 +138,7 @@ static void print_statement(FILE *out, const Stmt *s, int indent, bool iso)
     case ST_SET: PRINT(out, "@ = @;", s->var, s->value); break;
     case ST_STORE: print_store(out, s); break;
     case ST_COPY: PRINT(out, "memcpy(@, @, @);", s->pointer, s->source, s->value); break;
-    case ST_PREFETCH:
-        PRINT(out, "__builtin_prefetch(@", s->pointer);
-        fprintf(out, ", 0, %d);", 4 - s->level);
-        break;
+    case ST_PREFETCH: PRINT(out, "__builtin_prefetch(@);", s->pointer); break;
     case ST_FOR:
     case ST_PARALLEL:
         PRINT(out, "for (ptrdiff_t @ = @; @ < @; @++)", s->var, s->begin, s->var, s->end, s->var);

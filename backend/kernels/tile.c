@@ -106,12 +106,12 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step
     int unroll = tile->lanes == 1 ? 1 : 4;
     FOR (b, k, depth / unroll) {
         for (int64_t ahead = 0; prefetch.pointer && ahead < unroll * prefetch.bytes; ahead += CACHE_LINE)
-            st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, k, unroll * prefetch.bytes, ix(b, ahead))), 1);
+            st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, k, unroll * prefetch.bytes, ix(b, ahead))));
         for (int i = 0; i < unroll; i++)
             multiply_step(b, tile, rows, step, &panel, ix_madd(b, k, unroll, ix(b, i)));
     }
     if (prefetch.pointer && depth % unroll)
-        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix(b, (depth - depth % unroll) * prefetch.bytes)), 1);
+        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix(b, (depth - depth % unroll) * prefetch.bytes)));
     for (int64_t k = depth - depth % unroll; k < depth; k++)
         multiply_step(b, tile, rows, step, &panel, ix(b, k));
 }

@@ -161,9 +161,8 @@ static void emit_assignment(Emitter *e, const Stmt *s)
 
 static void emit_prefetch(Emitter *e, const Stmt *s)
 {
-    /* For reading, with that much locality, as data. */
-    LLVMValueRef args[] = {llvm_expr(e, s->pointer), number(e, I32, 0), number(e, I32, 4 - s->level),
-                           number(e, I32, 1)};
+    /* For reading, into the first cache, as data. */
+    LLVMValueRef args[] = {llvm_expr(e, s->pointer), number(e, I32, 0), number(e, I32, 3), number(e, I32, 1)};
     llvm_intrinsic(e, "llvm.prefetch", LLVMTypeOf(args[0]), args, 4);
 }
 

@@ -1,5 +1,4 @@
-/* numpy's .npy files: a magic string, a version, the length of the header, a Python dictionary as text, and the data.
- */
+/* numpy's .npy files: a magic string, a version, the header's length, a Python dictionary as text, and the data. */
 #include "frontend/tensors/tensor_file.h"
 
 static const char magic[] = "\x93NUMPY";

@@ -25,8 +25,7 @@ static bool run_nest(const Node *node, const Tensor *result, Error *err)
     return status == STATUS_OK || fail(err, "an index is out of range");
 }
 
-/* Packed elements as a byte each. With `sign` the top bit of an element, they are sign-extended; with 0 they are not.
- */
+/* Packed elements as a byte each. With `sign` the top bit of an element, they are sign-extended; with 0, not. */
 static void unpack(unsigned char *to, const Tensor *from, unsigned sign)
 {
     int bits = elem_bits(from->type.elem);

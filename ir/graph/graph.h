@@ -32,8 +32,8 @@ typedef enum Op {
     OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
     OP_NORMALIZE, /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
     OP_MATMUL,    /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
-    OP_CONV, /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, spread; value to pad bytes with
-              */
+    OP_CONV,      /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, spread, and the value that
+                     pads bytes */
     OP_SCALED_CONV, /* float32 x, integer filter, table[scales and perhaps zero points, blocks, out]; as OP_CONV. Each
                        filter is that many blocks of consecutive weights, which are dequantised as they are read */
     OP_POOL,        /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */

@@ -88,6 +88,11 @@ Node *op_select(Graph *g, Node *condition, Node *x, Node *y)
     return graph_add(g, OP_MAP, (Node *[]){condition, x, y}, 3, &(Attrs){.scalar = S_SELECT});
 }
 
+Node *op_by_sign(Graph *g, Node *x, Node *if_negative, Node *otherwise)
+{
+    return op_select(g, op_binary(g, S_LT, x, scalar_like(g, x, 0)), if_negative, otherwise);
+}
+
 Node *op_cast(Graph *g, Node *x, Elem elem)
 {
     return x->type.elem == elem ? x : apply(g, OP_MAP, x, (Attrs){.scalar = S_CAST, .elem = elem});

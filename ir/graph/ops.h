@@ -22,6 +22,8 @@ Node *op_max(Graph *g, Node *x, Node *y);
 Node *op_min(Graph *g, Node *x, Node *y);
 Node *op_clamp(Graph *g, Node *x, Node *low, Node *high);
 Node *op_select(Graph *g, Node *condition, Node *x, Node *y);
+/* Zero and NaN count as not negative. */
+Node *op_by_sign(Graph *g, Node *x, Node *if_negative, Node *otherwise);
 Node *op_cast(Graph *g, Node *x, Elem elem);
 Node *op_bitcast(Graph *g, Node *x, Elem elem);
 

@@ -110,9 +110,9 @@ void st_copy(Builder *b, Expr *to, Expr *from, Expr *bytes)
     *stmt_append(b, ST_COPY) = (Stmt){.kind = ST_COPY, .pointer = to, .source = from, .value = bytes};
 }
 
-void st_prefetch(Builder *b, Expr *pointer, int level)
+void st_prefetch(Builder *b, Expr *pointer)
 {
-    *stmt_append(b, ST_PREFETCH) = (Stmt){.kind = ST_PREFETCH, .pointer = pointer, .level = level};
+    *stmt_append(b, ST_PREFETCH) = (Stmt){.kind = ST_PREFETCH, .pointer = pointer};
 }
 
 Expr *st_call(Builder *b, const Function *callee, Exprs args)

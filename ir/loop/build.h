@@ -86,7 +86,7 @@ Expr *ex_load(Builder *b, Elem elem, Expr *pointer, Expr *index, Lanes lanes);
 void st_store(Builder *b, Expr *pointer, Expr *index, Expr *value);
 void st_store_part(Builder *b, Expr *pointer, Expr *index, Expr *value, int active);
 void st_copy(Builder *b, Expr *to, Expr *from, Expr *bytes);
-void st_prefetch(Builder *b, Expr *pointer, int level);
+void st_prefetch(Builder *b, Expr *pointer);
 
 /* Variables. A local read as an operand gives the value that it has at that point. */
 Expr *ex_let(Builder *b, Expr *value); /* computes a tree, or reads a local, once and now */

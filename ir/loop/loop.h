@@ -91,7 +91,6 @@ typedef struct Stmt {
     Expr *task; /* ST_PARALLEL: the number of the task that runs an iteration, which selects its scratch memory */
     int active; /* ST_STORE */
     int tasks;  /* ST_DISPATCH */
-    int level;  /* ST_PREFETCH: the cache to fetch into, from 1 */
     Block body, otherwise;
     const struct Function *callee;
     Exprs args;

@@ -121,7 +121,7 @@ static void print_head(FILE *out, const Stmt *s)
         print_list(out, (Expr *[]){s->pointer, s->source, s->value}, 3);
         return;
     case ST_PREFETCH:
-        fprintf(out, "prefetch_l%d", s->level);
+        fputs("prefetch", out);
         print_list(out, &s->pointer, 1);
         return;
     case ST_FOR:

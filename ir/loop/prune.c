@@ -1,5 +1,4 @@
-/* Removes unused values from a function. Generators may then compute freely, and C compilers find nothing to warn of.
- */
+/* Removes unused values from a function. Generators may then compute freely, and C compilers do not warn. */
 #include "ir/loop/loop.h"
 
 static void visit_tree(Expr *e, void (*visit)(Expr *, void *), void *context)

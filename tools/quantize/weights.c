@@ -1,5 +1,4 @@
-/* Quantises a layer's weights, symmetrically and for each output channel, and corrects its bias for what that changed.
- */
+/* Quantises a layer's weights, symmetrically and for each output channel, and corrects its bias for the error. */
 #include <math.h>
 
 #include "tools/quantize/plan.h"

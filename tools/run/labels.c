@@ -63,8 +63,7 @@ static bool is_extra(const char *label)
     return false;
 }
 
-/* Lines such as `0 cat`, `"1","dog"` and `2: 'fox',` in any order, among any headings. Empty unless each class has one.
- */
+/* Lines such as `0 cat`, `"1","dog"` and `2: 'fox',` in any order, among headings. Empty unless each class has one. */
 static Strings numbered_labels(Arena *arena, Strings lines, int64_t count)
 {
     const char **names = NEW_ARRAY(arena, const char *, lines.len);

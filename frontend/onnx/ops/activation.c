@@ -1,12 +1,6 @@
 /* The activation functions, as formulas. */
 #include "frontend/onnx/ops/layers.h"
 
-/* A NaN takes the side of x, and so comes through. */
-static Node *where_negative(Graph *g, Node *x, Node *instead)
-{
-    return op_select(g, op_binary(g, S_LT, x, scalar_like(g, x, 0)), instead, x);
-}
-
 /* exp(x) - 1 = 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0. For x <= 0. */
 static Node *exp_minus_one(Graph *g, Node *x)
 {
@@ -21,10 +15,14 @@ static bool import_relu(Importer *im, const OnnxNode *node)
     return true;
 }
 
+Node *leaky_relu(Graph *g, Node *x, double alpha)
+{
+    return op_by_sign(g, x, scaled(g, x, alpha), x);
+}
+
 static bool import_leaky_relu(Importer *im, const OnnxNode *node)
 {
-    Node *x = node->in[0];
-    node->out[0] = where_negative(im->graph, x, scaled(im->graph, x, attr_float(node, "alpha", 0.01F)));
+    node->out[0] = leaky_relu(im->graph, node->in[0], attr_float(node, "alpha", 0.01F));
     return true;
 }
 
@@ -39,15 +37,15 @@ static bool import_prelu(Importer *im, const OnnxNode *node)
         shape.at[0] = count_of(slope);
         slope = op_reshape(g, slope, shape);
     }
-    node->out[0] = where_negative(g, x, op_mul(g, x, slope));
+    node->out[0] = op_by_sign(g, x, op_mul(g, x, slope), x);
     return ints_equal(shape_of(node->out[0]), shape_of(x)) ||
            fail(im->err, "the slope %s does not broadcast to the shape %s", type_text(&slope->type).text,
                 shape_text(shape_of(x)).text);
 }
 
-static Node *elu(Graph *g, Node *x, double alpha)
+Node *elu(Graph *g, Node *x, double alpha)
 {
-    return where_negative(g, x, scaled(g, exp_minus_one(g, x), alpha));
+    return op_by_sign(g, x, scaled(g, exp_minus_one(g, x), alpha), x);
 }
 
 static bool import_elu(Importer *im, const OnnxNode *node)
@@ -71,21 +69,24 @@ static bool import_celu(Importer *im, const OnnxNode *node)
     double alpha = attr_float(node, "alpha", 1);
     Node *z = scaled(g, x, 1 / alpha);
     Node *curve = alpha > 0 ? exp_minus_one(g, z) : op_add(g, op_unary(g, S_EXP, z), scalar_like(g, x, -1));
-    node->out[0] = where_negative(g, x, scaled(g, curve, alpha));
+    node->out[0] = op_by_sign(g, x, scaled(g, curve, alpha), x);
     return true;
+}
+
+Node *thresholded_relu(Graph *g, Node *x, double alpha)
+{
+    Node *above = op_binary(g, S_LT, scalar_like(g, x, alpha), x);
+    return op_select(g, above, x, scalar_like(g, x, 0));
 }
 
 static bool import_thresholded_relu(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
-    Node *x = node->in[0];
-    Node *above = op_binary(g, S_LT, scalar_like(g, x, attr_float(node, "alpha", 1)), x);
-    node->out[0] = op_select(g, above, x, scalar_like(g, x, 0));
+    node->out[0] = thresholded_relu(im->graph, node->in[0], attr_float(node, "alpha", 1));
     return true;
 }
 
 /* y = clamp(alpha * x + beta, 0, 1) */
-static Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)
+Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)
 {
     return clamped(g, shifted(g, scaled(g, x, alpha), beta), 0, 1);
 }
@@ -110,7 +111,7 @@ static bool import_swish(Importer *im, const OnnxNode *node)
 }
 
 /* log(1 + exp(x)) = max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
-static Node *softplus(Graph *g, Node *x)
+Node *softplus(Graph *g, Node *x)
 {
     Node *tail = op_unary(g, S_LOG1P, op_unary(g, S_EXP, op_unary(g, S_NEG, op_unary(g, S_ABS, x))));
     return op_add(g, op_max(g, x, scalar_like(g, x, 0)), tail);
@@ -128,12 +129,14 @@ static bool import_mish(Importer *im, const OnnxNode *node)
     return true;
 }
 
+Node *softsign(Graph *g, Node *x)
+{
+    return op_div(g, x, shifted(g, op_unary(g, S_ABS, x), 1));
+}
+
 static bool import_softsign(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
-    Node *x = node->in[0];
-    Node *size = op_unary(g, S_ABS, x);
-    node->out[0] = op_div(g, x, op_add(g, size, scalar_like(g, x, 1)));
+    node->out[0] = softsign(im->graph, node->in[0]);
     return true;
 }
 

@@ -77,6 +77,13 @@ Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis);
 /* I64 [places, taps]: the position of each tap in the flattened image. Padding gets the one just past its end. */
 Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image);
 
+/* activation.c: the formulas that recurrent cells take too. */
+Node *leaky_relu(Graph *g, Node *x, double alpha);
+Node *thresholded_relu(Graph *g, Node *x, double alpha);
+Node *elu(Graph *g, Node *x, double alpha);
+Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta);
+Node *softplus(Graph *g, Node *x);
+Node *softsign(Graph *g, Node *x);
 /* convolution.c: Conv with the node's attributes, on other operands. */
 Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);
 /* product.c: the operands of numpy.matmul as the primitive takes them, and the shape that the result must then get. */

@@ -129,8 +129,7 @@ static Node *bin_members(Graph *g, Node *first, Node *last, int64_t bins, int64_
     return op_binary(g, S_AND, started, op_binary(g, S_LT, pixels, op_unary(g, S_CEIL, part_of(g, edges, 0, 1, bins))));
 }
 
-/* [height, width, channels] becomes [rows of bins, columns of bins, channels], one axis at a time. An empty bin is 0.
- */
+/* [height, width, channels] becomes [rows of bins, columns of bins, channels], axis by axis. An empty bin is 0. */
 static Node *pool_region(Graph *g, Node *x, Node *corners, Ints bins)
 {
     Node *is_filled = op_number(g, BOOL, true);

@@ -59,22 +59,18 @@ typedef struct Cell {
 
 static Node *activate(Graph *g, const Activation *f, Node *x)
 {
-    Node *zero = scalar_like(g, x, 0);
     switch (f->kind) {
     case SIGMOID: return op_unary(g, S_SIGMOID, x);
     case TANH: return op_unary(g, S_TANH, x);
-    case RELU: return op_max(g, x, zero);
-    case SOFTSIGN: return op_div(g, x, shifted(g, op_unary(g, S_ABS, x), 1));
-    case SOFTPLUS:
-        return op_add(g, op_max(g, x, zero),
-                      op_unary(g, S_LOG1P, op_unary(g, S_EXP, scaled(g, op_unary(g, S_ABS, x), -1))));
-    case LEAKY_RELU: return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, x, f->alpha), x);
-    case THRESHOLDED_RELU: return op_select(g, op_binary(g, S_LT, scalar_like(g, x, f->alpha), x), x, zero);
-    case ELU:
-        return op_select(g, op_binary(g, S_LT, x, zero), scaled(g, shifted(g, op_unary(g, S_EXP, x), -1), f->alpha), x);
+    case RELU: return op_max(g, x, scalar_like(g, x, 0));
+    case SOFTSIGN: return softsign(g, x);
+    case SOFTPLUS: return softplus(g, x);
+    case LEAKY_RELU: return leaky_relu(g, x, f->alpha);
+    case THRESHOLDED_RELU: return thresholded_relu(g, x, f->alpha);
+    case ELU: return elu(g, x, f->alpha);
     case AFFINE: return shifted(g, scaled(g, x, f->alpha), f->beta);
     case SCALED_TANH: return scaled(g, op_unary(g, S_TANH, scaled(g, x, f->beta)), f->alpha);
-    default: return clamped(g, shifted(g, scaled(g, x, f->alpha), f->beta), 0, 1);
+    default: return hard_sigmoid(g, x, f->alpha, f->beta);
     }
 }
 

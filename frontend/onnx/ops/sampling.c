@@ -166,8 +166,7 @@ static bool import_affine_grid(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* [batch, channels, places...] with the channels as (groups, taps, rest) becomes [batch * groups, places, taps, rest].
- */
+/* [batch, channels, places...] with channels as (groups, taps, rest) becomes [batch * groups, places, taps, rest]. */
 static Node *per_tap(Graph *g, Node *x, Ints shape)
 {
     return op_move_axis(g, op_reshape(g, x, INTS(shape.at[0], shape.at[2], shape.at[3], shape.at[1])), 3, 1);

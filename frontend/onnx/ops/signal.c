@@ -125,8 +125,7 @@ static Node *with_length(Graph *g, Node *x, int64_t n)
     return n < dim_of(x, 1) ? part_of(g, x, 1, 0, n) : zero_padded(g, x, 1, 0, n - dim_of(x, 1));
 }
 
-/* The real signal with that half of a spectrum. Each bin counts twice, but for those that are their own mirror image.
- */
+/* The real signal with that half of a spectrum. Each bin counts twice, unless it is its own mirror image. */
 static Node *real_inverse(Importer *im, Node *half, int64_t n)
 {
     Graph *g = im->graph;

@@ -30,28 +30,23 @@ static void import_fixed_relu(Graph *g, const TfliteNode *node)
     node->out[0] = relu(g, node, as_output(g, node, rescaled(g, x, scale_ratio(g, node, 1))));
 }
 
-static Node *by_sign(Graph *g, Node *x, Node *if_negative, Node *otherwise)
-{
-    return op_select(g, op_binary(g, S_LT, x, scalar_like(g, x, 0)), if_negative, otherwise);
-}
-
 static void import_leaky_relu(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
-    node->out[0] = by_sign(g, x, op_mul(g, x, scalar_like(g, x, flat_float(node->options, 0))), x);
+    node->out[0] = op_by_sign(g, x, op_mul(g, x, scalar_like(g, x, flat_float(node->options, 0))), x);
 }
 
 static void import_prelu(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
-    node->out[0] = by_sign(g, x, op_mul(g, x, node->in[1]), x);
+    node->out[0] = op_by_sign(g, x, op_mul(g, x, node->in[1]), x);
 }
 
 static void import_fixed_leaky_relu(Graph *g, const TfliteNode *node)
 {
     Node *x = centred_input(g, node, 0);
     Node *negative = rescaled(g, x, scale_ratio(g, node, flat_float(node->options, 0)));
-    node->out[0] = as_output(g, node, by_sign(g, x, negative, rescaled(g, x, scale_ratio(g, node, 1))));
+    node->out[0] = as_output(g, node, op_by_sign(g, x, negative, rescaled(g, x, scale_ratio(g, node, 1))));
 }
 
 static void import_fixed_prelu(Graph *g, const TfliteNode *node)
@@ -59,14 +54,14 @@ static void import_fixed_prelu(Graph *g, const TfliteNode *node)
     Node *x = centred_input(g, node, 0);
     Node *product = op_mul(g, x, centred_input(g, node, 1));
     Node *negative = rescaled(g, product, scale_ratio(g, node, quantization_of(g, node->inputs.at[1]).scale));
-    node->out[0] = as_output(g, node, by_sign(g, x, negative, rescaled(g, x, scale_ratio(g, node, 1))));
+    node->out[0] = as_output(g, node, op_by_sign(g, x, negative, rescaled(g, x, scale_ratio(g, node, 1))));
 }
 
 static void import_elu(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Node *one = scalar_like(g, x, 1);
-    node->out[0] = by_sign(g, x, op_sub(g, op_unary(g, S_EXP, x), one), x);
+    node->out[0] = op_by_sign(g, x, op_sub(g, op_unary(g, S_EXP, x), one), x);
 }
 
 static void import_gelu(Graph *g, const TfliteNode *node)
