@@ -13,6 +13,7 @@ if(NOT SKBUILD)
 endif()
 option(NNCC_TESTS "Offer the unit-tests and fuzzers targets" ${standalone})
 option(NNCC_WERROR "Treat warnings as errors" OFF)
+option(NNCC_COVERAGE "Count the lines that run, for gcov" OFF)
 set(NNCC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -33,6 +34,11 @@ if(NNCC_SANITIZE)
   add_compile_definitions(NNCC_SANITIZE)
   add_compile_options(-fsanitize=${NNCC_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${NNCC_SANITIZE})
+endif()
+if(NNCC_COVERAGE)
+  # The tests link the runtime into programs that stand for a user's, which have no gcov.
+  add_compile_options($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,nncc_runtime>>:--coverage>)
+  add_link_options(--coverage)
 endif()
 
 # The default linker spends most of a second on LLVM's symbols, for each of the many test programs.

@@ -83,7 +83,7 @@ lint: $(VENV)/lint.installed
 	$(call sources,'*.py' ':!tests') | xargs $(VENV)/bin/mypy
 
 coverage: test-tools $(VENV)/test.installed $(VENV)/coverage.installed
-	$(call build,build/coverage,-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=--coverage,all unit-tests)
+	$(call build,build/coverage,-DCMAKE_BUILD_TYPE=Debug -DNNCC_COVERAGE=ON,all unit-tests)
 	find build/coverage -name '*.gcda' -delete
 	$(call unit_tests,build/coverage)
 	NNCC_BUILD=build/coverage $(PYTEST) --ignore tests/deploy/test_packages.py # which runs builds of its own
