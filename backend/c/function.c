@@ -119,10 +119,6 @@ static void print_block(FILE *out, const Block *block, int indent, bool iso);
 static void print_nested(FILE *out, const Stmt *s, int indent, bool iso)
 {
     fputs(" {\n", out);
-    if (s->task && s->task->uses) {
-        fprintf(out, "%*s", indent + 4, "");
-        PRINT(out, "const ptrdiff_t @ = 0;\n", s->task);
-    }
     print_block(out, &s->body, indent + 4, iso);
     if (s->otherwise.len) {
         fprintf(out, "%*s} else {\n", indent, "");
@@ -139,8 +135,8 @@ static void print_statement(FILE *out, const Stmt *s, int indent, bool iso)
     case ST_STORE: print_store(out, s); break;
     case ST_COPY: PRINT(out, "memcpy(@, @, @);", s->pointer, s->source, s->value); break;
     case ST_PREFETCH: PRINT(out, "__builtin_prefetch(@);", s->pointer); break;
+    case ST_PARALLEL: UNREACHABLE();
     case ST_FOR:
-    case ST_PARALLEL:
         PRINT(out, "for (ptrdiff_t @ = @; @ < @; @++)", s->var, s->begin, s->var, s->end, s->var);
         print_nested(out, s, indent, iso);
         break;

@@ -120,8 +120,6 @@ static void emit_for(Emitter *e, const Stmt *s)
     LLVMPositionBuilderAtEnd(e->builder, body);
     LLVMValueRef counter = LLVMBuildPhi(e->builder, LLVMTypeOf(begin), s->var->name);
     e->vars[s->var->id] = counter;
-    if (s->task)
-        e->vars[s->task->id] = number(e, INDEX, 0);
     emit_block(e, &s->body);
     LLVMValueRef next = LLVMBuildNSWAdd(e->builder, counter, number(e, INDEX, 1), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
@@ -178,8 +176,8 @@ static void emit_statement(Emitter *e, const Stmt *s)
         LLVMBuildMemCpy(e->builder, value, 1, llvm_expr(e, s->source), 1, llvm_expr(e, s->value));
         break;
     case ST_PREFETCH: emit_prefetch(e, s); break;
-    case ST_FOR:
-    case ST_PARALLEL: emit_for(e, s); break;
+    case ST_FOR: emit_for(e, s); break;
+    case ST_PARALLEL: UNREACHABLE();
     case ST_WHILE:
     case ST_IF: emit_branch(e, s); break;
     case ST_CALL:

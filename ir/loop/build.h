@@ -14,7 +14,7 @@ typedef struct Builder {
     Arena *arena;
     Function *fn;
     LIST(Block *) open; /* innermost last */
-    Expr *task;         /* inside PARALLEL_FOR, the number of the running task; elsewhere 0 */
+    Expr *task;         /* inside a ST_PARALLEL, the number of the running task; elsewhere 0 */
 } Builder;
 
 Builder builder_new(Arena *arena, const char *name);
@@ -114,9 +114,6 @@ void ix_unflatten(Builder *b, Expr *index, Ints shape, Expr **coordinates);
 /* Blocks. A loop of one iteration, and a condition that is known, leave no statement of their own. */
 #define FOR(b, i, count) FOR_RANGE (b, i, ix(b, 0), ix(b, count))
 #define FOR_RANGE(b, i, begin, end) for (Expr * (i) = loop_open(b, ST_FOR, #i, begin, end); i; (i) = block_close(b))
-/* Only at the top level of a function, with a body that reads nothing from outside it but parameters. */
-#define PARALLEL_FOR(b, i, count)                                                                                      \
-    for (Expr * (i) = loop_open(b, ST_PARALLEL, #i, ix(b, 0), ix(b, count)); i; (i) = block_close(b))
 #define IF(b, condition) UNTIL_CLOSED(b, if_open(b, condition), LINE_NAME(depth_, __LINE__))
 #define WHILE(b, local) UNTIL_CLOSED(b, while_open(b, local), LINE_NAME(depth_, __LINE__))
 #define UNTIL_CLOSED(b, opening, depth) for (int depth = (opening); (b)->open.len > (depth); block_close(b))

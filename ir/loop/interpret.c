@@ -238,8 +238,8 @@ static bool run_stmt(Frame *f, const Stmt *s)
         memcpy(eval_pointer(f, s->pointer), eval_pointer(f, s->source), (size_t)eval_tree(f, s->value));
         break;
     case ST_PREFETCH: break;
+    case ST_PARALLEL: UNREACHABLE();
     case ST_FOR:
-    case ST_PARALLEL:
         for (int64_t i = eval_tree(f, s->begin), end = eval_tree(f, s->end); going && i < end; i++) {
             f->vars[s->var->id]->i = i;
             going = run_iteration(f, s);

@@ -124,8 +124,8 @@ void function_print(FILE *out, const Function *fn);
 
 typedef LIST(Function *) Functions;
 
-/* Consumers run a ST_PARALLEL as a plain loop in task 0. This instead moves each one into a function of its own,
- * appended to `tasks`, and leaves a ST_DISPATCH. A task takes one contiguous share of the iterations.
+/* Moves each ST_PARALLEL, which no consumer takes, into a function of its own, appended to `tasks`, and leaves a
+ * ST_DISPATCH. A task takes one contiguous share of the iterations, and can read only the function's parameters.
  * The function gains a last parameter, the pool. Returns false, with no change, if it has no parallel loop. */
 bool function_split_parallel(Arena *arena, Function *fn, int threads, Functions *tasks);
 

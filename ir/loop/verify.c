@@ -5,7 +5,6 @@ typedef struct Verifier {
     bool *in_scope; /* by variable id */
     const Function *fn;
     Error *err;
-    bool in_parallel;
 } Verifier;
 
 static bool same_type(const Expr *a, const Expr *b)
@@ -93,7 +92,7 @@ static bool arguments_match(const Stmt *s)
     return true;
 }
 
-static bool is_well_formed(const Verifier *v, const Stmt *s, const Block *block)
+static bool is_well_formed(const Verifier *v, const Stmt *s)
 {
     switch (s->kind) {
     case ST_LET: return same_type(s->var, s->value);
@@ -102,32 +101,14 @@ static bool is_well_formed(const Verifier *v, const Stmt *s, const Block *block)
     case ST_COPY: return is_scalar(s->pointer, POINTER) && is_scalar(s->source, POINTER) && is_scalar(s->value, INDEX);
     case ST_PREFETCH: return is_scalar(s->pointer, POINTER);
     case ST_FOR: return is_scalar(s->begin, INDEX) && is_scalar(s->end, INDEX);
-    case ST_PARALLEL: return block == &v->fn->body && s->end->kind == EX_CONST;
+    case ST_PARALLEL: return false; /* it should have become a dispatch */
     case ST_WHILE: return is_scalar(s->value, BOOL) && s->value->is_mutable;
     case ST_IF: return is_scalar(s->value, BOOL);
     case ST_CALL:
     case ST_DISPATCH: return arguments_match(s);
-    case ST_RETURN: return is_scalar(s->value, I32) && !v->in_parallel;
+    case ST_RETURN: return is_scalar(s->value, I32) && !v->fn->is_task;
     }
     return false;
-}
-
-static void check_block(Verifier *v, const Block *block);
-
-static Verifier parameters_only(const Function *fn, Error *err)
-{
-    Verifier v = {.in_scope = heap_alloc((size_t)fn->vars.len), .fn = fn, .err = err};
-    EACH (const Expr, param, fn->params)
-        v.in_scope[param->id] = true;
-    return v;
-}
-
-static void check_parallel(const Verifier *outer, const Stmt *s)
-{
-    Verifier v = parameters_only(outer->fn, outer->err);
-    v.in_parallel = v.in_scope[s->var->id] = v.in_scope[s->task->id] = true;
-    check_block(&v, &s->body);
-    free(v.in_scope);
 }
 
 static void check_block(Verifier *v, const Block *block)
@@ -138,13 +119,11 @@ static void check_block(Verifier *v, const Block *block)
             check_expr(v, operands[i]);
         EACH (const Expr, arg, s->args)
             check_expr(v, arg);
-        if (!is_well_formed(v, s, block))
+        if (!is_well_formed(v, s))
             fail(v->err, "a statement of kind %d is malformed", (int)s->kind);
 
-        if (s->kind == ST_PARALLEL) {
-            check_parallel(v, s);
-            continue;
-        }
+        if (s->kind == ST_DISPATCH)
+            function_verify(s->callee, v->err);
         if (s->var)
             v->in_scope[s->var->id] = true;
         check_block(v, &s->body);
@@ -159,7 +138,9 @@ static void check_block(Verifier *v, const Block *block)
 
 bool function_verify(const Function *fn, Error *err)
 {
-    Verifier v = parameters_only(fn, err);
+    Verifier v = {.in_scope = heap_alloc((size_t)fn->vars.len), .fn = fn, .err = err};
+    EACH (const Expr, param, fn->params)
+        v.in_scope[param->id] = true;
     check_block(&v, &fn->body);
     free(v.in_scope);
     return !err->failed || fail_within(err, "internal error in function %s", fn->name);

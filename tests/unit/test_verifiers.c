@@ -88,12 +88,30 @@ static void bad_functions_are_caught(void **state)
     assert_bad_function(body[1]->kind = ST_SET, "is malformed");
 }
 
+/* A task has the kernel's parameters, but none of the values computed before its loop. */
+static void tasks_are_checked_too(void **state)
+{
+    Builder builder = builder_new(*state, "fill");
+    Builder *b = &builder;
+    Expr *out = builder_param(b, POINTER, "out");
+    Expr *first = ex_load(b, F32, out, ix(b, 0), SCALAR);
+    Expr *i = loop_open(b, ST_PARALLEL, "i", ix(b, 0), ix(b, 4));
+    st_store(b, out, i, first);
+    block_close(b);
+    Function *fn = builder_finish(b);
+    assert_true(function_split_parallel(*state, fn, 2, &(Functions){0}));
+    Error err = {0};
+    assert_false(function_verify(fn, &err));
+    assert_error(&err, "is used outside its scope");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(bad_graphs_are_caught),
         ARENA_TEST(bad_programs_are_caught),
         ARENA_TEST(bad_functions_are_caught),
+        ARENA_TEST(tasks_are_checked_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
