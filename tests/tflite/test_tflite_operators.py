@@ -147,7 +147,7 @@ def unary(m, name):
         m.op(name, m.input(1000, reach=reach), reach=reach)
 
 
-@case("SQRT", FLOAT)
+@case("SQRT", SIGNED)
 @case("RSQRT LOG", SIGNED, steps=1)
 def unary_of_positive(m, name):
     m.op(name, m.positive(300))
@@ -199,6 +199,8 @@ def l2_normalization(m, name):
 def comparison(m, name):
     x = m.input(40, 6)
     m.op(name, x, m.input(6, like=x), dtype=bool)
+    if m.quantized:
+        m.op(name, m.input(500, reach=0.1), m.input(500, reach=0.1), dtype=bool)
 
 
 def flags(m, *shape):

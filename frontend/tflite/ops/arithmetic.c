@@ -101,6 +101,30 @@ static void import_rsqrt(Graph *g, const TfliteNode *node)
     node->out[0] = op_div(g, scalar_like(g, root, 1), root);
 }
 
+/* Here alone LiteRT rounds down. */
+static void import_fixed_sqrt(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[0];
+    quantization_of(g, node->inputs.at[0]);
+    if (g->err->failed)
+        return;
+    node->in[0] = op_all_values(g, node->inputs.at[0]->type.elem);
+    Node *root = op_unary(g, S_SQRT, real_input(g, node, 0));
+    Node *steps = op_div(g, root, op_number(g, F32, quantization_of(g, node->outputs.at[0]).scale));
+    steps = op_cast(g, op_min(g, steps, op_number(g, F32, UINT8_MAX)), I32);
+    node->out[0] = op_lookup(g, x, as_output(g, node, steps));
+}
+
+/* LiteRT compares the numbers after rounding them to multiples of 1/256. */
+static void import_fixed_comparison(Graph *g, const TfliteNode *node)
+{
+    for (int i = 0; i < 2; i++) {
+        Node *widened = op_mul(g, centred_input(g, node, i), op_number(g, I32, 256));
+        node->in[i] = rescaled(g, widened, quantization_of(g, node->inputs.at[i]).scale);
+    }
+    node->op->import(g, node);
+}
+
 /* The remainder with the sign of the divisor. */
 static Node *floor_mod(Graph *g, Node *x, Node *y)
 {
@@ -195,7 +219,7 @@ const TfliteOp tflite_arithmetic_ops[] = {
     {.name = "FLOOR", UNARY(S_FLOOR)},
     {.name = "CEIL", UNARY(S_CEIL)},
     {.name = "ROUND", UNARY(S_ROUND)},
-    {.name = "SQRT", UNARY(S_SQRT)},
+    {.name = "SQRT", .inputs = {1, 1}, .import = import_unary, .variant = S_SQRT, FIXED(import_fixed_sqrt)},
     {.name = "EXP", UNARY(S_EXP)},
     {.name = "LOG", UNARY(S_LOG)},
     {.name = "SIN", UNARY(S_SIN)},
@@ -205,12 +229,12 @@ const TfliteOp tflite_arithmetic_ops[] = {
     {.name = "SQUARE", .inputs = {1, 1}, .import = import_square, .arithmetic = BY_TABLE},
     {.name = "RSQRT", .inputs = {1, 1}, .import = import_rsqrt, .arithmetic = BY_TABLE},
 
-    {.name = "EQUAL", BINARY(import_binary, S_EQ), .arithmetic = VIA_FLOAT},
-    {.name = "NOT_EQUAL", BINARY(import_not_equal, 0), .arithmetic = VIA_FLOAT},
-    {.name = "LESS", BINARY(import_binary, S_LT), .arithmetic = VIA_FLOAT},
-    {.name = "LESS_EQUAL", BINARY(import_binary, S_LE), .arithmetic = VIA_FLOAT},
-    {.name = "GREATER", BINARY(import_swapped, S_LT), .arithmetic = VIA_FLOAT},
-    {.name = "GREATER_EQUAL", BINARY(import_swapped, S_LE), .arithmetic = VIA_FLOAT},
+    {.name = "EQUAL", BINARY(import_binary, S_EQ), FIXED(import_fixed_comparison)},
+    {.name = "NOT_EQUAL", BINARY(import_not_equal, 0), FIXED(import_fixed_comparison)},
+    {.name = "LESS", BINARY(import_binary, S_LT), FIXED(import_fixed_comparison)},
+    {.name = "LESS_EQUAL", BINARY(import_binary, S_LE), FIXED(import_fixed_comparison)},
+    {.name = "GREATER", BINARY(import_swapped, S_LT), FIXED(import_fixed_comparison)},
+    {.name = "GREATER_EQUAL", BINARY(import_swapped, S_LE), FIXED(import_fixed_comparison)},
     {.name = "LOGICAL_AND", BINARY(import_binary, S_AND)},
     {.name = "LOGICAL_OR", BINARY(import_binary, S_OR)},
     {.name = "LOGICAL_NOT", .inputs = {1, 1}, .import = import_unary, .variant = S_NOT},
