@@ -59,6 +59,29 @@ bool require_rank(Graph *g, const Node *x, int rank)
     return x->type.rank == rank || fail(g->err, "%s is not of rank %d", type_text(&x->type).text, rank);
 }
 
+bool require_outputs(Graph *g, const TfliteNode *node, int count)
+{
+    return node->outputs.len == count || fail(g->err, "it cannot have %d outputs", node->outputs.len);
+}
+
+Node *with_new_axis(Graph *g, Node *x, int64_t wanted)
+{
+    int place = resolve_axis(g, wanted, x->type.rank + 1);
+    Ints shape = {0};
+    for (int axis = 0; axis <= x->type.rank && !g->err->failed; axis++)
+        ints_push(&shape, axis == place ? 1 : dim_of(x, axis - (axis > place)));
+    return op_reshape(g, x, shape);
+}
+
+Node *without_axes(Graph *g, Node *y, Ints axes)
+{
+    Ints shape = {0};
+    for (int axis = 0; axis < y->type.rank; axis++)
+        if (!ints_contain(axes, axis))
+            ints_push(&shape, dim_of(y, axis));
+    return op_reshape(g, y, shape);
+}
+
 Node *fused_activation(Graph *g, const TfliteNode *node, int field, Node *y)
 {
     /* NONE, RELU, RELU_N1_TO_1 and RELU6. LiteRT has no kernel that applies the others. */

@@ -44,8 +44,8 @@ typedef struct TfliteOp {
 } TfliteOp;
 
 /* The tables of ops/, each ended by an empty row. */
-extern const TfliteOp tflite_activation_ops[], tflite_arithmetic_ops[], tflite_layer_ops[], tflite_reduction_ops[],
-    tflite_resize_ops[], tflite_shape_ops[], tflite_slice_ops[];
+extern const TfliteOp tflite_activation_ops[], tflite_arithmetic_ops[], tflite_gather_ops[], tflite_layer_ops[],
+    tflite_reduction_ops[], tflite_resize_ops[], tflite_shape_ops[], tflite_slice_ops[];
 
 /* operands.c. Options, by the number of their field; 0 if absent. Booleans and enums are bytes. */
 int64_t option_int(const TfliteNode *node, int field);
@@ -59,6 +59,10 @@ int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *wha
 /* Counted from the front. After a failure, 0. */
 int resolve_axis(Graph *g, int64_t axis, int rank);
 bool require_rank(Graph *g, const Node *x, int rank);
+bool require_outputs(Graph *g, const TfliteNode *node, int count);
+/* With one more axis of size 1, and without some. */
+Node *with_new_axis(Graph *g, Node *x, int64_t wanted);
+Node *without_axes(Graph *g, Node *y, Ints axes);
 /* Applies the activation that the options name in this field, to floats or to the integers of the first output. */
 Node *fused_activation(Graph *g, const TfliteNode *node, int field, Node *y);
 

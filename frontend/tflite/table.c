@@ -4,7 +4,7 @@
 
 static const TfliteOp *const tables[] = {
     tflite_layer_ops, tflite_arithmetic_ops, tflite_activation_ops, tflite_reduction_ops,
-    tflite_shape_ops, tflite_slice_ops,      tflite_resize_ops,
+    tflite_shape_ops, tflite_slice_ops,      tflite_resize_ops,     tflite_gather_ops,
 };
 
 const TfliteOp *find_tflite_op(const char *name)

@@ -240,6 +240,8 @@ def test_a_wrong_model_is_refused(tmp_path, change, message):
         ("SPACE_TO_DEPTH", [], "not of rank 4"),
         ("SPACE_TO_BATCH_ND", [[2], [[0, 0]]], "does not fit"),
         ("FULLY_CONNECTED", [[[1, 2, 3, 4]]], "does not fit the weights"),
+        ("GATHER_ND", [[0, 0, 0]], "do not fit"),
+        ("TOPK_V2", [1], "cannot have 1 outputs"),
         ("EQUAL", [1], "element types"),
     ],
 )

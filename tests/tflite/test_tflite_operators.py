@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from lite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Lite, check, options
+from ai_edge_litert import schema_py_generated as schema
+from lite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Lite, assert_close, check, nncc, options
 
 FLOAT, SIGNED, ALL = ("float32",), ("float32", "int8"), ("float32", "int8", "uint8")
 CASES = []
@@ -65,6 +66,16 @@ def transposed_conv(m, name):
     ]:
         w = m.weights(4, *kernel, 3)
         m.op(name, m.ints([1, *size, 4]), w, x, m.bias(4, x, w), options=how)
+
+
+@case("CONV_3D_TRANSPOSE", FLOAT)
+def transposed_conv_3d(m, name):
+    x = m.input(1, 3, 4, 2, 2)
+    for size, how in [
+        ((9, 8, 2), window("Conv3D", SAME, 2, 1, RELU, strideD=3)),
+        ((5, 6, 3), window("Conv3D", VALID, 1, 2, strideD=1, dilationHFactor=2)),
+    ]:
+        m.op(name, m.ints([1, *size, 4]), m.weights(3, 2, 1, 4, 2, axis=3), x, m.weights(4), options=how)
 
 
 @case("FULLY_CONNECTED")
@@ -267,6 +278,21 @@ def arg_reduction(m, name):
     m.op(name, x, m.ints(-1), options=options(kind, outputType=4), dtype="int64")
 
 
+@case("CUMSUM", ["float32", "int32"])
+def cumulative_sum(m, name):
+    x = m.input(3, 5, 2)
+    for axis, exclusive, reverse in [(0, False, False), (-1, True, False), (1, False, True), (1, True, True)]:
+        m.op(name, x, m.ints(axis), options=options("Cumsum", exclusive=exclusive, reverse=reverse))
+
+
+@case("TOPK_V2")
+def top_k(m, name):
+    for x in (m.input(2, 3, 60), m.input(9)):
+        _, places = m.op(name, x, m.ints(7), like=x, outputs=2)
+        m.graph.tensors[places.number].type = schema.TensorType.INT32
+        m.graph.tensors[places.number].quantization = None
+
+
 @case("RESIZE_NEAREST_NEIGHBOR")
 @case("RESIZE_BILINEAR", steps=1)
 def resize(m, name):
@@ -321,6 +347,28 @@ moves("SPLIT_V", (2, 9), [2, -1, 3], 1, kind="SplitV", numSplits=3, outputs=3)
 moves("UNPACK", (2, 3, 4), kind="Unpack", num=3, axis=-2, outputs=3)
 moves("REVERSE_V2", (2, 3, 4), [1])
 moves("GATHER", (2, 5, 3), [[4, 0], [1, 1]], kind="Gather", axis=1)
+moves("GATHER", (2, 5, 3), [[4, 0], [1, 2]], kind="Gather", axis=1, batchDims=1)
+moves("GATHER", (2, 4, 3, 2), [[[2, 0]], [[1, 2]]], kind="Gather", axis=2, batchDims=-2)
+moves("GATHER_ND", (2, 5, 3), [[[1, 4], [0, 2]], [[1, 0], [1, 3]]])
+moves("GATHER_ND", (2, 5), [1, 3], types=FLOAT)
+
+
+@case("ONE_HOT", FLOAT)
+def one_hot(m, name):
+    indices = m.feed(np.int32([[0, 3, -1], [4, 2, 2]]))
+    for axis in (-1, 1):
+        m.op(name, indices, m.ints(4), m.input(), m.input(), options=options("OneHot", axis=axis))
+
+
+@case("RANGE", ["int32"])
+def integer_range(m, name):
+    for bounds in [(0, 5, 1), (7, -3, -4)]:
+        m.op(name, *map(m.ints, bounds))
+
+
+@case("BROADCAST_ARGS", ["int32"])
+def broadcast_args(m, name):
+    m.op(name, m.ints([3, 1, 2]), m.ints([4, 1]))
 
 
 @case("SPLIT")
@@ -370,3 +418,13 @@ def test_operator(tmp_path, build, name, dtype, steps):
     m = Lite(dtype)
     build(m, name)
     check(m, tmp_path, steps=steps)
+
+
+@pytest.mark.parametrize("radius", [2, 9])
+def test_local_response_normalization(tmp_path, radius):
+    """By TensorFlow's formula. LiteRT's reference kernel leaves out the last channel of each window."""
+    m = Lite()
+    how = options("LocalResponseNormalization", radius=radius, bias=2, alpha=0.3, beta=0.75)
+    m.op("LOCAL_RESPONSE_NORMALIZATION", m.input(2, 3, 2, 7), options=how)
+    x, near = m.feeds["t0"], abs(np.arange(7) - np.arange(7)[:, None]) <= radius
+    assert_close(nncc(m.save(tmp_path), m.feeds, ["t1"]), {"t1": x / (2 + 0.3 * (x * x) @ near) ** 0.75})

@@ -155,6 +155,22 @@ static void import_l2_normalization(Graph *g, const TfliteNode *node)
     node->out[0] = fused_activation(g, node, 0, op_div(g, x, op_max(g, norm, scalar_like(g, x, 1e-6))));
 }
 
+/* y = x / (bias + alpha * the sum of the squares in nearby channels) ^ beta */
+static void import_local_response(Graph *g, const TfliteNode *node)
+{
+    enum { RADIUS, BIAS, ALPHA, BETA };
+    Node *x = node->in[0];
+    int64_t radius = min_i64(option_int(node, RADIUS), dim_of(x, -1));
+    Attrs window = {.scalar = S_ADD, .kernel = INTS(2 * radius + 1), .before = INTS(radius), .after = INTS(radius)};
+    if (!require_rank(g, x, 4))
+        return;
+    Node *squares = op_reshape(g, op_mul(g, x, x), INTS(ints_product(shape_of(x), 0, 3), dim_of(x, 3), 1));
+    Node *sums = op_reshape(g, op_pool(g, squares, window), shape_of(x));
+    Node *base = op_mul(g, sums, scalar_like(g, x, flat_float(node->options, ALPHA)));
+    base = op_add(g, base, scalar_like(g, x, flat_float(node->options, BIAS)));
+    node->out[0] = op_div(g, x, op_binary(g, S_POW, base, scalar_like(g, x, flat_float(node->options, BETA))));
+}
+
 #define OF_ONE(function, way) .inputs = {1, 1}, .import = (function), .arithmetic = (way)
 #define CLAMP(kind) OF_ONE(import_relu, FIXED_POINT), .import_fixed = import_fixed_relu, .variant = (kind)
 
@@ -178,5 +194,6 @@ const TfliteOp tflite_activation_ops[] = {
     {.name = "SOFTMAX", .options = 9, OF_ONE(import_softmax, VIA_FLOAT)},
     {.name = "LOG_SOFTMAX", OF_ONE(import_log_softmax, VIA_FLOAT)},
     {.name = "L2_NORMALIZATION", .options = 12, OF_ONE(import_l2_normalization, VIA_FLOAT)},
+    {.name = "LOCAL_RESPONSE_NORMALIZATION", .options = 13, OF_ONE(import_local_response, VIA_FLOAT)},
     {0},
 };

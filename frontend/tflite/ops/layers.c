@@ -60,7 +60,10 @@ static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kern
 
 static Ints kernel_of(const Node *filter)
 {
-    return INTS(dim_of(filter, 1), dim_of(filter, 2));
+    Ints kernel = {0};
+    for (int axis = 1; axis < filter->type.rank - 1; axis++)
+        ints_push(&kernel, dim_of(filter, axis));
+    return kernel;
 }
 
 static bool is_integer_layer(const TfliteNode *node, const Layer *layer)
@@ -185,32 +188,49 @@ static void import_conv_3d(Graph *g, const TfliteNode *node)
     if (!require_rank(g, x, 5) || !require_rank(g, node->in[1], 5))
         return;
     Node *filter = op_move_axis(g, node->in[1], 4, 0);
-    Ints kernel = INTS(dim_of(filter, 1), dim_of(filter, 2), dim_of(filter, 3));
-    Attrs window = read_window(g, node, shape_of(x), kernel, per_axis(node, DILATIONS, 3, 1));
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 3, 1));
     node->out[0] = fused_activation(g, node, ACTIVATION, op_conv(g, x, filter, node->in[2], window));
 }
 
 /* The options are those of the convolution that leads from the result back to the input. */
+static Node *convolve_transposed(Graph *g, const TfliteNode *node, const Layer *layer, Node *filter, Ints dilations)
+{
+    Node *x = node->in[layer->x];
+    int rank = dilations.len + 2;
+    Ints shape = operand_ints(g, node, 0, "the output's shape");
+    if (shape.len != rank)
+        fail(g->err, "the output's shape %s is not of rank %d", shape_text(shape).text, rank);
+    if (g->err->failed || !within_limits(g, "the output's shape", shape))
+        return graph_placeholder(g);
+    Attrs back = read_window(g, node, shape, kernel_of(filter), dilations);
+    Attrs window = {.spread = back.strides, .dilations = dilations};
+    for (int i = 0; i < dilations.len && !g->err->failed; i++) {
+        int64_t size = back.kernel.at[i];
+        filter = op_slice_axis(g, filter, i + 1, size - 1, -1, size);
+        ints_push(&window.before, (size - 1) * dilations.at[i] - back.before.at[i]);
+        ints_push(&window.after, shape.at[i + 1] - 1 - (dim_of(x, i + 1) - 1) * back.strides.at[i] + back.before.at[i]);
+    }
+    return convolve(g, node, layer, filter, window);
+}
+
 static void import_transposed_conv(Graph *g, const TfliteNode *node)
 {
     enum { ACTIVATION = 3 };
     const Layer layer = {2, 1, 3, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE};
-    Node *x = node->in[2];
     Node *filter = layer_weights(g, node, &layer);
-    Ints shape = operand_ints(g, node, 0, "the output's shape");
-    if (shape.len != 4)
-        fail(g->err, "the output's shape %s is not of rank 4", shape_text(shape).text);
-    if (!are_images(g, x, filter) || !within_limits(g, "the output's shape", shape))
-        return;
-    Attrs back = read_window(g, node, shape, kernel_of(filter), INTS(1, 1));
-    Attrs window = {.spread = back.strides};
-    for (int i = 0; i < 2 && !g->err->failed; i++) {
-        int64_t size = back.kernel.at[i];
-        filter = op_slice_axis(g, filter, i + 1, size - 1, -1, size);
-        ints_push(&window.before, size - 1 - back.before.at[i]);
-        ints_push(&window.after, shape.at[i + 1] - 1 - (dim_of(x, i + 1) - 1) * back.strides.at[i] + back.before.at[i]);
-    }
-    node->out[0] = convolve(g, node, &layer, filter, window);
+    if (are_images(g, node->in[2], filter))
+        node->out[0] = convolve_transposed(g, node, &layer, filter, INTS(1, 1));
+}
+
+/* The filter is [depth, height, width, output channels, input channels]. */
+static void import_transposed_conv_3d(Graph *g, const TfliteNode *node)
+{
+    enum { ACTIVATION = 4, DILATIONS };
+    const Layer layer = {2, 1, 3, .channel_axis = 3, ACTIVATION, ROUND_FIXED_TWICE};
+    Node *filter = layer_weights(g, node, &layer);
+    if (require_rank(g, node->in[2], 5) && require_rank(g, filter, 5))
+        node->out[0] =
+            convolve_transposed(g, node, &layer, op_move_axis(g, filter, 3, 0), per_axis(node, DILATIONS, 3, 1));
 }
 
 /* The weights are [outputs, inputs]. The input is read as rows of that many, whatever its shape. */
@@ -279,6 +299,7 @@ const TfliteOp tflite_layer_ops[] = {
     {.name = "CONV_3D", .options = 106, .inputs = {2, 3}, .import = import_conv_3d, .arithmetic = VIA_FLOAT},
     {.name = "DEPTHWISE_CONV_2D", .options = 2, .inputs = {2, 3}, BOTH_BY(import_depthwise)},
     {.name = "TRANSPOSE_CONV", .options = 49, .inputs = {3, 4}, .data = 2, BOTH_BY(import_transposed_conv)},
+    {.name = "CONV_3D_TRANSPOSE", .options = 106, .inputs = {3, 4}, .data = 2, BOTH_BY(import_transposed_conv_3d)},
     {.name = "FULLY_CONNECTED",
      .options = 8,
      .inputs = {2, 3},

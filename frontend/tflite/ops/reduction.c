@@ -19,15 +19,6 @@ static Ints reduced_axes(Graph *g, const TfliteNode *node)
     return axes;
 }
 
-static Node *without_axes(Graph *g, Node *y, Ints axes)
-{
-    Ints shape = {0};
-    for (int axis = 0; axis < y->type.rank; axis++)
-        if (!ints_contain(axes, axis))
-            ints_push(&shape, dim_of(y, axis));
-    return op_reshape(g, y, shape);
-}
-
 static void set_result(Graph *g, const TfliteNode *node, Node *y, Ints axes)
 {
     node->out[0] = option_byte(node, KEEP_AXES) ? y : without_axes(g, y, axes);
@@ -93,6 +84,21 @@ static void import_arg_reduce(Graph *g, const TfliteNode *node)
     node->out[0] = op_cast(g, without_axes(g, places, INTS(axis)), node->outputs.at[0]->type.elem);
 }
 
+static void import_cumulative_sum(Graph *g, const TfliteNode *node)
+{
+    enum { EXCLUSIVE, REVERSE };
+    Node *x = node->in[0];
+    int axis = resolve_axis(g, operand_int(g, node, 1, "the axis"), x->type.rank);
+    int64_t size = dim_of(x, axis);
+    int64_t stride = option_byte(node, REVERSE) ? -1 : 1;
+    int64_t first = stride < 0 ? size - 1 : 0;
+    Ints none = ints_filled(x->type.rank, 0);
+    Ints before = none;
+    before.at[axis] = option_byte(node, EXCLUSIVE) != 0;
+    Node *terms = op_pad(g, op_slice_axis(g, x, axis, first, stride, size), before, none, (Scalar){0});
+    node->out[0] = op_slice_axis(g, op_prefix(g, S_ADD, terms, axis), axis, first, stride, size);
+}
+
 #define REDUCE(function, op) .options = 27, .inputs = {2, 2}, .import = (function), .variant = (op)
 
 const TfliteOp tflite_reduction_ops[] = {
@@ -105,5 +111,6 @@ const TfliteOp tflite_reduction_ops[] = {
     {.name = "REDUCE_ALL", REDUCE(import_reduce, S_AND)},
     {.name = "ARG_MAX", .inputs = {2, 2}, .import = import_arg_reduce, .variant = S_MAX},
     {.name = "ARG_MIN", .inputs = {2, 2}, .import = import_arg_reduce, .variant = S_MIN},
+    {.name = "CUMSUM", .options = 102, .inputs = {2, 2}, .import = import_cumulative_sum, .arithmetic = VIA_FLOAT},
     {0},
 };

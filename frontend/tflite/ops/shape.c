@@ -47,15 +47,6 @@ static void import_squeeze(Graph *g, const TfliteNode *node)
     node->out[0] = op_reshape(g, x, shape);
 }
 
-static Node *with_new_axis(Graph *g, Node *x, int64_t wanted)
-{
-    int place = resolve_axis(g, wanted, x->type.rank + 1);
-    Ints shape = {0};
-    for (int axis = 0; axis <= x->type.rank && !g->err->failed; axis++)
-        ints_push(&shape, axis == place ? 1 : dim_of(x, axis - (axis > place)));
-    return op_reshape(g, x, shape);
-}
-
 static void import_expand_dims(Graph *g, const TfliteNode *node)
 {
     node->out[0] = with_new_axis(g, node->in[0], operand_int(g, node, 1, "the axis"));
@@ -168,6 +159,15 @@ static void import_tile(Graph *g, const TfliteNode *node)
 static void import_broadcast_to(Graph *g, const TfliteNode *node)
 {
     node->out[0] = op_broadcast(g, node->in[0], operand_ints(g, node, 1, "the shape"));
+}
+
+static void import_broadcast_args(Graph *g, const TfliteNode *node)
+{
+    Ints first = operand_ints(g, node, 0, "the first shape");
+    Ints second = operand_ints(g, node, 1, "the second shape");
+    Ints shape;
+    if (broadcast_shapes(first, second, &shape, g->err))
+        node->out[0] = int_list(g, shape, node->in[0]->type.elem);
 }
 
 static void import_fill(Graph *g, const TfliteNode *node)
@@ -283,6 +283,7 @@ const TfliteOp tflite_shape_ops[] = {
     {.name = "MIRROR_PAD", .options = 77, .inputs = {2, 2}, .import = import_mirror_pad},
     {.name = "TILE", .inputs = {2, 2}, .import = import_tile},
     {.name = "BROADCAST_TO", .inputs = {2, 2}, .import = import_broadcast_to},
+    {.name = "BROADCAST_ARGS", .inputs = {2, 2}, .import = import_broadcast_args},
     {.name = "FILL", .inputs = {2, 2}, .import = import_fill},
     {.name = "ZEROS_LIKE", .inputs = {1, 1}, .import = import_zeros_like},
     {.name = "SPACE_TO_DEPTH", .options = 19, .inputs = {1, 1}, .import = import_space_to_depth},

@@ -128,12 +128,8 @@ static void import_unpack(Graph *g, const TfliteNode *node)
     int axis = resolve_axis(g, option_int(node, AXIS), x->type.rank);
     if (dim_of(x, axis) != node->outputs.len)
         fail(g->err, "it has %d outputs for an axis of %" PRId64, node->outputs.len, dim_of(x, axis));
-    Ints shape = {0};
-    for (int i = 0; i < x->type.rank; i++)
-        if (i != axis)
-            ints_push(&shape, dim_of(x, i));
     for (int i = 0; i < node->outputs.len; i++)
-        node->out[i] = op_reshape(g, op_slice_axis(g, x, axis, i, 1, 1), shape);
+        node->out[i] = without_axes(g, op_slice_axis(g, x, axis, i, 1, 1), INTS(axis));
 }
 
 static void import_reverse(Graph *g, const TfliteNode *node)
@@ -147,21 +143,6 @@ static void import_reverse(Graph *g, const TfliteNode *node)
     node->out[0] = x;
 }
 
-static void import_gather(Graph *g, const TfliteNode *node)
-{
-    enum { AXIS, BATCH_AXES };
-    if (option_int(node, BATCH_AXES))
-        fail(g->err, "batch_dims is not supported");
-    int axis = resolve_axis(g, option_int(node, AXIS), node->in[0]->type.rank);
-    node->out[0] = op_gather(g, node->in[0], node->in[1], axis);
-}
-
-static void import_embedding_lookup(Graph *g, const TfliteNode *node)
-{
-    Node *table = is_float(node->outputs.at[0]->type.elem) ? real_input(g, node, 1) : node->in[1];
-    node->out[0] = op_gather(g, table, node->in[0], 0);
-}
-
 const TfliteOp tflite_slice_ops[] = {
     {.name = "SLICE", .inputs = {3, 3}, .import = import_slice},
     {.name = "STRIDED_SLICE", .options = 32, .inputs = {4, 4}, .import = import_strided_slice},
@@ -169,7 +150,5 @@ const TfliteOp tflite_slice_ops[] = {
     {.name = "SPLIT_V", .inputs = {3, 3}, .splits = true, .import = import_split_sizes},
     {.name = "UNPACK", .options = 64, .inputs = {1, 1}, .splits = true, .import = import_unpack},
     {.name = "REVERSE_V2", .inputs = {2, 2}, .import = import_reverse},
-    {.name = "GATHER", .options = 23, .inputs = {2, 2}, .import = import_gather, .limit = "no batch_dims"},
-    {.name = "EMBEDDING_LOOKUP", .inputs = {2, 2}, .import = import_embedding_lookup},
     {0},
 };

@@ -1,0 +1,133 @@
+/* Operators that pick elements by indices, or make indices. The graph gathers along one axis, so those that index
+ * several merge them and compute one offset. */
+#include "frontend/tflite/operator.h"
+
+/* 0, 1, 2, ... along one axis of this rank. */
+static Node *counting(Graph *g, Elem elem, int64_t size, int axis, int rank)
+{
+    Ints shape = ints_filled(rank, 1);
+    shape.at[axis] = size;
+    return op_reshape(g, op_iota(g, elem, size), shape);
+}
+
+/* The offset so far, with one more axis. An index out of range could still give an offset within the tensor, so it is
+ * looked up in the list of valid ones. */
+static Node *with_index(Graph *g, Node *offset, Node *index, int64_t size)
+{
+    return op_add(g, op_mul(g, offset, op_number(g, I64, (double)size)), op_gather(g, op_iota(g, I64, size), index, 0));
+}
+
+/* The offsets are into the first `merged` axes, of which there is at least one. */
+static Node *gather_at(Graph *g, Node *x, int merged, Node *offsets)
+{
+    Ints shape = INTS(ints_product(shape_of(x), 0, merged));
+    for (int axis = merged; axis < x->type.rank; axis++)
+        ints_push(&shape, dim_of(x, axis));
+    return op_gather(g, op_reshape(g, x, shape), offsets, 0);
+}
+
+/* The first `batch` axes of x and of the indices go together. */
+static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t batch)
+{
+    if (batch == 0 || g->err->failed)
+        return op_gather(g, x, indices, axis);
+    bool fits =
+        batch > 0 && batch <= min_i64(axis, indices->type.rank) && axis + indices->type.rank - batch <= MAX_RANK;
+    for (int i = 0; fits && i < batch; i++)
+        fits = dim_of(x, i) == dim_of(indices, i);
+    if (!fits) {
+        fail(g->err, "the indices %s do not fit %s, with %" PRId64 " batch axes", type_text(&indices->type).text,
+             type_text(&x->type).text, batch);
+        return graph_placeholder(g);
+    }
+    Ints shape = {0};
+    for (int i = 0; i < axis; i++)
+        ints_push(&shape, i < batch ? dim_of(x, i) : 1);
+    for (int i = (int)batch; i < indices->type.rank; i++)
+        ints_push(&shape, dim_of(indices, i));
+    Node *offsets = op_number(g, I64, 0);
+    for (int i = 0; i < axis; i++)
+        offsets = with_index(g, offsets, counting(g, I64, dim_of(x, i), i, shape.len), dim_of(x, i));
+    return gather_at(g, x, axis + 1, with_index(g, offsets, op_reshape(g, indices, shape), dim_of(x, axis)));
+}
+
+static void import_gather(Graph *g, const TfliteNode *node)
+{
+    enum { AXIS, BATCH_AXES };
+    int axis = resolve_axis(g, option_int(node, AXIS), node->in[0]->type.rank);
+    int64_t batch = option_int(node, BATCH_AXES);
+    node->out[0] = gather_batches(g, node->in[0], node->in[1], axis, batch + (batch < 0 ? node->in[1]->type.rank : 0));
+}
+
+/* The last axis of the indices holds coordinates on the first axes of x. */
+static void import_gather_nd(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[0];
+    Node *indices = node->in[1];
+    int last = indices->type.rank - 1;
+    if (last < 0 || dim_of(indices, last) < 1 || dim_of(indices, last) > x->type.rank) {
+        fail(g->err, "the indices %s do not fit %s", type_text(&indices->type).text, type_text(&x->type).text);
+        return;
+    }
+    int merged = (int)dim_of(indices, last);
+    Node *offsets = op_number(g, I64, 0);
+    for (int i = 0; i < merged; i++) {
+        Node *index = without_axes(g, op_slice_axis(g, indices, last, i, 1, 1), INTS(last));
+        offsets = with_index(g, offsets, index, dim_of(x, i));
+    }
+    node->out[0] = gather_at(g, x, merged, offsets);
+}
+
+static void import_embedding_lookup(Graph *g, const TfliteNode *node)
+{
+    Node *table = is_float(node->outputs.at[0]->type.elem) ? real_input(g, node, 1) : node->in[1];
+    node->out[0] = op_gather(g, table, node->in[0], 0);
+}
+
+static void import_top_k(Graph *g, const TfliteNode *node)
+{
+    Node *x = node->in[0];
+    if (!require_outputs(g, node, 2))
+        return;
+    Node *best = op_sort(g, S_MAX, x, operand_int(g, node, 1, "k"));
+    node->out[0] = gather_batches(g, x, best, x->type.rank - 1, x->type.rank - 1);
+    node->out[1] = op_cast(g, best, node->outputs.at[1]->type.elem);
+}
+
+static void import_one_hot(Graph *g, const TfliteNode *node)
+{
+    enum { INDICES, DEPTH, ON, OFF };
+    int rank = node->in[INDICES]->type.rank + 1;
+    int axis = resolve_axis(g, option_int(node, 0), rank);
+    int64_t depth = operand_int(g, node, DEPTH, "the depth");
+    if (g->err->failed)
+        return;
+    Node *index = with_new_axis(g, node->in[INDICES], axis);
+    Node *is_hot = op_binary(g, S_EQ, index, counting(g, index->type.elem, depth, axis, rank));
+    node->out[0] = op_select(g, is_hot, node->in[ON], node->in[OFF]);
+}
+
+static void import_range(Graph *g, const TfliteNode *node)
+{
+    int64_t start = operand_int(g, node, 0, "the start");
+    int64_t distance = operand_int(g, node, 1, "the limit") - start;
+    int64_t step = operand_int(g, node, 2, "the step");
+    if (step == 0) {
+        fail(g->err, "the step is 0");
+        return;
+    }
+    int64_t count = ceil_div(max_i64(step > 0 ? distance : -distance, 0), llabs(step));
+    Node *steps = op_iota(g, node->in[0]->type.elem, count);
+    Node *offsets = op_mul(g, steps, scalar_like(g, steps, (double)step));
+    node->out[0] = op_add(g, offsets, scalar_like(g, steps, (double)start));
+}
+
+const TfliteOp tflite_gather_ops[] = {
+    {.name = "GATHER", .options = 23, .inputs = {2, 2}, .import = import_gather},
+    {.name = "GATHER_ND", .inputs = {2, 2}, .import = import_gather_nd},
+    {.name = "EMBEDDING_LOOKUP", .inputs = {2, 2}, .import = import_embedding_lookup},
+    {.name = "TOPK_V2", .inputs = {2, 2}, .splits = true, .import = import_top_k},
+    {.name = "ONE_HOT", .options = 61, .inputs = {4, 4}, .import = import_one_hot},
+    {.name = "RANGE", .inputs = {3, 3}, .import = import_range, .limit = "of integers"},
+    {0},
+};
