@@ -43,6 +43,13 @@ class Lite:
         self.model.buffers, self.model.operatorCodes = [schema.BufferT()], []
         self.feeds = {}
 
+    def subgraph(self):
+        """The next subgraph of the same model. Its outputs must be chosen."""
+        part = Lite(self.dtype, len(self.model.subgraphs))
+        part.model = self.model
+        self.model.subgraphs.append(part.graph)
+        return part
+
     def tensor(self, shape, dtype, scale=None, zero=0, axis=0, data=None):
         tensor = schema.TensorT()
         tensor.name, tensor.shape = f"t{len(self.graph.tensors)}", list(shape)

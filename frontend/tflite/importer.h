@@ -5,13 +5,25 @@
 #include "frontend/listing.h"
 #include "frontend/tflite/operator.h"
 
+/* The import of one subgraph. */
+typedef struct Import {
+    Graph *g;
+    const TfliteModel *model;
+    const TfliteGraph *source;
+    const ImportOptions *options;
+    struct Progress *progress; /* of the whole model */
+    int depth;                 /* 0 for the first subgraph */
+} Import;
+
 /* table.c. NULL if there is no such row. */
 const TfliteOp *find_tflite_op(const char *name);
 
 /* node.c. The value of a tensor that is defined or stored. NULL on failure, or if it could not be imported. */
 Node *tensor_value(Graph *g, TfliteTensor *tensor);
 /* Gives the operator's outputs their values, unless it fails or one of its inputs has none. */
-void import_operator(Graph *g, TfliteOperator *source, const ImportOptions *options);
+void import_operator(Import *im, TfliteOperator *source);
+/* The tensors that this reads. */
+TfliteTensors operands_of(const Import *im, const TfliteOperator *source);
 
 /* listing.c */
 void list_tflite_model(Arena *arena, const TfliteModel *model, Listing *listing);

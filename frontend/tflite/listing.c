@@ -2,7 +2,7 @@
 #include "frontend/tflite/importer.h"
 
 /* What the import found goes before what the file says, since the inputs may have been given other shapes. */
-static ListedTensor *list_tensor(Arena *arena, const TfliteTensor *tensor)
+static ListedTensor *list_tensor(Arena *arena, const TfliteTensor *tensor, bool is_main)
 {
     ListedTensor *listed = NEW(arena, ListedTensor);
     *listed = (ListedTensor){.number = tensor->number,
@@ -12,7 +12,7 @@ static ListedTensor *list_tensor(Arena *arena, const TfliteTensor *tensor)
                              .shape = tensor->node ? shape_of(tensor->node) : tensor->signature,
                              .quantization = tensor_quantization(tensor),
                              .is_stored = tensor->data != NULL,
-                             .node = tensor->node};
+                             .node = is_main ? tensor->node : NULL};
     if (listed->shape.len && listed->shape.at[0] < 0)
         listed->symbols[0] = "batch";
     if (tensor->data && !tensor->problem && check_type(&tensor->type, &(Error){0}) &&
@@ -29,13 +29,13 @@ static ListedTensors list_operands(Arena *arena, const ListedGraph *graph, Tflit
     return listed;
 }
 
-static ListedGraph *list_graph(Arena *arena, const TfliteGraph *graph, int number)
+static void list_graph(Arena *arena, const TfliteGraph *graph, const Listing *listing)
 {
-    ListedGraph *listed = NEW(arena, ListedGraph);
-    listed->number = number;
+    ListedGraph *listed = listing->graphs.at[graph->number];
+    listed->number = graph->number;
     listed->name = graph->name;
     EACH (const TfliteTensor, tensor, graph->tensors)
-        PUSH(arena, listed->tensors, list_tensor(arena, tensor));
+        PUSH(arena, listed->tensors, list_tensor(arena, tensor, graph->number == 0));
     listed->inputs = list_operands(arena, listed, graph->inputs);
     listed->outputs = list_operands(arena, listed, graph->outputs);
     EACH (const TfliteOperator, source, graph->operators) {
@@ -46,9 +46,10 @@ static ListedGraph *list_graph(Arena *arena, const TfliteGraph *graph, int numbe
                        .macs = source->macs,
                        .problem = source->problem,
                        .note = source->note};
+        EACH (const TfliteGraph, subgraph, source->subgraphs)
+            PUSH(arena, op.subgraphs, listing->graphs.at[subgraph->number]);
         PUSH(arena, listed->ops, arena_copy(arena, &op, sizeof op));
     }
-    return listed;
 }
 
 static bool is_all_zero(const Blob *data)
@@ -62,7 +63,9 @@ void list_tflite_model(Arena *arena, const TfliteModel *model, Listing *listing)
     listing->producer = model->description[0] ? model->description : NULL;
     listing->signatures = model->signatures;
     for (int i = 0; i < model->graphs.len; i++)
-        PUSH(arena, listing->graphs, list_graph(arena, model->graphs.at[i], i));
+        PUSH(arena, listing->graphs, NEW(arena, ListedGraph));
+    EACH (const TfliteGraph, graph, model->graphs)
+        list_graph(arena, graph, listing);
     EACH (const Blob, data, model->buffers) {
         listing->data_bytes += data ? (int64_t)data->size : 0;
         listing->zero_bytes += data && is_all_zero(data) ? (int64_t)data->size : 0;

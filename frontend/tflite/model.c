@@ -1,16 +1,18 @@
 /* Imports the first subgraph of a TFLite model: its inputs, the operators that its outputs need, and those outputs.
- * The import goes on after a failure, so that one run finds every problem. */
+ * Other subgraphs are imported where an operator runs them. The import goes on after a failure, so that one run finds
+ * every problem. */
 #include "frontend/tflite/importer.h"
 #include "frontend/tflite/tflite.h"
 #include "ir/support/text.h"
 
-typedef struct Import {
-    Graph *g;
-    const TfliteGraph *source;
-    const ImportOptions *options;
+/* How much of the subgraphs may be imported, counting each time that they are: they can run one another many times. */
+enum { MOST_EXPANDED = 500000 };
+
+typedef struct Progress {
     Strings problems;
     const char *note; /* the first way out */
-} Import;
+    int64_t expanded; /* tensors, operators and operands */
+} Progress;
 
 bool is_tflite(const Blob *file)
 {
@@ -31,20 +33,21 @@ static void record_problem(Import *im, TfliteOperator *source)
         source->note = note;
         fail_within(err, "node '%s' (%s)", source->name, source->type);
     }
-    PUSH(arena, im->problems, arena_printf(arena, "%s", err->message));
-    im->note = im->note ? im->note : note;
+    PUSH(arena, im->progress->problems, arena_printf(arena, "%s", err->message));
+    im->progress->note = im->progress->note ? im->progress->note : note;
     error_clear(err);
 }
 
 static bool report_problems(const Import *im)
 {
     enum { MOST_LISTED = 20 };
-    const char *text =
-        im->problems.len > 1 ? arena_printf(im->g->arena, "there are %d problems:", im->problems.len) : "";
-    for (int i = 0; i < im->problems.len && i < MOST_LISTED; i++)
-        text = arena_printf(im->g->arena, "%s%s%s", text, text[0] ? "\n  " : "", im->problems.at[i]);
+    const char *text = im->progress->problems.len > 1
+                           ? arena_printf(im->g->arena, "there are %d problems:", im->progress->problems.len)
+                           : "";
+    for (int i = 0; i < im->progress->problems.len && i < MOST_LISTED; i++)
+        text = arena_printf(im->g->arena, "%s%s%s", text, text[0] ? "\n  " : "", im->progress->problems.at[i]);
     fail(im->g->err, "%s", text);
-    return im->note && fail_note(im->g->err, "%s", im->note);
+    return im->progress->note && fail_note(im->g->err, "%s", im->progress->note);
 }
 
 /* Converters leave the batch open and store it as 1, which is a fair default. A stored 1 elsewhere is not. */
@@ -102,7 +105,7 @@ static bool choose_outputs(const Import *im, TfliteTensors *outputs)
 /* One without outputs is there for its effect, such as setting a variable, and so must not be passed over. */
 static bool is_needed(const Import *im, const TfliteOperator *source)
 {
-    bool needed = !source->outputs.len && !im->options->outputs.len;
+    bool needed = !source->outputs.len && (im->depth || !im->options->outputs.len);
     EACH (const TfliteTensor, output, source->outputs)
         needed |= output->is_needed;
     return needed;
@@ -114,9 +117,9 @@ static void mark_needed(const Import *im, TfliteTensors outputs)
         output->is_needed = true;
     for (int i = im->source->operators.len - 1; i >= 0; i--) {
         const TfliteOperator *source = im->source->operators.at[i];
-        bool needed = is_needed(im, source);
-        EACH (TfliteTensor, input, source->inputs)
-            if (input && needed)
+        TfliteTensors inputs = is_needed(im, source) ? operands_of(im, source) : (TfliteTensors){0};
+        EACH (TfliteTensor, input, inputs)
+            if (input)
                 input->is_needed = true;
     }
 }
@@ -130,11 +133,90 @@ static void import_operators(Import *im)
             if (output->is_defined || output->node)
                 fail(im->g->err, "the tensor '%s' is defined more than once", output->name);
         if (!im->g->err->failed)
-            import_operator(im->g, source, im->options);
+            import_operator(im, source);
         EACH (TfliteTensor, output, source->outputs)
             output->is_defined = true;
         record_problem(im, source);
     }
+}
+
+TfliteGraph *subgraph_of(Graph *g, const TfliteNode *node, int field)
+{
+    const TfliteModel *model = node->model->model;
+    int64_t number = option_int(node, field);
+    if (number < 1 || number >= model->graphs.len)
+        fail(g->err, "it cannot run subgraph %" PRId64 " of %d", number, model->graphs.len);
+    return g->err->failed ? NULL : model->graphs.at[number];
+}
+
+static int64_t size_of(const TfliteGraph *source)
+{
+    int64_t size = (int64_t)source->tensors.len + source->inputs.len + source->outputs.len;
+    EACH (const TfliteOperator, op, source->operators)
+        size += (int64_t)1 + op->inputs.len + op->outputs.len;
+    return size;
+}
+
+static bool may_call(const Import *im, int arguments, int results)
+{
+    const TfliteGraph *source = im->source;
+    Error *err = im->g->err;
+    if (source->is_open)
+        return fail(err, "subgraph %d runs itself", source->number);
+    if (im->depth > MAX_NESTING)
+        return fail(err, "subgraphs are nested deeper than the limit of %d", MAX_NESTING);
+    if (im->progress->expanded > MOST_EXPANDED)
+        return fail(err, "subgraphs are run so often that they grow past the limit of %d parts", MOST_EXPANDED);
+    im->progress->expanded += size_of(source);
+    if (source->inputs.len != arguments || source->outputs.len != results)
+        return fail(err, "subgraph %d must have %d inputs and %d outputs", source->number, arguments, results);
+    return true;
+}
+
+/* Forgets what an earlier call has left. */
+static void bind_arguments(const TfliteGraph *source, Nodes arguments, Error *err)
+{
+    EACH (TfliteTensor, tensor, source->tensors) {
+        tensor->is_defined = false;
+        tensor->node = NULL;
+    }
+    for (int i = 0; i < arguments.len; i++) {
+        TfliteTensor *tensor = source->inputs.at[i];
+        if (tensor->problem || tensor->type.elem != arguments.at[i]->type.elem)
+            fail(err, "subgraph %d cannot take %s as '%s'", source->number, type_text(&arguments.at[i]->type).text,
+                 tensor->name);
+        tensor->is_defined = true;
+        tensor->node = arguments.at[i];
+    }
+}
+
+Nodes import_subgraph(Graph *g, const TfliteNode *node, int field, Nodes arguments, int count)
+{
+    TfliteGraph *source = subgraph_of(g, node, field);
+    Import im = {g, node->model->model, source, node->import, node->model->progress, node->model->depth + 1};
+    if (!source || !may_call(&im, arguments.len, count))
+        return (Nodes){0};
+    if (!source->is_called)
+        PUSH(g->arena, node->source->subgraphs, source);
+    source->is_called = true;
+    bind_arguments(source, arguments, g->err);
+    if (g->err->failed)
+        return (Nodes){0};
+    int problems = im.progress->problems.len;
+    Origins origins = g->origins;
+    source->is_open = true;
+    mark_needed(&im, source->outputs);
+    import_operators(&im);
+    source->is_open = false;
+    g->origins = origins;
+
+    Nodes results = {0};
+    EACH (TfliteTensor, output, source->outputs)
+        if (tensor_value(g, output))
+            PUSH(g->arena, results, output->node);
+    if (results.len < count || im.progress->problems.len > problems)
+        fail(g->err, "subgraph %d does not compile", source->number);
+    return g->err->failed ? (Nodes){0} : results;
 }
 
 static bool import_graph(Import *im)
@@ -153,7 +235,7 @@ static bool import_graph(Import *im)
         graph_output(g, output->name, value);
         g->output_quantizations.at[g->outputs.len - 1] = tensor_quantization(output);
     }
-    return !im->problems.len || report_problems(im);
+    return !im->progress->problems.len || report_problems(im);
 }
 
 bool import_tflite(Graph *g, const Blob *file, const ImportOptions *options)
@@ -163,7 +245,8 @@ bool import_tflite(Graph *g, const Blob *file, const ImportOptions *options)
         options->listing->file_bytes = (int64_t)file->size;
     if (!decode_tflite(g->arena, file, &model, g->err))
         return false;
-    bool ok = import_graph(&(Import){.g = g, .source = model.graphs.at[0], .options = options});
+    Progress progress = {0};
+    bool ok = import_graph(&(Import){g, &model, model.graphs.at[0], options, &progress, 0});
     if (options->listing)
         list_tflite_model(g->arena, &model, options->listing);
     return ok;

@@ -57,6 +57,13 @@ static bool fits_row(const TfliteNode *node, Error *err)
     return true;
 }
 
+/* A variable that two operators share carries values from one to the other. */
+static bool is_own_state(const TfliteNode *node, int input)
+{
+    const TfliteTensor *tensor = node->inputs.at[input];
+    return tensor && tensor->is_variable && tensor->readers == 1 && input < 32 && node->op->states >> input & 1;
+}
+
 /* Returns false if an input could not be imported. */
 static bool gather_inputs(Graph *g, TfliteNode *node)
 {
@@ -65,6 +72,8 @@ static bool gather_inputs(Graph *g, TfliteNode *node)
     node->out = NEW_ARRAY(g->arena, Node *, node->outputs.len);
     bool known = true;
     for (int i = 0; i < node->inputs.len; i++) {
+        if (is_own_state(node, i))
+            continue;
         node->in[i] = node->inputs.at[i] ? tensor_value(g, node->inputs.at[i]) : NULL;
         known &= node->in[i] || !node->inputs.at[i];
     }
@@ -143,9 +152,27 @@ static void log_operator(const TfliteOperator *source)
     fputc('\n', stderr);
 }
 
-void import_operator(Graph *g, TfliteOperator *source, const ImportOptions *options)
+/* Only what may be in a loop has lists to write to. */
+static bool writes_list(const Import *im, const TfliteOperator *source)
 {
-    TfliteNode node = {find_row(source, g->err), options, source->options, source->inputs, source->outputs, NULL, NULL};
+    return im->g->parent && list_write_operands(im->g->arena, source).len;
+}
+
+TfliteTensors operands_of(const Import *im, const TfliteOperator *source)
+{
+    return writes_list(im, source) ? list_write_operands(im->g->arena, source) : source->inputs;
+}
+
+void import_operator(Import *im, TfliteOperator *source)
+{
+    Graph *g = im->g;
+    TfliteNode node = {.op = writes_list(im, source) ? &tflite_list_write : find_row(source, g->err),
+                       .import = im->options,
+                       .model = im,
+                       .source = source,
+                       .options = source->options,
+                       .inputs = operands_of(im, source),
+                       .outputs = source->outputs};
     if (!node.op || !fits_row(&node, g->err) || !gather_inputs(g, &node))
         return;
     if (source->options_kind != node.op->options)
@@ -158,9 +185,9 @@ void import_operator(Graph *g, TfliteOperator *source, const ImportOptions *opti
     int first = g->nodes.len;
     call_function(g, &node);
     bind_outputs(g, &node);
-    /* The largest product: an integer layer may add smaller ones for its zero points. */
-    for (int i = first; !g->err->failed && i <= g->nodes.len; i++)
+    /* The largest product: an integer layer may add smaller ones for its zero points. Subgraphs count their own. */
+    for (int i = source->subgraphs.len ? g->nodes.len : first; !g->err->failed && i <= g->nodes.len; i++)
         source->macs = max_i64(source->macs, i < g->nodes.len ? node_macs(g->nodes.at[i]) : 0);
-    if (options->verbose)
+    if (im->options->verbose)
         log_operator(source);
 }

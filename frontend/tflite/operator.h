@@ -12,6 +12,8 @@
 typedef struct TfliteNode {
     const struct TfliteOp *op;
     const ImportOptions *import;
+    struct Import *model;
+    TfliteOperator *source;
     FlatTable options; /* absent unless they are of the row's kind */
     TfliteTensors inputs, outputs;
     Node **in;  /* NULL where left out, and up to the most that the row allows */
@@ -30,12 +32,13 @@ enum { ANY_NUMBER = INT32_MAX };
 
 typedef struct TfliteOp {
     const char *name;
-    int options; /* its member of the schema's union BuiltinOptions, if it reads any */
+    int options; /* their kind, as in TfliteOperator, if it reads any */
     struct {
         int least, most;
     } inputs;
-    bool splits; /* it has any number of outputs, and not just one */
-    int data;    /* the input that tells whether it is quantised */
+    bool splits;     /* it has any number of outputs, and not just one */
+    int data;        /* the input that tells whether it is quantised */
+    uint32_t states; /* a bit for each input that is a variable of its own, and is not imported */
     void (*import)(Graph *g, const TfliteNode *node);
     Arithmetic arithmetic;
     void (*import_fixed)(Graph *g, const TfliteNode *node);
@@ -44,8 +47,18 @@ typedef struct TfliteOp {
 } TfliteOp;
 
 /* The tables of ops/, each ended by an empty row. */
-extern const TfliteOp tflite_activation_ops[], tflite_arithmetic_ops[], tflite_gather_ops[], tflite_layer_ops[],
-    tflite_reduction_ops[], tflite_resize_ops[], tflite_shape_ops[], tflite_slice_ops[];
+extern const TfliteOp tflite_activation_ops[], tflite_arithmetic_ops[], tflite_control_ops[], tflite_gather_ops[],
+    tflite_recurrent_ops[], tflite_layer_ops[], tflite_reduction_ops[], tflite_resize_ops[], tflite_shape_ops[],
+    tflite_slice_ops[];
+
+/* ops/control.c. The operands of this row, if the operator is the last of three that it stands for; else none. */
+extern const TfliteOp tflite_list_write;
+TfliteTensors list_write_operands(Arena *arena, const TfliteOperator *source);
+
+/* model.c. The subgraph that an option names. NULL on failure. */
+TfliteGraph *subgraph_of(Graph *g, const TfliteNode *node, int field);
+/* Adds that subgraph's operators to g, and returns its `count` results. After a failure there are none. */
+Nodes import_subgraph(Graph *g, const TfliteNode *node, int field, Nodes arguments, int count);
 
 /* operands.c. Options, by the number of their field; 0 if absent. Booleans and enums are bytes. */
 int64_t option_int(const TfliteNode *node, int field);

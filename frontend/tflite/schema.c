@@ -11,6 +11,7 @@ enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTIZATIO
 enum { TENSOR_SPARSITY = 6, TENSOR_SIGNATURE, TENSOR_EXTERNAL_BUFFER = 10 };
 enum { QUANTIZATION_SCALES = 2, QUANTIZATION_ZERO_POINTS, QUANTIZATION_DETAILS, QUANTIZATION_AXIS = 6 };
 enum { OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS, OPERATOR_OPTIONS_KIND, OPERATOR_OPTIONS };
+enum { OPERATOR_SECOND_KIND = 11, OPERATOR_SECOND_OPTIONS };
 enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_GRAPH = 4 };
 enum { ALIAS_NAME, ALIAS_TENSOR };
 
@@ -127,6 +128,7 @@ static TfliteTensor *decode_tensor(Decoder *d, FlatTable table, int number, Map 
     tensor->zero_points = flat_vector(quantization, QUANTIZATION_ZERO_POINTS, 8);
     tensor->quantized_axis = flat_int(quantization, QUANTIZATION_AXIS, 4, 0);
     tensor->problem = storage_problem(table, quantization);
+    tensor->is_variable = flat_int(table, TENSOR_IS_VARIABLE, 1, 0);
     decode_type(d, table, tensor);
     int64_t buffer = flat_int(table, TENSOR_BUFFER, 4, 0);
     if (buffer != 0 && has_index(d, "buffer", buffer, d->model->buffers.len))
@@ -158,14 +160,24 @@ static TfliteOperator *decode_operator(Decoder *d, const TfliteGraph *graph, Fla
     op->name = op->outputs.len ? op->outputs.at[0]->name : op->type;
     op->options_kind = (uint8_t)flat_int(table, OPERATOR_OPTIONS_KIND, 1, 0);
     op->options = flat_table(table, OPERATOR_OPTIONS);
+    if (!op->options_kind) {
+        op->options_kind = SECOND_OPTIONS + (uint8_t)flat_int(table, OPERATOR_SECOND_KIND, 1, 0);
+        op->options = flat_table(table, OPERATOR_SECOND_OPTIONS);
+    }
     op->macs = -1;
+    EACH (TfliteTensor, input, op->inputs)
+        if (input)
+            input->readers++;
+    EACH (TfliteTensor, output, op->outputs)
+        output->source = op;
     return op;
 }
 
-static TfliteGraph *decode_graph(Decoder *d, FlatTable table)
+static TfliteGraph *decode_graph(Decoder *d, FlatTable table, int number)
 {
     TfliteGraph *graph = NEW(d->arena, TfliteGraph);
     Map names = {.arena = d->arena};
+    graph->number = number;
     graph->name = flat_string(d->arena, table, GRAPH_NAME);
     FlatVector tensors = flat_tables(table, GRAPH_TENSORS);
     for (int i = 0; i < tensors.len && !d->err->failed; i++)
@@ -224,7 +236,7 @@ bool decode_tflite(Arena *arena, const Blob *file, TfliteModel *model, Error *er
         PUSH(arena, d.codes, decode_code(&d, flat_table_at(codes, i)));
     FlatVector graphs = flat_tables(root, MODEL_GRAPHS);
     for (int i = 0; i < graphs.len && !err->failed; i++)
-        PUSH(arena, model->graphs, decode_graph(&d, flat_table_at(graphs, i)));
+        PUSH(arena, model->graphs, decode_graph(&d, flat_table_at(graphs, i), i));
     FlatVector signatures = flat_tables(root, MODEL_SIGNATURES);
     for (int i = 0; i < signatures.len && !err->failed; i++)
         PUSH(arena, model->signatures, decode_signature(&d, flat_table_at(signatures, i)));

@@ -15,6 +15,9 @@ typedef struct TfliteTensor {
     FlatVector scales, zero_points;
     int64_t quantized_axis;
     const char *problem; /* why nothing can use it, or NULL */
+    bool is_variable;
+    int readers;                         /* how many operands it is */
+    const struct TfliteOperator *source; /* that computes it, or NULL */
 
     /* Filled in by the import. */
     bool is_needed, is_defined;
@@ -23,23 +26,30 @@ typedef struct TfliteTensor {
 
 typedef LIST(TfliteTensor *) TfliteTensors; /* NULL for an operand that is left out */
 
+enum { SECOND_OPTIONS = 256 };
+
 typedef struct TfliteOperator {
     const char *name; /* the format has none, so this is its first output's */
     const char *type; /* "CONV_2D", or the name of a custom operator */
     bool is_custom;
     TfliteTensors inputs, outputs;
-    int options_kind; /* the member of the union BuiltinOptions */
+    int options_kind; /* the member of the union BuiltinOptions, or SECOND_OPTIONS plus that of BuiltinOptions2 */
     FlatTable options;
 
     /* Filled in by the import. */
-    int64_t macs; /* negative if it was not imported */
+    LIST(struct TfliteGraph *) subgraphs; /* those that it is the first to run */
+    int64_t macs;                         /* negative if it was not imported */
     const char *problem, *note;
 } TfliteOperator;
 
 typedef struct TfliteGraph {
+    int number;
     const char *name;
     TfliteTensors tensors, inputs, outputs;
     LIST(TfliteOperator *) operators; /* in the order in which they run */
+
+    /* Filled in by the import. */
+    bool is_called, is_open; /* an operator has run it; one is doing so */
 } TfliteGraph;
 
 typedef struct TfliteModel {

@@ -1,0 +1,159 @@
+/* Operators that run other subgraphs. Converters write a recurrent layer as a loop, which stays one. */
+#include "frontend/tflite/operator.h"
+
+static Nodes inputs_from(const TfliteNode *node, int first)
+{
+    return (Nodes){.at = node->in + first, .len = node->inputs.len - first};
+}
+
+static void import_composite(Graph *g, const TfliteNode *node)
+{
+    enum { DECOMPOSITION = 1 };
+    Nodes results = import_subgraph(g, node, DECOMPOSITION, inputs_from(node, 0), node->outputs.len);
+    for (int i = 0; i < results.len; i++)
+        node->out[i] = results.at[i];
+}
+
+static Node *as_condition(Graph *g, Node *x)
+{
+    return op_reshape(g, x, (Ints){0});
+}
+
+static void import_if(Graph *g, const TfliteNode *node)
+{
+    Graph *branches[2];
+    for (int i = 0; i < 2; i++) {
+        branches[i] = graph_new_body(g);
+        Nodes results = import_subgraph(branches[i], node, i, inputs_from(node, 1), node->outputs.len);
+        EACH (Node, result, results)
+            graph_output(branches[i], NULL, result);
+    }
+    Node *choice = op_if(g, as_condition(g, node->in[0]), branches[0], branches[1]);
+    for (int i = 0; i < node->outputs.len; i++)
+        node->out[i] = op_result(g, choice, i);
+}
+
+enum { CONDITION, BODY }; /* the options of a loop */
+
+static Node *goes_on(Graph *g, const TfliteNode *node, Nodes state)
+{
+    Nodes results = import_subgraph(g, node, CONDITION, state, 1);
+    return results.len ? as_condition(g, results.at[0]) : graph_placeholder(g);
+}
+
+/* What the body only hands on is not carried, so that weights and sizes stay known. */
+static bool is_carried(const TfliteGraph *body, int i)
+{
+    return i >= body->inputs.len || i >= body->outputs.len || body->inputs.at[i] != body->outputs.at[i];
+}
+
+static void import_while(Graph *g, const TfliteNode *node)
+{
+    const TfliteGraph *source = subgraph_of(g, node, BODY);
+    if (!source || !require_outputs(g, node, node->inputs.len))
+        return;
+    Graph *body = graph_new_body(g);
+    Nodes initial = {0};
+    Nodes state = {0};
+    for (int i = 0; i < node->inputs.len; i++) {
+        if (is_carried(source, i))
+            PUSH(g->arena, initial, node->in[i]);
+        PUSH(g->arena, state, is_carried(source, i) ? graph_input(body, NULL, node->in[i]->type) : node->in[i]);
+    }
+    Node *starts = goes_on(g, node, inputs_from(node, 0));
+    Nodes next = import_subgraph(body, node, BODY, state, state.len);
+    graph_output(body, NULL, goes_on(body, node, next));
+    for (int i = 0; i < next.len; i++)
+        if (is_carried(source, i))
+            graph_output(body, NULL, next.at[i]);
+    Node *loop = op_while(g, starts, initial, body);
+    for (int i = 0, result = 0; i < node->outputs.len; i++)
+        node->out[i] = is_carried(source, i) ? op_result(g, loop, result++) : node->in[i];
+}
+
+/* A loop collects its results with list[i] = item, which converters spell
+ *
+ *     concatenation(slice(list, [0, 0...], [i, -1...]), item, slice(list, [i + 1, 0...], [-1, -1...]))
+ *
+ * The shapes of the two slices change with i, so the three operators are imported as one, with these operands. */
+enum { WHOLE, ITEM, HEAD_START, HEAD_SIZE, TAIL_START, TAIL_SIZE, LIST_WRITE_OPERANDS };
+
+static bool is_builtin(const TfliteOperator *source, const char *type, int inputs)
+{
+    bool is = source && !source->is_custom && streq(source->type, type) && source->inputs.len == inputs;
+    for (int i = 0; is && i < inputs; i++)
+        is = source->inputs.at[i] != NULL;
+    return is;
+}
+
+TfliteTensors list_write_operands(Arena *arena, const TfliteOperator *source)
+{
+    if (!is_builtin(source, "CONCATENATION", 3))
+        return (TfliteTensors){0};
+    const TfliteOperator *slices[] = {source->inputs.at[0]->source, source->inputs.at[2]->source};
+    if (!is_builtin(slices[0], "SLICE", 3) || !is_builtin(slices[1], "SLICE", 3))
+        return (TfliteTensors){0};
+    TfliteTensor **head = slices[0]->inputs.at;
+    TfliteTensor **tail = slices[1]->inputs.at;
+    if (head[0] != tail[0] || !head[1]->data || head[2]->data || tail[1]->data || !tail[2]->data)
+        return (TfliteTensors){0};
+    TfliteTensor *operands[] = {head[0], source->inputs.at[1], head[1], head[2], tail[1], tail[2]};
+    return (TfliteTensors){.at = (TfliteTensor **)arena_copy(arena, (const void *)operands, sizeof operands),
+                           .len = LIST_WRITE_OPERANDS};
+}
+
+static bool is_filled_with(Node *x, double value)
+{
+    const Tensor *values = x->is_static && x->type.elem == I32 ? node_evaluate(x, &(Error){0}) : NULL;
+    bool is = values != NULL;
+    for (int64_t i = 0; is && i < count_of(x); i++)
+        is = tensor_get_double(values, i) == value;
+    return is;
+}
+
+/* The i of [i, rest, rest...], or NULL. */
+static Node *leading_bound(Node *bounds, double rest)
+{
+    if (bounds->op == OP_CONCAT) {
+        for (int i = 1; i < bounds->in.len; i++)
+            if (!is_filled_with(bounds->in.at[i], rest))
+                return NULL;
+        bounds = bounds->in.at[0];
+    }
+    while (bounds->op == OP_RESHAPE)
+        bounds = bounds->in.at[0];
+    return count_of(bounds) == 1 ? bounds : NULL;
+}
+
+static void import_list_write(Graph *g, const TfliteNode *node)
+{
+    enum { AXIS, ACTIVATION };
+    Node *index = leading_bound(node->in[HEAD_SIZE], -1);
+    const Node *next = mapped_by(leading_bound(node->in[TAIL_START], 0), S_ADD);
+    if (!index || !next || next->in.at[0] != index || !node_is_number(next->in.at[1], 1) ||
+        !is_filled_with(node->in[HEAD_START], 0) || !is_filled_with(node->in[TAIL_SIZE], -1) ||
+        option_int(node, AXIS)) {
+        fail(g->err, "it joins slices whose bounds are computed, but does not just replace one entry of a list");
+        return;
+    }
+    Node *list = op_scatter(g, node->in[WHOLE], op_reshape(g, index, INTS(1)), node->in[ITEM], 0, S_NONE);
+    node->out[0] = fused_activation(g, node, ACTIVATION, list);
+}
+
+const TfliteOp tflite_list_write = {.name = "CONCATENATION",
+                                    .options = 10,
+                                    .inputs = {LIST_WRITE_OPERANDS, LIST_WRITE_OPERANDS},
+                                    .import = import_list_write};
+
+#define VARIADIC .inputs = {1, ANY_NUMBER}, .splits = true
+
+const TfliteOp tflite_control_ops[] = {
+    {.name = "IF", .options = 92, VARIADIC, .import = import_if},
+    {.name = "WHILE",
+     .options = 93,
+     VARIADIC,
+     .import = import_while,
+     .limit = "no shape may change between iterations"},
+    {.name = "STABLEHLO_COMPOSITE", .options = SECOND_OPTIONS + 21, VARIADIC, .import = import_composite},
+    {0},
+};
