@@ -88,6 +88,8 @@ Node *zero_point_of(Graph *g, const TfliteTensor *tensor); /* of rank 0, in the 
 Node *channel_scales(Graph *g, const TfliteTensor *weights, int axis);
 /* An input as floats, if it is quantised; else as it is. */
 Node *real_input(Graph *g, const TfliteNode *node, int input);
+/* The same for the weights of an operator that has float activations. */
+Node *real_weights(Graph *g, const TfliteNode *node, int input);
 /* An input less its zero point, as I32. */
 Node *centred_input(Graph *g, const TfliteNode *node, int input);
 /* Floats as the integers of a tensor, rounding half away from zero. */

@@ -66,10 +66,8 @@ Node *channel_scales(Graph *g, const TfliteTensor *weights, int axis)
     return graph_constant(g, "scales", scales);
 }
 
-Node *real_input(Graph *g, const TfliteNode *node, int input)
+static Node *dequantize_as(Graph *g, Node *x, const TfliteTensor *tensor)
 {
-    const TfliteTensor *tensor = node->inputs.at[input];
-    Node *x = node->in[input];
     if (!is_quantized(tensor))
         return x;
     bool per_channel = tensor->scales.len > 1;
@@ -79,6 +77,21 @@ Node *real_input(Graph *g, const TfliteNode *node, int input)
         shape.at[axis] = tensor->scales.len;
     Node *scales = op_reshape(g, channel_scales(g, tensor, axis), shape);
     return op_dequantize(g, x, scales, zero_point_of(g, tensor));
+}
+
+Node *real_input(Graph *g, const TfliteNode *node, int input)
+{
+    return dequantize_as(g, node->in[input], node->inputs.at[input]);
+}
+
+/* TensorFlow 1 wrote such weights before the format had int8, as signed bytes under the name of uint8. */
+Node *real_weights(Graph *g, const TfliteNode *node, int input)
+{
+    TfliteTensor tensor = *node->inputs.at[input];
+    if (tensor.type.elem != U8 || tensor_quantization(&tensor).zero_point != 0)
+        return real_input(g, node, input);
+    tensor.type.elem = I8;
+    return dequantize_as(g, op_bitcast(g, node->in[input], I8), &tensor);
 }
 
 Node *centred_input(Graph *g, const TfliteNode *node, int input)

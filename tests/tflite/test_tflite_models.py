@@ -102,8 +102,11 @@ def test_float16_weights(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D"])
-def test_int8_weights_with_float_activations(tmp_path, kind):
-    """LiteRT would round the activations too, so the reference is its float kernel on the expanded weights."""
+@pytest.mark.parametrize("declared", ["int8", "uint8"])
+def test_int8_weights_with_float_activations(tmp_path, kind, declared):
+    """LiteRT would round the activations too, so the reference is its float kernel on the expanded weights.
+
+    Old models declare the same bytes as uint8."""
     shape, axis, how = {
         "FULLY_CONNECTED": ((9, 8), 0, None),
         "CONV_2D": ((9, 3, 3, 8), 0, options("Conv2D", strideH=1, strideW=1)),
@@ -113,7 +116,7 @@ def test_int8_weights_with_float_activations(tmp_path, kind):
     values, scales = rng.integers(-127, 128, shape, np.int8), rng.uniform(0.001, 0.01, shape[axis]).astype(np.float32)
     expanded = np.moveaxis(np.moveaxis(values, axis, -1) * scales, -1, axis)
     models = Lite(), Lite()
-    for m, weights in zip(models, [(expanded,), (values, scales, 0, axis)], strict=True):
+    for m, weights in zip(models, [(expanded,), (values.view(declared), scales, 0, axis)], strict=True):
         m.op(kind, m.input(1, 5, 5, 8), m.constant(*weights), m.weights(shape[axis]), options=how)
     expected = litert(models[0].save(tmp_path), m.feeds)
     assert_close(nncc(models[1].save(tmp_path), m.feeds, expected), expected)

@@ -411,6 +411,7 @@ def embedding(m, name):
     ids = m.feed(np.int32([3, 0, 6]))
     m.op(name, ids, m.weights(7, 4))
     m.op(name, ids, m.constant(m.rng.integers(-127, 128, (7, 4), np.int8), 0.01))
+    m.op(name, ids, m.constant(m.rng.integers(0, 256, (7, 4), np.uint8), 0.01))
 
 
 @pytest.mark.parametrize(("build", "name", "dtype", "steps"), CASES)

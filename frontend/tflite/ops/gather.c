@@ -80,7 +80,7 @@ static void import_gather_nd(Graph *g, const TfliteNode *node)
 
 static void import_embedding_lookup(Graph *g, const TfliteNode *node)
 {
-    Node *table = is_float(node->outputs.at[0]->type.elem) ? real_input(g, node, 1) : node->in[1];
+    Node *table = is_float(node->outputs.at[0]->type.elem) ? real_weights(g, node, 1) : node->in[1];
     node->out[0] = op_gather(g, table, node->in[0], 0);
 }
 

@@ -77,7 +77,7 @@ static Node *layer_weights(Graph *g, const TfliteNode *node, const Layer *layer)
     Node *weights = node->in[layer->weights];
     if (is_integer_layer(node, layer))
         return weights->type.elem == I4 ? op_cast(g, weights, I8) : weights;
-    return real_input(g, node, layer->weights);
+    return real_weights(g, node, layer->weights);
 }
 
 static Node *weights_zero(Graph *g, const TfliteNode *node, const Layer *layer, const Node *weights)

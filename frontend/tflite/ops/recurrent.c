@@ -25,7 +25,7 @@ static bool is_plain(Graph *g, const TfliteNode *node)
 
 static Node *times_weights(Graph *g, const TfliteNode *node, Node *x, int input, Node *bias)
 {
-    return op_matmul(g, x, op_transpose(g, real_input(g, node, input), INTS(1, 0)), bias);
+    return op_matmul(g, x, op_transpose(g, real_weights(g, node, input), INTS(1, 0)), bias);
 }
 
 static Node *activated(Graph *g, const TfliteNode *node, Node *x)
