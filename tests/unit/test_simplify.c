@@ -22,6 +22,20 @@ static void constants_fold(void **state)
     assert_keeps("fold", OF("f32[]", "%0 = constant f32[2] {1, 2}\n %1 = broadcast %0 shape=[40000,2]\n return %1"));
 }
 
+static void a_small_part_of_a_large_table_folds(void **state)
+{
+    assert_rewrites("fold",
+                    OF("f32[]", "%0 = iota elem=f32 shape=[80000]\n %1 = mul %0, %0\n"
+                                "%2 = slice %1 shape=[3] starts=[2] strides=[1]\n return %2"),
+                    OF("f32[]", "%0 = constant f32[3] {4, 9, 16}\n return %0"));
+    assert_keeps("fold", OF("f32[]", "%0 = iota elem=f32 shape=[80000]\n %1 = mul %0, %0\n"
+                                     "%2 = slice %1 shape=[70000] starts=[2] strides=[1]\n return %2"));
+    Graph *g = parsed(*state, "graph() {\n %0 = iota elem=f32 shape=[100000000]\n"
+                              "%1 = slice %0 shape=[3] starts=[2] strides=[1]\n return %1\n}");
+    assert_true(run_graph_pass(g, "fold"));
+    assert_int_equal(g->outputs.at[0]->op, OP_SLICE);
+}
+
 static void an_index_out_of_range_is_left_to_the_run(void **state)
 {
     Graph *g = parsed(*state, "graph() {\n %0 = constant f32[2] {1, 2}\n %1 = constant i64[] {2}\n"
@@ -166,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ARENA_TEST(duplicates_merge),
         ARENA_TEST(constants_fold),
+        ARENA_TEST(a_small_part_of_a_large_table_folds),
         ARENA_TEST(an_index_out_of_range_is_left_to_the_run),
         ARENA_TEST(movements_merge),
         ARENA_TEST(needless_movements_go),
