@@ -120,6 +120,16 @@ def test_pools(tmp_path, opset):
     net.check(tmp_path)
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 4, 5), (2, 3, 5, 7), (1, 2, 7)])
+def test_unpooling_restores_an_odd_size(tmp_path, shape):
+    net = Sweep()
+    x, twos = net.input(*shape), [2] * (len(shape) - 2)
+    for window in [{}, {"pads": [1, 1] * len(twos)}]:
+        window |= {"kernel_shape": twos, "strides": twos}
+        net.MaxUnpool(*net.MaxPool(x, outputs=2, **window), net.Shape(x), **window)
+    net.check(tmp_path)
+
+
 def test_normalizations(tmp_path):
     net = Sweep(23)
     for shape in [(3, 6, 5), (2, 6, 3, 5), (1, 6, 2, 3, 2)]:

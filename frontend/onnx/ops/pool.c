@@ -88,7 +88,13 @@ static bool import_lp_pool(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* The indices count in the shape that the window implies. A larger output_shape adds zeros at the ends of the axes. */
+static bool comes_from_max_pool(const Node *indices)
+{
+    return indices->origins.len && streq(indices->origins.at[0]->op_type, "MaxPool");
+}
+
+/* The indices count in the shape that the window implies, and a larger output_shape adds zeros at the ends of the axes.
+ * But those of a MaxPool count in its input, which is what output_shape is there to restore. */
 static bool import_max_unpool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
@@ -106,7 +112,7 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
         return fail(im->err, "output_shape has %d values where %d are needed", wanted.len, shape.len);
     Ints added = wanted;
     for (int i = 0; i < shape.len && expect_range(im, wanted.at[i], "the size of the output", 0, MAX_ELEMENTS); i++) {
-        shape.at[i] = min_i64(shape.at[i], wanted.at[i]);
+        shape.at[i] = comes_from_max_pool(node->in[1]) ? wanted.at[i] : min_i64(shape.at[i], wanted.at[i]);
         added.at[i] -= shape.at[i];
     }
 
