@@ -60,6 +60,16 @@ const OnnxOp *function_row(Importer *im, const Onnx__NodeProto *proto);
 /* Inside a function, the node with the caller's attributes in place of references, and its name after the caller's. */
 void place_in_call(Importer *im, OnnxNode *node);
 
+/* counters.c. What a loop carries: each value before the loop, and as its body takes and gives it. */
+typedef struct Carried {
+    Nodes initial, present, next;
+} Carried;
+
+/* Of a loop that starts, and goes on while the condition that its body gives holds. Negative if it is not known. */
+int64_t count_iterations(const Carried *c, Node *condition, int64_t limit);
+/* Value i after the loop, as a node of the outer graph, if that takes no loop; else NULL. The count may be negative. */
+Node *known_at_end(Graph *g, const Carried *c, int i, int64_t count);
+
 /* problems.c. Moves the failure in im->err to the list of problems. */
 void record_problem(Importer *im, Outcome *outcome);
 /* Fails with one message for all the problems, in the main scope. */

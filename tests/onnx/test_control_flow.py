@@ -183,6 +183,38 @@ def test_a_carried_counter_decides_the_length_of_a_scan_output(agrees):
         }""")
 
 
+COUNTED = """g (float[5003, 2] x, float[2] h) => (float[] y, float[] all, float[] sized)
+    <int64 most = {%d}, bool yes = {1}, int32 start = {2}, int32 one = {1}, int32 length = {5001}, int64 few = {40},
+     int64[1] axis = {0}> {
+    end, same, y, all = Loop(most, yes, start, length, h) <
+        body = f (int64 i, bool go, int32 t, int32 n, float[2] u)
+        => (bool on, int32 next, int32 m, float[2] v, float[2] w) {
+            next = Add(one, t)  m = Identity(n)  row = Gather(x, t)  v = Mean(u, row)  w = Neg(u)  %s
+        }>
+    sum = Add(end, same)  wide = Cast <to = 7> (sum)  size = Unsqueeze(wide, axis)
+    mean = ReduceMean(y)  sized = Expand(mean, size)
+    }"""
+
+
+@pytest.mark.parametrize(
+    ("most", "condition"),
+    [
+        (2**63 - 1, "on = Less(next, n)"),
+        (2**63 - 1, "on = GreaterOrEqual(length, t)"),
+        (4500, "on = Less(next, n)"),
+        (5000, "a = Less(next, n)  b = Less(i, few)  c = And(a, b)  on = And(go, c)"),
+        (5000, "k = Cast <to = 7> (next)  on = Less(k, few)"),
+    ],
+)
+def test_a_loop_that_counts_stays_a_loop_and_its_counters_decide_shapes(agrees, most, condition):
+    assert "= while " in agrees(COUNTED % (most, condition))
+
+
+def test_a_loop_that_counts_in_twos_is_unrolled(agrees):
+    condition = "twice = Add(t, t)  k = Cast <to = 7> (twice)  on = Less(k, few)"
+    assert "= while " not in agrees(COUNTED % (5000, condition))
+
+
 def test_a_loop_computes_a_shape(agrees):
     agrees("""g (float[1] x) => (float[] y) <int64 n = {3}, bool yes = {1}, int64[1] one = {1}> {
         size, z = Loop(n, yes, one, x) <body = f (int64 i, bool go, int64[1] k, float[1] u)

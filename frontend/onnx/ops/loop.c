@@ -73,16 +73,16 @@ static bool is_known_as(Importer *im, Node *condition, bool value)
 }
 
 /* Negative unless the number of iterations is known without running any. */
-static int64_t fixed_count(const Loop *loop, const Step *step)
+static int64_t fixed_count(const Loop *loop, const Carried *carried, Node *condition)
 {
     Importer *im = loop->im;
     if (is_known_as(im, loop->condition, false))
         return 0;
-    bool never_stops_early =
-        !loop->condition || (is_known_as(im, loop->condition, true) && is_known_as(im, step->condition, true));
-    if (!loop->limit || !loop->limit->is_static || !never_stops_early)
+    if ((loop->limit && !loop->limit->is_static) || (loop->condition && !loop->condition->is_static))
         return -1;
-    return max_i64(known_int(im, loop->limit, "the trip count"), 0);
+    int64_t limit = loop->limit ? max_i64(known_int(im, loop->limit, "the trip count"), 0) : INT64_MAX;
+    bool never_stops_early = !loop->condition || (loop->limit && is_known_as(im, condition, true));
+    return never_stops_early ? limit : count_iterations(carried, condition, limit);
 }
 
 static Node *goes_on(const Loop *loop, Graph *g, Node *index, Node *condition)
@@ -136,15 +136,13 @@ static bool may_decide_shapes(const Loop *loop, const Node *node, int64_t count)
     return all_known || (counts && count >= 0 && count <= FEW);
 }
 
-static Rolled close_loop(const Loop *loop, Graph *body, Nodes initial, Step step, int64_t count)
+static Rolled close_loop(const Loop *loop, Graph *body, const Carried *carried, Step step, int64_t count)
 {
     Graph *g = body->parent;
-    Node *index = body->inputs.at[0];
-    Node *next = op_add(body, index, op_number(body, I64, 1));
-    graph_output(body, NULL, goes_on(loop, body, next, step.condition));
-    graph_output(body, NULL, next);
-    Nodes state = flatten_values(g->arena, step.state);
-    EACH (Node, tensor, state)
+    Nodes initial = carried->initial;
+    Node *index = carried->present.at[0];
+    graph_output(body, NULL, goes_on(loop, body, carried->next.at[0], step.condition));
+    EACH (Node, tensor, carried->next)
         graph_output(body, NULL, tensor);
     EACH (Node, item, step.stacked)
         carry_stack(body, &initial, index, item, count);
@@ -153,12 +151,14 @@ static Rolled close_loop(const Loop *loop, Graph *body, Nodes initial, Step step
     if (g->err->failed)
         return (Rolled){0};
     Node **finals = NEW_ARRAY(g->arena, Node *, initial.len);
-    for (int i = 1; i < initial.len; i++)
-        finals[i - 1] = op_result(g, node, i);
+    for (int i = 1; i < initial.len; i++) {
+        Node *known = i < carried->next.len ? known_at_end(g, carried, i, count) : NULL;
+        finals[i - 1] = known ? known : op_result(g, node, i);
+    }
     Rolled rolled = {unflatten_values(g->arena, loop->initial, finals), NULL, count,
                      may_decide_shapes(loop, node, count)};
     for (int i = 0; i < loop->stacks; i++)
-        PUSH(g->arena, rolled.results, value_of_tensor(finals[state.len + i]));
+        PUSH(g->arena, rolled.results, value_of_tensor(finals[carried->next.len - 1 + i]));
     return rolled;
 }
 
@@ -166,22 +166,29 @@ static Rolled roll(const Loop *loop)
 {
     Importer *im = loop->im;
     Graph *body = graph_new_body(im->graph);
-    Nodes initial = {0};
-    Node *index = carry(body, &initial, op_number(im->graph, I64, 0));
+    Carried carried = {0}; /* the index, then the state */
+    Node *index = carry(body, &carried.initial, op_number(im->graph, I64, 0));
+    PUSH(im->arena, carried.present, index);
     Nodes state = flatten_values(im->arena, loop->initial);
-    for (int i = 0; i < state.len; i++)
-        state.at[i] = carry(body, &initial, state.at[i]);
+    EACH (Node, first, state) {
+        Node *present = carry(body, &carried.initial, first);
+        PUSH(im->arena, carried.present, present);
+    }
 
     Step step = {0};
-    if (!import_step(loop, body, index, unflatten_values(im->arena, loop->initial, state.at), &step))
+    if (!import_step(loop, body, index, unflatten_values(im->arena, loop->initial, carried.present.at + 1), &step))
         return (Rolled){.obstacle = "its body cannot be compiled for all iterations at once"};
     const char *difference = values_differ(im->arena, loop->initial, step.state);
     if (difference)
         return (Rolled){.obstacle = arena_printf(im->arena, "a value that it carries is %s in turn", difference)};
-    int64_t count = fixed_count(loop, &step);
+    PUSH(im->arena, carried.next, op_add(body, index, op_number(body, I64, 1)));
+    state = flatten_values(im->arena, step.state);
+    EACH (Node, next, state)
+        PUSH(im->arena, carried.next, next);
+    int64_t count = fixed_count(loop, &carried, step.condition);
     if (loop->stacks && count < 0)
         return (Rolled){.obstacle = "its scan outputs have one entry for each iteration"};
-    return close_loop(loop, body, initial, step, count);
+    return close_loop(loop, body, &carried, step, count);
 }
 
 /* With no iteration there is only the body's declaration to go by. A size that it leaves open becomes 0. */
