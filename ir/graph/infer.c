@@ -409,7 +409,8 @@ static bool feeds_bodies(const Node *node, int first, int bodies, Error *err)
         const Graph *body = node->bodies[i];
         if (!body || first + body->inputs.len > node->in.len)
             return fail(err, "a body or its operands are missing");
-        if (!same_types("a body's input differs", node->in.at + first, body->inputs.at, body->inputs.len, err))
+        if (body->inputs.len &&
+            !same_types("a body's input differs", node->in.at + first, body->inputs.at, body->inputs.len, err))
             return false;
         first += body->inputs.len;
     }

@@ -44,6 +44,20 @@ static void kernels_read_through_views(void **state)
                     OF("f32[3,4]", "%0 = fused %x " OF("f32[3,4]", VIEWS) "\n return %0"));
 }
 
+/* Such as the table of positions for a padding that is too long to fold. */
+static void a_kernel_may_have_no_operands(void **state)
+{
+    Graph *graphs[2];
+    for (int i = 0; i < COUNT_OF(graphs); i++) {
+        Graph *g = graphs[i] = graph_new(*state, NEW(*state, Error));
+        graph_output(g, "y", op_unary(g, S_NEG, op_iota(g, F32, 9)));
+    }
+    assert_true(run_graph_pass(graphs[0], "fuse"));
+    assert_int_equal(graphs[0]->outputs.at[0]->op, OP_FUSED);
+    assert_int_equal(graphs[0]->outputs.at[0]->in.len, 0);
+    assert_same_results(graphs[0], graphs[1]);
+}
+
 static void a_long_chain_is_cut(void **state)
 {
     Graph *graphs[2];
@@ -64,7 +78,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ARENA_TEST(a_chain_of_maps_is_one_kernel), ARENA_TEST(a_product_takes_its_residual_and_activation),
         ARENA_TEST(nothing_is_computed_twice),     ARENA_TEST(a_kernel_has_one_anchor),
-        ARENA_TEST(kernels_read_through_views),    ARENA_TEST(a_long_chain_is_cut),
+        ARENA_TEST(kernels_read_through_views),    ARENA_TEST(a_kernel_may_have_no_operands),
+        ARENA_TEST(a_long_chain_is_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
