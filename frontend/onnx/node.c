@@ -13,7 +13,11 @@ static const OnnxOp *find_operator(Importer *im, const Onnx__NodeProto *proto)
     bool is_standard = is_default_domain(proto->domain);
     const OnnxOp *op = is_standard ? map_get(&im->ops, proto->op_type ? proto->op_type : "") : NULL;
     op = op ? op : function_row(im, proto);
-    if (!op && !is_standard)
+    if (!op && !is_standard && proto->op_type) /* the rows of other domains go by their full names */
+        op = map_get(&im->ops, arena_printf(im->arena, "%s.%s", proto->domain, proto->op_type));
+    if (!op && !is_standard && streq(proto->domain, "com.microsoft"))
+        fail(im->err, "of the domain '%s', only the quantised operators in -list-ops are supported", proto->domain);
+    else if (!op && !is_standard)
         fail(im->err, "operators of the domain '%s' are not supported", proto->domain);
     else if (!op)
         fail(im->err, "this operator is not supported: no opset up to %d has it", NEWEST_OPSET);

@@ -6,6 +6,7 @@
 #define NNCC_FRONTEND_ONNX_OPERATOR_H
 
 #include "frontend/known.h"
+#include "frontend/offsets.h"
 #include "frontend/onnx/decode.h"
 
 typedef struct Importer {
@@ -103,8 +104,6 @@ Node *cast_saturating(Graph *g, Node *x, Elem elem);
 double largest_finite(Elem elem); /* of a floating-point type */
 /* ops/elementwise.c: the remainder with the sign of the divisor. */
 Node *floor_mod(Graph *g, Node *x, Node *y);
-/* ops/constant.c: the I64 numbers 0, 1, 2, ... along one axis of a shape, with size 1 on the others. */
-Node *axis_indices(Graph *g, Ints shape, int axis);
 /* ops/indexing.c: y[i][j][k] = x[i][indices[i][j][k]][k], for axis 1. */
 Node *gather_elements(Importer *im, Node *x, Node *indices, int axis);
 /* The dense tensor that a sparse one stands for. NULL on failure. */

@@ -42,7 +42,7 @@ def operator_rows():
 
 
 def test_every_operator_has_one_row_that_reaches_back_to_opset_6():
-    rows = operator_rows()
+    rows = [row for row in operator_rows() if "." not in row["op"]]
     first = {}
     for schema in onnx.defs.get_all_schemas_with_history():
         if not schema.domain:
@@ -70,14 +70,21 @@ This page is generated from the table that `nncc -list-ops` prints. To renew it,
 
 | Operator | Reason |
 |---|---|
-{refused}"""
+{refused}
+## Other domains
+
+onnxruntime's quantiser writes these. They compile to the same code as the [QDQ form](int8.md).
+
+{others}"""
 
 
 def test_the_page_of_operators_is_current():
-    rows = operator_rows()
+    rows = [row for row in operator_rows() if "." not in row["op"]]
+    others = "".join(f"- {row['op']}\n" for row in operator_rows() if "." in row["op"])
     supported = [f"| {row['op']} | {row['opsets']} | {row['limit']} |\n" for row in rows if row["supported"] == "yes"]
     refused = [f"| {row['op']} | {row['limit']} |\n" for row in rows if row["supported"] == "no"]
-    page = PAGE.format(count=len(supported), total=len(rows), supported="".join(supported), refused="".join(refused))
+    tables = {"supported": "".join(supported), "refused": "".join(refused), "others": others}
+    page = PAGE.format(count=len(supported), total=len(rows), **tables)
     if os.environ.get("NNCC_UPDATE_DOCS"):
         (ROOT / "docs/operators.md").write_text(page)
     assert (ROOT / "docs/operators.md").read_text() == page

@@ -3,13 +3,6 @@
 
 #include "frontend/onnx/operator.h"
 
-Node *axis_indices(Graph *g, Ints shape, int axis)
-{
-    Ints line = ints_filled(shape.len, 1);
-    line.at[axis] = shape.at[axis];
-    return op_reshape(g, op_iota(g, I64, shape.at[axis]), line);
-}
-
 static Node *constant_value(Graph *g, const OnnxNode *node)
 {
     if (find_attr(node, "value"))

@@ -1,5 +1,4 @@
-/* Operators that read or write at indices. The graph gathers and scatters along one axis, so those that index several
- * flatten them and compute one offset. */
+/* Operators that read or write at indices. */
 #include "frontend/onnx/operator.h"
 
 /* Indices that are known are checked now; the others when the model runs. */
@@ -18,27 +17,9 @@ static Node *checked_indices(Importer *im, Node *indices, int64_t size)
     return indices;
 }
 
-/* As I64, counted from the front. An offset made of an index out of range could still lie within the tensor, so the
- * index is looked up in the list of all valid ones. */
 static Node *positions(Importer *im, Node *indices, int64_t size)
 {
-    Node *valid = op_iota(im->graph, I64, size);
-    return op_gather(im->graph, valid, checked_indices(im, indices, size), 0);
-}
-
-/* One step of Horner's rule. The offset so far may be NULL. */
-static Node *extend_offset(Graph *g, Node *offset, int64_t size, Node *position)
-{
-    return offset ? op_add(g, op_mul(g, offset, op_number(g, I64, (double)size)), position) : position;
-}
-
-/* With its first axes merged into one. */
-static Node *merge_leading(Graph *g, Node *x, int count)
-{
-    Ints shape = INTS(ints_product(shape_of(x), 0, count));
-    for (int axis = count; axis < x->type.rank && shape.len < MAX_RANK; axis++)
-        ints_push(&shape, dim_of(x, axis));
-    return op_reshape(g, x, shape);
+    return index_positions(im->graph, checked_indices(im, indices, size), size);
 }
 
 /* One known index is a slice, which needs no kernel. */

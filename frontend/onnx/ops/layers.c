@@ -1,4 +1,4 @@
-/* What the layer operators share: checks of operands, short formulas and counted loops. */
+/* What the layer operators share: checks of operands and short formulas. */
 #include "frontend/onnx/ops/layers.h"
 
 bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most)
@@ -137,37 +137,4 @@ Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after)
         pads[1].at[axis] = after;
     }
     return op_pad(g, x, pads[0], pads[1], (Scalar){0});
-}
-
-Steps steps_open(Graph *g, Node *count, bool backward, Node *const initial[MOST_CARRIED])
-{
-    Steps steps = {.body = graph_new_body(g), .count = count, .backward = backward};
-    Node *first = backward ? shifted(g, count, -1) : op_number(g, I64, 0);
-    PUSH(g->arena, steps.initial, first);
-    steps.index = graph_input(steps.body, "step", first->type);
-    for (int i = 0; i < MOST_CARRIED; i++) {
-        if (initial[i]) {
-            PUSH(g->arena, steps.initial, initial[i]);
-            steps.state[i] = graph_input(steps.body, "state", initial[i]->type);
-        }
-    }
-    return steps;
-}
-
-void steps_close(Steps *steps)
-{
-    Graph *body = steps->body;
-    Graph *g = body->parent;
-    Node *next = shifted(body, steps->index, steps->backward ? -1 : 1);
-    Node *end = steps->backward ? op_number(body, I64, -1) : steps->count;
-    graph_output(body, NULL, steps->backward ? op_binary(body, S_LT, end, next) : op_binary(body, S_LT, next, end));
-    graph_output(body, NULL, next);
-    for (int i = 0; i < MOST_CARRIED; i++)
-        if (steps->state[i])
-            graph_output(body, NULL, steps->state[i]);
-
-    Node *loop = op_while(g, op_binary(g, S_LT, op_number(g, I64, 0), steps->count), steps->initial, body);
-    for (int i = 0, result = 1; i < MOST_CARRIED; i++)
-        if (steps->state[i])
-            steps->state[i] = op_result(g, loop, result++);
 }

@@ -3,12 +3,13 @@
 #define NNCC_FRONTEND_ONNX_OPS_LAYERS_H
 
 #include "frontend/onnx/operator.h"
+#include "frontend/steps.h"
 
 extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[],
-    sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[];
+    sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[], qoperator_ops[];
 #define LAYER_TABLES                                                                                                   \
     convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops,    \
-        attention_ops, signal_ops, loss_ops, quantization_ops
+        attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops
 
 /* Checks of an operand, which `what` names for the user. One that is left out passes. */
 bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
@@ -42,22 +43,6 @@ Node *along_axis(Graph *g, Node *x, int axis, int rank);
 Node *part_of(Graph *g, Node *x, int axis, int64_t start, int64_t size);
 /* Zeros before and after one axis. */
 Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after);
-
-/* A loop of `count` steps, an I64 of rank 0. Between opening and closing it, build one step in `body` and overwrite
- * `state`. */
-enum { MOST_CARRIED = 3 };
-
-typedef struct Steps {
-    Graph *body;
-    Node *index;               /* I64, of rank 0 */
-    Node *state[MOST_CARRIED]; /* before a step; once closed, after the last. NULL where unused */
-    Nodes initial;
-    Node *count;
-    bool backward;
-} Steps;
-
-Steps steps_open(Graph *g, Node *count, bool backward, Node *const initial[MOST_CARRIED]);
-void steps_close(Steps *steps);
 
 /* window.c */
 /* An attribute with `count` values, which are all `least` if it is absent. */
@@ -96,6 +81,12 @@ Node *multiply_matrices(Importer *im, Node *a, Node *b);
 /* sampling.c: the weight of a pixel at a distance, under a triangle or under Keys' cubic with the coefficient a. */
 typedef enum Filter { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;
 Node *filter_weights(Graph *g, Node *distance, Filter filter, double a);
+/* quantization.c. Where the scale or the zero point of a layer's operand may vary. */
+typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granularity;
+/* The operand at `input`, whose scale and zero point follow it. */
+Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity);
+/* By the scale at that input and the zero point after it. Without a zero point, the result has the given type. */
+Node *quantized_result(const OnnxNode *node, Node *y, int scale_input, Elem elem);
 /* normalization.c */
 Node *log_softmax(Graph *g, Node *x, int axis);
 

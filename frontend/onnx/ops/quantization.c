@@ -130,9 +130,6 @@ static bool import_dynamic_quantize(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* Where the scale or the zero point of a layer's operand may vary. */
-typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granularity;
-
 static Node *layer_parameter(Importer *im, Node *parameter, const char *what, const Node *x, Granularity granularity)
 {
     static const int axes[] = {[PER_FILTER] = 0, [PER_ROW] = -2, [PER_COLUMN] = -1};
@@ -147,23 +144,31 @@ static Node *layer_parameter(Importer *im, Node *parameter, const char *what, co
     return parameter;
 }
 
-/* The operand at `input`, whose scale and zero point follow it. */
-static Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity)
+static Node *required_input(const OnnxNode *node, int input)
+{
+    if (!node->in[input])
+        fail(node->im->err, "its input %d is missing", input);
+    return node->in[input] ? node->in[input] : graph_placeholder(node->im->graph);
+}
+
+Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity)
 {
     Importer *im = node->im;
     Graph *g = im->graph;
-    Node *x = node->in[input];
-    Node *scale = layer_parameter(im, op_cast(g, node->in[input + 1], F32), "a scale", x, granularity);
+    Node *x = required_input(node, input);
+    Node *scale = layer_parameter(im, op_cast(g, required_input(node, input + 1), F32), "a scale", x, granularity);
     Node *zero_point =
         layer_parameter(im, zero_point_of(im, node->in[input + 2], x->type.elem), "a zero point", x, granularity);
     return dequantize(node, x, scale, zero_point);
 }
 
-static Node *quantized_result(const OnnxNode *node, Node *y)
+Node *quantized_result(const OnnxNode *node, Node *y, int scale_input, Elem elem)
 {
     Importer *im = node->im;
-    Node *scale = checked_scalar(im, op_cast(im->graph, node->in[6], F32), "y_scale");
-    return quantize(node, y, scale, checked_scalar(im, node->in[7], "y_zero_point"));
+    Node *scale = checked_scalar(im, op_cast(im->graph, required_input(node, scale_input), F32), "y_scale");
+    Node *zero_point = node->in[scale_input + 1];
+    return quantize(node, y, scale,
+                    zero_point ? checked_scalar(im, zero_point, "y_zero_point") : op_number(im->graph, elem, 0));
 }
 
 static bool import_qlinear_conv(Importer *im, const OnnxNode *node)
@@ -177,14 +182,14 @@ static bool import_qlinear_conv(Importer *im, const OnnxNode *node)
         Node *scale = op_mul(g, x_scale, per_axis(im, op_cast(g, node->in[4], F32), "w_scale", bias, 0));
         bias = dequantize(node, bias, scale, scalar_like(g, bias, 0));
     }
-    node->out[0] = quantized_result(node, convolve(node, x, filter, bias));
+    node->out[0] = quantized_result(node, convolve(node, x, filter, bias), 6, U8);
     return true;
 }
 
 static bool import_qlinear_matmul(Importer *im, const OnnxNode *node)
 {
     Node *a = dequantized_operand(node, 0, PER_ROW);
-    node->out[0] = quantized_result(node, multiply_matrices(im, a, dequantized_operand(node, 3, PER_COLUMN)));
+    node->out[0] = quantized_result(node, multiply_matrices(im, a, dequantized_operand(node, 3, PER_COLUMN)), 6, U8);
     return true;
 }
 

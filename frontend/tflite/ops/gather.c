@@ -1,30 +1,6 @@
-/* Operators that pick elements by indices, or make indices. The graph gathers along one axis, so those that index
- * several merge them and compute one offset. */
+/* Operators that pick elements by indices, or make indices. */
+#include "frontend/offsets.h"
 #include "frontend/tflite/operator.h"
-
-/* 0, 1, 2, ... along one axis of this rank. */
-static Node *counting(Graph *g, Elem elem, int64_t size, int axis, int rank)
-{
-    Ints shape = ints_filled(rank, 1);
-    shape.at[axis] = size;
-    return op_reshape(g, op_iota(g, elem, size), shape);
-}
-
-/* The offset so far, with one more axis. An index out of range could still give an offset within the tensor, so it is
- * looked up in the list of valid ones. */
-static Node *with_index(Graph *g, Node *offset, Node *index, int64_t size)
-{
-    return op_add(g, op_mul(g, offset, op_number(g, I64, (double)size)), op_gather(g, op_iota(g, I64, size), index, 0));
-}
-
-/* The offsets are into the first `merged` axes, of which there is at least one. */
-static Node *gather_at(Graph *g, Node *x, int merged, Node *offsets)
-{
-    Ints shape = INTS(ints_product(shape_of(x), 0, merged));
-    for (int axis = merged; axis < x->type.rank; axis++)
-        ints_push(&shape, dim_of(x, axis));
-    return op_gather(g, op_reshape(g, x, shape), offsets, 0);
-}
 
 /* The first `batch` axes of x and of the indices go together. */
 static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t batch)
@@ -45,10 +21,11 @@ static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t 
         ints_push(&shape, i < batch ? dim_of(x, i) : 1);
     for (int i = (int)batch; i < indices->type.rank; i++)
         ints_push(&shape, dim_of(indices, i));
-    Node *offsets = op_number(g, I64, 0);
+    Node *positions = index_positions(g, op_reshape(g, indices, shape), dim_of(x, axis));
+    Node *offsets = NULL;
     for (int i = 0; i < axis; i++)
-        offsets = with_index(g, offsets, counting(g, I64, dim_of(x, i), i, shape.len), dim_of(x, i));
-    return gather_at(g, x, axis + 1, with_index(g, offsets, op_reshape(g, indices, shape), dim_of(x, axis)));
+        offsets = extend_offset(g, offsets, dim_of(x, i), axis_indices(g, ints_filled(shape.len, dim_of(x, i)), i));
+    return op_gather(g, merge_leading(g, x, axis + 1), extend_offset(g, offsets, dim_of(x, axis), positions), 0);
 }
 
 static void import_gather(Graph *g, const TfliteNode *node)
@@ -70,12 +47,12 @@ static void import_gather_nd(Graph *g, const TfliteNode *node)
         return;
     }
     int merged = (int)dim_of(indices, last);
-    Node *offsets = op_number(g, I64, 0);
+    Node *offsets = NULL;
     for (int i = 0; i < merged; i++) {
         Node *index = without_axes(g, op_slice_axis(g, indices, last, i, 1, 1), INTS(last));
-        offsets = with_index(g, offsets, index, dim_of(x, i));
+        offsets = extend_offset(g, offsets, dim_of(x, i), index_positions(g, index, dim_of(x, i)));
     }
-    node->out[0] = gather_at(g, x, merged, offsets);
+    node->out[0] = op_gather(g, merge_leading(g, x, merged), offsets, 0);
 }
 
 static void import_embedding_lookup(Graph *g, const TfliteNode *node)
@@ -103,7 +80,7 @@ static void import_one_hot(Graph *g, const TfliteNode *node)
     if (g->err->failed)
         return;
     Node *index = with_new_axis(g, node->in[INDICES], axis);
-    Node *is_hot = op_binary(g, S_EQ, index, counting(g, index->type.elem, depth, axis, rank));
+    Node *is_hot = op_binary(g, S_EQ, op_cast(g, index, I64), axis_indices(g, ints_filled(rank, depth), axis));
     node->out[0] = op_select(g, is_hot, node->in[ON], node->in[OFF]);
 }
 

@@ -5,13 +5,14 @@
  *         cell = clip(sigmoid(f) * cell + sigmoid(i) * activation(c))
  *         y[t] = h = sigmoid(o) * activation(cell)
  */
+#include "frontend/steps.h"
 #include "frontend/tflite/operator.h"
 
 enum { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, GATES };
 /* The inputs. There is a W, an R and a bias for each gate. */
 enum { X, W, R = W + GATES, PEEPHOLES = R + GATES, BIASES = 12, PROJECTION = BIASES + GATES, STATES = 18, MOST = 24 };
 enum { ACTIVATION, CELL_CLIP, TIME_MAJOR = 3 };
-enum { STEP, HIDDEN, CELL, RESULTS, CARRIED };
+enum { HIDDEN, CELL, RESULTS };
 
 static bool is_plain(Graph *g, const TfliteNode *node)
 {
@@ -34,11 +35,13 @@ static Node *activated(Graph *g, const TfliteNode *node, Node *x)
     return option_byte(node, ACTIVATION) == TANH ? op_unary(g, S_TANH, x) : fused_activation(g, node, ACTIVATION, x);
 }
 
-static void take_step(Graph *g, const TfliteNode *node, Node *const from_x[GATES], Node *state[CARRIED])
+static void take_step(Steps *steps, const TfliteNode *node, Node *const from_x[GATES])
 {
+    Graph *g = steps->body;
+    Node **state = steps->state;
     Node *gates[GATES];
     for (int i = 0; i < GATES; i++) {
-        Node *sum = op_gather(g, from_x[i], state[STEP], 0);
+        Node *sum = op_gather(g, from_x[i], steps->index, 0);
         sum = op_add(g, sum, times_weights(g, node, state[HIDDEN], R + i, NULL));
         gates[i] = i == CELL_GATE ? activated(g, node, sum) : op_unary(g, S_SIGMOID, sum);
     }
@@ -47,8 +50,7 @@ static void take_step(Graph *g, const TfliteNode *node, Node *const from_x[GATES
     float clip = flat_float(node->options, CELL_CLIP);
     state[CELL] = clip > 0 ? clamp_output(g, node, cell, -clip, clip) : cell;
     state[HIDDEN] = op_mul(g, gates[OUTPUT_GATE], activated(g, node, state[CELL]));
-    state[RESULTS] = op_scatter(g, state[RESULTS], state[STEP], state[HIDDEN], 0, S_NONE);
-    state[STEP] = op_add(g, state[STEP], op_number(g, I64, 1));
+    state[RESULTS] = op_scatter(g, state[RESULTS], steps->index, state[HIDDEN], 0, S_NONE);
 }
 
 static void import_lstm(Graph *g, const TfliteNode *node)
@@ -61,19 +63,13 @@ static void import_lstm(Graph *g, const TfliteNode *node)
     for (int i = 0; i < GATES; i++)
         from_x[i] = times_weights(g, node, x, W + i, node->in[BIASES + i]);
 
-    Node *initial[CARRIED] = {[STEP] = op_number(g, I64, 0)};
+    Node *initial[MOST_CARRIED];
     initial[HIDDEN] = initial[CELL] = op_splat(g, F32, INTS(dim_of(x, 1), dim_of(from_x[0], 2)), 0);
     initial[RESULTS] = op_splat(g, F32, shape_of(from_x[0]), 0);
-    Graph *body = graph_new_body(g);
-    Node *state[CARRIED];
-    for (int i = 0; i < CARRIED; i++)
-        state[i] = graph_input(body, NULL, initial[i]->type);
-    take_step(body, node, from_x, state);
-    graph_output(body, NULL, op_binary(body, S_LT, state[STEP], op_number(body, I64, (double)dim_of(x, 0))));
-    for (int i = 0; i < CARRIED; i++)
-        graph_output(body, NULL, state[i]);
-    Node *loop = op_while(g, op_number(g, BOOL, true), (Nodes){.at = initial, .len = CARRIED}, body);
-    node->out[0] = op_move_axis(g, op_result(g, loop, RESULTS), 0, time);
+    Steps steps = steps_open(g, op_number(g, I64, (double)dim_of(x, 0)), false, initial);
+    take_step(&steps, node, from_x);
+    steps_close(&steps);
+    node->out[0] = op_move_axis(g, steps.state[RESULTS], 0, time);
     node->source->macs = sat_mul(count_of(node->out[0]), GATES * (dim_of(x, 2) + dim_of(node->out[0], 2)));
 }
 
