@@ -26,7 +26,7 @@ static int act(Arena *arena, const Command *command, TestOptions *options)
     Strings cases = {0};
     if (!gather_cases(arena, command->operands, options->compile.model, &cases, &err))
         return report_error(command, &err);
-    return run_cases(cases, options) ? 0 : EXIT_REFUSED;
+    return finish_command(command, run_cases(cases, options) ? 0 : EXIT_REFUSED);
 }
 
 int main(int argc, char **argv)
@@ -53,5 +53,5 @@ int main(int argc, char **argv)
     if (parse_command_line(&arena, &command, argc, argv, &status))
         status = act(&arena, &command, &o);
     arena_free(&arena);
-    return finish_command(&command, status);
+    return status;
 }

@@ -100,6 +100,14 @@ def test_a_full_standard_output(folder, old):
     assert contents(folder) == old
 
 
+def test_text_for_a_closed_stream_stays_out_of_the_files(folder):
+    run("nncc", "-report=page.html", "-time-passes", "digits.onnx", preexec_fn=lambda: os.close(2))
+    assert "sink-transposes" not in (folder / "page.html").read_text()
+    for flags in (["-report=other.html", "-dump-loops", "digits.onnx"], ["-help"], ["-version"]):
+        assert "standard output" in run("nncc", *flags, status=1, preexec_fn=lambda: os.close(1)).stderr
+    assert not (folder / "other.html").exists()
+
+
 def test_a_link_stays_a_link(folder):
     (folder / "real.o").write_text("old")
     (folder / "digits.o").symlink_to("real.o")

@@ -1,7 +1,9 @@
 /* Parses a command line against its flag tables, and prints them for -help. */
 #include "tools/driver/flags.h"
 
+#include <fcntl.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "backend/llvm/llvm.h"
 #include "frontend/frontend.h"
@@ -113,8 +115,17 @@ static int parse_flag(Arena *arena, const Command *command, const char *name, co
     return 0;
 }
 
+/* An output file would take the number of a closed stream, and so get its text. Writes to the stand-in still fail. */
+static void hold_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
 bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, int *status)
 {
+    hold_closed_streams();
     *status = 0;
     bool only_operands = false;
     for (char **rest = argv + (argc > 0); *rest && !*status;) {
@@ -129,10 +140,12 @@ bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, i
         only_operands = !argument[0];
         if (streq(name, "help") || streq(name, "h")) {
             print_help(command);
+            *status = finish_command(command, 0);
             return false;
         }
         if (streq(name, "version")) {
             printf("%s %s (LLVM %s)\n", command->name, NNCC_VERSION, llvm_version().text);
+            *status = finish_command(command, 0);
             return false;
         }
         if (!only_operands)
