@@ -75,6 +75,8 @@ static int check_flags(Arena *arena, const Command *command, Options *o)
         return report_usage(command, "the Interpreter back end emits no code; -O0 compiles its program");
     if (o->compile.codegen.iso_c && !o->emit.c)
         return report_usage(command, "-iso-c needs -emit-c");
+    if (emits_several(&o->emit) && emits_to_stream(&o->emit))
+        return report_usage(command, "'%s' can take only one kind of output", o->emit.path);
     if (o->emit.depfile && !emits_anything(&o->emit))
         return report_usage(command, "-depfile needs an output such as -emit-obj");
     Error err = {0};

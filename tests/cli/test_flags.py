@@ -47,6 +47,7 @@ def test_spellings_agree():
         ("nncc-test -rtoll=1 .", "did you mean '-rtol'?"),
         ("nncc -zzzzzzzzzz digits.onnx", "unknown flag '-zzzzzzzzzz'\n"),
         ("nncc -emit-obj digits.onnx -o", "-o takes PATH"),
+        ("nncc -emit-llvm -emit-asm -o - digits.onnx", "only one kind of output"),
         ("nncc -emit-obj=yes digits.onnx", "takes no value"),
         ("nncc -emit-obj -threads=0 digits.onnx", "-threads takes N, not '0'"),
         ("nncc -emit-obj -dim batch digits.onnx", "-dim takes SYMBOL=N"),

@@ -115,6 +115,28 @@ def test_a_link_stays_a_link(folder):
     assert (folder / "digits.o").is_symlink() and (folder / "real.o").read_bytes().startswith(b"\x7fELF")
 
 
+def test_two_spellings_of_a_new_file_clash(folder):
+    assert "two outputs" in run("nncc", "-emit-obj", "-emit-bundle=.", "digits.onnx", status=1).stderr
+    assert os.listdir(folder) == ["digits.onnx"]
+
+
+def test_a_folder_takes_the_usual_names(folder):
+    (folder / "out").mkdir()
+    run("nncc", "-emit-c", "-o", "out/", "digits.onnx")
+    run("nncc", "-emit-c", "-emit-llvm", "-name=net", "-o", "out/", "digits.onnx")
+    assert sorted(os.listdir("out")) == ["digits.c", "digits.h", "net.c", "net.h", "net.ll"]
+
+
+@pytest.mark.parametrize("path", ["-", "/dev/fd/1"])
+def test_standard_output_may_be_appended_to_a_file(folder, path):
+    (folder / "log").write_text("before\n")
+    with open("log", "a") as log:
+        subprocess.run([BUILD / "bin/nncc", "-emit-c", "-o", path, "digits.onnx"], stdout=log, check=True)
+    text = (folder / "log").read_text()
+    assert text.startswith("before\n/* Generated") and '#include "digits.h"' in text
+    assert sorted(os.listdir(folder)) == ["digits.onnx", "log"]
+
+
 def test_the_model_is_never_overwritten(folder, old):
     assert "digits.onnx" in run("nncc", "-emit-obj", "-o", "./digits.onnx", "digits.onnx", status=1).stderr
     assert contents(folder) == old

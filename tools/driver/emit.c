@@ -12,7 +12,7 @@ const Flag emit_flags[] = {
     {"emit-shared", FLAG_SWITCH, AT(shared), NULL, "write NAME.so and NAME.h, linked by $CC or cc", 0},
     {"emit-llvm", FLAG_SWITCH, AT(llvm), NULL, "write NAME.ll", 0},
     {"emit-asm", FLAG_SWITCH, AT(assembly), NULL, "write NAME.s", 0},
-    {"o", FLAG_TEXT, AT(path), "PATH", "the main output; the others go beside it", 0},
+    {"o", FLAG_TEXT, AT(path), "PATH", "the main output, with the others beside it; or a folder/", 0},
     {"depfile", FLAG_TEXT, AT(depfile), "FILE", "write a rule for Make or Ninja that lists the files read", 0},
     {0},
 };
@@ -42,15 +42,33 @@ bool emits_anything(const EmitOptions *options)
     return output_count(options) > 0;
 }
 
+static bool names_file(const EmitOptions *options)
+{
+    return options->path && path_file_name(options->path)[0];
+}
+
+bool emits_to_stream(const EmitOptions *options)
+{
+    return options->path && output_is_special(options->path) && !path_is_folder(options->path);
+}
+
+bool emits_several(const EmitOptions *options)
+{
+    return output_count(options) > 1;
+}
+
 static const char *path_beside(const Module *m, const EmitOptions *options, const char *extension)
 {
-    return path_with_extension(m->arena, options->path ? options->path : m->options.name, extension);
+    if (names_file(options) && !emits_to_stream(options))
+        return path_with_extension(m->arena, options->path, extension);
+    return arena_printf(m->arena, "%s%s%s", options->path && !names_file(options) ? options->path : "", m->options.name,
+                        extension);
 }
 
 /* With several outputs, -o gives their folder and stem. */
 static const char *main_path(const Module *m, const EmitOptions *options, const char *extension)
 {
-    return options->path && output_count(options) == 1 ? options->path : path_beside(m, options, extension);
+    return names_file(options) && !emits_several(options) ? options->path : path_beside(m, options, extension);
 }
 
 bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput kind, Error *err)
@@ -69,7 +87,7 @@ static bool emit_c(Outputs *outputs, const Module *m, const EmitOptions *options
     if (!out)
         return false;
     c_print_module(out, m, header);
-    if (!c_needs_weights_file(m) || output_is_special(path))
+    if (!c_needs_weights_file(m) || emits_to_stream(options))
         return true;
     FILE *data = output_open(outputs, arena_printf(m->arena, "%s%s", path, C_WEIGHTS_SUFFIX), err);
     if (data)
@@ -88,7 +106,7 @@ static bool can_embed_weights(const Module *m, Error *err)
 /* The header and the separate weights. Beside a device such as /dev/stdout there is no place for them. */
 static bool emit_companions(Outputs *outputs, const Module *m, const EmitOptions *o, Error *err)
 {
-    if (o->path && output_count(o) == 1 && output_is_special(o->path))
+    if (emits_to_stream(o))
         return true;
     FILE *header = o->object || o->c || o->shared ? output_open(outputs, path_beside(m, o, ".h"), err) : NULL;
     if (header)

@@ -16,6 +16,9 @@ extern const Flag emit_flags[];   /* set an EmitOptions */
 extern const Flag target_flags[]; /* set a CompileOptions */
 
 bool emits_anything(const EmitOptions *options);
+bool emits_several(const EmitOptions *options);
+/* Whether -o names a device or a pipe, beside which no other file can go. */
+bool emits_to_stream(const EmitOptions *options);
 bool emit_files(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err);
 bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput kind, Error *err);
 /* A rule for Make or Ninja, which says that the main output was made from outputs->sources. */

@@ -87,10 +87,29 @@ static bool cannot_write(const char *path, Error *err)
     return fail(err, "cannot write '%s': %s", path, strerror(errno));
 }
 
+/* An open stream is written in place even if the shell has sent it to a file. */
+static bool names_stream(const char *path)
+{
+    return streq(path, "-") || streq(path, "/dev/stdout") || streq(path, "/dev/stderr") ||
+           strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0;
+}
+
 bool output_is_special(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    return names_stream(path) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+/* One spelling for each file, whether it exists or not. A link stays one, since its target is what is replaced. */
+static const char *final_path(Arena *arena, const char *path)
+{
+    if (output_is_special(path))
+        return streq(path, "-") ? "/dev/stdout" : path;
+    const char *real = path_resolve(arena, path);
+    const char *folder = path_resolve(arena, path_folder(arena, path));
+    if (real)
+        return real;
+    return folder ? path_join(arena, folder, path_file_name(path)) : path;
 }
 
 FILE *output_open(Outputs *outputs, const char *path, Error *err)
@@ -98,8 +117,7 @@ FILE *output_open(Outputs *outputs, const char *path, Error *err)
     Arena *arena = outputs->arena;
     Pending *file = NEW(arena, Pending);
     bool is_special = output_is_special(path);
-    const char *real = is_special ? NULL : path_resolve(arena, path); /* a link stays one */
-    file->path = real ? real : path;
+    file->path = final_path(arena, path);
     EACH (const Pending, other, outputs->files) {
         if (other->temporary && streq(other->path, file->path)) {
             fail(err, "two outputs would both be written to '%s'", path);
@@ -114,7 +132,7 @@ FILE *output_open(Outputs *outputs, const char *path, Error *err)
     PUSH(arena, outputs->files, file);
     if (!is_special)
         unlink(file->temporary);
-    file->stream = is_special ? fopen(path, "we") : fopen(file->temporary, "wxe");
+    file->stream = is_special ? fopen(file->path, "ae") : fopen(file->temporary, "wxe");
     if (!file->stream)
         cannot_write(path, err);
     return file->stream;
@@ -125,7 +143,7 @@ const char *output_reserve(Outputs *outputs, const char *path, Error *err)
     if (!output_open(outputs, path, err))
         return NULL;
     const Pending *file = outputs->files.at[outputs->files.len - 1];
-    return file->temporary ? file->temporary : path;
+    return file->temporary ? file->temporary : file->path;
 }
 
 static void finish_writing(Pending *file, Error *err)

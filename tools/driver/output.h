@@ -18,7 +18,7 @@ FILE *output_open(Outputs *outputs, const char *path, Error *err);
 /* For another program to write: the temporary name of the file. NULL on failure. */
 const char *output_reserve(Outputs *outputs, const char *path, Error *err);
 bool outputs_commit(Outputs *outputs, Error *err);
-/* A device, a pipe or anything else that is written in place. */
+/* A device, a pipe, "-" for standard output, or anything else that is written in place. */
 bool output_is_special(const char *path);
 
 /* A private folder under $TMPDIR that goes, with its files, when the arena does. NULL on failure. */
