@@ -1,6 +1,6 @@
 /* nncc: compiles and inspects a model. */
-#include "ir/support/path.h"
 #include "tools/driver/glow.h"
+#include "tools/driver/sources.h"
 #include "tools/report/report.h"
 
 typedef struct Options {
@@ -30,20 +30,6 @@ static bool needs_compiling(const Options *o)
 {
     const PassOptions *passes = &o->compile.passes;
     return o->dump_graph || o->dump_ir || o->dump_loops || generates_code(o) || passes->print_after || passes->time;
-}
-
-/* The importer adds the external data. */
-static Strings files_named(Arena *arena, const CompileOptions *options)
-{
-    Strings files = {0};
-    if (options->model)
-        PUSH(arena, files, options->model);
-    EACH (const Binding, value, options->import.values)
-        if (path_resolve(arena, value->text))
-            PUSH(arena, files, path_resolve(arena, value->text));
-    if (options->quantize.profile && path_resolve(arena, options->quantize.profile))
-        PUSH(arena, files, path_resolve(arena, options->quantize.profile));
-    return files;
 }
 
 static bool compile(Outputs *outputs, const Options *o, Error *err)
@@ -102,7 +88,9 @@ static int act(Arena *arena, const Command *command, Options *o)
         return status;
 
     Error err = {0};
-    Outputs outputs = {.arena = arena, .sources = files_named(arena, &o->compile)};
+    Outputs outputs = {.arena = arena};
+    if (!add_model_sources(&outputs, &o->compile, &err))
+        return report_error(command, &err);
     if (o->backend == SHOW_INTERPRETER)
         o->compile.passes.level = OPT_NONE;
     bool ok = !reports || write_reports(&outputs, &o->compile, &o->report, o->backend != SHOW_DEFAULT, &err);

@@ -5,8 +5,9 @@ import pty
 import re
 import subprocess
 
+import onnx
 import pytest
-from support import BUILD, run
+from support import BUILD, Net, run
 
 PROGRAMS = ["nncc", "nncc-run", "nncc-test"]
 pytestmark = pytest.mark.usefixtures("folder")
@@ -90,6 +91,19 @@ def test_actions_combine(folder):
     assert "splat @out" not in result.stdout, "with an output, a dump shows the fused program"
     assert sorted(path.suffix for path in folder.iterdir()) == [".h", ".ll", ".o", ".onnx", ".s"]
     assert result.stderr == ""
+
+
+def test_a_model_from_a_pipe_serves_every_action(folder):
+    result = run("sh", "-c", 'cat digits.onnx | "$0" -check -emit-c /dev/stdin', BUILD / "bin/nncc")
+    assert "compiles for" in result.stdout and (folder / "stdin.c").exists()
+
+
+def test_an_input_from_a_pipe_gives_its_size_and_its_values():
+    net = Net()
+    model = net.model(net.Neg(net.input(1)))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    onnx.save(model, "neg.onnx")
+    assert "[-1 -2 -3]" in run("nncc-run", "neg.onnx", "-input", "x0=/dev/stdin", input="1 2 3").stdout
 
 
 def test_logs_go_to_standard_error():

@@ -137,8 +137,9 @@ def test_standard_output_may_be_appended_to_a_file(folder, path):
     assert sorted(os.listdir(folder)) == ["digits.onnx", "log"]
 
 
-def test_the_model_is_never_overwritten(folder, old):
-    assert "digits.onnx" in run("nncc", "-emit-obj", "-o", "./digits.onnx", "digits.onnx", status=1).stderr
+@pytest.mark.parametrize("command", ["nncc -emit-obj -o", "nncc-run -report", "nncc-run -input 1 -dump-profile"])
+def test_the_model_is_never_overwritten(folder, old, command):
+    assert "digits.onnx' would replace" in run(*command.split(), "./digits.onnx", "digits.onnx", status=1).stderr
     assert contents(folder) == old
 
 

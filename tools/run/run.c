@@ -1,6 +1,7 @@
 /* Compiles a model in memory, runs it, and does what the flags ask with the results. */
 #include "tools/run/run.h"
 
+#include "tools/driver/sources.h"
 #include "tools/quantize/calibrate.h"
 #include "tools/report/report.h"
 #include "tools/run/results.h"
@@ -53,10 +54,20 @@ static bool print_timing(Table *table, const Runner *r, const RunOptions *o, boo
     return true;
 }
 
+/* An input is no source: an output may take its place, as a recurrent model's state does from one run to the next. */
+static bool add_sources(Outputs *outputs, const RunOptions *options, Error *err)
+{
+    EACH (const char, input, options->inputs.files)
+        make_rereadable(strchr(input, '=') ? strrchr(input, '=') + 1 : input, err);
+    return add_source(outputs, options->labels, err) && add_model_sources(outputs, &options->compile, err);
+}
+
 bool run_model(Outputs *outputs, RunOptions *options, Error *err)
 {
     Arena *arena = outputs->arena;
     CompileOptions *compile = &options->compile;
+    if (!add_sources(outputs, options, err))
+        return false;
     if (options->dump_profile)
         return dump_profile(outputs, compile, &options->inputs, options->dump_profile, err);
     if (options->layer_errors)
