@@ -137,6 +137,13 @@ def test_standard_output_may_be_appended_to_a_file(folder, path):
     assert sorted(os.listdir(folder)) == ["digits.onnx", "log"]
 
 
+def test_a_dump_and_an_output_share_standard_output(folder):
+    command = [BUILD / "bin/nncc", "-dump-graph", "-emit-llvm", "-O0", "-o", "-", "digits.onnx"]
+    with open("log", "w") as log:
+        subprocess.run(command, stdout=log, check=True)
+    assert (folder / "log").read_text() == run(*command).stdout
+
+
 @pytest.mark.parametrize("command", ["nncc -emit-obj -o", "nncc-run -report", "nncc-run -input 1 -dump-profile"])
 def test_the_model_is_never_overwritten(folder, old, command):
     assert "digits.onnx' would replace" in run(*command.split(), "./digits.onnx", "digits.onnx", status=1).stderr

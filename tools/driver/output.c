@@ -112,6 +112,15 @@ static const char *final_path(Arena *arena, const char *path)
     return folder ? path_join(arena, folder, path_file_name(path)) : path;
 }
 
+/* Standard output is shared, not opened anew: a second position in its file would write over the dumps. */
+static FILE *open_in_place(const char *path)
+{
+    if (!streq(path, "/dev/stdout"))
+        return fopen(path, "ae");
+    fflush(stdout);
+    return fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
+}
+
 FILE *output_open(Outputs *outputs, const char *path, Error *err)
 {
     Arena *arena = outputs->arena;
@@ -132,7 +141,7 @@ FILE *output_open(Outputs *outputs, const char *path, Error *err)
     PUSH(arena, outputs->files, file);
     if (!is_special)
         unlink(file->temporary);
-    file->stream = is_special ? fopen(file->path, "ae") : fopen(file->temporary, "wxe");
+    file->stream = is_special ? open_in_place(file->path) : fopen(file->temporary, "wxe");
     if (!file->stream)
         cannot_write(path, err);
     return file->stream;
