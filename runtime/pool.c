@@ -19,6 +19,7 @@ typedef struct Signal {
     void (*task)(void *context, int index);
     void *context;
     int count;
+    pthread_cond_t wake; /* its own, so that workers with no task sleep on */
 } Signal;
 
 typedef struct Worker {
@@ -31,7 +32,6 @@ typedef struct Worker {
 typedef struct Pool {
     nncc_pool interface;
     pthread_mutex_t busy, lock;
-    pthread_cond_t wake;
     int threads;
     Worker *workers; /* the first is unused: it stands for the caller */
 } Pool;
@@ -57,7 +57,7 @@ static void await(Pool *pool, Signal *signal, unsigned value)
     pthread_mutex_lock(&pool->lock);
     atomic_store(&signal->sleeping, 1);
     while (atomic_load(&signal->value) != value)
-        pthread_cond_wait(&pool->wake, &pool->lock);
+        pthread_cond_wait(&signal->wake, &pool->lock);
     atomic_store(&signal->sleeping, 0);
     pthread_mutex_unlock(&pool->lock);
 }
@@ -68,7 +68,7 @@ static void advance(Pool *pool, Signal *signal)
     if (!atomic_load(&signal->sleeping))
         return;
     pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    pthread_cond_signal(&signal->wake);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -115,7 +115,10 @@ static void stop(Pool *pool, int started)
         start(&pool->workers[t], NULL, NULL, 0);
         pthread_join(pool->workers[t].thread, NULL);
     }
-    pthread_cond_destroy(&pool->wake);
+    for (int t = 1; t < pool->threads; t++) {
+        pthread_cond_destroy(&pool->workers[t].started.wake);
+        pthread_cond_destroy(&pool->workers[t].finished.wake);
+    }
     pthread_mutex_destroy(&pool->lock);
     pthread_mutex_destroy(&pool->busy);
     free(pool->workers);
@@ -136,7 +139,10 @@ nncc_pool *nncc_pool_create(int threads)
     pool->workers = workers;
     pthread_mutex_init(&pool->busy, NULL);
     pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    for (int t = 1; t < threads; t++) {
+        pthread_cond_init(&workers[t].started.wake, NULL);
+        pthread_cond_init(&workers[t].finished.wake, NULL);
+    }
     for (int t = 1; t < threads; t++) {
         workers[t].pool = pool;
         workers[t].number = t;

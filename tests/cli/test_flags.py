@@ -51,6 +51,7 @@ def test_spellings_agree():
         ("nncc -emit-llvm -emit-asm -o - digits.onnx", "only one kind of output"),
         ("nncc -emit-obj=yes digits.onnx", "takes no value"),
         ("nncc -emit-obj -threads=0 digits.onnx", "-threads takes N, not '0'"),
+        ("nncc -emit-obj -threads=1025 digits.onnx", "past the limit of 1024"),
         ("nncc -emit-obj -dim batch digits.onnx", "-dim takes SYMBOL=N"),
         ("nncc -dump-ir -backend=GPU digits.onnx", "Interpreter|CPU"),
         ("nncc -emit-obj -backend=Interpreter digits.onnx", "-O0"),

@@ -111,6 +111,8 @@ static int parse_flag(Arena *arena, const Command *command, const char *name, co
         value = value || !**rest ? value : *(*rest)++;
         if (!value || !set_value(arena, flag, member, value))
             return report_usage(command, "-%s takes %s, not '%s'", name, flag->value, value ? value : "");
+        if (flag->kind == FLAG_COUNT && flag->number && *(int *)member > flag->number)
+            return report_usage(command, "-%s=%s is past the limit of %d", name, value, flag->number);
     }
     return 0;
 }

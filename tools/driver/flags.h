@@ -14,7 +14,7 @@ typedef struct Flag {
         FLAG_SETS,    /* an int or an enum, to `number` */
         FLAG_TEXT,    /* const char * */
         FLAG_CHOICE,  /* an int or an enum, to the place of the value among those that `value` separates by '|' */
-        FLAG_COUNT,   /* int, from 1 */
+        FLAG_COUNT,   /* int, from 1 to `number`, if that is not 0 */
         FLAG_REAL,    /* double, from 0 */
         FLAG_LIST,    /* Strings, split at commas */
         FLAG_REPEATS, /* Strings, one for each time */

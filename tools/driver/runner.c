@@ -84,8 +84,10 @@ Runner *runner_new(const Module *m, Backend backend, Error *err)
     if (r->model && m->options.threads > 1) {
         r->call.pool = nncc_pool_create(m->options.threads);
         arena_defer(arena, destroy_pool, r->call.pool);
+        if (!r->call.pool)
+            fail(err, "cannot start %d threads", m->options.threads);
     }
-    return r;
+    return err->failed ? NULL : r;
 }
 
 bool runner_set_input(Runner *r, int index, const Tensor *value, Error *err)
