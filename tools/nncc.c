@@ -65,12 +65,8 @@ static int check_flags(Arena *arena, const Command *command, Options *o)
         return report_usage(command, "'%s' can take only one kind of output", o->emit.path);
     if (o->emit.depfile && !emits_anything(&o->emit))
         return report_usage(command, "-depfile needs an output such as -emit-obj");
-    Error err = {0};
-    if (!target_resolve(arena, &o->compile.target, &(Target){0}, &err)) {
-        report_error(command, &err);
-        return EXIT_USAGE;
-    }
-    return glow_translate(arena, command, &o->glow, &o->compile);
+    int status = check_compile_flags(arena, command, &o->compile);
+    return status ? status : glow_translate(arena, command, &o->glow, &o->compile);
 }
 
 static int act(Arena *arena, const Command *command, Options *o)

@@ -4,6 +4,7 @@
 static int act(Arena *arena, const Command *command, RunOptions *options)
 {
     int status = take_model_operand(command, &options->compile);
+    status = status ? status : check_compile_flags(arena, command, &options->compile);
     if (status)
         return status;
     Error err = {0};

@@ -18,6 +18,9 @@ static int act(Arena *arena, const Command *command, TestOptions *options)
     if (options->find_divergence && options->backend == BACKEND_INTERPRETER)
         return report_usage(command,
                             "-find-divergence needs -backend=CPU or C: the Interpreter runs the plain program");
+    int status = check_compile_flags(arena, command, &options->compile);
+    if (status)
+        return status;
     options->compile.passes.verify = true;
     options->compile.codegen.for_c_compiler = options->backend == BACKEND_C;
     if (options->backend == BACKEND_INTERPRETER)

@@ -1,6 +1,7 @@
 """The command line that the three programs share: spellings, help, streams and exit statuses."""
 
 import os
+import platform
 import pty
 import re
 import subprocess
@@ -57,6 +58,9 @@ def test_spellings_agree():
         ("nncc -emit-obj -backend=Interpreter digits.onnx", "-O0"),
         ("nncc-test -rtol=-1 .", "-rtol takes"),
         ("nncc -emit-obj -mcpu=absent digits.onnx", "unknown CPU"),
+        ("nncc-run -mcpu=absent digits.onnx", "unknown CPU"),
+        ("nncc-test -mcpu=absent .", "unknown CPU"),
+        ("nncc -print-after=absent digits.onnx", "simplify"),
     ],
 )
 def test_wrong_usage_gives_status_2(folder, command, message):
@@ -72,7 +76,6 @@ def test_wrong_usage_gives_status_2(folder, command, message):
         ("nncc -emit-obj .", "directory"),
         ("nncc -emit-obj -outputs=absent digits.onnx", "absent"),
         ("nncc -emit-obj -input-shape image=1x3x8x8 digits.onnx", "(Conv)"),
-        ("nncc -print-after=absent digits.onnx", "simplify"),
         ("nncc -emit-obj -o absent/digits.o digits.onnx", "absent/digits."),
         ("nncc-run digits.onnx -input absent.npy", "absent.npy"),
         ("nncc-test .", "model.onnx"),
@@ -82,6 +85,13 @@ def test_a_refusal_gives_status_1(folder, command, message):
     result = run(*command.split(), status=1)
     assert result.stderr.startswith(f"{command.split()[0]}: error: ") and message in result.stderr
     assert result.stdout == "" and os.listdir(folder) == ["digits.onnx"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names features of x86")
+def test_code_for_another_processor_is_not_run():
+    """No processor has both: XOP ended before AVX-512 began."""
+    result = run("nncc-run", "-O0", "-mattr=+xop,+avx512f", "-input=1", "digits.onnx", status=1)
+    assert "this processor lacks" in result.stderr
 
 
 def test_actions_combine(folder):

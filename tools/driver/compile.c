@@ -58,10 +58,18 @@ static bool is_pass(Arena *arena, const char *name, Error *err)
     return fail_note(err, "the choices are %s", list);
 }
 
+int check_compile_flags(Arena *arena, const Command *command, const CompileOptions *options)
+{
+    Error err = {0};
+    if (target_resolve(arena, &options->target, &(Target){0}, &err) &&
+        (!options->passes.print_after || is_pass(arena, options->passes.print_after, &err)))
+        return 0;
+    report_error(command, &err);
+    return EXIT_USAGE;
+}
+
 Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err)
 {
-    if (options->passes.print_after && !is_pass(arena, options->passes.print_after, err))
-        return NULL;
     Graph *g = import_quantized(arena, options->model, &options->import, &options->quantize, err);
     if (g && (!options->passes.verify || graph_verify(g, err)))
         return g;

@@ -5,6 +5,7 @@
 
 #include "backend/llvm/llvm.h"
 #include "ir/support/path.h"
+#include "runtime/nncc_cpu.h"
 #include "tools/driver/emit.h"
 
 /* Filled with NaNs, so that reading what was never written shows. */
@@ -62,6 +63,10 @@ Runner *runner_new(const Module *m, Backend backend, Error *err)
     const char *symbol = arena_printf(arena, "%s_model", m->options.name);
     if (backend != BACKEND_INTERPRETER)
         r->model = backend == BACKEND_C ? load_through_c(m, symbol, err) : llvm_load(arena, m, symbol, err);
+    if (r->model && !nncc_cpu_has(r->model->cpu_needs)) {
+        fail(err, "this processor lacks instructions that the code was compiled with");
+        fail_note(err, "leave out -mcpu and -mattr, or name an older processor");
+    }
     if (err->failed)
         return NULL;
 
