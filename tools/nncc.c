@@ -35,7 +35,6 @@ static bool needs_compiling(const Options *o)
 static bool compile(Outputs *outputs, const Options *o, Error *err)
 {
     CompileOptions options = o->compile;
-    options.codegen.for_c_compiler = o->emit.c;
     options.import.data_files = &outputs->sources;
     Graph *g = load_graph(outputs->arena, &options, err);
     Program *p = g ? lower_model(g, &o->compile) : NULL;
@@ -59,8 +58,8 @@ static int check_flags(Arena *arena, const Command *command, Options *o)
 {
     if (o->backend == SHOW_INTERPRETER && generates_code(o))
         return report_usage(command, "the Interpreter back end emits no code; -O0 compiles its program");
-    if (o->compile.codegen.iso_c && !o->emit.c)
-        return report_usage(command, "-iso-c needs -emit-c");
+    if (o->compile.codegen.iso_c && !o->emit.c && (generates_code(o) || !o->report.check))
+        return report_usage(command, "-iso-c needs -emit-c, or -check alone");
     if (emits_several(&o->emit) && emits_to_stream(&o->emit))
         return report_usage(command, "'%s' can take only one kind of output", o->emit.path);
     if (o->emit.depfile && !emits_anything(&o->emit))
@@ -87,6 +86,7 @@ static int act(Arena *arena, const Command *command, Options *o)
     Outputs outputs = {.arena = arena};
     if (!add_model_sources(&outputs, &o->compile, &err))
         return report_error(command, &err);
+    o->compile.codegen.for_c_compiler = o->emit.c;
     if (o->backend == SHOW_INTERPRETER)
         o->compile.passes.level = OPT_NONE;
     bool ok = !reports || write_reports(&outputs, &o->compile, &o->report, o->backend != SHOW_DEFAULT, &err);

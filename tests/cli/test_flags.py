@@ -1,5 +1,6 @@
 """The command line that the three programs share: spellings, help, streams and exit statuses."""
 
+import json
 import os
 import platform
 import pty
@@ -8,7 +9,7 @@ import subprocess
 
 import onnx
 import pytest
-from support import BUILD, Net, run
+from support import BUILD, ROOT, Net, run
 
 PROGRAMS = ["nncc", "nncc-run", "nncc-test"]
 pytestmark = pytest.mark.usefixtures("folder")
@@ -102,6 +103,23 @@ def test_actions_combine(folder):
     assert "splat @out" not in result.stdout, "with an output, a dump shows the fused program"
     assert sorted(path.suffix for path in folder.iterdir()) == [".h", ".ll", ".o", ".onnx", ".s"]
     assert result.stderr == ""
+
+
+def test_calibration_combines_with_the_other_actions(folder):
+    result = run("nncc-run", "-input=1", "-dump-profile=p.json", "-top=1", "-output-dir=.", "digits.onnx")
+    assert "probability" in result.stdout
+    assert sorted(os.listdir(folder)) == ["digits.onnx", "p.json", "probabilities.npy"]
+
+
+@pytest.mark.parametrize("flags", [["-emit-c"], ["-emit-c", "-iso-c"]])
+def test_check_gives_the_sizes_of_the_c_that_is_emitted(folder, flags):
+    profile = ROOT / "tests/quantize/digits-v1.json"
+    model = ["-target=x86_64", "-mcpu=cascadelake", f"-load-profile={profile}", "-weights=separate", "digits.onnx"]
+    sizes = json.loads(run("nncc", "-check", "-format=json", *flags, *model).stdout)
+    assert f"WORKSPACE_SIZE {sizes['workspace_bytes']} " in (folder / "digits.h").read_text()
+    assert sizes["weight_bytes"] == (folder / "digits.weights").stat().st_size
+    if "-iso-c" in flags:
+        assert json.loads(run("nncc", "-check", "-format=json", "-iso-c", *model).stdout) == sizes
 
 
 def test_a_model_from_a_pipe_serves_every_action(folder):

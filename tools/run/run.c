@@ -62,16 +62,10 @@ static bool add_sources(Outputs *outputs, const RunOptions *options, Error *err)
     return add_source(outputs, options->labels, err) && add_model_sources(outputs, &options->compile, err);
 }
 
-bool run_model(Outputs *outputs, RunOptions *options, Error *err)
+static bool run_one_sample(Outputs *outputs, RunOptions *options, Error *err)
 {
     Arena *arena = outputs->arena;
     CompileOptions *compile = &options->compile;
-    if (!add_sources(outputs, options, err))
-        return false;
-    if (options->dump_profile)
-        return dump_profile(outputs, compile, &options->inputs, options->dump_profile, err);
-    if (options->layer_errors)
-        return report_layer_errors(arena, compile, &options->inputs, options->format, err);
     compile->codegen.probes = options->profile;
     Graph *g = load_graph_for_inputs(arena, compile, &options->inputs, err);
     Program *p = g ? lower_model(g, compile) : NULL;
@@ -86,4 +80,14 @@ bool run_model(Outputs *outputs, RunOptions *options, Error *err)
            (!options->bench || print_timing(&(Table){.arena = arena}, r, options, false, err)) &&
            (!options->report ||
             write_run_page(outputs, compile, options->report, m, options->profile ? &kernels : NULL, err));
+}
+
+bool run_model(Outputs *outputs, RunOptions *o, Error *err)
+{
+    bool calibrates = o->dump_profile || o->layer_errors;
+    bool does_more = o->output_folder || o->top || o->labels || o->bench || o->profile || o->report;
+    return add_sources(outputs, o, err) &&
+           (!o->dump_profile || dump_profile(outputs, &o->compile, &o->inputs, o->dump_profile, err)) &&
+           (!o->layer_errors || report_layer_errors(outputs->arena, &o->compile, &o->inputs, o->format, err)) &&
+           ((calibrates && !does_more) || run_one_sample(outputs, o, err));
 }
