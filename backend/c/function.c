@@ -114,6 +114,16 @@ static void print_thunk(FILE *out, const Stmt *dispatch)
     fprintf(out, "index, %d);\n}\n\n", dispatch->tasks);
 }
 
+static void print_thunks(FILE *out, const Block *block)
+{
+    EACH (const Stmt, s, *block) {
+        if (s->kind == ST_DISPATCH)
+            print_thunk(out, s);
+        print_thunks(out, &s->body);
+        print_thunks(out, &s->otherwise);
+    }
+}
+
 static void print_block(FILE *out, const Block *block, int indent, bool iso);
 
 static void print_nested(FILE *out, const Stmt *s, int indent, bool iso)
@@ -169,9 +179,7 @@ static void print_block(FILE *out, const Block *block, int indent, bool iso)
 
 void c_print_function(FILE *out, const Function *fn, bool iso)
 {
-    EACH (const Stmt, s, fn->body)
-        if (s->kind == ST_DISPATCH)
-            print_thunk(out, s);
+    print_thunks(out, &fn->body);
     if (fn->comment)
         fprintf(out, "/* %s */\n", fn->comment);
     fprintf(out, "%s%s %s(", fn->is_exported ? "" : "NNCC_KERNEL ", fn->returns_status ? "int" : "void", fn->name);

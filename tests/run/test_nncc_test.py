@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from onnx import numpy_helper
 from support import Net, reference, run, write_case
 
 # Stands in for the C compiler, and spoils the kernel that the program calls as number $PLACE of its kind.
@@ -19,6 +20,13 @@ call = list(re.finditer(rf"^ +model_{os.environ['KIND']}_\d+\(([^,]*),.*;$", sou
 open(path, "w").write(f"{source[:call.end()]} ((float *)({call[1]}))[1] += 8;{source[call.end():]}")
 sys.exit(subprocess.call(["cc", *sys.argv[1:], "-O0"]))
 """
+
+
+def spoil(case, kind, place):
+    """The lines that -find-divergence prints when that kernel is wrong."""
+    (case / "spoiler.py").write_text(SPOILER)
+    spoiled = {**os.environ, "CC": f"{sys.executable} {case}/spoiler.py", "KIND": kind, "PLACE": str(place)}
+    return run("nncc-test", "-backend=C", "-find-divergence", case, env=spoiled, status=1).stdout.splitlines()
 
 
 def network():
@@ -44,12 +52,23 @@ def network():
 def test_find_divergence_names_a_planted_wrong_kernel(tmp_path, kind, place, nodes):
     net, y = network()
     net.save(tmp_path, y)
-    (tmp_path / "spoiler.py").write_text(SPOILER)
-    spoiled = {**os.environ, "CC": f"{sys.executable} {tmp_path}/spoiler.py", "KIND": kind, "PLACE": str(place)}
-    lines = run("nncc-test", "-backend=C", "-find-divergence", tmp_path, env=spoiled, status=1).stdout.splitlines()
+    lines = spoil(tmp_path, kind, place)
     assert lines[0].startswith("FAIL ") and lines[2] == "0 passed, 1 failed, 0 skipped"
     assert f"the first to depart from the plain program is node {nodes}" in lines[1] and "reference" not in lines[1]
     assert float(re.search(r": 1 of \d+ values differ, by up to (\S+)", lines[1])[1]) == pytest.approx(8, abs=1e-3)
+
+
+@pytest.mark.parametrize(("place", "node"), [(0, "'stem' (Conv)"), (1, "'inner' (Conv)")])
+def test_find_divergence_looks_into_the_loop_over_a_batch(tmp_path, place, node):
+    net = Net()
+    x = net.Relu(net.Conv(net.input(4, 1, 128, 128), net.weight(16, 1, 1, 1), name="stem"))
+    x = net.Relu(net.Conv(x, net.weight(2, 16, 1, 1), name="inner"))
+    model = net.save(tmp_path, net.MaxPool(x, kernel_shape=[1, 1], strides=[8, 8]))
+    assert "while" in run("nncc", "-dump-graph", "-backend=CPU", model).stdout
+    assert f"the first to depart from the plain program is node {node}" in spoil(tmp_path, "convolution", place)[1]
+    wrong = numpy_helper.from_array(np.full((4, 2, 16, 16), -1, np.float32))
+    (tmp_path / "test_data_set_0/output_0.pb").write_bytes(wrong.SerializeToString())
+    assert "no node departs" in run("nncc-test", "-find-divergence", tmp_path, status=1).stdout
 
 
 def test_a_wrong_reference_blames_no_node(tmp_path):

@@ -7,7 +7,8 @@
  * type, from the same model nodes. One that stands for a whole formula, such as a recognised normalisation, is compared
  * with whatever has its type and comes from the formula's last node. A loop, or a node made of many operations, gives
  * several twins, and a result is right if it agrees with any. A kernel that only prepares an operand has none, and its
- * fault shows in the kernel after it. */
+ * fault shows in the kernel after it. In the loop that split-batch makes, a kernel computes one sample, and each sample
+ * of the plain result is a twin. */
 #include <math.h>
 
 #include "tools/test/harness.h"
@@ -17,14 +18,14 @@
 /* The plain program's results for one signature. */
 typedef struct Twins {
     LIST(Tensor) values;
-    int next;     /* where to start looking, since they mostly come in order */
+    int64_t next; /* where to start looking, since they mostly come in order */
     bool has_gap; /* some were too large to keep */
 } Twins;
 
 typedef struct Search {
     Arena arena;
     Map twins; /* by signature */
-    int64_t kept_bytes;
+    int64_t batch, kept_bytes;
     Tolerance tolerance;
     Divergence first_large, first_small;
 
@@ -43,10 +44,15 @@ static const Node *last_operation(const Node *node)
 
 typedef enum Likeness { SAME_OPERATION, SAME_MODEL_NODE, LIKENESSES } Likeness;
 
-static Twins **twins_slot(Search *search, const Instr *instr, Likeness likeness)
+/* Of the results that are like this one, but `parts` times as long on the first axis. */
+static Twins **twins_slot(Search *search, const Instr *instr, Likeness likeness, int64_t parts)
 {
     const Node *node = last_operation(instr->node);
-    ShortText type = type_text(&node->type);
+    Ints shape = shape_of(node);
+    if (shape.len)
+        shape.at[0] = sat_mul(shape.at[0], parts);
+    Type whole = type_new(node->type.elem, shape);
+    ShortText type = type_text(&whole);
     bool is_exact = likeness == SAME_OPERATION || !node->origins.len || is_view(node) || node->op == OP_PAD;
     uint64_t signature = is_exact ? (uint64_t)node->op << 32 | node->attrs.scalar : 0;
     signature = hash_bytes(signature * LIKENESSES + likeness, type.text, strlen(type.text));
@@ -78,7 +84,7 @@ static void keep(Search *search, const Instr *instr)
 {
     Tensor value = {0};
     for (Likeness likeness = 0; likeness < LIKENESSES; likeness++) {
-        Twins *twins = *twins_slot(search, instr, likeness);
+        Twins *twins = *twins_slot(search, instr, likeness, 1);
         if (!twins)
             continue;
         search->kept_bytes += value.blob ? 0 : type_bytes(&instr->node->type);
@@ -90,13 +96,13 @@ static void keep(Search *search, const Instr *instr)
     }
 }
 
-static Divergence measure(const Tensor *actual, const Tensor *plain, Tolerance tolerance)
+static Divergence measure(const Tensor *actual, const Tensor *plain, int64_t part, Tolerance tolerance)
 {
     Elem elem = actual->type.elem;
     Divergence d = {.count = type_count(&actual->type)};
     for (int64_t i = 0; i < d.count; i++) {
         Scalar x = tensor_get(actual, i);
-        Scalar y = tensor_get(plain, i);
+        Scalar y = tensor_get(plain, part * d.count + i);
         double expected = scalar_to_double(elem, y);
         d.scale = fmax(d.scale, isfinite(expected) ? fabs(expected) : 0);
         if (tolerance_excess(elem, x, y, tolerance) <= 0)
@@ -108,22 +114,33 @@ static Divergence measure(const Tensor *actual, const Tensor *plain, Tolerance t
     return d;
 }
 
+/* The most alike that the plain program has, or NULL. */
+static Twins *find_twins(Search *search, const Instr *instr)
+{
+    for (int i = 0; i < 2 * LIKENESSES; i++) {
+        Twins *twins = *twins_slot(search, instr, i % LIKENESSES, i < LIKENESSES ? 1 : search->batch);
+        if (twins && (twins->values.len || twins->has_gap))
+            return twins;
+    }
+    return NULL;
+}
+
 /* Near zero, a sum in another order is enough to leave the tolerance. So a departure counts as large only if it is
  * also past the tolerance of the tensor's largest value. */
 static void check(Search *search, const Instr *instr)
 {
-    Twins *twins = *twins_slot(search, instr, SAME_OPERATION);
-    if (!twins->values.len && !twins->has_gap)
-        twins = *twins_slot(search, instr, SAME_MODEL_NODE);
-    if (search->first_large.instr || twins->has_gap || !twins->values.len)
+    Twins *twins = find_twins(search, instr);
+    if (search->first_large.instr || !twins || twins->has_gap)
         return;
     Arena arena = {0};
     Tensor actual = read_result(&arena, search->runner, instr);
     Divergence closest = {0};
-    int first = twins->next;
-    for (int i = 0; i < twins->values.len && (i == 0 || closest.differing); i++) {
-        int twin = (first + i) % twins->values.len;
-        Divergence d = measure(&actual, &twins->values.at[twin], search->tolerance);
+    int64_t parts = type_count(&twins->values.at[0].type) / type_count(&actual.type);
+    int64_t count = twins->values.len * parts;
+    int64_t first = twins->next;
+    for (int64_t i = 0; i < count && (i == 0 || closest.differing); i++) {
+        int64_t twin = (first + i) % count;
+        Divergence d = measure(&actual, &twins->values.at[twin / parts], twin % parts, search->tolerance);
         if (i == 0 || !d.differing || d.error < closest.error) {
             closest = d;
             twins->next = twin + 1;
@@ -158,9 +175,17 @@ static bool watch(Search *search, const Runner *r, void (*take)(Search *, const 
 bool find_divergence(const Runner *optimized, const Runner *plain, Tolerance tolerance, Divergence *found, Error *err)
 {
     Search search = {.twins = {.arena = &search.arena}, .tolerance = tolerance};
-    EACH (const Instr, instr, optimized->m->program->code)
-        for (Likeness likeness = 0; instr->kind == INSTR_COMPUTE && likeness < LIKENESSES; likeness++)
-            *twins_slot(&search, instr, likeness) = NEW(&search.arena, Twins);
+    const Program *p = optimized->m->program;
+    search.batch = p->inputs.len && p->inputs.at[0]->type.rank > 1 ? type_dim(&p->inputs.at[0]->type, 0) : 1;
+    int depth = 0;
+    EACH (const Instr, instr, p->code) {
+        depth += (instr->kind == INSTR_IF || instr->kind == INSTR_WHILE) - (instr->kind == INSTR_END);
+        for (Likeness likeness = 0; instr->kind == INSTR_COMPUTE && likeness < LIKENESSES; likeness++) {
+            *twins_slot(&search, instr, likeness, 1) = NEW(&search.arena, Twins);
+            if (depth)
+                *twins_slot(&search, instr, likeness, search.batch) = NEW(&search.arena, Twins);
+        }
+    }
     Error late = {0}; /* a wrong value may well make a later index fail */
     if (watch(&search, plain, keep, err))
         watch(&search, optimized, check, &late);
