@@ -113,3 +113,16 @@ def test_an_input_that_decides_a_shape_is_bound_for_both_programs(tmp_path):
     write_case(tmp_path, model, net.feeds.values(), [net.feeds["x0"].reshape(3, 2)])
     text = run("nncc-test", "-find-divergence", tmp_path, status=1).stdout
     assert "6 of 6 values differ" in text and "no node departs" in text and "1 needed an input bound" in text
+
+
+def test_references_follow_the_chosen_outputs_and_none_is_left_over(tmp_path):
+    net = Net()
+    inner = net.Abs(net.input(3))
+    first, second = net.Neg(inner), net.Exp(inner)
+    net.save(tmp_path, first, second)
+    run("nncc-test", f"-outputs={second}", tmp_path)
+    run("nncc-test", f"-outputs={second},{first}", tmp_path)
+    write_case(tmp_path / "inner", net.model(first, second), net.feeds.values(), [abs(net.feeds["x0"])])
+    run("nncc-test", f"-outputs={inner}", tmp_path / "inner")
+    onnx.save(net.model(first), tmp_path / "model.onnx")
+    assert "has 2 references, but the model has 1 output" in run("nncc-test", tmp_path, status=1).stdout

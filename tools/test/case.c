@@ -50,24 +50,32 @@ static bool bind_value(DataSet *set, const char *name)
     return true;
 }
 
-/* An input whose shape the model leaves open takes that of its file. Returns whether any did. */
-static bool bind_open_shapes(DataSet *set)
+/* The main graph with the model's own outputs. Empty if the file is damaged. */
+static ListedGraph list_graph(DataSet *set)
 {
     Listing listing = {0};
     ImportOptions options = set->compile.import;
     options.listing = &listing;
+    options.outputs = (Strings){0};
     options.verbose = false;
     import_model(&set->arena, set->compile.model, &options, &(Error){0});
-    ListedTensors inputs = listing.graphs.len ? listing.graphs.at[0]->inputs : (ListedTensors){0};
+    return listing.graphs.len ? *listing.graphs.at[0] : (ListedGraph){0};
+}
+
+/* An input whose shape the model leaves open takes that of its file. Returns whether any did. */
+static bool bind_open_shapes(DataSet *set)
+{
+    Bindings given = set->compile.import.shapes;
+    ListedTensors inputs = list_graph(set).inputs;
     for (int i = 0; i < inputs.len; i++) {
         const ListedTensor *input = inputs.at[i];
         Tensor value;
-        if ((!input->has_shape || ints_contain(input->shape, -1)) && !find_binding(options.shapes, input->name) &&
+        if ((!input->has_shape || ints_contain(input->shape, -1)) && !find_binding(given, input->name) &&
             read_tensor_file(&set->arena, numbered_path(set, "input", i), NULL, &value, &(Error){0}))
             bind(set, &set->compile.import.shapes,
                  (Binding){input->name, arena_printf(&set->arena, "%s", shape_text(type_shape(&value.type)).text)});
     }
-    return set->compile.import.shapes.len > options.shapes.len;
+    return set->compile.import.shapes.len > given.len;
 }
 
 /* Imports until the files have given every shape, and every value that decides one. */
@@ -105,12 +113,39 @@ static Runner *prepare(DataSet *set, Graph *g, const CompileOptions *compile, Ba
     return r;
 }
 
+/* The number of each output's file. A data set with a file for each of the model's own outputs also serves those of
+ * them that -outputs chooses. Any other is numbered as the flag lists them. */
+static int *reference_numbers(DataSet *set, Buffers outputs, int files)
+{
+    ListedTensors own = set->compile.import.outputs.len ? list_graph(set).outputs : (ListedTensors){0};
+    int *numbers = NEW_ARRAY(&set->arena, int, outputs.len);
+    bool are_own = own.len == files;
+    for (int i = 0; are_own && i < outputs.len; i++) {
+        while (numbers[i] < own.len && !streq(own.at[numbers[i]]->name, outputs.at[i]->model_name))
+            numbers[i]++;
+        are_own = numbers[i] < own.len;
+    }
+    for (int i = 0; !are_own && i < outputs.len; i++)
+        numbers[i] = i;
+    if (are_own || files <= outputs.len)
+        return numbers;
+    fail(set->err, "%s has %d references, but the model has %d output%s", path_file_name(set->folder), files,
+         outputs.len, outputs.len == 1 ? "" : "s");
+    return NULL;
+}
+
 static bool outputs_match(DataSet *set, const Runner *r)
 {
     Buffers outputs = r->m->program->outputs;
+    int files = 0;
+    while (path_exists(numbered_path(set, "output", files)))
+        files++;
+    const int *numbers = reference_numbers(set, outputs, files);
+    if (!numbers)
+        return false;
     for (int i = 0; i < outputs.len; i++) {
         Tensor expected;
-        if (!read_numbered(set, "output", i, &outputs.at[i]->type, &expected) ||
+        if (!read_numbered(set, "output", numbers[i], &outputs.at[i]->type, &expected) ||
             !compare_tensors(&r->outputs[i], &expected, set->options->tolerance, set->err))
             return fail_within(set->err, "output '%s'", outputs.at[i]->model_name);
     }
