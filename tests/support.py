@@ -92,6 +92,8 @@ def write_case(folder, model, inputs, outputs):
     """Write a case in the layout of ONNX's backend tests, and return the model's path."""
     data = Path(folder) / "test_data_set_0"
     data.mkdir(parents=True, exist_ok=True)
+    for stale in data.glob("*.pb"):
+        stale.unlink()
     for kind, values in (("input", inputs), ("output", outputs)):
         for number, value in enumerate(values):
             (data / f"{kind}_{number}.pb").write_bytes(numpy_helper.from_array(np.asarray(value)).SerializeToString())
