@@ -29,6 +29,11 @@ def pictures(count):
     return np.random.default_rng(0).random((count, 1, 1, 8, 8), np.float32)
 
 
+def test_repr_escapes_names():
+    net = Net()
+    assert "(a\\x1b[2J: float32[1])" in repr(nncc.compile(net.model(net.Neg(net.input(1, name="a\x1b[2J")))))
+
+
 def test_call():
     model = nncc.compile(DIGITS)
     assert model.inputs == (nncc.TensorInfo("image", (1, 1, 8, 8), np.dtype(np.float32)),)

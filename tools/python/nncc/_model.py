@@ -114,7 +114,7 @@ class Model:
 
     def __repr__(self) -> str:
         def listed(tensors: Sequence[TensorInfo]) -> str:
-            return ", ".join(f"{tensor.name}: {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
+            return ", ".join(f"{repr(tensor.name)[1:-1]}: {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
 
         return f"<nncc.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
