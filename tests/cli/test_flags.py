@@ -122,6 +122,19 @@ def test_check_gives_the_sizes_of_the_c_that_is_emitted(folder, flags):
         assert json.loads(run("nncc", "-check", "-format=json", "-iso-c", *model).stdout) == sizes
 
 
+def test_check_knows_that_huge_weights_do_not_link(folder):
+    """The file is one hole, and takes no room."""
+    net = Net()
+    table = onnx.TensorProto(name="table", data_type=onnx.TensorProto.FLOAT, dims=[1 << 19, 1 << 10])
+    table.data_location = onnx.TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="table.bin")
+    net.weights.append(table)
+    (folder / "huge.onnx").write_bytes(net.model(net.Gather("table", net.feed([0]))).SerializeToString())
+    with open("table.bin", "wb") as data:
+        data.truncate(1 << 31)
+    assert "-weights=separate" in run("nncc", "-check", "huge.onnx", status=1).stdout
+
+
 def test_a_model_from_a_pipe_serves_every_action(folder):
     result = run("sh", "-c", 'cat digits.onnx | "$0" -check -emit-c /dev/stdin', BUILD / "bin/nncc")
     assert "compiles for" in result.stdout and (folder / "stdin.c").exists()

@@ -95,7 +95,7 @@ static bool emit_c(Outputs *outputs, const Module *m, const EmitOptions *options
     return data != NULL;
 }
 
-static bool can_embed_weights(const Module *m, Error *err)
+bool can_embed_weights(const Module *m, Error *err)
 {
     if (!weights_out_of_reach(m))
         return true;

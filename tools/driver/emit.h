@@ -19,6 +19,8 @@ bool emits_anything(const EmitOptions *options);
 bool emits_several(const EmitOptions *options);
 /* Whether -o names a device or a pipe, beside which no other file can go. */
 bool emits_to_stream(const EmitOptions *options);
+/* Fails if the code is to hold more weights than a linker can place. */
+bool can_embed_weights(const Module *m, Error *err);
 bool emit_files(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err);
 bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput kind, Error *err);
 /* A rule for Make or Ninja, which says that the main output was made from outputs->sources. */

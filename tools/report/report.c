@@ -129,7 +129,7 @@ static bool report_on_model(Outputs *outputs, Arena *arena, const CompileOptions
     if (!survey_model(arena, compile, &survey, err))
         return false;
     if (options->check || options->page)
-        survey_compile(&survey, compile);
+        survey_compile(&survey, compile, options->check);
     if (!print_reports(&survey, options, err))
         return false;
     const Graph *g = options->drawing && optimized ? optimized_graph(arena, compile, err) : NULL;

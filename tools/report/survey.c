@@ -5,6 +5,7 @@
 #include "tools/report/survey.h"
 
 #include "ir/support/text.h"
+#include "tools/driver/emit.h"
 
 enum { TRIALS = 2 };
 
@@ -243,13 +244,15 @@ CompileOptions without_logs(const CompileOptions *options)
     return quiet;
 }
 
-void survey_compile(Survey *s, const CompileOptions *options)
+void survey_compile(Survey *s, const CompileOptions *options, bool must_link)
 {
     if (s->module || s->problems.len)
         return;
     CompileOptions quiet = without_logs(options);
     Error *cause = NEW(s->arena, Error);
     s->module = compile_model(s->arena, &quiet, cause);
+    if (s->module && must_link && !can_embed_weights(s->module, cause))
+        s->module = NULL;
     if (!s->module)
         add_problem(s, cause);
 }
