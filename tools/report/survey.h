@@ -17,7 +17,7 @@ typedef struct Survey {
 
 /* survey.c. Fails only if there is nothing to show. */
 bool survey_model(Arena *arena, const CompileOptions *options, Survey *survey, Error *err);
-/* Sets the module, or else adds why not to the problems. */
+/* Sets the module, or else adds why not to the problems. With `must_link`, too many embedded weights are one. */
 void survey_compile(Survey *survey, const CompileOptions *options, bool must_link);
 /* For a second import or compilation, which is not to log again. */
 CompileOptions without_logs(const CompileOptions *options);

@@ -121,9 +121,11 @@ static int *reference_numbers(DataSet *set, Buffers outputs, int files)
     int *numbers = NEW_ARRAY(&set->arena, int, outputs.len);
     bool are_own = own.len == files;
     for (int i = 0; are_own && i < outputs.len; i++) {
-        while (numbers[i] < own.len && !streq(own.at[numbers[i]]->name, outputs.at[i]->model_name))
-            numbers[i]++;
-        are_own = numbers[i] < own.len;
+        int place = 0;
+        while (place < own.len && !streq(own.at[place]->name, outputs.at[i]->model_name))
+            place++;
+        numbers[i] = place;
+        are_own = place < own.len;
     }
     for (int i = 0; !are_own && i < outputs.len; i++)
         numbers[i] = i;
