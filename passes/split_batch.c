@@ -175,6 +175,7 @@ static Node *build_loop(Split *s)
     for (Member *m = s->members; m < s->members + s->end; m++)
         m->part = m->is_needed ? build_part(s, body, m->node, sample) : NULL;
 
+    body->origins = (Origins){0};
     Node *next = op_add(body, sample, op_number(body, I64, 1));
     graph_output(body, NULL, op_binary(body, S_LT, next, op_number(body, I64, (double)s->batch)));
     graph_output(body, NULL, next);

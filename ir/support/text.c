@@ -46,12 +46,20 @@ int utf8_length(const char *text)
     return s[0] >= 0xc2 && s[0] <= 0xf4 && code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
+/* Of a whole character. U+202A to U+202E and U+2066 to U+2069 change the direction of the text after them. */
+static bool is_control(const unsigned char *s)
+{
+    if (s[0] == 0xe2)
+        return (s[1] == 0x80 && s[2] >= 0xaa && s[2] <= 0xae) || (s[1] == 0x81 && s[2] >= 0xa6 && s[2] <= 0xa9);
+    return s[0] < 0x20 || s[0] == 0x7f || (s[0] == 0xc2 && s[1] < 0xa0);
+}
+
 void print_text(FILE *out, const char *text)
 {
     while (*text) {
         const unsigned char *s = (const unsigned char *)text;
         int length = utf8_length(text);
-        if (length == 0 || s[0] < 0x20 || s[0] == 0x7f || (s[0] == 0xc2 && s[1] < 0xa0)) {
+        if (length == 0 || is_control(s)) {
             fprintf(out, "\\x%02x", s[0]);
             text++;
         } else {

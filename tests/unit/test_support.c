@@ -102,6 +102,8 @@ static void text_stays_text(void **state)
 {
     assert_string_equal(through(*state, print_text, "\x1b[2J\n\xc3\xa9\xc2\x9b\xff"),
                         "\\x1b[2J\\x0a\xc3\xa9\\xc2\\x9b\\xff");
+    const char reversing[] = {'\xe2', '\x80', '\xae', '\xe2', '\x80', '\xa6', 0}; /* and an ellipsis */
+    assert_string_equal(through(*state, print_text, reversing), "\\xe2\\x80\\xae\xe2\x80\xa6");
     assert_string_equal(through(*state, print_c_string, "*/\"?\\\n1"), "\"\\052/\\042\\077\\134\\0121\"");
     assert_string_equal(shell_word(*state, "a/b.c"), "a/b.c");
     assert_string_equal(shell_word(*state, "it's $x"), "'it'\\''s $x'");
