@@ -92,8 +92,10 @@ static Node *prepare(Graph *g, const Node *node, void *context)
         return NULL;
     if (node->type.elem != F32)
         return widen(g, node);
-    if (node->op == OP_CONV)
-        return pad_first(g, node);
+    if (node->op == OP_CONV) {
+        Node *phased = convolve_by_phase(g, node);
+        return phased ? phased : pad_first(g, node);
+    }
     Node *swapped = weights_to_the_right(g, node);
     return swapped ? swapped : scale_afterwards(g, node);
 }

@@ -80,6 +80,18 @@ def transposed(net, kernel, stride, pad, extra):
     return net.Relu(net.ConvTranspose(net.input(2, 12, 5, 9), net.weight(12, 18, kernel, kernel), **window))
 
 
+@case(
+    "convolution",
+    ((2, 12, 5, 9), 3, (4, 4), {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
+    ((1, 20, 14, 13), 1, (9, 9), {"strides": [3, 3], "pads": [4, 3, 0, 4], "output_padding": [2, 1]}),
+    ((2, 5, 4, 6, 3), 2, (2, 3, 4), {"strides": [2, 1, 2], "pads": [0, 1, 2, 1, 0, 0], "dilations": [1, 2, 1]}),
+    ((1, 33, 7), 2, (64,), {"strides": [16], "pads": [20, 3]}),
+)
+def transposed_by_phase(net, shape, filters, kernel, attributes):
+    weights = net.weight(shape[1], filters, *kernel)
+    return net.Tanh(net.ConvTranspose(net.input(*shape), weights, net.weight(filters), **attributes))
+
+
 @case("packed at run time")
 def filter_from_input(net):
     x, weights = net.input(1, 10, 12, 12), net.Mul(net.input(21, 10, 3, 3), net.constant(0.1, np.float32))

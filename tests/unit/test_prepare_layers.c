@@ -16,6 +16,19 @@ static void few_channels_are_padded_first(void **state)
                                      "%0 = conv %x, %w before=[1,1] after=[1,1]" UNIT_WINDOW "\n return %0"));
 }
 
+#define SPREAD " before=[3] after=[3] strides=[1] dilations=[1] spread=[2] group=1\n return %0"
+
+static void the_phases_of_a_few_filters_become_filters(void **state)
+{
+    assert_rewrites("prepare-layers", OF("f32[1,3,8]", "%w = constant f32[1,4,8]\n %0 = conv %x, %w" SPREAD),
+                    OF("f32[1,3,8]",
+                       "%w = constant f32[2,2,8]\n"
+                       "%0 = conv %x, %w before=[1] after=[1] strides=[1] dilations=[1] spread=[1] group=1\n"
+                       "%1 = reshape %0 shape=[1,4,2,1]\n %2 = reshape %1 shape=[1,8,1]\n return %2"));
+    assert_keeps("prepare-layers", OF("f32[1,3,8]", "%w = constant f32[16,4,8]\n %0 = conv %x, %w" SPREAD));
+    assert_keeps("prepare-layers", OF("f32[1,3,8]", "%w = constant f32[1,5,8]\n %0 = conv %x, %w" SPREAD));
+}
+
 static void products_take_their_best_form(void **state)
 {
     assert_rewrites("prepare-layers", OF("f16[2,9]", "%w = constant f16[9,4]\n %0 = matmul %x, %w\n return %0"),
@@ -50,6 +63,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(few_channels_are_padded_first),
+        ARENA_TEST(the_phases_of_a_few_filters_become_filters),
         ARENA_TEST(products_take_their_best_form),
         ARENA_TEST(only_results_that_nothing_else_reads_are_passed_on),
     };
