@@ -1,4 +1,4 @@
-/* The nests in which the order of a line's elements matters: prefix, arg-reduce and sort. */
+/* The nests in which the order of a line's elements matters: prefix and sort. */
 #include "ir/nests/kernel.h"
 
 void nest_prefix(Kernel *k)
@@ -14,34 +14,6 @@ void nest_prefix(Kernel *k)
             st_set(b, total, scalar_binary(b, op, total, operand_load(b, &k->in[0], index, e.lanes)));
             kernel_store(k, index, total, e.lanes);
         }
-    }
-}
-
-static Expr *only_first_is_nan(Builder *b, Expr *x, Expr *y)
-{
-    if (!is_float(x->elem))
-        return ex_int(b, BOOL, false);
-    Expr *is_nan = ex_ne(b, x, x);
-    return ex_and(b, is_nan, ex_eq(b, y, y));
-}
-
-/* As in numpy, the first NaN wins both the maximum and the minimum. */
-void nest_argreduce(Kernel *k)
-{
-    Builder *b = k->b;
-    Ints around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
-    FOR_ELEMENTS (k, e, INTS(around.at[0], around.at[2]), k->lanes) {
-        Expr *first = operand_load(b, &k->in[0], index_around(b, around, e.at[0], ix(b, 0), e.at[1]), e.lanes);
-        Expr *best = ex_local(b, "best", ex_splat(b, first, e.lanes.count));
-        Expr *place = ex_local(b, "place", ex_splat(b, ex_int(b, I64, 0), e.lanes.count));
-        FOR_RANGE (b, i, ix(b, 1), ix(b, around.at[1])) {
-            Expr *x = operand_load(b, &k->in[0], index_around(b, around, e.at[0], i, e.at[1]), e.lanes);
-            Expr *better = k->anchor->attrs.scalar == S_MAX ? ex_lt(b, best, x) : ex_lt(b, x, best);
-            better = ex_or(b, better, only_first_is_nan(b, x, best));
-            st_set(b, best, ex_select(b, better, x, best));
-            st_set(b, place, ex_select(b, better, ex_convert(b, i, I64), place));
-        }
-        kernel_store(k, e.index, place, e.lanes);
     }
 }
 
@@ -70,7 +42,10 @@ static void heap_set(const Heap *h, Expr *slot, Expr *position)
 static Expr *is_less(Builder *b, Expr *x, Expr *y)
 {
     Expr *less = ex_lt(b, x, y);
-    return ex_or(b, less, only_first_is_nan(b, y, x));
+    if (!is_float(x->elem))
+        return less;
+    Expr *is_nan = ex_ne(b, y, y);
+    return ex_or(b, less, ex_and(b, is_nan, ex_eq(b, x, x)));
 }
 
 /* Whether position i comes after position j in the result. */

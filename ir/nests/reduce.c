@@ -1,4 +1,4 @@
-/* The nests that combine the elements of a line: reduce, softmax and normalize.
+/* The nests that combine the elements of a line: reduce, arg-reduce, softmax and normalize.
  *
  * The operand is seen as [outer, length, inner]. If inner is 1, vectors lie along the line and their lanes are
  * combined at the end; otherwise each lane has a line of its own. */
@@ -97,6 +97,41 @@ void nest_reduce(Kernel *k)
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &x, around, &e);
         kernel_store(k, e.index, a->mean ? average(&line, NULL, NULL) : combine(&line, a->scalar, NULL, NULL), e.lanes);
+    }
+}
+
+/* The position in its line of each lane's element. */
+static Expr *line_places(const Line *line, const Strip *v, Elem elem)
+{
+    Expr *lanes[MAX_LANES];
+    for (int i = 0; i < line->along; i++)
+        lanes[i] = ex_int(line->b, elem, i);
+    Expr *first = ex_convert(line->b, v->at, elem);
+    return ex_add(line->b, first, ex_join(line->b, lanes, line->along));
+}
+
+/* Finds the best value, and then its first place. As in numpy, a NaN wins both the maximum and the minimum. */
+void nest_argreduce(Kernel *k)
+{
+    Builder *b = k->b;
+    Ints around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
+    Elem elem = around.at[1] < INT32_MAX - MAX_LANES ? I32 : I64;
+    FOR_LINES (k, e, around) {
+        Line line = line_at(k, &k->in[0], around, &e);
+        int lanes = line.along * e.lanes.count;
+        Expr *best = ex_splat(b, ex_let(b, combine(&line, k->anchor->attrs.scalar, NULL, NULL)), lanes);
+        Expr *none = ex_int(b, elem, around.at[1]);
+        Expr *first = ex_local(b, "first", ex_splat(b, none, lanes));
+        /* Lanes past the end of the line have places from `none` on, and so change nothing. */
+        FOR_ALONG (&line, v) {
+            Expr *x = ex_splat(b, line_load(&line, &v), lanes);
+            Expr *is_best = ex_eq(b, x, best);
+            is_best = is_float(x->elem) ? ex_or(b, is_best, ex_ne(b, x, x)) : is_best;
+            Expr *places = ex_splat(b, line_places(&line, &v, elem), lanes);
+            st_set(b, first, ex_min(b, first, ex_select(b, is_best, places, ex_splat(b, none, lanes))));
+        }
+        Expr *place = line.along > 1 ? scalar_across(b, S_MIN, first) : first;
+        kernel_store(k, e.index, ex_convert(b, place, I64), e.lanes);
     }
 }
 

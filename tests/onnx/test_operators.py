@@ -143,6 +143,23 @@ def test_ties_in_rankings(tmp_path):
     check(tmp_path, net, *tops, net.ArgMax(x, axis=1, select_last_index=1), net.ArgMin(x, axis=1, keepdims=0))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, np.int8, np.uint8, np.int64])
+def test_the_first_best_place_on_any_axis(tmp_path, dtype):
+    """Lines of less than a vector, and of several with a tail. Some hold nothing but the worst value."""
+    net, outputs, expect = Net(), [], []
+    worst = (-np.inf, np.inf) if np.issubdtype(dtype, np.floating) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for length in (1, 3, 19, 70):
+        x = net.rng.integers(1, 9, (6, length)).astype(dtype)
+        x[0], x[1] = worst
+        if np.issubdtype(dtype, np.floating):
+            x[2, length // 2 :] = np.nan
+        for values, axis in ((x, 1), (x.T.copy(), 0)):
+            name = net.feed(values)
+            outputs += [op(name, axis=axis, keepdims=0) for op in (net.ArgMax, net.ArgMin)]
+            expect += [values.argmax(axis), values.argmin(axis)]
+    check(tmp_path, net, *outputs, expect=expect)
+
+
 def test_reductions_of_infinities_and_integers(tmp_path):
     net = Net()
     x = net.feed(np.float32([[-np.inf, -np.inf], [np.inf, 0], [1000, 1000]]))
