@@ -1,4 +1,4 @@
-/* Puts convolutions and products into the forms that their fastest kernels take, at some cost in memory. */
+/* Puts convolutions, products and pools into the forms that their fastest kernels take, at some cost in memory. */
 #include "passes/passes.h"
 
 /* layer(x, w) in a storage type  =>  cast(layer(cast(x), cast(w))), which converts each element only once. */
@@ -85,9 +85,34 @@ static Node *weights_to_the_right(Graph *g, const Node *matmul)
     return op_move_axis(g, op_matmul(g, rows, op_transpose(g, weights, INTS(1, 0)), NULL), last, last - 1);
 }
 
+/* The window's extent along one of its two axes. */
+static Attrs pool_along(const Node *pool, int axis)
+{
+    Attrs window = pool->attrs;
+    window.kernel.at[!axis] = window.strides.at[!axis] = window.dilations.at[!axis] = 1;
+    window.before.at[!axis] = window.after.at[!axis] = 0;
+    return window;
+}
+
+/* The maximum over a large window  =>  the maximum down its column, of those along its rows */
+static Node *pool_by_axes(Graph *g, const Node *pool)
+{
+    enum { LEAST_GAIN = 2 };
+    Ints kernel = pool->attrs.kernel;
+    Node *x = pool->in.at[0];
+    if (pool->attrs.scalar != S_MAX || kernel.len != 2)
+        return NULL;
+    /* The taps for one column of the result. */
+    int64_t whole = sat_mul(dim_of(pool, 1), kernel.at[0] * kernel.at[1]);
+    int64_t apart = dim_of(x, 1) * kernel.at[1] + dim_of(pool, 1) * kernel.at[0];
+    return whole / LEAST_GAIN >= apart ? op_pool(g, op_pool(g, x, pool_along(pool, 1)), pool_along(pool, 0)) : NULL;
+}
+
 static Node *prepare(Graph *g, const Node *node, void *context)
 {
     (void)context;
+    if (node->op == OP_POOL)
+        return pool_by_axes(g, node);
     if ((node->op != OP_CONV && node->op != OP_MATMUL) || elem_info(node->type.elem)->compute != F32)
         return NULL;
     if (node->type.elem != F32)

@@ -71,6 +71,14 @@ def test_find_divergence_looks_into_the_loop_over_a_batch(tmp_path, place, node)
     assert "no node departs" in run("nncc-test", "-find-divergence", tmp_path, status=1).stdout
 
 
+def test_the_parts_of_a_layer_that_was_taken_apart_do_not_depart(tmp_path):
+    net = Net()
+    x = net.MaxPool(net.input(1, 4, 12, 12), kernel_shape=[5, 5], pads=[2] * 4)
+    y = net.ConvTranspose(x, net.weight(4, 1, 4, 4), strides=[2, 2], pads=[1] * 4)
+    write_case(tmp_path, net.model(y), net.feeds.values(), [np.zeros((1, 1, 24, 24), np.float32)])
+    assert "no node departs" in run("nncc-test", "-find-divergence", tmp_path, status=1).stdout
+
+
 def test_a_wrong_reference_blames_no_node(tmp_path):
     net, y = network()
     (expected,) = reference(net.model(y), net.feeds)

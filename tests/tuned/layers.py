@@ -117,6 +117,15 @@ def pool(net, kind, attributes):
 
 
 @case(
+    "Kernels: [1, ",
+    ({"kernel_shape": [5, 5], "pads": [2, 2, 2, 2]},),
+    ({"kernel_shape": [13, 9], "pads": [6, 1, 0, 4], "strides": [2, 3], "dilations": [1, 2], "ceil_mode": 1},),
+)
+def pool_by_axes(net, window):
+    return net.MaxPool(net.input(2, 11, 20, 23), **window)
+
+
+@case(
     "product",
     ((49, 70), (70, 50), True),
     ((1, 300), (300, 77), True),

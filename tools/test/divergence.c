@@ -56,6 +56,8 @@ static Twins **twins_slot(Search *search, const Instr *instr, Likeness likeness,
     bool is_exact = likeness == SAME_OPERATION || !node->origins.len || is_view(node) || node->op == OP_PAD;
     uint64_t signature = is_exact ? (uint64_t)node->op << 32 | node->attrs.scalar : 0;
     signature = hash_bytes(signature * LIKENESSES + likeness, type.text, strlen(type.text));
+    if (node->op == OP_POOL) /* of a pool that is taken axis by axis, the first part has no twin */
+        signature = hash_bytes(signature, node->attrs.kernel.at, sizeof(int64_t));
     for (int i = is_exact ? 0 : node->origins.len - 1; i < node->origins.len; i++)
         signature = hash_bytes(signature, node->origins.at[i]->name, strlen(node->origins.at[i]->name) + 1);
     return (Twins **)map_slot(&search->twins, &signature, sizeof signature);
