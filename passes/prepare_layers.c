@@ -1,4 +1,5 @@
-/* Puts convolutions, products and pools into the forms that their fastest kernels take, at some cost in memory. */
+/* Puts convolutions, products, pools and reductions into the forms that their fastest kernels take, at some cost in
+ * memory. */
 #include "passes/passes.h"
 
 /* layer(x, w) in a storage type  =>  cast(layer(cast(x), cast(w))), which converts each element only once. */
@@ -108,9 +109,32 @@ static Node *pool_by_axes(Graph *g, const Node *pool)
     return whole / LEAST_GAIN >= apart ? op_pool(g, op_pool(g, x, pool_along(pool, 1)), pool_along(pool, 0)) : NULL;
 }
 
+/* A reduction over axes that lie apart  =>  one over the longest run of neighbours, and then one over the others */
+static Node *reduce_by_runs(Graph *g, const Node *reduce)
+{
+    Ints axes = reduce->attrs.axes;
+    Ints shape = shape_of(reduce->in.at[0]);
+    int64_t longest = 0;
+    Attrs first = reduce->attrs;
+    for (int i = 0, end = 0; i < axes.len; i = end) {
+        Ints run = {0};
+        for (; end < axes.len && axes.at[end] - axes.at[i] == end - i; end++)
+            ints_push(&run, axes.at[end]);
+        int64_t length = ints_product(shape, (int)axes.at[i], (int)axes.at[i] + run.len);
+        first.axes = length >= longest ? run : first.axes;
+        longest = max_i64(longest, length);
+    }
+    if (reduce->type.elem != F32 || count_of(reduce) == 0 || longest * count_of(reduce) == count_of(reduce->in.at[0]))
+        return NULL;
+    Node *part = graph_add(g, OP_REDUCE, reduce->in.at, 1, &first);
+    return op_like(g, reduce, &part);
+}
+
 static Node *prepare(Graph *g, const Node *node, void *context)
 {
     (void)context;
+    if (node->op == OP_REDUCE)
+        return reduce_by_runs(g, node);
     if (node->op == OP_POOL)
         return pool_by_axes(g, node);
     if ((node->op != OP_CONV && node->op != OP_MATMUL) || elem_info(node->type.elem)->compute != F32)
@@ -129,7 +153,7 @@ bool prepare_layers(Graph *g)
 {
     if (!graph_rewrite(g, prepare, NULL))
         return false;
-    graph_rewrite(g, prepare, NULL); /* those that were widened */
+    graph_rewrite(g, prepare, NULL); /* what the first round made */
     fold_constants(g);
     return true;
 }

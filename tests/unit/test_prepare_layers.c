@@ -44,6 +44,15 @@ static void products_take_their_best_form(void **state)
                                    "%2 = mul %1, %c\n return %2"));
 }
 
+static void the_longest_run_of_axes_is_reduced_first(void **state)
+{
+    assert_rewrites("prepare-layers", OF("f32[2,3,4,5]", "%0 = reduce %x scalar=add axes=[0,1,3]\n return %0"),
+                    OF("f32[2,3,4,5]", "%0 = reduce %x scalar=add axes=[0,1]\n"
+                                       "%1 = reduce %0 scalar=add axes=[0,1,3]\n return %1"));
+    assert_keeps("prepare-layers", OF("f32[2,3,4]", "%0 = reduce %x scalar=add axes=[1,2]\n return %0"));
+    assert_keeps("prepare-layers", OF("f32[1,3,4]", "%0 = reduce %x scalar=add axes=[0,2]\n return %0"));
+}
+
 #define ATTENTION(returned)                                                                                            \
     "graph(%q: f32[2,5,4], %k: f32[2,4,6], %v: f32[2,6,3]) {\n %0 = matmul %q, %k\n %1 = softmax %0 axis=2\n"          \
     "%2 = matmul %1, %v\n return " returned "\n}"
@@ -64,6 +73,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ARENA_TEST(few_channels_are_padded_first),
         ARENA_TEST(the_phases_of_a_few_filters_become_filters),
+        ARENA_TEST(the_longest_run_of_axes_is_reduced_first),
         ARENA_TEST(products_take_their_best_form),
         ARENA_TEST(only_results_that_nothing_else_reads_are_passed_on),
     };
