@@ -3,7 +3,7 @@
 
 static int64_t tap_count(const Window *w)
 {
-    return w->y.kernel * w->x.kernel;
+    return w->z.kernel * w->y.kernel * w->x.kernel;
 }
 
 static Expr *pack_weights(Job *job, const Window *w, int lanes)

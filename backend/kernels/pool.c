@@ -27,7 +27,8 @@ static Expr *average(const Slide *s, Expr *total, Expr *x)
 {
     Builder *b = s->job->b;
     bool count_pads = s->job->k->anchor->attrs.count_pads;
-    Expr *rows = counted_taps(b, &s->w.y, s->y, count_pads);
+    Expr *planes = counted_taps(b, &s->w.z, s->z, count_pads);
+    Expr *rows = ex_mul(b, planes, counted_taps(b, &s->w.y, s->y, count_pads));
     Expr *count = ex_mul(b, rows, counted_taps(b, &s->w.x, x, count_pads));
     return scalar_binary(b, S_DIV, total, ex_convert(b, count, total->elem));
 }

@@ -3,7 +3,7 @@
  *     parallel for image, output row:
  *         for tile of pixels in the row:
  *             for vector of channels:
- *                 for kernel row that falls inside the input:
+ *                 for kernel plane and row that falls inside the input:
  *                     each input pixel under the tile is loaded once, and added into the totals that it touches
  *                 store epilogue(totals)
  *
@@ -14,10 +14,14 @@
 
 enum { MOST_TOTALS = 16, MOST_VECTORS = 2, MOST_TAPS = 64, MOST_EDGE_TILES = 24 };
 
-static void add_kernel_row(const Slide *s, const Strip *channels, Expr *row, Expr *x, Expr **totals, int pixels)
+static void add_kernel_row(const Slide *s, const Strip *channels, Expr *plane, Expr *row, Expr *x, Expr **totals,
+                           int pixels)
 {
     Builder *b = s->job->b;
     const Axis *across = &s->w.x;
+    Expr *z = ix_assume(b, axis_position(b, &s->w.z, s->z, plane), s->w.z.input);
+    Expr *image = ix_madd(b, ix_div(b, s->image, s->w.z.output), s->w.z.input, z);
+    Expr *line = ix_madd(b, plane, s->w.y.kernel, row);
     Expr *y = ix_assume(b, axis_position(b, &s->w.y, s->y, row), s->w.y.input);
     Expr *weights[MOST_TAPS] = {0};
     for (int64_t offset = 0; offset <= (pixels - 1) * across->stride + (across->kernel - 1) * across->dilation;
@@ -32,10 +36,10 @@ static void add_kernel_row(const Slide *s, const Strip *channels, Expr *row, Exp
             if (column->low < 0 || column->high >= across->input)
                 break;
             if (s->weight && !weights[tap])
-                weights[tap] = s->weight(s, channels, ix_madd(b, row, across->kernel, ix(b, tap)));
+                weights[tap] = s->weight(s, channels, ix_madd(b, line, across->kernel, ix(b, tap)));
             if (!input)
-                input = operand_load(b, &s->job->k->in[0],
-                                     window_input_index(b, &s->w, s->image, y, column, channels->at), channels->lanes);
+                input = operand_load(b, &s->job->k->in[0], window_input_index(b, &s->w, image, y, column, channels->at),
+                                     channels->lanes);
             st_set(b, totals[p], s->add(s, totals[p], input, weights[tap]));
         }
     }
@@ -56,6 +60,12 @@ static void store_totals(const Slide *s, const Strip *channels, Expr *x, Expr *c
     weave_finish(b, &weave);
 }
 
+/* How many of an output's taps along the axis lie before an input coordinate. */
+static Expr *taps_until(Builder *b, const Axis *axis, Expr *output, int64_t limit)
+{
+    return taps_before(b, axis_position(b, axis, output, ix(b, 0)), axis->dilation, axis->kernel, limit);
+}
+
 static void generate_tile(const Slide *s, Expr *x, int pixels)
 {
     Builder *b = s->job->b;
@@ -69,9 +79,10 @@ static void generate_tile(const Slide *s, Expr *x, int pixels)
             for (int p = 0; p < pixels; p++)
                 totals[v * pixels + p] = ex_local(b, "total", start);
         }
-        FOR_RANGE (b, row, s->first, s->end)
-            for (int v = 0; v < s->vectors; v++)
-                add_kernel_row(s, &channels[v], row, x, &totals[v * pixels], pixels);
+        FOR_RANGE (b, plane, taps_until(b, &s->w.z, s->z, 0), taps_until(b, &s->w.z, s->z, s->w.z.input))
+            FOR_RANGE (b, row, s->first, s->end)
+                for (int v = 0; v < s->vectors; v++)
+                    add_kernel_row(s, &channels[v], plane, row, x, &totals[v * pixels], pixels);
         store_totals(s, channels, x, totals, pixels);
     }
 }
@@ -105,12 +116,11 @@ static int generate_tiles(const Slide *s, Builder *b)
 void slide_row(Slide *s, Expr *image, Expr *y)
 {
     Builder *b = s->job->b;
-    const Axis *down = &s->w.y;
     s->image = image;
     s->y = y;
-    Expr *top = axis_position(b, down, y, ix(b, 0));
-    s->first = taps_before(b, top, down->dilation, down->kernel, 0);
-    s->end = taps_before(b, top, down->dilation, down->kernel, down->input);
+    s->z = ex_let(b, ix_mod(b, image, s->w.z.output));
+    s->first = taps_until(b, &s->w.y, y, 0);
+    s->end = taps_until(b, &s->w.y, y, s->w.y.input);
     generate_tiles(s, b);
 }
 
@@ -118,7 +128,7 @@ bool plan_slide(Job *job, Slide *s)
 {
     *s = (Slide){.job = job};
     const Window *w = &s->w;
-    if (!window_of(job->k, &s->w) || w->x.kernel > MOST_TAPS || w->x.stride > MOST_TAPS ||
+    if (!volume_window_of(job->k, &s->w) || w->x.kernel > MOST_TAPS || w->x.stride > MOST_TAPS ||
         w->x.kernel * w->x.dilation > MOST_TAPS * MOST_TAPS)
         return false;
     bool is_pool = w->group == 0;
@@ -150,7 +160,7 @@ bool generate_slide(Job *job)
         return false;
     job_describe(job, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes * s.vectors);
     prepare_slide(&s);
-    FOR_SHARED (job->k, line, s.w.images * s.w.y.output) {
+    FOR_SHARED (job->k, line, s.w.images * s.w.z.output * s.w.y.output) {
         Expr *image = ex_let(b, ix_div(b, line, s.w.y.output));
         slide_row(&s, image, ex_let(b, ix_mod(b, line, s.w.y.output)));
     }

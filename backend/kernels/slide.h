@@ -13,6 +13,7 @@ typedef struct Slide {
     Cut tiles;          /* of an output row */
     Expr *weights;
     Expr *image, *y, *first, *end; /* the output row in hand, and its range of kernel rows */
+    Expr *z;                       /* the image's place in its volume, or 0 */
 
     /* A result starts as start(), takes in each tap's input and weight by add(), and ends as finish(). */
     Expr *(*start)(const struct Slide *s, const Strip *channels);

@@ -16,20 +16,32 @@ static Axis read_axis(const Node *layer, int i)
                   a->after.at[i]};
 }
 
-bool conv_window(const Node *layer, Window *w)
+static bool read_window(const Node *layer, int most_axes, Window *w)
 {
     int axes = layer->type.rank - 2;
-    if (axes > 2 || ints_product(layer->attrs.spread, 0, layer->attrs.spread.len) > 1)
+    if (axes > most_axes || ints_product(layer->attrs.spread, 0, layer->attrs.spread.len) > 1)
         return false;
-    *w = (Window){dim_of(layer, 0),   dim_of(layer->in.at[0], -1), dim_of(layer, -1),
-                  layer->attrs.group, read_axis(layer, axes - 2),  read_axis(layer, axes - 1)};
+    *w = (Window){dim_of(layer, 0), dim_of(layer->in.at[0], -1), dim_of(layer, -1), layer->attrs.group};
+    w->z = read_axis(layer, axes - 3);
+    w->y = read_axis(layer, axes - 2);
+    w->x = read_axis(layer, axes - 1);
     return true;
+}
+
+bool conv_window(const Node *layer, Window *w)
+{
+    return read_window(layer, 2, w);
+}
+
+bool volume_window_of(const Kernel *k, Window *w)
+{
+    bool is_float_conv = defined_by(k->anchor, OP_CONV) && k->anchor->type.elem == F32;
+    return (is_float_conv || defined_by(k->anchor, OP_POOL)) && read_window(k->anchor, 3, w);
 }
 
 bool window_of(const Kernel *k, Window *w)
 {
-    bool is_float_conv = defined_by(k->anchor, OP_CONV) && k->anchor->type.elem == F32;
-    return (is_float_conv || defined_by(k->anchor, OP_POOL)) && conv_window(k->anchor, w);
+    return volume_window_of(k, w) && k->anchor->type.rank <= 4;
 }
 
 Expr *axis_position(Builder *b, const Axis *axis, Expr *output, Expr *tap)
@@ -39,10 +51,12 @@ Expr *axis_position(Builder *b, const Axis *axis, Expr *output, Expr *tap)
 
 Expr *window_input_index(Builder *b, const Window *w, Expr *image, Expr *y, Expr *x, Expr *channel)
 {
-    return ix_flatten(b, (Expr *[]){image, y, x, channel}, INTS(w->images, w->y.input, w->x.input, w->channels));
+    return ix_flatten(b, (Expr *[]){image, y, x, channel},
+                      INTS(w->images * w->z.input, w->y.input, w->x.input, w->channels));
 }
 
 Expr *window_output_index(Builder *b, const Window *w, Expr *image, Expr *y, Expr *x, Expr *filter)
 {
-    return ix_flatten(b, (Expr *[]){image, y, x, filter}, INTS(w->images, w->y.output, w->x.output, w->filters));
+    return ix_flatten(b, (Expr *[]){image, y, x, filter},
+                      INTS(w->images * w->z.output, w->y.output, w->x.output, w->filters));
 }

@@ -105,6 +105,13 @@ def filter_from_input(net):
     ((1, 3, 6, 20), 3, (3, 3), {"pads": [7, 7, 7, 7], "dilations": [7, 7], "group": 3}),
     ((1, 128, 4, 11), 128, (3, 3), {"pads": [1, 1, 1, 1], "group": 128}),
     ((1, 12, 70), 12, (15,), {"pads": [14, 0], "group": 12}),
+    ((2, 20, 5, 6, 19), 20, (3, 3, 3), {"pads": [1] * 6, "group": 20}),
+    (
+        (3, 7, 9, 5, 6),
+        7,
+        (5, 1, 2),
+        {"pads": [9, 0, 1, 2, 0, 0], "strides": [2, 2, 1], "dilations": [2, 1, 1], "group": 7},
+    ),
 )
 def depthwise(net, *arguments):
     return one_conv(net, *arguments)
@@ -114,6 +121,17 @@ def depthwise(net, *arguments):
 def pool(net, kind, attributes):
     window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
     return getattr(net, kind)(net.input(2, 11, 12, 22), **window, **attributes)
+
+
+@case("pool, tile", ("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}))
+def pool_of_volumes(net, kind, attributes):
+    window = {"kernel_shape": [3, 2, 3], "strides": [2, 1, 2], "pads": [1, 1, 0, 2, 0, 1]}
+    return getattr(net, kind)(net.input(2, 11, 6, 4, 13), **window, **attributes)
+
+
+@case("reduce", ("ReduceMean", [0, 2]), ("ReduceMax", [0, 1, 4]), ("ReduceSum", [0, 2, 4]))
+def reduce_by_runs(net, kind, axes):
+    return getattr(net, kind)(net.input(3, 5, 19, 2, 7), net.constant(axes, np.int64))
 
 
 @case(
