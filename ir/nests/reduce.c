@@ -195,14 +195,22 @@ void softmax_row(Kernel *k, Expr *row)
     softmax_line(k, line_at(k, &k->in[0], shape_around(shape_of(k->anchor), k->anchor->attrs.axis), &cursor));
 }
 
-static Expr *centred(Builder *b, Expr *x, Expr *mean)
+static Expr *signed_distance(const Line *line, const Strip *v, Expr *mean)
 {
-    return mean ? ex_sub(b, x, mean) : x;
+    Expr *x = line_load(line, v);
+    return mean ? ex_sub(line->b, x, mean) : x;
+}
+
+/* Corrected for its own rounding, which a small variance would magnify: a constant line then gives exactly zeros. */
+static Expr *precise_mean(const Line *line)
+{
+    Expr *rough = ex_let(line->b, average(line, NULL, NULL));
+    return ex_let(line->b, ex_add(line->b, rough, average(line, signed_distance, rough)));
 }
 
 static Expr *squared_distance(const Line *line, const Strip *v, Expr *mean)
 {
-    Expr *distance = centred(line->b, line_load(line, v), mean);
+    Expr *distance = signed_distance(line, v, mean);
     return ex_mul(line->b, distance, distance);
 }
 
@@ -213,12 +221,12 @@ void nest_normalize(Kernel *k)
     Ints around = shape_around(shape_of(k->anchor), k->anchor->type.rank - 1);
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &k->in[0], around, &e);
-        Expr *mean = a->mean ? average(&line, NULL, NULL) : NULL;
+        Expr *mean = a->mean ? precise_mean(&line) : NULL;
         Expr *variance = average(&line, squared_distance, mean);
         Expr *scale =
             ex_div(b, ex_like(b, variance, 1), ex_sqrt(b, ex_add(b, variance, ex_like(b, variance, a->epsilon))));
         FOR_ALONG (&line, v) {
-            Expr *value = ex_mul(b, centred(b, line_load(&line, &v), mean), scale);
+            Expr *value = ex_mul(b, signed_distance(&line, &v, mean), scale);
             kernel_store(k, line_index(&line, &v), value, line_lanes(&line, &v));
         }
     }

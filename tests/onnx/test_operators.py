@@ -160,6 +160,14 @@ def test_the_first_best_place_on_any_axis(tmp_path, dtype):
     check(tmp_path, net, *outputs, expect=expect)
 
 
+@pytest.mark.parametrize("level", ["-O2", "-O0"])
+def test_a_constant_line_normalises_to_zeros(tmp_path, level):
+    net = Net()
+    x = np.float32([1.4563453, -0.1, 1234.567])[:, None].repeat(34, axis=1)
+    y = net.LayerNormalization(net.feed(x), net.constant(np.ones(34, np.float32)))
+    check(tmp_path, net, y, expect=[np.zeros_like(x)], flags=[level, "-atol=0"])
+
+
 def test_reductions_of_infinities_and_integers(tmp_path):
     net = Net()
     x = net.feed(np.float32([[-np.inf, -np.inf], [np.inf, 0], [1000, 1000]]))
