@@ -2,7 +2,7 @@
 #ifndef NNCC_BACKEND_MODULE_H
 #define NNCC_BACKEND_MODULE_H
 
-#include "backend/target.h"
+#include "backend/target/target.h"
 #include "ir/low/program.h"
 
 typedef struct CodegenOptions {
@@ -48,7 +48,7 @@ typedef struct Module {
     uint64_t checksum;          /* of separate weights */
 } Module;
 
-/* plan.c: chooses and generates each instruction's kernel, which may add packed weights and scratch to the program. */
+/* codegen.c: chooses and generates each instruction's kernel, which may add packed weights and scratch to the program. */
 Module *plan_kernels(Program *p, const CodegenOptions *options);
 /* entry.c: adds the functions that call the kernels, once the program has its offsets. */
 void add_entry_points(Module *m);

@@ -46,7 +46,7 @@ bool chain_kernels(Graph *g);
 /* An input with at most this many channels is taken for an image, which a convolution reads as it lies. */
 enum { FEW_CHANNELS = 7 };
 
-/* phases.c: a rule of prepare-layers. NULL where it does not apply. */
+/* subpixel_conv.c: a rule of prepare-layers. NULL where it does not apply. */
 Node *convolve_by_phase(Graph *g, const Node *conv);
 
 /* Whether a transpose moves only axes of size 1, and so no data. */

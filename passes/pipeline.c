@@ -2,7 +2,7 @@
 #include <time.h>
 
 #include "passes/passes.h"
-#include "passes/quantized.h"
+#include "passes/quant/use_integers.h"
 
 typedef enum Stage {
     CLEAN_UP,   /* these run in turn until none finds more to do */

@@ -37,12 +37,12 @@ Expr *job_add_scratch(Job *job, Elem elem, int64_t count);
 /* Names the algorithm and its choices, for dumps and profiles. */
 void job_describe(Job *job, const char *format, ...) PRINTF_LIKE(2);
 
-/* generate.c: the job's kernel, by the first generator that takes it. */
+/* select.c: the job's kernel, by the first generator that takes it. */
 void generate_kernel(Job *job);
 /* The same job, for one stage of its chain. */
 Job stage_job(const Job *job, int stage);
 
-/* The generators, in the order of the table in generate.c. Each returns false, having generated nothing, to decline. */
+/* The generators, in the order of the table in select.c. Each returns false, having generated nothing, to decline. */
 bool generate_attention(Job *job);
 bool generate_bands(Job *job);
 bool generate_slide(Job *job);

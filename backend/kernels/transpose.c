@@ -2,7 +2,7 @@
  *
  * The elements are seen as [outer, down, middle, across], where the operand is contiguous along `down` and the result
  * along `across`. Squares of vectors are loaded one way and transposed in registers. */
-#include "backend/kernels/tile.h"
+#include "backend/kernels/gemm/microkernel.h"
 
 /* The step that is read the other way, with the digit along which it is contiguous. */
 static Step *find_transposed(const Kernel *k, int *digit)

@@ -2,7 +2,7 @@
 #ifndef NNCC_BACKEND_KERNELS_WINDOW_H
 #define NNCC_BACKEND_KERNELS_WINDOW_H
 
-#include "ir/nests/kernel.h"
+#include "ir/kernel/kernel.h"
 
 typedef struct Axis {
     int64_t input, output, kernel, stride, dilation, before, after;

@@ -36,7 +36,7 @@ void llvm_store(Emitter *e, const Stmt *store);
 /* function.c */
 void llvm_function(Emitter *e, const Function *fn);
 
-/* object.c. An ELF object gets its weights appended, since LLVM would hold four copies of them. */
+/* elf_weights.c. An ELF object gets its weights appended, since LLVM would hold four copies of them. */
 const char *weights_placeholder(Arena *arena, const Module *m); /* assembly that defines the symbol */
 void write_with_weights(FILE *out, const unsigned char *object, size_t size, const Module *m);
 

@@ -12,7 +12,7 @@ bool llvm_emit(FILE *out, const Module *m, LlvmOutput output, Error *err);
  * address of one of its symbols. */
 const void *llvm_load(Arena *arena, const Module *m, const char *symbol, Error *err);
 
-/* probe.c. Fails on a target, a CPU or a feature that LLVM does not know. Fills in index_bits. */
+/* cpu_query.c. Fails on a target, a CPU or a feature that LLVM does not know. Fills in index_bits. */
 bool llvm_check_target(Arena *arena, Target *target, Error *err);
 /* Says of each of arch_features whether it is on, as "+avx2,-avx512f,". */
 const char *llvm_implied_features(Arena *arena, const Target *target);

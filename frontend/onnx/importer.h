@@ -60,7 +60,7 @@ const OnnxOp *function_row(Importer *im, const Onnx__NodeProto *proto);
 /* Inside a function, the node with the caller's attributes in place of references, and its name after the caller's. */
 void place_in_call(Importer *im, OnnxNode *node);
 
-/* counters.c. What a loop carries: each value before the loop, and as its body takes and gives it. */
+/* trip_count.c. What a loop carries: each value before the loop, and as its body takes and gives it. */
 typedef struct Carried {
     Nodes initial, present, next;
 } Carried;

@@ -5,8 +5,8 @@
 #ifndef NNCC_FRONTEND_ONNX_OPERATOR_H
 #define NNCC_FRONTEND_ONNX_OPERATOR_H
 
-#include "frontend/known.h"
-#include "frontend/offsets.h"
+#include "frontend/constant_operands.h"
+#include "frontend/flat_indices.h"
 #include "frontend/onnx/decode.h"
 
 typedef struct Importer {
@@ -84,7 +84,7 @@ Node *attr_sparse_tensor(const OnnxNode *node, const char *name);
 const Onnx__GraphProto *attr_graph(const OnnxNode *node, const char *name); /* a failure if absent */
 Elem attr_elem(const OnnxNode *node, const char *name, Elem otherwise);
 
-/* values.c. A value that must be known now, in its compute type; `what` names it for the user. NULL on failure, with a
+/* operands.c. A value that must be known now, in its compute type; `what` names it for the user. NULL on failure, with a
  * note on which input to fix. */
 const Tensor *known_tensor(Importer *im, Node *x, const char *what);
 Ints known_ints(Importer *im, Node *x, const char *what); /* empty if x is NULL */

@@ -1,6 +1,6 @@
 /* Joins the operator tables. */
 #include "frontend/onnx/importer.h"
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 static const OnnxOp *const tables[] = {
     activation_ops, cast_ops,     constant_ops, elementwise_ops, indexing_ops, reduction_ops, shape_ops,

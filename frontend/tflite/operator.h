@@ -5,9 +5,9 @@
 #ifndef NNCC_FRONTEND_TFLITE_OPERATOR_H
 #define NNCC_FRONTEND_TFLITE_OPERATOR_H
 
-#include "frontend/known.h"
+#include "frontend/constant_operands.h"
 #include "frontend/tflite/schema.h"
-#include "ir/graph/quantize.h"
+#include "ir/quant/convert_ops.h"
 
 typedef struct TfliteNode {
     const struct TfliteOp *op;

@@ -1,6 +1,6 @@
 /* Computes static nodes while compiling, by interpreting their plain loop nests. */
 #include "ir/graph/ops.h"
-#include "ir/nests/kernel.h"
+#include "ir/kernel/kernel.h"
 
 /* The cost of walking a statement is spread over this many elements. */
 enum { FOLD_LANES = MAX_LANES };

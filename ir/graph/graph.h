@@ -40,7 +40,7 @@ typedef enum Op {
     OP_IF,          /* condition, then the inputs of each of the two bodies */
     OP_WHILE,  /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
     OP_RESULT, /* an if or a while; index of the branches' output, or of the carried value */
-    OP_FUSED,  /* the body's inputs. One kernel, see ir/nests/kernel.h */
+    OP_FUSED,  /* the body's inputs. One kernel, see ir/kernel/kernel.h */
     OP_COUNT,
 } Op;
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "ir/loop/quantized.h"
+#include "ir/quant/rounding.h"
 
 static const ScalarInfo infos[SCALAR_OP_COUNT] = {
     [S_NONE] = {"none", "none", 0, TAKES_ANY, false},

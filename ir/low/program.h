@@ -5,7 +5,7 @@
 #ifndef NNCC_IR_LOW_PROGRAM_H
 #define NNCC_IR_LOW_PROGRAM_H
 
-#include "ir/nests/kernel.h"
+#include "ir/kernel/kernel.h"
 #include "ir/support/map.h"
 
 enum { BUFFER_ALIGNMENT = 64 };

@@ -1,5 +1,5 @@
 /* Which loop nest defines which primitive. */
-#include "ir/nests/kernel.h"
+#include "ir/kernel/kernel.h"
 
 static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_IOTA] = nest_iota,           [OP_PAD] = nest_pad,         [OP_CONCAT] = nest_concat,

@@ -1,5 +1,5 @@
 /* The nest of pooling. Each window loops over just those taps that fall inside the input. */
-#include "ir/nests/kernel.h"
+#include "ir/kernel/kernel.h"
 
 Expr *taps_before(Builder *b, Expr *start, int64_t dilation, int64_t taps, int64_t limit)
 {

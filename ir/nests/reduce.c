@@ -4,7 +4,7 @@
  * combined at the end; otherwise each lane has a line of its own. */
 #include <math.h>
 
-#include "ir/nests/kernel.h"
+#include "ir/kernel/kernel.h"
 
 typedef struct Line {
     Builder *b;

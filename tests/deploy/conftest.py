@@ -14,7 +14,7 @@ def networks(tmp_path_factory):
 @pytest.fixture(scope="session")
 def all_cases(tmp_path_factory, networks):
     folder = tmp_path_factory.mktemp("field")
-    run(sys.executable, ROOT / "tests/onnx/field_cases.py", folder)
+    run(sys.executable, ROOT / "tests/onnx/regression_cases.py", folder)
     field = sorted(folder.iterdir())
     assert len(field) >= 42
     return networks + field

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "graphs.h"
-#include "ir/graph/integer.h"
-#include "ir/graph/quantize.h"
+#include "ir/quant/integer_ops.h"
+#include "ir/quant/convert_ops.h"
 
 static const Backend backends[] = {BACKEND_INTERPRETER, BACKEND_CPU, BACKEND_C};
 static const double multipliers[] = {0.5, 0.25, 0.75, 1, 1.5, 3.25, 0.0009765625, 0.00123, 0.99999999999, 1e-9, 0};

@@ -26,7 +26,7 @@ bool emit_llvm(Outputs *outputs, const Module *m, const char *path, LlvmOutput k
 /* A rule for Make or Ninja, which says that the main output was made from outputs->sources. */
 bool emit_depfile(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err);
 
-/* shared.c: links the object into a library with the user's C compiler. */
+/* shared_library.c: links the object into a library with the user's C compiler. */
 bool emit_shared(Outputs *outputs, const Module *m, const char *path, Error *err);
 
 #endif

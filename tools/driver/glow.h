@@ -2,7 +2,7 @@
 #ifndef NNCC_TOOLS_DRIVER_GLOW_H
 #define NNCC_TOOLS_DRIVER_GLOW_H
 
-#include "backend/bundle.h"
+#include "backend/interface/bundle.h"
 #include "tools/driver/emit.h"
 
 typedef struct GlowOptions {

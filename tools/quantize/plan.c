@@ -5,7 +5,7 @@
  * activation or its residual, stays exact; so does everything after the last layer. */
 #include "tools/quantize/plan.h"
 
-#include "ir/nests/kernel.h"
+#include "ir/kernel/kernel.h"
 #include "passes/passes.h"
 
 static NodePlan *plan_of(const Plan *plan, const Node *node)

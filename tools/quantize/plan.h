@@ -36,7 +36,7 @@ typedef struct Plan {
 /* plan.c. The graph is as it was imported, with this listing. NULL on failure. */
 Plan *plan_quantization(Graph *g, const char *model_path, const Listing *listing, const QuantizeOptions *options);
 
-/* kept.c. Marks the nodes that -keep-original-precision-for-nodes names. Fails on a word that names nothing. */
+/* keep_float.c. Marks the nodes that -keep-original-precision-for-nodes names. Fails on a word that names nothing. */
 bool mark_kept_nodes(const Plan *plan, const Listing *listing);
 
 /* weights.c. Fills in the layer's weights, unless they cannot be quantised. */

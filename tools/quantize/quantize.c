@@ -1,5 +1,5 @@
 /* The flags of quantisation, and the graph that a plan leads to. */
-#include "ir/graph/quantize.h"
+#include "ir/quant/convert_ops.h"
 
 #include "tools/quantize/plan.h"
 

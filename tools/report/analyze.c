@@ -1,7 +1,7 @@
 /* -analyze: the whole file as text, with the numbering of TensorFlow Lite's Model Analyzer.
  * T#5 is a tensor of the main graph, and T#2_5 one of subgraph 2. */
 #include "ir/support/text.h"
-#include "tools/report/survey.h"
+#include "tools/report/model_info.h"
 
 enum { FIRST_VALUES = 5, MOST_INLINE = 8 };
 

@@ -1,6 +1,6 @@
 /* -check: whether a model compiles, and then what memory it takes. */
 #include "ir/support/text.h"
-#include "tools/report/survey.h"
+#include "tools/report/model_info.h"
 
 Table problem_table(const Survey *survey)
 {

@@ -1,6 +1,6 @@
 /* -dump-graph-DAG: a model as it is written, or its optimised graph, in Graphviz's language.
  * Nodes are known by numbers, so text from the model appears only in quoted labels. */
-#include "tools/report/survey.h"
+#include "tools/report/model_info.h"
 
 const char *op_colour(const char *op_type)
 {

@@ -1,5 +1,5 @@
 /* -layerstats: what each node of the model holds, computes and moves. */
-#include "tools/report/survey.h"
+#include "tools/report/model_info.h"
 
 int64_t listed_count(const ListedTensor *tensor)
 {

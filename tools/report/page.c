@@ -1,7 +1,7 @@
 /* -report: one HTML file that needs nothing else. It is page.html, the model's facts as JSON, and the scripts that
  * draw them. The scripts put text from the model only into text nodes. */
 #include "ir/support/path.h"
-#include "tools/report/survey.h"
+#include "tools/report/model_info.h"
 
 extern const char report_page_html[], report_layout_js[], report_page_js[];
 

@@ -5,7 +5,7 @@
 
 #include "frontend/tflite/tflite.h"
 #include "ir/support/path.h"
-#include "tools/report/survey.h"
+#include "tools/report/model_info.h"
 
 #define AT(member) offsetof(ReportOptions, member)
 

@@ -5,7 +5,7 @@
 #ifndef NNCC_BACKEND_KERNELS_WINOGRAD_WINOGRAD_H
 #define NNCC_BACKEND_KERNELS_WINOGRAD_WINOGRAD_H
 
-#include "backend/kernels/tile.h"
+#include "backend/kernels/gemm/microkernel.h"
 #include "backend/kernels/window.h"
 
 enum { MAX_POINTS = 10 };
@@ -21,7 +21,7 @@ typedef struct Algorithm {
     Transform input, kernel, output; /* B, G and A */
 } Algorithm;
 
-/* algorithm.c. Fails if the tile would need so many points that it loses accuracy. */
+/* transforms.c. Fails if the tile would need so many points that it loses accuracy. */
 bool find_algorithm(int outputs, int64_t kernel, int64_t stride, Algorithm *algorithm);
 /* Generates y = transform * given. Both are lists of vectors, `step` entries apart. */
 void apply_transform(Builder *b, const Transform *transform, Expr *const *given, Expr **y, int step);
@@ -41,7 +41,7 @@ int64_t tiles_along(const Axis *axis, const Algorithm *algorithm);
 /* plan.c. Fails if direct convolution is better. May spend the budget's spare bytes. */
 bool plan_winograd(Job *job, Window *w, WinogradPlan *plan);
 
-/* weights.c. [panel][point][channel][filter], or [panel][channel][tap][filter] to be transformed late. */
+/* pack.c. [panel][point][channel][filter], or [panel][channel][tap][filter] to be transformed late. */
 Tensor pack_winograd_weights(Job *job, const Window *w, const WinogradPlan *plan);
 
 #endif

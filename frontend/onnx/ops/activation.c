@@ -1,5 +1,5 @@
 /* The activation functions, as formulas. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 /* exp(x) - 1 = 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0. For x <= 0. */
 static Node *exp_minus_one(Graph *g, Node *x)

@@ -1,5 +1,5 @@
 /* Attention, and the operators that transformers and their recurrent relatives put around it. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 double largest_finite(Elem elem)
 {

@@ -1,5 +1,5 @@
 /* Einsum. The operands are joined from left to right, each pair by one batched matrix product. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 /* A label is a letter, in the order of ASCII, or one of the axes under an ellipsis, which are aligned at their end. */
 enum { LETTERS = 52, LABEL_COUNT = LETTERS + MAX_RANK };

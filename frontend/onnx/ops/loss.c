@@ -1,5 +1,5 @@
 /* The two losses of classification. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 static bool negative_log_likelihood(Importer *im, const OnnxNode *node, Node *scores)
 {

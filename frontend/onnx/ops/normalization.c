@@ -1,5 +1,5 @@
 /* Operators that normalise, and the softmax family. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 static double read_epsilon(const OnnxNode *node)
 {
@@ -27,7 +27,7 @@ static bool is_training(const OnnxNode *node)
     return has_statistics || attr_int(node, "training_mode", 0);
 }
 
-/* y = x * factor + shift. A convolution before it absorbs both; see passes/absorb.c. */
+/* y = x * factor + shift. A convolution before it absorbs both; see passes/graph/fold_into_layers.c. */
 static bool import_batch_norm(Importer *im, const OnnxNode *node)
 {
     static const char *const names[] = {"scale", "B", "the mean", "the variance"};

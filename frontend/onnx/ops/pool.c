@@ -1,5 +1,5 @@
 /* Pooling. The primitive is channels-last, so each gets a transpose on both sides. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* The operators that onnxruntime's quantiser adds in its own domain. Each is an operator of the default domain between
  * dequantised operands and a quantised result, as in a QDQ model. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 /* The default domain's operator on other operands, with the node's attributes. */
 static Node *apply_standard(const OnnxNode *node, const char *name, Node **in, int inputs)

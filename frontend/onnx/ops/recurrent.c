@@ -2,7 +2,7 @@
  *
  *     projected = x * W' + bias
  *     for t in time: state = cell(projected[t], state); y[t] = state.h */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 #include <strings.h>
 

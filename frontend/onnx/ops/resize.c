@@ -1,7 +1,7 @@
 /* Resize and Upsample. Every mode is separable, so the axes are done one by one, each from a table of the few input
  * pixels behind each output pixel. The tables are built as graph nodes in float64, which fold unless a region to crop
  * is known only at run time. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
  *
  * Each axis turns its coordinates into taps: the few pixels around each place, with their weights. The taps of the axes
  * multiply out, and one gather then fetches the channels of every tap. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
  * A short transform is a product with its matrix. A longer one splits into shorter ones (Cooley and Tukey), or, if its
  * length is a large prime, becomes a convolution of a length that does split (Bluestein). So tables stay O(n).
  * Signals are [rows, n, parts], with one part if real and two if complex. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
 

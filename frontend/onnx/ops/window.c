@@ -1,5 +1,5 @@
 /* The geometry of a sliding window, which convolutions and pools share: its attributes, and where its taps fall. */
-#include "frontend/onnx/ops/layers.h"
+#include "frontend/onnx/ops/helpers.h"
 
 Ints window_attr(const OnnxNode *node, const char *name, int count, int64_t least)
 {

@@ -1,5 +1,5 @@
 /* Operators that pick elements by indices, or make indices. */
-#include "frontend/offsets.h"
+#include "frontend/flat_indices.h"
 #include "frontend/tflite/operator.h"
 
 /* The first `batch` axes of x and of the indices go together. */

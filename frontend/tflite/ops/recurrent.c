@@ -5,7 +5,7 @@
  *         cell = clip(sigmoid(f) * cell + sigmoid(i) * activation(c))
  *         y[t] = h = sigmoid(o) * activation(cell)
  */
-#include "frontend/steps.h"
+#include "ir/graph/counted_loop.h"
 #include "frontend/tflite/operator.h"
 
 enum { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, GATES };

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "frontend/tflite/operator.h"
-#include "ir/graph/integer.h"
+#include "ir/quant/integer_ops.h"
 
 enum { KEEP_AXES };
 

@@ -1,0 +1,236 @@
+/* Direct convolution as a tiled product: a row is an output pixel, and the depth is its taps by its input channels.
+ *
+ *     for tap in kernel:
+ *         rows[r] = the input pixel under the tap, or a pixel of zeros
+ *         sums += rows x panel[tap]
+ *
+ * Tiles run over all pixels, or along one output row if that is long, which makes their addresses cheaper. A tile of a
+ * transposed convolution takes pixels of one phase, which all skip the same taps. */
+#include "backend/kernels/gemm/loops.h"
+
+enum { MOST_POINTERS = 8 }; /* rows that each have a register of their own */
+
+typedef struct Conv {
+    const Attrs *window;
+    Ints input, output; /* the batch, then the spatial axes */
+    Ints kernel;        /* per spatial axis */
+    Ints strides;       /* of the input in memory, for every axis */
+    int64_t channels;   /* of one group */
+    bool pointwise;     /* a row's pixel is its own input, and pixels are evenly spaced */
+    int64_t phases;     /* of the last spatial axis */
+    Expr *zeros;
+} Conv;
+
+static Expr *matrix_number(Job *job, const Place *place)
+{
+    (void)job;
+    return place->group;
+}
+
+static void output_pixel(Builder *b, const Product *p, const Place *place, int row, Expr **at)
+{
+    const Conv *c = p->context;
+    Expr *along = ix_plus(b, place->row, row);
+    if (p->segments == 1 && c->phases == 1) {
+        ix_unflatten(b, along, c->output, at);
+        return;
+    }
+    Ints lines = c->output;
+    lines.at[lines.len - 1] = c->phases;
+    ix_unflatten(b, place->segment, lines, at);
+    at[lines.len - 1] = ix_madd(b, along, c->phases, at[lines.len - 1]);
+}
+
+static Expr *result_index(Job *job, const Product *p, const Place *place, int row, Expr **exists)
+{
+    Builder *b = job->b;
+    const Conv *c = p->context;
+    Expr *pixel = ix_madd(b, place->segment, p->length, ix_plus(b, place->row, row));
+    if (c->phases > 1) {
+        int64_t width = c->output.at[c->output.len - 1];
+        Expr *x = ix_madd(b, ix_plus(b, place->row, row), c->phases, ex_let(b, ix_mod(b, place->segment, c->phases)));
+        *exists = ex_lt(b, x, ix(b, width));
+        pixel = ix_madd(b, ex_let(b, ix_div(b, place->segment, c->phases)), width, ix_assume(b, x, width));
+    }
+    return ix_times(b, ix_madd(b, pixel, p->groups, place->group), p->columns);
+}
+
+/* A tile's rows, as far as the taps of the outer axes have placed them. */
+typedef struct Rows {
+    Expr *pixels[MAX_TILE_ROWS][MAX_RANK];
+    Expr *offsets[MAX_TILE_ROWS], *inside[MAX_TILE_ROWS];
+    Expr *tap; /* row-major among the axes so far */
+} Rows;
+
+/* Where a tap falls among the spread input pixels of an axis. */
+static Expr *tap_position(Builder *b, const Conv *c, int axis, Expr *output, Expr *tap)
+{
+    const Attrs *w = c->window;
+    return ix_madd(b, output, w->strides.at[axis], ix_madd(b, tap, w->dilations.at[axis], ix(b, -w->before.at[axis])));
+}
+
+static Rows place_tap(Builder *b, const Conv *c, const Tile *tile, Rows rows, int axis, Expr *tap)
+{
+    int64_t spread = c->window->spread.at[axis];
+    int64_t lift =
+        ceil_div(max_i64(c->window->before.at[axis], 0), spread); /* keeps the dividend from being negative */
+    for (int r = 0; r < tile->rows; r++) {
+        Expr *at = tap_position(b, c, axis, rows.pixels[r][axis + 1], tap);
+        at = ix_plus(b, ix_div(b, ix_plus(b, at, lift * spread), spread), -lift);
+        if (c->zeros)
+            rows.inside[r] = ex_and(b, rows.inside[r], ix_within(b, at, c->input.at[axis + 1]));
+        rows.offsets[r] = ix_madd(b, at, c->strides.at[axis + 1], rows.offsets[r]);
+    }
+    rows.tap = ix_madd(b, rows.tap, c->kernel.at[axis], tap);
+    return rows;
+}
+
+static void multiply_run(Job *job, const Conv *c, const Tile *tile, const Rows *rows, int64_t taps, Panel panel,
+                         Prefetch prefetch)
+{
+    Builder *b = job->b;
+    Expr *pointers[MAX_TILE_ROWS];
+    for (int r = 0; r < tile->rows; r++) {
+        pointers[r] = ex_offset(b, job->k->in[0].pointer, F32, rows->offsets[r]);
+        if (c->zeros)
+            pointers[r] = ex_select(b, rows->inside[r], pointers[r], c->zeros);
+    }
+    panel.pointer = ex_offset(b, panel.pointer, F32, ix_times(b, rows->tap, c->channels * panel.stride));
+    if (prefetch.pointer)
+        prefetch.pointer = ex_offset(b, prefetch.pointer, U8, ix_times(b, rows->tap, c->channels * prefetch.bytes));
+    /* At the border, and often with a dilation, a tap falls on padding for the whole tile. */
+    Expr *needed = ex_int(b, BOOL, !c->zeros);
+    for (int r = 0; r < tile->rows; r++)
+        needed = ex_or(b, needed, rows->inside[r]);
+    IF (b, needed)
+        tile_multiply(b, tile, pointers, c->strides.at[c->input.len], panel, taps * c->channels, prefetch);
+}
+
+static void multiply_taps(Job *job, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,
+                          Prefetch prefetch)
+{
+
+    Builder *b = job->b;
+    if (axis == c->kernel.len) {
+        multiply_run(job, c, tile, rows, 1, panel, prefetch);
+        return;
+    }
+    int64_t taps = c->kernel.at[axis];
+    int64_t spread = c->window->spread.at[axis];
+    bool is_simple = axis == c->kernel.len - 1 && !c->zeros && spread == 1;
+    if (is_simple && c->window->dilations.at[axis] * c->strides.at[axis + 1] == c->channels * c->strides.at[axis + 2]) {
+        Rows placed = place_tap(b, c, tile, *rows, axis, ix(b, 0)); /* the taps follow one another in memory */
+        multiply_run(job, c, tile, &placed, taps, panel, prefetch);
+        return;
+    }
+    FOR (b, tap, taps) {
+        Expr *position = tap_position(b, c, axis, rows->pixels[0][axis + 1], tap);
+        Expr *phase = ix_mod(b, ix_plus(b, position, max_i64(c->window->before.at[axis], 0) * spread), spread);
+        IF (b, ex_eq(b, phase, ix(b, 0))) {
+            Rows placed = place_tap(b, c, tile, *rows, axis, tap);
+            multiply_taps(job, c, tile, &placed, axis + 1, panel, prefetch);
+        }
+    }
+}
+
+static void multiply(Job *job, const Product *p, const Place *place, const Tile *tile, Panel panel, Prefetch prefetch)
+{
+    Builder *b = job->b;
+    const Conv *c = p->context;
+    Expr *channel = ix_times(b, place->group, c->channels * c->strides.at[c->input.len]);
+    Expr *start = ex_add(b, operand_offset(b, &job->k->in[0], ix(b, 0)), channel);
+    Rows rows = {.tap = ix(b, 0)};
+    for (int r = 0; r < tile->rows; r++) {
+        output_pixel(b, p, place, r, rows.pixels[r]);
+        rows.inside[r] = ex_int(b, BOOL, true);
+        Expr *pixel = ix_madd(b, place->segment, p->length, ix_plus(b, place->row, r));
+        rows.offsets[r] = ix_madd(b, c->pointwise ? pixel : rows.pixels[r][0], c->strides.at[0], start);
+    }
+    multiply_taps(job, c, tile, &rows, c->pointwise ? c->kernel.len : 0, panel, prefetch);
+}
+
+/* Returns false for a layout or a window that the tiles cannot follow. */
+static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
+{
+    const Attrs *w = &k->anchor->attrs;
+    Ints input = type_shape(&k->in[0].type);
+    int last = input.len - 1;
+    *c = (Conv){
+        .window = w, .channels = type_dim(&k->in[1].type, -1), .pointwise = true, .phases = w->spread.at[last - 2]};
+    for (int axis = 0; axis <= last; axis++) {
+        ints_push(&c->strides, 0);
+        if (!layout_axis_stride(&k->in[0].layout, input, axis, &c->strides.at[axis]))
+            return false;
+    }
+    for (int axis = 0; axis < last; axis++) {
+        ints_push(&c->input, input.at[axis]);
+        ints_push(&c->output, dim_of(k->anchor, axis));
+    }
+    for (int i = 0; i < last - 1; i++) {
+        ints_push(&c->kernel, type_dim(&k->in[1].type, i + 1));
+        bool padded = w->before.at[i] > 0 || w->after.at[i] > 0;
+        *reads_outside |= padded || (w->spread.at[i] > 1);
+        c->pointwise &= c->kernel.at[i] == 1 && w->strides.at[i] == 1 && w->spread.at[i] == 1 && !w->before.at[i] &&
+                        !w->after.at[i];
+    }
+    Ints pixels = INTS(ints_product(input, 0, last), input.at[last]);
+    int64_t stride = 0;
+    c->pointwise = c->pointwise && layout_axis_stride(&k->in[0].layout, pixels, 0, &stride);
+    c->strides.at[0] = c->pointwise ? stride : c->strides.at[0];
+    return !*reads_outside || c->channels == 1 || c->strides.at[last] == 1;
+}
+
+/* A tile along a line shares most of its address arithmetic, but a short line may not cut into good tiles. */
+static bool prefers_lines(const Job *job, const Product *p, const Conv *c, int most_in_line)
+{
+    int64_t pixels = ints_product(c->output, 0, c->output.len);
+    int64_t width = c->output.at[c->output.len - 1];
+    double along_lines = choose_tiling(job->target, width, p->depth, p->columns, most_in_line).cycles / (double)width;
+    double overall = choose_tiling(job->target, pixels, p->depth, p->columns, MOST_POINTERS).cycles / (double)pixels;
+    return ints_product(c->window->spread, 0, c->kernel.len) > 1 ||
+           (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->depth));
+}
+
+bool conv_product(Job *job, Product *p, bool in_lines)
+{
+    const Kernel *k = job->k;
+    Conv *c = NEW(job->scratch, Conv);
+    bool reads_outside = false;
+    if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c, &reads_outside))
+        return false;
+    *p = (Product){
+        .name = c->pointwise ? "pointwise" : "direct", .batches = 1, .groups = c->window->group, .context = c};
+    p->matrices = p->groups;
+    p->columns = dim_of(k->anchor, -1) / p->groups;
+    p->depth = ints_product(c->kernel, 0, c->kernel.len) * c->channels;
+    Operand filter = k->in[1];
+    filter.type = type_new(filter.type.elem, INTS(p->groups * p->columns, p->depth));
+    Matrix strides;
+    if (!operand_matrix(&filter, &strides))
+        return false;
+    p->right = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
+
+    int64_t pixels = ints_product(c->output, 0, c->output.len);
+    int64_t width = c->output.at[c->output.len - 1];
+    int most_in_line = reads_outside ? MOST_POINTERS : MAX_TILE_ROWS;
+    in_lines = in_lines || prefers_lines(job, p, c, most_in_line);
+    p->length = in_lines ? ceil_div(width, c->phases) : pixels;
+    p->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
+    p->most_rows = in_lines || c->pointwise ? most_in_line : MOST_POINTERS;
+    p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->depth * 4));
+    if (reads_outside)
+        c->zeros = job_add_weights(job, job_new_weights(job, F32, INTS(c->channels)));
+    p->matrix_number = matrix_number;
+    p->multiply = multiply;
+    p->result_index = result_index;
+    return true;
+}
+
+bool generate_conv(Job *job)
+{
+    Product p;
+    if (!conv_product(job, &p, false))
+        return false;
+    generate_product(job, &p);
+    return true;
+}

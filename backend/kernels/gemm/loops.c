@@ -1,0 +1,247 @@
+/* A tiled product, with its bias and epilogue.
+ *
+ *     parallel for batch, block of rows, group, panel:
+ *         the panel is packed already, or is packed now into the task's scratch
+ *         for tile in block:
+ *             sums = bias; sums += rows x panel, while fetching a share of the next panel
+ *             store epilogue(sums)
+ *
+ * A block's rows stay in cache while the panels pass by. Neither the rows nor the depth need packing or blocking. */
+#include "backend/kernels/gemm/loops.h"
+
+#include "ir/loop/interleave.h"
+
+enum { MOST_RESIDENT_BYTES = 128 << 20 };
+
+/* Small weights stay in the first cache, so rows may stream by. Large ones are read again for each block. */
+static int64_t count_blocks(const Job *job, const Product *p, const ProductPlan *plan)
+{
+    enum { LEAST_ROWS = 96 };
+    int64_t weight_bytes = p->groups * p->depth * p->columns * 4;
+    int64_t height = plan->tiling.rows.size;
+    int64_t rows = max_i64(L2_BYTES / 2 / p->row_bytes, LEAST_ROWS);
+    if (plan->panels == PANELS_CONSTANT && weight_bytes <= L2_BYTES / 4)
+        rows = max_i64(L1_BYTES / 2 / (p->row_bytes + p->groups * p->columns * 4),
+                       weight_bytes <= L1_BYTES / 2 ? height : 4 * height);
+    int64_t blocks = ceil_div(plan->tiles, ceil_div(rows, height));
+    int64_t others = p->batches * p->groups * plan->tiling.panels.count;
+    bool rows_are_larger = p->segments * p->length * p->row_bytes > weight_bytes;
+    if (blocks > 1 || rows_are_larger || (others % job->tasks && others < 8 * job->tasks))
+        blocks = round_up(blocks, p->batches % job->tasks ? job->tasks : 1);
+    return min_i64(blocks, plan->tiles);
+}
+
+static ProductPlan plan_product(const Job *job, const Product *p, const Cut *rows)
+{
+    const Kernel *k = job->k;
+    ProductPlan plan = {.has_bias = k->anchor->in.len > 2};
+    plan.tiling = rows ? choose_panels(job->target, *rows, p->depth, p->columns)
+                       : choose_tiling(job->target, p->length, p->depth, p->columns, p->most_rows);
+    plan.tiles = p->segments * plan.tiling.rows.count;
+    if (!k->in[1].constant || (plan.has_bias && !k->in[2].constant)) {
+        bool is_read_once = plan.tiles <= 2 || job->options->small;
+        plan.panels =
+            is_read_once && (p->right.column_stride == 1 || p->columns == 1) ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
+    }
+    plan.padded = plan.panels == PANELS_PACKED_LATE || (plan.panels == PANELS_CONSTANT && !job->options->small);
+    plan.blocks = count_blocks(job, p, &plan);
+    plan.prefetches = plan.panels == PANELS_CONSTANT && plan.tiling.lanes > 1 && p->depth * p->columns * 4 > L1_BYTES;
+    return plan;
+}
+
+static int64_t panel_stride(const ProductPlan *plan, int64_t columns)
+{
+    return plan->padded ? round_up(columns, plan->tiling.lanes) : columns;
+}
+
+/* Packs some rows of every panel of a matrix. A mapped source is paged out now and then, so that one huge tensor is
+ * not in memory twice. */
+static void pack_rows(const Product *p, const ProductPlan *plan, const Tensor *source, int64_t corner, float *to,
+                      int64_t first_row, int64_t rows)
+{
+    int64_t resident = 0;
+    for (int64_t first = 0; first < p->columns; first += plan->tiling.panels.size) {
+        int columns = (int)min_i64(plan->tiling.panels.size, p->columns - first);
+        int64_t stride = panel_stride(plan, columns);
+        float *panel = to + first * (p->depth + plan->has_bias) + (plan->has_bias + first_row) * stride;
+        int64_t start = corner + first_row * p->right.row_stride + first * p->right.column_stride;
+        pack_constant_panel(panel, stride, source, start, p->right, rows, columns);
+        resident += 4 * rows * columns;
+        if (resident >= MOST_RESIDENT_BYTES) {
+            blob_page_out(source->blob);
+            resident = 0;
+        }
+    }
+}
+
+/* Each panel is its bias, if there is one, and then its rows: one stream from the first layer to the last. */
+static Expr *pack_weights(Job *job, const Product *p, const ProductPlan *plan)
+{
+    const Operand *right = &job->k->in[1];
+    int64_t rows = p->depth + plan->has_bias;
+    Tensor packed = job_new_weights(job, F32, INTS(p->matrices, rows, panel_stride(plan, p->columns)));
+    Tensor bias = plan->has_bias ? operand_tensor(job->scratch, &job->k->in[2]) : packed;
+    int64_t step = p->right.row_stride == 1 ? p->depth : ceil_div(MOST_RESIDENT_BYTES, 4 * p->columns);
+    for (int64_t matrix = 0; matrix < p->matrices; matrix++) {
+        float *to = (float *)packed.blob->data + matrix * rows * panel_stride(plan, p->columns);
+        for (int64_t first = 0; plan->has_bias && first < p->columns; first += plan->tiling.panels.size)
+            pack_constant_panel(to + first * rows, 0, &bias, matrix % p->groups * p->columns + first,
+                                (Matrix){.column_stride = 1}, 1,
+                                (int)min_i64(plan->tiling.panels.size, p->columns - first));
+        int64_t corner = layout_offset(&right->layout, matrix * p->depth * p->columns);
+        for (int64_t row = 0; row < p->depth; row += step)
+            pack_rows(p, plan, right->constant, corner, to, row, min_i64(step, p->depth - row));
+    }
+    return job_add_weights(job, packed);
+}
+
+/* The columns that one task's scratch holds. */
+static int64_t scratch_columns(const Product *p, const ProductPlan *plan)
+{
+    return plan->panels == PANELS_PACKED_ALL ? p->groups * panel_stride(plan, p->columns)
+                                             : panel_stride(plan, plan->tiling.panels.size);
+}
+
+static void reserve_memory(Job *job, const Product *p, ProductPlan *plan)
+{
+    if (plan->panels == PANELS_CONSTANT)
+        plan->memory = pack_weights(job, p, plan);
+    else if (plan->panels != PANELS_IN_PLACE)
+        plan->memory = job_add_scratch(job, F32, job->tasks * p->depth * scratch_columns(p, plan));
+}
+
+static Matrix unpacked_panel(Job *job, const Product *p, const Place *place, Piece columns)
+{
+    Builder *b = job->b;
+    const Operand *right = &job->k->in[1];
+    Expr *corner = operand_offset(b, right, ix_times(b, p->matrix_number(job, place), p->depth * p->columns));
+    Matrix source = p->right;
+    source.pointer =
+        ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, columns.start, source.column_stride, corner)));
+    return source;
+}
+
+static Panel find_panel(Job *job, const Product *p, const ProductPlan *plan, const Place *place, Piece columns)
+{
+    Builder *b = job->b;
+    if (plan->panels == PANELS_IN_PLACE)
+        return (Panel){unpacked_panel(job, p, place, columns).pointer, p->right.row_stride, false};
+    Panel panel = {.stride = panel_stride(plan, columns.size), .padded = plan->padded};
+    bool is_constant = plan->panels == PANELS_CONSTANT;
+    Expr *column = ix_madd(b, is_constant ? p->matrix_number(job, place) : place->group, panel_stride(plan, p->columns),
+                           columns.start);
+    if (!is_constant)
+        column = ix_madd(b, b->task, scratch_columns(p, plan), plan->panels == PANELS_PACKED_ALL ? column : ix(b, 0));
+    int bias_rows = is_constant && plan->has_bias;
+    panel.pointer = ex_let(
+        b, ex_offset(b, plan->memory, F32, ix_madd(b, column, p->depth + bias_rows, ix(b, bias_rows * panel.stride))));
+    return panel;
+}
+
+static void pack_now(Job *job, const Product *p, const ProductPlan *plan, const Place *place, Piece columns)
+{
+    Panel panel = find_panel(job, p, plan, place, columns);
+    pack_panel(job->b, panel, unpacked_panel(job, p, place, columns), p->depth, columns.size, plan->tiling.lanes);
+}
+
+static void store_tile(Job *job, const Product *p, const ProductPlan *plan, const Place *place, const Tile *tile,
+                       Expr *column)
+{
+    Builder *b = job->b;
+    Expr *rows[MAX_TILE_ROWS] = {0};
+    Expr *exists[MAX_TILE_ROWS] = {0};
+    for (int r = 0; r < tile->rows; r++) {
+        exists[r] = ex_int(b, BOOL, true);
+        rows[r] = p->result_index(job, p, place, r, &exists[r]);
+    }
+    Weave weave = {0};
+    for (int i = 0; i < tile->rows * tile->vectors; i++) {
+        int r = i / tile->vectors;
+        int v = i % tile->vectors;
+        weave_strand(b, &weave);
+        Expr *at = ix_plus(b, column, v * tile->lanes);
+        Expr *sum = tile->sums[r][v];
+        if (plan->has_bias && plan->panels != PANELS_CONSTANT)
+            sum = ex_add(
+                b, sum, operand_load(b, &job->k->in[2], ix_madd(b, place->group, p->columns, at), tile_lanes(tile, v)));
+        IF (b, exists[r])
+            kernel_store(job->k, ex_add(b, rows[r], at), sum, tile_lanes(tile, v));
+    }
+    weave_finish(b, &weave);
+}
+
+static void multiply_tiles(Job *job, const Product *p, const ProductPlan *plan, Place place, Piece columns, Expr *first,
+                           Expr *end)
+{
+    Builder *b = job->b;
+    Cut cut = plan->tiling.rows;
+    Panel panel = find_panel(job, p, plan, &place, columns);
+    Panel bias = {ex_offset(b, panel.pointer, F32, ix(b, -panel.stride)), 0, panel.padded};
+    FOR_RANGE (b, number, first, end) {
+        Prefetch prefetch = {.bytes = ceil_div(panel.stride * 4, plan->tiles / plan->blocks)};
+        Expr *share =
+            ix_madd(b, ex_sub(b, number, first), prefetch.bytes * p->depth, ix(b, panel.stride * p->depth * 4));
+        prefetch.pointer = plan->prefetches ? ex_let(b, ex_offset(b, panel.pointer, U8, share)) : NULL;
+        Expr *known = ix_assume(b, number, plan->tiles);
+        place.segment = ex_let(b, ix_div(b, known, cut.count));
+        WITH_PIECE (b, rows, cut, ix_mod(b, known, cut.count)) {
+            place.row = rows.start;
+            bool starts_from_bias = plan->has_bias && plan->panels == PANELS_CONSTANT;
+            Tile tile = tile_open(b, rows.size, columns.size, plan->tiling.lanes, starts_from_bias ? &bias : NULL);
+            p->multiply(job, p, &place, &tile, panel, prefetch);
+            store_tile(job, p, plan, &place, &tile, columns.start);
+        }
+    }
+}
+
+void generate_product(Job *job, const Product *p)
+{
+    Builder *b = job->b;
+    ProductPlan plan = plan_product(job, p, NULL);
+    Cut panels = plan.tiling.panels;
+    job_describe(job, "%s, tile %dx%d, %" PRId64 " block%s%s", p->name, plan.tiling.rows.size, panels.size, plan.blocks,
+                 plan.blocks > 1 ? "s" : "", plan.panels == PANELS_PACKED_LATE ? ", packed at run time" : "");
+    reserve_memory(job, p, &plan);
+
+    Ints items = INTS(p->batches, plan.blocks, p->groups, panels.count);
+    FOR_SHARED (job->k, item, ints_product(items, 0, items.len)) {
+        Expr *at[MAX_RANK];
+        ix_unflatten(b, item, items, at);
+        Place place = {.batch = ex_let(b, at[0])};
+        place.group = ex_let(b, at[2]);
+        Expr *first = ex_let(b, share_start(b, at[1], plan.blocks, plan.tiles));
+        Expr *end = ex_let(b, share_start(b, ix_plus(b, at[1], 1), plan.blocks, plan.tiles));
+        WITH_PIECE (b, columns, panels, at[3]) {
+            if (plan.panels == PANELS_PACKED_LATE)
+                pack_now(job, p, &plan, &place, columns);
+            multiply_tiles(job, p, &plan, place, columns, first, end);
+        }
+    }
+}
+
+ProductPlan product_prepare(Job *job, const Product *p, const Cut *rows)
+{
+    ProductPlan plan = plan_product(job, p, rows);
+    plan.panels = plan.panels == PANELS_PACKED_LATE ? PANELS_PACKED_ALL : plan.panels;
+    plan.prefetches = false; /* the panels come round again and again */
+    reserve_memory(job, p, &plan);
+    return plan;
+}
+
+void product_pack(Job *job, const Product *p, const ProductPlan *plan, Expr *batch)
+{
+    Builder *b = job->b;
+    FOR (b, group, plan->panels == PANELS_PACKED_ALL ? p->groups : 0)
+        FOR (b, panel, plan->tiling.panels.count)
+            WITH_PIECE (b, columns, plan->tiling.panels, panel)
+                pack_now(job, p, plan, &(Place){.batch = batch, .group = group}, columns);
+}
+
+void product_tiles(Job *job, const Product *p, const ProductPlan *plan, Expr *batch, Expr *first, Expr *end)
+{
+    Builder *b = job->b;
+    FOR (b, group, p->groups)
+        FOR (b, panel, plan->tiling.panels.count)
+            WITH_PIECE (b, columns, plan->tiling.panels, panel)
+                multiply_tiles(job, p, plan, (Place){.batch = batch, .group = group}, columns, first, end);
+}

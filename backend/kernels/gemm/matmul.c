@@ -1,0 +1,66 @@
+/* The matrix product as a tiled product. Where all batches share the right-hand side, they are just more rows. */
+#include "backend/kernels/gemm/loops.h"
+
+static Expr *matrix_number(Job *job, const Place *place)
+{
+    return matmul_batch(job->b, job->k->anchor, 1, place->batch);
+}
+
+static void multiply(Job *job, const Product *p, const Place *place, const Tile *tile, Panel panel, Prefetch prefetch)
+{
+    Builder *b = job->b;
+    const Operand *left = &job->k->in[0];
+    const Matrix *strides = p->context;
+    Expr *matrix = p->batches > 1 ? matmul_batch(b, job->k->anchor, 0, place->batch) : place->segment;
+    Expr *corner = operand_offset(b, left, ix_times(b, matrix, p->length * p->depth));
+    Expr *first = ex_let(b, ex_offset(b, left->pointer, F32, ix_madd(b, place->row, strides->row_stride, corner)));
+    Expr *rows[MAX_TILE_ROWS];
+    for (int r = 0; r < tile->rows; r++)
+        rows[r] = ex_offset(b, first, F32, ix(b, r * strides->row_stride));
+    tile_multiply(b, tile, rows, strides->column_stride, panel, p->depth, prefetch);
+}
+
+static Expr *result_index(Job *job, const Product *p, const Place *place, int row, Expr **exists)
+{
+    (void)exists;
+    Builder *b = job->b;
+    Expr *matrix = ex_add(b, place->batch, place->segment); /* one of them is 0 */
+    return ix_times(b, ix_madd(b, matrix, p->length, ix_plus(b, place->row, row)), p->columns);
+}
+
+bool matmul_product(Job *job, Product *p)
+{
+    const Kernel *k = job->k;
+    Matrix *left = NEW(job->scratch, Matrix);
+    *p = (Product){.name = "product", .groups = 1, .most_rows = MAX_TILE_ROWS, .context = left};
+    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_matrix(&k->in[1], &p->right))
+        return false;
+    p->length = dim_of(k->anchor, -2);
+    p->columns = dim_of(k->anchor, -1);
+    p->depth = type_dim(&k->in[0].type, -1);
+    p->row_bytes = p->depth * 4;
+    p->matrices = type_count(&k->in[1].type) / p->depth / p->columns;
+
+    int64_t count = count_of(k->anchor) / p->length / p->columns;
+    p->batches = p->matrices > 1 ? count : 1;
+    p->segments = count / p->batches;
+    int64_t stride = 0;
+    if (p->segments > 1 && layout_axis_stride(&k->in[0].layout, INTS(count * p->length, p->depth), 0, &stride)) {
+        left->row_stride = stride;
+        p->length *= p->segments;
+        p->segments = 1;
+    }
+    p->matrix_number = matrix_number;
+    p->multiply = multiply;
+    p->result_index = result_index;
+    return true;
+}
+
+bool generate_matmul(Job *job)
+{
+    Product p;
+    if (!matmul_product(job, &p))
+        return false;
+    generate_product(job, &p);
+    return true;
+}

@@ -1,0 +1,234 @@
+/* Depthwise convolution with narrow weights, for a vector or two of channels at a time:
+ *
+ *     for each band of output rows, and each vector of channels:      shared between threads
+ *         w[ky][j] = the filter, in registers
+ *         for each output row y:
+ *             widen the input rows that y is the first to need into a ring, with their padding
+ *             for each output pixel x:
+ *                 store epilogue(bias + sum over ky, j of dot(ring[y * stride + ky][x * stride + j], w[ky][j]))
+ *
+ * Where the target multiplies pairs, an entry of the ring holds the pixels under two neighbouring taps. */
+#include "backend/kernels/partition.h"
+#include "backend/kernels/quant/dot.h"
+#include "backend/kernels/window.h"
+#include "ir/quant/weight_only.h"
+
+enum { MOST_TAPS = 128 };
+/* Each vector of channels passes over the band's input again, which should stay in the second-level cache. */
+enum { BAND_BYTES = 96 << 10 };
+
+typedef struct Depthwise {
+    Job *job;
+    Window w;
+    Arithmetic arithmetic;
+    int steps;       /* along a row of the filter */
+    int64_t reach;   /* the input rows that an output row spans, and the ring holds */
+    int64_t spacing; /* the pixels from one entry of a ring row to the next */
+    int64_t entries; /* in a ring row */
+    int64_t band;    /* output rows */
+    Expr *filter;    /* [taps, channels] */
+
+    /* The work in hand. */
+    Expr *ring, *image, *channel;
+    Lanes lanes;
+    Expr *weights[MOST_TAPS];
+} Depthwise;
+
+static Elem entry_type(const Depthwise *d)
+{
+    return d->arithmetic.group == 2 ? I32 : d->arithmetic.factor;
+}
+
+static void plan_ring(Depthwise *d)
+{
+    const Window *w = &d->w;
+    d->steps = (int)ceil_div(w->x.kernel, d->arithmetic.group);
+    d->reach = (w->y.kernel - 1) * w->y.dilation + 1;
+    int64_t step = d->arithmetic.group * w->x.dilation;
+    d->spacing = d->steps == 1 || step % w->x.stride == 0 ? w->x.stride : 1;
+    d->entries = ((w->x.output - 1) * w->x.stride + (d->steps - 1) * step) / d->spacing + 1;
+    int64_t row_bytes = w->x.input * w->channels * elem_size(d->job->k->in[0].type.elem) * w->y.stride;
+    int64_t bands = ceil_div(w->y.output, max_i64(BAND_BYTES / row_bytes, 4 * d->reach));
+    d->band = ceil_div(w->y.output, min_i64(round_up(bands, d->job->tasks), w->y.output));
+}
+
+static void pack_filter(Depthwise *d)
+{
+    const Operand *filter = &d->job->k->in[1];
+    Tensor from = operand_tensor(d->job->scratch, filter);
+    Ints shape = INTS(d->w.channels, d->w.y.kernel * d->w.x.kernel);
+    Tensor packed = job_new_weights(d->job, from.type.elem, INTS(shape.at[1], shape.at[0]));
+    Layout layout = layout_dense(type_count(&from.type));
+    layout_transpose(&layout, shape, INTS(1, 0));
+    layout_copy(&layout, (size_t)elem_size(from.type.elem), packed.blob->data, from.blob->data);
+    d->filter = job_add_weights(d->job, packed);
+}
+
+/* Lane i of the result is a word that holds lane i of each. */
+static Expr *pair_up(Builder *b, Expr *first, Expr *second)
+{
+    int mask[MAX_LANES];
+    for (int i = 0; i < 2 * first->lanes; i++)
+        mask[i] = i / 2 + i % 2 * first->lanes;
+    if (first->lanes > 1)
+        return ex_bitcast(b, ex_convert(b, ex_shuffle(b, first, second, mask, 2 * first->lanes), I16), I32);
+    Expr *low = ex_and(b, ex_convert(b, first, I32), ex_int(b, I32, UINT16_MAX));
+    return ex_or(b, low, ex_shl(b, ex_convert(b, second, I32), 16));
+}
+
+static Expr *load_weight(const Depthwise *d, int64_t ky, int64_t kx)
+{
+    Kernel *k = d->job->k;
+    Builder *b = k->b;
+    Elem elem = elem_info(k->in[1].type.elem)->compute;
+    if (kx >= d->w.x.kernel)
+        return ex_splat(b, ex_int(b, elem, 0), d->lanes.count);
+    int64_t tap = ky * d->w.x.kernel + kx;
+    Expr *q = ex_load(b, elem, d->filter, ix_plus(b, d->channel, tap * d->w.channels), d->lanes);
+    if (k->anchor->op != OP_SCALED_CONV)
+        return q;
+    return scaled_weights(k, q, ix(b, tap / scaled_block(k->anchor)), d->channel, d->lanes);
+}
+
+static void load_filter(Depthwise *d)
+{
+    int group = d->arithmetic.group;
+    for (int i = 0; i < d->w.y.kernel * d->steps; i++) {
+        int64_t kx = (int64_t)(i % d->steps) * group;
+        Expr *first = load_weight(d, i / d->steps, kx);
+        d->weights[i] = group == 2 ? pair_up(d->job->b, first, load_weight(d, i / d->steps, kx + 1)) : first;
+    }
+}
+
+/* An input pixel or padding. Without a row, it is padding. */
+static Expr *load_pixel(const Depthwise *d, Expr *row, Expr *x)
+{
+    Kernel *k = d->job->k;
+    Builder *b = k->b;
+    Expr *padding = ex_splat(b, padding_value(k), d->lanes.count);
+    if (!row)
+        return padding;
+    Expr *pixel = ex_local(b, "pixel", padding);
+    IF (b, ix_within(b, x, d->w.x.input)) {
+        Expr *index = window_input_index(b, &d->w, d->image, row, ix_assume(b, x, d->w.x.input), d->channel);
+        st_set(b, pixel, operand_load(b, &k->in[0], index, d->lanes));
+    }
+    return ex_let(b, pixel);
+}
+
+static void fill_entries(const Depthwise *d, Expr *slot, Expr *row, int64_t begin, int64_t end)
+{
+    Builder *b = d->job->b;
+    FOR_RANGE (b, entry, ix(b, begin), ix(b, end)) {
+        Expr *x = ix_madd(b, entry, d->spacing, ix(b, -d->w.x.before));
+        Expr *value = load_pixel(d, row, x);
+        if (d->arithmetic.group == 2)
+            value = pair_up(b, value, load_pixel(d, row, ix_plus(b, x, d->w.x.dilation)));
+        st_store(b, slot, ix_times(b, entry, d->lanes.count), ex_convert(b, value, entry_type(d)));
+    }
+}
+
+/* Rows count from the top of the padding. */
+static Expr *ring_slot(const Depthwise *d, Expr *row)
+{
+    Builder *b = d->job->b;
+    Expr *index = ix_times(b, ix_mod(b, row, d->reach), d->entries * d->lanes.count);
+    return ex_let(b, ex_offset(b, d->ring, entry_type(d), index));
+}
+
+/* The first entry that starts at or after an input pixel. */
+static int64_t entry_from(const Depthwise *d, int64_t x)
+{
+    return min_i64(ceil_div(max_i64(x + d->w.x.before, 0), d->spacing), d->entries);
+}
+
+/* The borders have loops of their own, so that the one between them needs no test. */
+static void fill_row(const Depthwise *d, Expr *padded_row)
+{
+    Builder *b = d->job->b;
+    Expr *slot = ring_slot(d, padded_row);
+    Expr *row = ix_plus(b, padded_row, -d->w.y.before);
+    Expr *exists = ix_within(b, row, d->w.y.input);
+    IF (b, exists) {
+        int64_t first = entry_from(d, 0);
+        int64_t end = max_i64(first, entry_from(d, d->w.x.input - (d->arithmetic.group - 1) * d->w.x.dilation));
+        Expr *y = ix_assume(b, row, d->w.y.input);
+        fill_entries(d, slot, y, 0, first);
+        fill_entries(d, slot, y, first, end);
+        fill_entries(d, slot, y, end, d->entries);
+    }
+    IF (b, ex_not(b, exists))
+        fill_entries(d, slot, NULL, 0, d->entries);
+}
+
+static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
+{
+    Kernel *k = d->job->k;
+    Builder *b = k->b;
+    const Window *w = &d->w;
+    Expr *slots[MOST_TAPS];
+    for (int ky = 0; ky < w->y.kernel; ky++)
+        slots[ky] = ring_slot(d, ix_madd(b, y, w->y.stride, ix(b, ky * w->y.dilation)));
+    FOR (b, x, w->x.output) {
+        Expr *sum = bias;
+        for (int i = 0; i < w->y.kernel * d->steps; i++) {
+            int64_t ahead = (int64_t)(i % d->steps) * d->arithmetic.group * w->x.dilation / d->spacing;
+            Expr *index = ix_times(b, ix_madd(b, x, w->x.stride / d->spacing, ix(b, ahead)), d->lanes.count);
+            Expr *pixels = ex_load(b, entry_type(d), slots[i / d->steps], index, FULL(d->lanes.count));
+            sum = multiply_add(b, &d->arithmetic, pixels, d->weights[i], sum);
+        }
+        kernel_store(k, window_output_index(b, w, d->image, y, x, d->channel), sum, d->lanes);
+    }
+}
+
+static void compute_band(Depthwise *d, Expr *band)
+{
+    Builder *b = d->job->b;
+    const Axis *axis = &d->w.y;
+    load_filter(d);
+    Expr *bias = initial_sums(d->job->k, d->channel, d->lanes);
+    Expr *first = ex_let(b, ix_times(b, band, d->band));
+    FOR_RANGE (b, y, first, ex_min(b, ix_plus(b, first, d->band), ix(b, axis->output))) {
+        Expr *kept = ex_select(b, ex_eq(b, y, first), ix(b, 0), ix(b, max_i64(d->reach - axis->stride, 0)));
+        FOR_RANGE (b, row, ix_madd(b, y, axis->stride, kept), ix_madd(b, y, axis->stride, ix(b, d->reach)))
+            fill_row(d, row);
+        compute_row(d, bias, y);
+    }
+}
+
+bool generate_int8_depthwise(Job *job)
+{
+    Kernel *k = job->k;
+    Builder *b = job->b;
+    Depthwise d = {.job = job};
+    if (!has_narrow_weights(k) || k->anchor->op == OP_MATMUL || !conv_window(k->anchor, &d.w) || !k->in[1].constant ||
+        d.w.group != d.w.channels || d.w.group != d.w.filters || d.w.y.kernel * d.w.x.kernel > MOST_TAPS)
+        return false;
+    d.arithmetic = choose_arithmetic(job, 2);
+    plan_ring(&d);
+    if (sat_mul(d.reach, d.entries) > 16 * (d.w.y.input * d.w.x.input + MOST_TAPS)) /* nearly all of it padding */
+        return false;
+    pack_filter(&d);
+    job_describe(job, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.arithmetic.name);
+
+    /* One vector's sum and epilogue are a long chain, so a second goes beside it. */
+    int least = d.arithmetic.lanes;
+    int lanes =
+        takes_double_vectors(job, &d.arithmetic) && d.w.channels > least && !job->options->small ? 2 * least : least;
+    int64_t per_task = round_up(d.reach * d.entries * lanes, job->tasks > 1 ? 32 : 1);
+    Expr *scratch = job_add_scratch(job, entry_type(&d), per_task * job->tasks);
+    Cut vectors = cut_greedily(d.w.channels, lanes);
+    Ints items = INTS(d.w.images, ceil_div(d.w.y.output, d.band), vectors.count);
+    FOR_SHARED (k, item, ints_product(items, 0, items.len)) {
+        Expr *at[3];
+        ix_unflatten(b, item, items, at);
+        d.image = ex_let(b, at[0]);
+        d.ring = ex_let(b, ex_offset(b, scratch, entry_type(&d), ix_times(b, b->task, per_task)));
+        WITH_PIECE (b, channels, vectors, at[2]) {
+            d.channel = channels.start;
+            d.lanes = (Lanes){channels.size > least ? lanes : least, channels.size};
+            compute_band(&d, at[1]);
+        }
+    }
+    return true;
+}

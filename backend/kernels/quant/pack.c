@@ -1,0 +1,126 @@
+/* Lays the weights out in panels, in the order in which a tile reads them. They keep their width: the only padding is
+ * the depth's last step, and one vector after the last panel, whose lanes past its width read what follows them. */
+#include "backend/kernels/quant/gemm.h"
+#include "ir/quant/weight_only.h"
+
+void choose_storage(NarrowProduct *p)
+{
+    const Kernel *k = p->job->k;
+    Elem elem = k->in[1].type.elem;
+    p->step = p->arithmetic.group;
+    p->stored = elem == I8 ? I8 : I16;
+    if (k->anchor->op == OP_SCALED_CONV) {
+        /* Several narrow weights share a byte, unless that would straddle two blocks. */
+        int64_t block = scaled_block(k->anchor);
+        int per_byte = 8 / elem_bits(elem);
+        p->step = k->in[1].constant && (block == p->depth || block % per_byte == 0) ? per_byte : 1;
+        p->stored = elem_info(elem)->compute;
+    }
+    p->steps = ceil_div(p->depth, p->step);
+}
+
+/* In stored elements. */
+static int cell_size(const NarrowProduct *p)
+{
+    return p->arithmetic.group;
+}
+
+static int64_t packed_count(const NarrowProduct *p)
+{
+    return (p->matrices * p->columns * p->steps + p->arithmetic.lanes - 1) * cell_size(p);
+}
+
+static Expr *cell_index(const NarrowProduct *p, Expr *matrix, Expr *first, int width, Expr *step, Expr *column)
+{
+    Builder *b = p->job->b;
+    Expr *in_panel = ix_madd(b, step, width, column);
+    return ix_times(b, ix_madd(b, ix_madd(b, matrix, p->columns, first), p->steps, in_panel), cell_size(p));
+}
+
+Expr *load_cells(const NarrowProduct *p, Expr *matrix, Expr *first, int width, Expr *step, int column)
+{
+    Builder *b = p->job->b;
+    Expr *index = cell_index(p, matrix, first, width, step, ix(b, column));
+    if (cell_size(p) == 4)
+        return ex_load(b, I32, p->weights, ix_div(b, index, 4), FULL(p->arithmetic.lanes));
+    return ex_load(b, p->stored, p->weights, index, FULL(p->arithmetic.lanes * cell_size(p)));
+}
+
+/* The distances in the operand between neighbouring columns, and along the depth. */
+static Ints source_strides(const NarrowProduct *p)
+{
+    return p->job->k->anchor->op == OP_MATMUL ? INTS(1, p->columns) : INTS(p->depth, 1);
+}
+
+/* Packs one column, and returns the sum of its weights. */
+static int64_t pack_column(const NarrowProduct *p, const Tensor *from, int64_t matrix, int64_t column, Tensor *to)
+{
+    int64_t first = column - column % p->panels.size;
+    int64_t width = min_i64(p->panels.size, p->columns - first);
+    Ints strides = source_strides(p);
+    int64_t source = matrix * p->columns * p->depth + column * strides.at[0];
+    int64_t cell = (matrix * p->columns + first) * p->steps + column - first;
+    int bits = 8 / p->step;
+    int64_t sum = 0;
+    for (int64_t i = 0; i < p->depth; cell += width) {
+        for (int term = 0; term < p->step && i < p->depth; term++, i++) {
+            Scalar weight = tensor_get(from, source + i * strides.at[1]);
+            sum += weight.i;
+            if (p->step == cell_size(p))
+                tensor_set(to, cell * p->step + term, weight);
+            else
+                to->blob->data[cell] |= (unsigned char)((weight.u & ((1U << bits) - 1)) << (term * bits));
+        }
+    }
+    return sum;
+}
+
+static void pack_now(NarrowProduct *p)
+{
+    Job *job = p->job;
+    int offset = factor_offset(&p->arithmetic, job->k->in[0].type.elem);
+    Tensor from = operand_tensor(job->scratch, &job->k->in[1]);
+    Tensor packed = job_new_weights(job, p->stored, INTS(packed_count(p)));
+    Tensor corrections = offset ? job_new_weights(job, I32, INTS(p->matrices * p->columns)) : (Tensor){0};
+    for (int64_t i = 0; i < p->matrices * p->columns; i++) {
+        int64_t sum = pack_column(p, &from, i / p->columns, i % p->columns, &packed);
+        if (offset)
+            tensor_set(&corrections, i, (Scalar){.i = -offset * sum});
+    }
+    p->weights = job_add_weights(job, packed);
+    p->corrections = offset ? job_add_weights(job, corrections) : NULL;
+}
+
+static void pack_step(const NarrowProduct *p, Expr *matrix, Piece panel, Expr *step)
+{
+    Builder *b = p->job->b;
+    Ints strides = source_strides(p);
+    FOR (b, column, panel.size) {
+        Expr *cell = cell_index(p, matrix, panel.start, panel.size, step, column);
+        Expr *source = ix_times(b, ex_add(b, panel.start, column), strides.at[0]);
+        source = ix_madd(b, matrix, p->columns * p->depth, source);
+        for (int term = 0; term < p->step; term++) {
+            /* A term past the depth meets an activation of 0. */
+            Expr *i = ex_min(b, ix_madd(b, step, p->step, ix(b, term)), ix(b, p->depth - 1));
+            Expr *weight = operand_load(b, &p->job->k->in[1], ix_madd(b, i, strides.at[1], source), SCALAR);
+            st_store(b, p->weights, ix_plus(b, cell, term), ex_convert(b, weight, p->stored));
+        }
+    }
+}
+
+static void pack_when_run(NarrowProduct *p)
+{
+    Builder *b = p->job->b;
+    p->weights = job_add_scratch(p->job, p->stored, packed_count(p));
+    FOR_SHARED (p->job->k, item, p->matrices * p->panels.count) {
+        Expr *matrix = ex_let(b, ix_div(b, item, p->panels.count));
+        WITH_PIECE (b, panel, p->panels, ix_mod(b, item, p->panels.count))
+            FOR (b, step, p->steps)
+                pack_step(p, matrix, panel, step);
+    }
+}
+
+void pack_panels(NarrowProduct *p)
+{
+    (p->job->k->in[1].constant ? pack_now : pack_when_run)(p);
+}

@@ -1,0 +1,65 @@
+/* What a depthwise convolution does in the loops of loops.c. Its weights are packed as [vector][bias, taps][lane]. */
+#include "backend/kernels/stencil/loops.h"
+
+static int64_t tap_count(const Window *w)
+{
+    return w->z.kernel * w->y.kernel * w->x.kernel;
+}
+
+static Expr *pack_weights(Job *job, const Window *w, int lanes)
+{
+    const Kernel *k = job->k;
+    bool has_bias = k->anchor->in.len > 2;
+    if (!k->in[1].constant || (has_bias && !k->in[2].constant) ||
+        (job->options->small && (!has_bias || w->channels % lanes)))
+        return NULL;
+    int64_t taps = tap_count(w);
+    Tensor packed = job_new_weights(job, F32, INTS(ceil_div(w->channels, lanes), 1 + taps, lanes));
+    Tensor filter = operand_tensor(job->scratch, &k->in[1]);
+    Tensor bias = has_bias ? operand_tensor(job->scratch, &k->in[2]) : filter;
+    for (int64_t first = 0; first < w->channels; first += lanes) {
+        float *to = (float *)packed.blob->data + first * (1 + taps);
+        int columns = (int)min_i64(lanes, w->channels - first);
+        pack_constant_panel(to, lanes, &bias, first, (Matrix){.column_stride = 1}, has_bias, columns);
+        pack_constant_panel(to + lanes, lanes, &filter, first * taps, (Matrix){.row_stride = 1, .column_stride = taps},
+                            taps, columns);
+    }
+    return job_add_weights(job, packed);
+}
+
+/* The tap -1 is the bias. */
+static Expr *load_weight(const Slide *s, const Strip *channels, Expr *tap)
+{
+    Builder *b = s->job->b;
+    const Kernel *k = s->job->k;
+    int64_t taps = tap_count(&s->w);
+    if (s->weights)
+        return ex_load(b, F32, s->weights,
+                       ix_madd(b, channels->at, 1 + taps, ix_times(b, ix_plus(b, tap, 1), s->lanes)), FULL(s->lanes));
+    if (tap->low < 0)
+        return k->anchor->in.len > 2 ? operand_load(b, &k->in[2], channels->at, channels->lanes) : ex_number(b, F32, 0);
+    Expr *parts[MAX_LANES];
+    for (int i = 0; i < s->lanes; i++) {
+        Expr *channel = ix_plus(b, channels->at, min_i64(i, channels->lanes.active - 1));
+        parts[i] = operand_load(b, &k->in[1], ix_madd(b, channel, taps, tap), SCALAR);
+    }
+    return ex_join(b, parts, s->lanes);
+}
+
+static Expr *load_bias(const Slide *s, const Strip *channels)
+{
+    return load_weight(s, channels, ix(s->job->b, -1));
+}
+
+static Expr *add_product(const Slide *s, Expr *total, Expr *input, Expr *weight)
+{
+    return ex_fma(s->job->b, input, weight, total);
+}
+
+void prepare_depthwise(Slide *s)
+{
+    s->weights = pack_weights(s->job, &s->w, s->lanes);
+    s->start = load_bias;
+    s->weight = load_weight;
+    s->add = add_product;
+}

@@ -1,0 +1,34 @@
+/* A window that slides over each channel on its own: the loops of depthwise convolution and of pooling. */
+#ifndef NNCC_BACKEND_KERNELS_STENCIL_LOOPS_H
+#define NNCC_BACKEND_KERNELS_STENCIL_LOOPS_H
+
+#include "backend/kernels/gemm/microkernel.h"
+#include "backend/kernels/window.h"
+
+typedef struct Slide {
+    Job *job;
+    const char *name;
+    Window w;
+    int lanes, vectors; /* of channels in a tile */
+    Cut tiles;          /* of an output row */
+    Expr *weights;
+    Expr *image, *y, *first, *end; /* the output row in hand, and its range of kernel rows */
+    Expr *z;                       /* the image's place in its volume, or 0 */
+
+    /* A result starts as start(), takes in each tap's input and weight by add(), and ends as finish(). */
+    Expr *(*start)(const struct Slide *s, const Strip *channels);
+    Expr *(*weight)(const struct Slide *s, const Strip *channels, Expr *tap); /* may be NULL */
+    Expr *(*add)(const struct Slide *s, Expr *total, Expr *input, Expr *weight);
+    Expr *(*finish)(const struct Slide *s, Expr *total, Expr *x); /* may be NULL */
+} Slide;
+
+/* Declines, or makes the plan; neither generates anything. */
+bool plan_slide(Job *job, Slide *s);
+/* Packs the weights, if there are any, and sets the functions. */
+void prepare_depthwise(Slide *s);
+void prepare_pool(Slide *s);
+void prepare_slide(Slide *s); /* whichever it is */
+/* Generates one row of the result. */
+void slide_row(Slide *s, Expr *image, Expr *y);
+
+#endif

@@ -1,0 +1,92 @@
+/* The table of vector units, and the choice of one for a triple, a CPU and features. */
+#include "backend/target/target.h"
+
+#include "backend/llvm/llvm.h"
+
+typedef struct Unit {
+    Arch arch;
+    const char *feature; /* that it needs; may be NULL */
+    const char *name;
+    int lanes, registers;
+    const char *fma; /* the feature that gives it a fused multiply-add; may be NULL */
+} Unit;
+
+/* The first row that fits is taken. */
+static const Unit units[] = {
+    {ARCH_X86_64, "avx512f", "avx512", 16, 32, "fma"},
+    {ARCH_X86_64, "avx2", "avx2", 8, 16, "fma"},
+    {ARCH_X86_64, "avx", "avx", 8, 16, "fma"},
+    {ARCH_X86_64, NULL, "sse2", 4, 16, NULL},
+    {ARCH_I386, "avx2", "avx2", 8, 8, "fma"},
+    {ARCH_I386, NULL, "sse2", 4, 8, "fma"},
+    {ARCH_AARCH64, "neon", "neon", 4, 32, "neon"},
+    {ARCH_AARCH64, NULL, "scalar", 1, 32, "fp-armv8"},
+    {ARCH_ARM, "neon", "neon", 4, 16, "vfp4d16sp"},
+    {ARCH_ARM, "vfp2sp", "scalar", 1, 32, "vfp4d16sp"},
+    {ARCH_ARM, NULL, "scalar", 1, 8, NULL},
+    {ARCH_RISCV64, "v", "rvv", 4, 32, "f"},
+    {ARCH_RISCV64, NULL, "scalar", 1, 32, "f"},
+    {ARCH_RISCV32, "f", "scalar", 1, 32, "f"},
+    {ARCH_RISCV32, NULL, "scalar", 1, 16, NULL},
+    {ARCH_WASM32, "simd128", "simd128", 4, 16, NULL},
+    {ARCH_WASM32, NULL, "scalar", 1, 16, NULL},
+};
+
+/* In a list such as "+avx,-fma" the last mention counts. */
+static bool is_on(const char *list, const char *feature, bool on)
+{
+    size_t length = strlen(feature);
+    for (const char *at = list; (at = strstr(at, feature)); at += length)
+        if (at > list && strchr("+-", at[-1]) && (at - 1 == list || at[-2] == ',') && strchr(",", at[length]))
+            on = at[-1] == '+';
+    return on;
+}
+
+bool target_has(const Target *target, const char *feature)
+{
+    return is_on(target->implied, feature, is_on(target->features, feature, false));
+}
+
+bool target_is_elf(const Target *target)
+{
+    return target->arch != ARCH_WASM32 && !strstr(target->triple, "apple") && !strstr(target->triple, "darwin") &&
+           !strstr(target->triple, "windows");
+}
+
+static void choose_unit(Target *target)
+{
+    const Unit *unit = units;
+    while (unit->arch != target->arch || (unit->feature && !target_has(target, unit->feature)))
+        unit++;
+    target->unit = unit->name;
+    target->lanes = unit->lanes;
+    target->registers = unit->registers;
+    target->has_fma = unit->fma && target_has(target, unit->fma);
+}
+
+static bool runs_here(Arena *arena, const Target *target)
+{
+    Target host = {0};
+    if (!target_resolve(arena, &(TargetOptions){0}, &host, &(Error){0}) || host.arch != target->arch ||
+        host.index_bits != target->index_bits || !strstr(target->triple, "linux") || target->is_static)
+        return false;
+    for (const Feature *feature = arch_features(target->arch); feature->name; feature++)
+        if (target_has(target, feature->name) && !target_has(&host, feature->name))
+            return false;
+    return true;
+}
+
+bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, Error *err)
+{
+    if (!target_apply_defaults(arena, options, target, err) || !llvm_check_target(arena, target, err))
+        return false;
+    /* LLVM lists all features of an x86 host, which saves the usual case the time of asking for each. */
+    bool is_native = !options->triple && !options->cpu && !options->features && !options->relocation;
+    if (!is_native || target->arch != ARCH_X86_64)
+        target->implied = llvm_implied_features(arena, target);
+    if (!target_choose_abi(arena, options, target, err))
+        return false;
+    choose_unit(target);
+    target->is_host = is_native || runs_here(arena, target);
+    return true;
+}

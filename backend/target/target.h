@@ -1,0 +1,50 @@
+/* What the code generators know of a processor. */
+#ifndef NNCC_BACKEND_TARGET_TARGET_H
+#define NNCC_BACKEND_TARGET_TARGET_H
+
+#include "ir/support/arena.h"
+#include "ir/support/error.h"
+
+/* As the user gave them; NULL means the default, and no triple means this machine. */
+typedef struct TargetOptions {
+    const char *triple, *cpu, *features, *float_abi, *abi, *relocation;
+} TargetOptions;
+
+typedef enum Arch { ARCH_X86_64, ARCH_I386, ARCH_AARCH64, ARCH_ARM, ARCH_RISCV64, ARCH_RISCV32, ARCH_WASM32 } Arch;
+
+typedef struct Target {
+    const char *triple, *cpu, *features, *abi; /* as LLVM takes them */
+    const char *implied;                       /* what the CPU and the features together turn on and off */
+    const char *unit;                          /* the vector unit that plans are made for: "avx2" */
+    Arch arch;
+    int index_bits;
+    int lanes;     /* float32 lanes in a vector register; 1 without vectors */
+    int registers; /* that hold such vectors */
+    bool has_fma;
+    bool is_host;   /* whether this machine can run the code */
+    bool is_static; /* not position independent */
+} Target;
+
+bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, Error *err);
+/* Whether a feature, such as "avx512vnni", is on. For a CPU name to imply it, it needs a row in features.c. */
+bool target_has(const Target *target, const char *feature);
+bool target_is_elf(const Target *target);
+
+/* triple.c: fills in the triple, the CPU, the features and the relocation model, as given or by default. */
+bool target_apply_defaults(Arena *arena, const TargetOptions *options, Target *target, Error *err);
+/* Chooses the calling convention, once target_has works. */
+bool target_choose_abi(Arena *arena, const TargetOptions *options, Target *target, Error *err);
+
+/* features.c: the features that steer code generation, or that a processor may lack. */
+enum { CPU_WORDS = 8 };
+
+typedef struct Feature {
+    const char *name;  /* LLVM's */
+    const char *macro; /* that gcc and clang define with it; NULL if a program cannot ask for it */
+    int word, bit;     /* where runtime/nncc_cpu.h finds it */
+} Feature;
+
+/* The list ends with an empty row. */
+const Feature *arch_features(Arch arch);
+
+#endif

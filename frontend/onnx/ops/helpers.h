@@ -1,0 +1,93 @@
+/* The tables of the operators that are network layers, and what their files share. */
+#ifndef NNCC_FRONTEND_ONNX_OPS_HELPERS_H
+#define NNCC_FRONTEND_ONNX_OPS_HELPERS_H
+
+#include "frontend/onnx/operator.h"
+#include "ir/graph/counted_loop.h"
+
+extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[],
+    sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[], qoperator_ops[];
+#define LAYER_TABLES                                                                                                   \
+    convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops,    \
+        attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops
+
+/* Checks of an operand, which `what` names for the user. One that is left out passes. */
+bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
+bool expect_shape(Importer *im, const Node *x, const char *what, Ints shape);
+/* That x broadcasts to the shape without enlarging it. */
+bool expect_broadcast(Importer *im, const Node *x, const char *what, Ints shape);
+bool expect_integers(Importer *im, const Node *x, const char *what);
+bool expect_range(Importer *im, int64_t value, const char *what, int64_t least, int64_t most);
+/* As attr_elem, but 0 means `otherwise` too. */
+Elem layer_elem(const OnnxNode *node, const char *name, Elem otherwise);
+/* Zeros for the importer to fill in. Fails if the constant would be too large. */
+bool new_table(Importer *im, Elem elem, Ints shape, Tensor *table);
+
+/* Entries `begin` up to `end`, as far as the list has them. */
+Ints ints_between(Ints list, int begin, int end);
+Ints ints_joined(Ints first, Ints second);
+/* The axes after batch and channels. */
+Ints spatial_shape(const Node *x);
+
+Node *channels_last(Graph *g, Node *x);
+Node *channels_first(Graph *g, Node *x);
+/* In its compute type. For the operators whose operands differ in type; the others have OnnxOp.widens. */
+Node *widened(Graph *g, Node *x);
+Node *scaled(Graph *g, Node *x, double factor);
+Node *shifted(Graph *g, Node *x, double offset);
+Node *clamped(Graph *g, Node *x, double low, double high);
+Node *is_between(Graph *g, Node *x, double low, double high); /* or on either */
+/* The values of x along one axis of a tensor of that rank, to broadcast over the others. */
+Node *along_axis(Graph *g, Node *x, int axis, int rank);
+/* A slice of one axis with a stride of 1. */
+Node *part_of(Graph *g, Node *x, int axis, int64_t start, int64_t size);
+/* Zeros before and after one axis. */
+Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after);
+
+/* window.c */
+/* An attribute with `count` values, which are all `least` if it is absent. */
+Ints window_attr(const OnnxNode *node, const char *name, int count, int64_t least);
+typedef enum AutoPad { PAD_NOTSET, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } AutoPad;
+AutoPad read_auto_pad(const OnnxNode *node);
+/* Strides, dilations and pads for a kernel that slides over an image of that spatial shape. */
+bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window);
+/* The same, for the node's filter of shape [out, in, kernel...], and with the group. */
+bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window);
+/* How far the window reaches on a spatial axis, from its first tap to its last. */
+int64_t window_reach(const Attrs *window, int axis);
+/* How many places the window takes on each axis of the image. */
+bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places);
+/* I64 [places, taps]: the coordinate on one axis of each tap. Padding lies outside the image. */
+Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis);
+/* I64 [places, taps]: the position of each tap in the flattened image. Padding gets the one just past its end. */
+Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image);
+
+/* activation.c: the formulas that recurrent cells take too. */
+Node *leaky_relu(Graph *g, Node *x, double alpha);
+Node *thresholded_relu(Graph *g, Node *x, double alpha);
+Node *elu(Graph *g, Node *x, double alpha);
+Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta);
+Node *softplus(Graph *g, Node *x);
+Node *softsign(Graph *g, Node *x);
+/* convolution.c: Conv with the node's attributes, on other operands. */
+Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);
+/* matmul.c: the operands of numpy.matmul as the primitive takes them, and the shape that the result must then get. */
+typedef struct Product {
+    Node *a, *b;
+    Ints shape;
+} Product;
+Product as_product(Importer *im, Node *a, Node *b);
+Node *multiply_matrices(Importer *im, Node *a, Node *b);
+/* sampling.c: the weight of a pixel at a distance, under a triangle or under Keys' cubic with the coefficient a. */
+typedef enum Filter { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;
+Node *filter_weights(Graph *g, Node *distance, Filter filter, double a);
+/* quantization.c. Where the scale or the zero point of a layer's operand may vary. */
+typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granularity;
+/* The operand at `input`, whose scale and zero point follow it. */
+Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity);
+/* By the scale at that input and the zero point after it. Without a zero point, the result has the given type. */
+Node *quantized_result(const OnnxNode *node, Node *y, int scale_input, Elem elem);
+/* normalization.c */
+Node *log_softmax(Graph *g, Node *x, int axis);
+
+#endif

@@ -1,0 +1,115 @@
+/* Matrix products, and the determinant. */
+#include "frontend/onnx/ops/helpers.h"
+
+#include <math.h>
+
+Product as_product(Importer *im, Node *a, Node *b)
+{
+    Graph *g = im->graph;
+    Ints left = shape_of(a);
+    Ints right = shape_of(b);
+    Ints batch = {0};
+    if (left.len == 0 || right.len == 0 || dim_of(a, -1) != dim_of(b, right.len == 1 ? -1 : -2))
+        fail(im->err, "the shapes of %s and %s do not multiply as matrices", type_text(&a->type).text,
+             type_text(&b->type).text);
+    if (im->err->failed ||
+        !broadcast_shapes(ints_between(left, 0, left.len - 2), ints_between(right, 0, right.len - 2), &batch, im->err))
+        return (Product){.a = a, .b = b};
+
+    Product p = {op_with_rank(g, a, 2), b, batch};
+    if (left.len > 1)
+        ints_push(&p.shape, dim_of(a, -2));
+    if (right.len > 1)
+        ints_push(&p.shape, dim_of(b, -1));
+    if (right.len <= 2) {
+        /* One matrix serves every batch, so the batches are more rows of a single product. */
+        p.a = op_reshape(g, a, INTS(ints_product(left, 0, left.len - 1), dim_of(a, -1)));
+        p.b = op_reshape(g, b, INTS(dim_of(b, 0), dim_of(b, 1)));
+    }
+    return p;
+}
+
+Node *multiply_matrices(Importer *im, Node *a, Node *b)
+{
+    Graph *g = im->graph;
+    Product p = as_product(im, a, b);
+    return op_reshape(g, op_cast(g, op_matmul(g, p.a, p.b, NULL), a->type.elem), p.shape);
+}
+
+static bool import_matmul(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = multiply_matrices(im, node->in[0], node->in[1]);
+    return true;
+}
+
+/* y = alpha * a' * b' + beta * c */
+static bool import_gemm(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    if (!expect_rank(im, node->in[0], "A", 2, 2) || !expect_rank(im, node->in[1], "B", 2, 2))
+        return false;
+    double alpha = attr_float(node, "alpha", 1);
+    double beta = attr_float(node, "beta", 1);
+    Node *a = op_transpose(g, node->in[0], attr_int(node, "transA", 0) ? INTS(1, 0) : INTS(0, 1));
+    Node *b = op_transpose(g, node->in[1], attr_int(node, "transB", 0) ? INTS(1, 0) : INTS(0, 1));
+    Elem elem = a->type.elem;
+    Elem sum = is_integer(elem) && (alpha != trunc(alpha) || beta != trunc(beta)) ? F64 : elem;
+    Node *y = scaled(g, op_cast(g, op_matmul(g, a, b, NULL), sum), alpha);
+    if (node->in[2] && beta != 0 && expect_broadcast(im, node->in[2], "C", shape_of(y)))
+        y = op_add(g, y, scaled(g, op_cast(g, node->in[2], sum), beta));
+    node->out[0] = op_cast(g, y, elem);
+    return true;
+}
+
+enum { MATRICES, DETERMINANTS };
+
+/* Step k of Gaussian elimination on [batch, n, n], with the largest of column k as the pivot. The rows before k are
+ * spent: nothing reads them again. */
+static void eliminate(Graph *g, Node *k, Node **state)
+{
+    Node *a = state[MATRICES];
+    Node *zero = scalar_like(g, a, 0);
+    Node *rows = along_axis(g, op_iota(g, I64, dim_of(a, 1)), 0, 2);
+    Node *line = op_reshape(g, k, INTS(1));
+    Node *sizes = op_unary(g, S_ABS, op_gather(g, a, line, 2));
+    Node *is_spent = op_binary(g, S_LT, rows, k);
+    Node *best = op_argreduce(g, S_MAX, op_select(g, is_spent, scalar_like(g, a, -1), sizes), 1);
+    Node *is_best = op_binary(g, S_EQ, rows, best);
+    Node *pivot_row = op_reduce(g, S_ADD, op_select(g, is_best, a, zero), INTS(1));
+    Node *pivot = op_gather(g, pivot_row, line, 2);
+    Node *negated = op_unary(g, S_NEG, pivot);
+    state[DETERMINANTS] = op_mul(g, state[DETERMINANTS], op_select(g, op_binary(g, S_EQ, best, k), pivot, negated));
+
+    a = op_select(g, is_best, op_gather(g, a, line, 1), a);
+    Node *factors = op_div(g, op_gather(g, a, line, 2), pivot);
+    factors = op_select(g, op_binary(g, S_EQ, pivot, zero), zero, factors);
+    state[MATRICES] = op_sub(g, a, op_mul(g, factors, pivot_row));
+}
+
+static bool import_det(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    int64_t n = dim_of(x, -1);
+    Ints batch = ints_between(shape_of(x), 0, x->type.rank - 2);
+    if (!expect_shape(im, x, "the input", ints_joined(batch, INTS(n, n))))
+        return false;
+    int64_t count = ints_product(batch, 0, batch.len);
+    Node *determinants = op_splat(g, x->type.elem, INTS(count, 1, 1), 1);
+    if (n > 0) {
+        Node *initial[MOST_CARRIED] = {op_reshape(g, x, INTS(count, n, n)), determinants};
+        Steps steps = steps_open(g, op_number(g, I64, (double)n), false, initial);
+        eliminate(steps.body, steps.index, steps.state);
+        steps_close(&steps);
+        determinants = steps.state[DETERMINANTS];
+    }
+    node->out[0] = op_reshape(g, determinants, batch);
+    return true;
+}
+
+const OnnxOp product_ops[] = {
+    {.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det, .widens = true},
+    {.name = "MatMul", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_matmul},
+    {.name = "Gemm", .since = 1, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_gemm},
+    {0},
+};

@@ -1,0 +1,143 @@
+/* What every kernel generator works with, plain or tuned.
+ *
+ * A kernel computes one node. If that is an OP_FUSED, its body is a region: views of the inputs, at most one anchor
+ * (any other primitive), element-wise operations that keep the element count, and last some reshapes and transposes.
+ * A generator sees only the anchor. It reads operands by row-major index, whatever views lie behind them, and hands
+ * each result to kernel_store, which does the rest of the region.
+ *
+ * The body of a chain, an OP_FUSED with a count, is that many such kernels instead. Each is the first operand of the
+ * next one's anchor, so the back end can pass results on a few rows at a time. */
+#ifndef NNCC_IR_KERNEL_KERNEL_H
+#define NNCC_IR_KERNEL_KERNEL_H
+
+#include "ir/graph/graph.h"
+#include "ir/layout.h"
+
+/* A tensor as a kernel sees it. */
+typedef struct Operand {
+    Expr *pointer;
+    Type type;
+    Layout layout;
+    const Tensor *constant; /* what the pointer points to, if that is known */
+    /* Where only a part is in memory: offsets wrap around at `ring`, unless that is 0, and count from `origin`. */
+    int64_t ring;
+    Expr *origin;
+} Operand;
+
+/* One value of the element-wise part of a region. */
+typedef struct Step {
+    enum { STEP_ANCHOR, STEP_LOAD, STEP_NUMBER, STEP_MAP } kind;
+    const Node *node;
+    Operand source; /* STEP_LOAD, broadcast to the region's size */
+    int args[3];    /* STEP_MAP: earlier steps */
+} Step;
+
+typedef struct Kernel {
+    Builder *b;         /* its parameters: the result, then each operand of the node */
+    const Node *anchor; /* NULL if the node is all element-wise */
+    Operand *in;        /* the anchor's operands */
+    Operand out;        /* in the anchor's element order */
+    LIST(Step) steps;
+    LIST(struct Kernel *) stages; /* of a chain, which is its own anchor */
+    int lanes;                    /* 1 for a plain nest */
+    bool parallel;                /* whether outer loops are shared between threads */
+} Kernel;
+
+/* region.c. `layouts` says where the result and each operand lie in their buffers; NULL means dense.
+ * Returns NULL if a view cannot be expressed as a layout, which never happens to a dense node that is not fused. */
+Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts);
+/* Says where a stage's result lies, for it and for the next: the place's pointer, ring and origin. */
+void link_stages(Kernel *chain, int stage, Operand place);
+bool is_chain(const Node *node);
+bool is_view(const Node *node);
+/* Turns the layout of a view's operand into that of the view. */
+bool view_layout(const Node *view, Layout *layout);
+/* The anchor of a fused node or NULL; of a chain, the first. Any other node is its own. */
+const Node *anchor_of(const Node *node);
+
+/* access.c. Lanes hold consecutive elements, in the compute type. A load may give one lane that stands for all. */
+Expr *operand_offset(Builder *b, const Operand *o, Expr *index); /* in elements from o->pointer */
+Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes);
+void operand_store(Builder *b, const Operand *o, Expr *index, Expr *value, Lanes lanes);
+/* The operand's values as a dense tensor of its compute type. It must be constant. */
+Tensor operand_tensor(Arena *arena, const Operand *o);
+/* Takes the anchor's result at `index` (NULL without an anchor) through the steps, and stores what comes out. */
+void kernel_store(Kernel *k, Expr *index, Expr *value, Lanes lanes);
+/* The same without the store. */
+Expr *kernel_finish_value(Kernel *k, Expr *index, Expr *value, Lanes lanes);
+
+/* loops.c. The body of each of these may be generated twice: for whole vectors, and for the rest. */
+typedef struct Strip {
+    Expr *at; /* the first lane's position; NULL when done */
+    Lanes lanes;
+    int64_t count;
+    bool in_loop;
+} Strip;
+
+/* The least power of two that holds count, or else the limit. */
+int lanes_for(int64_t count, int limit);
+#define FOR_VECTORS(b, v, count, width) for (Strip v = strip_open(b, ST_FOR, count, width); (v).at; strip_next(b, &(v)))
+Strip strip_open(Builder *b, StmtKind kind, int64_t count, int width);
+void strip_next(Builder *b, Strip *strip);
+
+/* A loop that threads share, if the kernel is parallel and no loop is open yet. */
+#define FOR_SHARED(k, i, count)                                                                                        \
+    for (Expr * (i) = loop_open((k)->b, shared_kind(k), #i, ix((k)->b, 0), ix((k)->b, count)); i;                      \
+         (i) = block_close((k)->b))
+StmtKind shared_kind(const Kernel *k);
+
+/* Every element of a shape, in vectors along its last axis. The outer loop is shared. */
+typedef struct Cursor {
+    Expr *at[MAX_RANK + 1]; /* the coordinates */
+    Expr *index;            /* row-major; NULL when done */
+    Lanes lanes;
+    Ints shape;
+    Strip strip;
+    int depth;
+} Cursor;
+
+#define FOR_ELEMENTS(k, e, shape, width)                                                                               \
+    for (Cursor e = cursor_open(k, shape, width); (e).index; cursor_next((k)->b, &(e)))
+Cursor cursor_open(Kernel *k, Ints shape, int width);
+void cursor_next(Builder *b, Cursor *cursor);
+
+/* How many of a window's taps, the first at `start`, lie before `limit`. */
+Expr *taps_before(Builder *b, Expr *start, int64_t dilation, int64_t taps, int64_t limit);
+
+/* A shape as [before, the axis, after]. */
+Ints shape_around(Ints shape, int64_t axis);
+/* The row-major index of [outer, position, inner] in a shape from shape_around. */
+Expr *index_around(Builder *b, Ints around, Expr *outer, Expr *position, Expr *inner);
+
+/* nests.c: generates the loop nest that defines the node. Those that can use k->lanes and k->parallel do. */
+void nest_generate(Kernel *k);
+
+/* The nests themselves. */
+void nest_map(Kernel *k);
+void nest_iota(Kernel *k);
+void nest_pad(Kernel *k);
+void nest_concat(Kernel *k);
+void nest_gather(Kernel *k);
+void nest_scatter(Kernel *k); /* updates the result, which must already hold the first operand */
+void nest_resample(Kernel *k);
+void nest_reduce(Kernel *k);
+void nest_softmax(Kernel *k);
+void softmax_row(Kernel *k, Expr *row); /* one line of a softmax on the last axis */
+void nest_normalize(Kernel *k);
+void nest_argreduce(Kernel *k);
+void nest_prefix(Kernel *k);
+void nest_sort(Kernel *k);
+void nest_matmul(Kernel *k);
+void nest_conv(Kernel *k);
+void nest_pool(Kernel *k);
+
+/* A local that holds the column's bias, or zero. */
+Expr *product_start_sum(Kernel *k, Expr *column, Lanes lanes);
+/* An element of an operand, in the type of the sum. */
+Expr *product_load_factor(Kernel *k, int operand, Expr *index, Lanes lanes);
+/* The index of the matrix of a product's operand that goes with matrix `batch` of the result. */
+Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch);
+/* Where a tap falls on one axis of a convolution's input. Clears *inside if that is on padding or between pixels. */
+Expr *conv_tap_position(Builder *b, const Node *conv, int axis, Expr *output, Expr *tap, Expr **inside);
+
+#endif

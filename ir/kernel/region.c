@@ -1,0 +1,176 @@
+/* Takes a node apart into its anchor, the layouts of its operands and its element-wise steps. */
+#include "ir/kernel/kernel.h"
+
+typedef struct Region {
+    Kernel *k;
+    Nodes leaves;
+    Operand *operands; /* of the leaves */
+    bool valid;
+} Region;
+
+bool is_view(const Node *node)
+{
+    return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_SLICE || node->op == OP_BROADCAST;
+}
+
+bool view_layout(const Node *view, Layout *layout)
+{
+    Ints shape = shape_of(view->in.at[0]);
+    const Attrs *a = &view->attrs;
+    switch (view->op) {
+    case OP_TRANSPOSE: return layout_transpose(layout, shape, a->perm);
+    case OP_SLICE: return layout_slice(layout, shape, a->starts, a->strides, a->shape);
+    case OP_BROADCAST: return layout_broadcast(layout, shape, a->shape);
+    default: return true;
+    }
+}
+
+bool is_chain(const Node *node)
+{
+    return node->op == OP_FUSED && node->attrs.count > 0;
+}
+
+static bool is_anchor(const Node *node)
+{
+    return !is_view(node) && node->op != OP_MAP && node->op != OP_SPLAT && node->op != OP_INPUT;
+}
+
+const Node *anchor_of(const Node *node)
+{
+    if (node->op != OP_FUSED)
+        return node;
+    EACH (const Node, part, node->bodies[0]->nodes)
+        if (is_anchor(part))
+            return anchor_of(part);
+    return NULL;
+}
+
+static int leaf_number(const Region *r, const Node *node)
+{
+    for (int i = 0; i < r->leaves.len; i++)
+        if (r->leaves.at[i] == node)
+            return i;
+    return -1;
+}
+
+static bool is_in_memory(const Region *r, const Node *node)
+{
+    return leaf_number(r, node) >= 0 || (is_view(node) && is_in_memory(r, node->in.at[0]));
+}
+
+static Operand operand_of(Region *r, const Node *node)
+{
+    int leaf = leaf_number(r, node);
+    if (leaf >= 0)
+        return r->operands[leaf];
+    assert(is_view(node));
+    Operand operand = operand_of(r, node->in.at[0]);
+    operand.type = node->type;
+    r->valid = r->valid && view_layout(node, &operand.layout);
+    return operand;
+}
+
+/* Adds the steps that give the node's value, as an operand of something with the given shape. */
+static int add_step(Region *r, const Node *node, Ints shape)
+{
+    Kernel *k = r->k;
+    Step step = {.kind = STEP_MAP, .node = node};
+    if (is_in_memory(r, node)) {
+        step = (Step){.kind = STEP_LOAD, .node = node, .source = operand_of(r, node)};
+        r->valid = r->valid && layout_broadcast(&step.source.layout, shape_of(node), shape);
+    } else if (node->op == OP_RESHAPE) {
+        return add_step(r, node->in.at[0], shape_of(node->in.at[0]));
+    } else if (node == k->anchor || node->op == OP_SPLAT) {
+        step.kind = node == k->anchor ? STEP_ANCHOR : STEP_NUMBER;
+    }
+    for (int i = 0; i < k->steps.len; i++)
+        if (k->steps.at[i].node == node && layout_equal(&k->steps.at[i].source.layout, &step.source.layout))
+            return i;
+    for (int i = 0; step.kind == STEP_MAP && i < node->in.len; i++)
+        step.args[i] = add_step(r, node->in.at[i], shape_of(node));
+    PUSH(k->b->arena, k->steps, step);
+    return k->steps.len - 1;
+}
+
+/* Moves the views at the end of the region into the result's layout, and returns what they are views of. */
+static const Node *peel_result(Region *r, const Node *result)
+{
+    for (; is_view(result) && !is_in_memory(r, result); result = result->in.at[0])
+        if (result->op == OP_TRANSPOSE)
+            r->valid =
+                r->valid && layout_transpose(&r->k->out.layout, shape_of(result), perm_inverse(result->attrs.perm));
+    r->k->out.type = result->type;
+    return result;
+}
+
+static Operand parameter(Builder *b, const char *name, const Node *node, const Layout *layout)
+{
+    return (Operand){
+        .pointer = builder_param(b, POINTER, name),
+        .type = node->type,
+        .layout = layout ? *layout : layout_dense(count_of(node)),
+        .constant = node->value.blob ? &node->value : NULL,
+    };
+}
+
+static Kernel *open_region(Builder *b, const Node *node, Operand out, Operand *operands)
+{
+    Kernel *k = NEW(b->arena, Kernel);
+    *k = (Kernel){.b = b, .out = out, .lanes = 1};
+    const Graph *body = node->op == OP_FUSED && !is_chain(node) ? node->bodies[0] : NULL;
+    Region r = {k, body ? body->inputs : node->in, operands, .valid = true};
+    if (is_anchor(node))
+        k->anchor = body ? anchor_of(node) : node;
+    k->in = body && k->anchor ? NEW_ARRAY(b->arena, Operand, k->anchor->in.len) : operands;
+    for (int i = 0; body && k->anchor && i < k->anchor->in.len; i++)
+        k->in[i] = operand_of(&r, k->anchor->in.at[i]);
+
+    const Node *root = peel_result(&r, body ? body->outputs.at[0] : node);
+    add_step(&r, root, shape_of(root));
+    return r.valid ? k : NULL;
+}
+
+/* Results between stages have no pointer until link_stages gives them one. */
+static bool open_stages(Kernel *chain, const Graph *body)
+{
+    Arena *arena = chain->b->arena;
+    Operand *values = NEW_ARRAY(arena, Operand, body->nodes.len);
+    for (int i = 0; i < body->inputs.len; i++)
+        values[body->inputs.at[i]->id] = chain->in[i];
+    EACH (const Node, node, body->nodes) {
+        if (node->op == OP_INPUT)
+            continue;
+        Operand between = {.type = node->type, .layout = layout_dense(count_of(node))};
+        values[node->id] = node == body->outputs.at[0] ? chain->out : between;
+        Operand *operands = NEW_ARRAY(arena, Operand, node->in.len);
+        for (int i = 0; i < node->in.len; i++)
+            operands[i] = values[node->in.at[i]->id];
+        Kernel *stage = open_region(chain->b, node, values[node->id], operands);
+        if (!stage)
+            return false;
+        PUSH(arena, chain->stages, stage);
+    }
+    return true;
+}
+
+void link_stages(Kernel *chain, int stage, Operand place)
+{
+    Operand *ends[] = {&chain->stages.at[stage]->out, &chain->stages.at[stage + 1]->in[0]};
+    for (int i = 0; i < COUNT_OF(ends); i++) {
+        ends[i]->pointer = place.pointer;
+        ends[i]->ring = place.ring;
+        ends[i]->origin = place.origin;
+    }
+}
+
+Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts)
+{
+    Builder *b = NEW(arena, Builder);
+    *b = builder_new(arena, "kernel");
+    Operand out = parameter(b, "out", node, layouts);
+    Operand *operands = NEW_ARRAY(arena, Operand, node->in.len);
+    for (int i = 0; i < node->in.len; i++)
+        operands[i] = parameter(b, "in", node->in.at[i], layouts ? &layouts[i + 1] : NULL);
+    Kernel *k = open_region(b, node, out, operands);
+    return k && (!is_chain(node) || open_stages(k, node->bodies[0])) ? k : NULL;
+}

@@ -1,0 +1,103 @@
+/* The nests whose addresses come from data: gather, scatter and resample. */
+#include "ir/kernel/kernel.h"
+
+static bool known_in_range(const Operand *indices, int64_t size)
+{
+    if (indices->type.elem == U8 && size > UINT8_MAX)
+        return true;
+    const Tensor *values = indices->constant;
+    for (int64_t i = 0; values && i < type_count(&values->type); i++)
+        if (tensor_get(values, i).i < -size || tensor_get(values, i).i >= size)
+            return false;
+    return values != NULL;
+}
+
+/* All indices are checked before any is used, so the loops that use them may be shared between threads. */
+static void check_indices(Builder *b, const Operand *indices, int64_t size)
+{
+    if (known_in_range(indices, size))
+        return;
+    FOR (b, i, type_count(&indices->type)) {
+        Expr *index = ex_convert(b, operand_load(b, indices, i, SCALAR), I64);
+        Expr *too_low = ex_lt(b, index, ex_int(b, I64, -size));
+        IF (b, ex_or(b, too_low, ex_le(b, ex_int(b, I64, size), index)))
+            st_return(b, ex_int(b, I32, STATUS_INDEX_OUT_OF_RANGE));
+    }
+}
+
+static Expr *load_position(Builder *b, const Operand *indices, Expr *i, int64_t size)
+{
+    Expr *index = ex_convert(b, operand_load(b, indices, i, SCALAR), INDEX);
+    return ix_assume(b, ex_select(b, ex_lt(b, index, ix(b, 0)), ix_plus(b, index, size), index), size);
+}
+
+/* The shape of what is gathered or scattered; empty if the axis is, since then no index is valid. */
+static Ints picked_shape(Ints around, const Operand *indices)
+{
+    return INTS(around.at[0], around.at[1] ? type_count(&indices->type) : 0, around.at[2]);
+}
+
+/* Picks single elements, but fills vectors with them for the steps that follow. */
+static void gather_elements(Kernel *k, Ints around)
+{
+    Builder *b = k->b;
+    FOR_ELEMENTS (k, e, INTS(around.at[0], type_count(&k->in[1].type)), k->lanes) {
+        Expr *picked[MAX_LANES];
+        for (int i = 0; i < e.lanes.count; i++) {
+            Expr *entry = ix_plus(b, e.at[1], min_i64(i, e.lanes.active - 1));
+            Expr *source = ix_madd(b, e.at[0], around.at[1], load_position(b, &k->in[1], entry, around.at[1]));
+            picked[i] = operand_load(b, &k->in[0], source, SCALAR);
+        }
+        kernel_store(k, e.index, ex_join(b, picked, e.lanes.count), e.lanes);
+    }
+}
+
+void nest_gather(Kernel *k)
+{
+    Builder *b = k->b;
+    Ints around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
+    check_indices(b, &k->in[1], around.at[1]);
+    if (around.at[1] > 0 && around.at[2] == 1 && k->steps.len > 1) {
+        gather_elements(k, around);
+        return;
+    }
+    FOR_ELEMENTS (k, e, picked_shape(around, &k->in[1]), k->lanes) {
+        Expr *source = index_around(b, around, e.at[0], load_position(b, &k->in[1], e.at[1], around.at[1]), e.at[2]);
+        kernel_store(k, e.index, operand_load(b, &k->in[0], source, e.lanes), e.lanes);
+    }
+}
+
+void nest_scatter(Kernel *k)
+{
+    Builder *b = k->b;
+    ScalarOp combine = k->anchor->attrs.scalar;
+    Ints around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
+    check_indices(b, &k->in[1], around.at[1]);
+    k->parallel = false; /* indices may repeat */
+    FOR_ELEMENTS (k, e, picked_shape(around, &k->in[1]), k->lanes) {
+        Expr *target = index_around(b, around, e.at[0], load_position(b, &k->in[1], e.at[1], around.at[1]), e.at[2]);
+        Expr *value = operand_load(b, &k->in[2], e.index, e.lanes);
+        if (combine != S_NONE)
+            value = scalar_binary(b, combine, operand_load(b, &k->out, target, e.lanes), value);
+        operand_store(b, &k->out, target, value, e.lanes);
+    }
+}
+
+void nest_resample(Kernel *k)
+{
+    Builder *b = k->b;
+    int64_t axis = k->anchor->attrs.axis;
+    int64_t taps = type_dim(&k->in[1].type, 1);
+    Ints around = shape_around(type_shape(&k->in[0].type), axis);
+    FOR_ELEMENTS (k, e, shape_around(shape_of(k->anchor), axis), k->lanes) {
+        Expr *sum = ex_local(b, "sum", ex_splat(b, ex_number(b, k->in[2].type.elem, 0), e.lanes.count));
+        FOR (b, tap, taps) {
+            Expr *entry = ix_madd(b, e.at[1], taps, tap);
+            Expr *position =
+                ix_assume(b, ex_convert(b, operand_load(b, &k->in[1], entry, SCALAR), INDEX), around.at[1]);
+            Expr *x = operand_load(b, &k->in[0], index_around(b, around, e.at[0], position, e.at[2]), e.lanes);
+            st_set(b, sum, ex_fma(b, x, operand_load(b, &k->in[2], entry, SCALAR), sum));
+        }
+        kernel_store(k, e.index, sum, e.lanes);
+    }
+}

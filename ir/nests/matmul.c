@@ -1,0 +1,52 @@
+/* The plain nest of the matrix product, and the steps that the convolution shares with it. */
+#include "ir/quant/weight_only.h"
+
+Expr *product_start_sum(Kernel *k, Expr *column, Lanes lanes)
+{
+    Builder *b = k->b;
+    Expr *zero = ex_number(b, elem_info(k->anchor->type.elem)->compute, 0);
+    Expr *start =
+        k->anchor->in.len > 2 && k->anchor->op != OP_SCALED_CONV ? operand_load(b, &k->in[2], column, lanes) : zero;
+    return ex_local(b, "sum", ex_splat(b, start, lanes.count));
+}
+
+Expr *product_load_factor(Kernel *k, int operand, Expr *index, Lanes lanes)
+{
+    if (k->anchor->op == OP_SCALED_CONV && operand == 1)
+        return scaled_weight_at(k, index);
+    return ex_convert(k->b, operand_load(k->b, &k->in[operand], index, lanes),
+                      elem_info(k->anchor->type.elem)->compute);
+}
+
+Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
+{
+    Expr *index = ix(b, 0);
+    int64_t stride = 1;
+    for (int axis = -3; axis >= -matmul->type.rank; axis--) {
+        int64_t size = dim_of(matmul->in.at[operand], axis);
+        if (size > 1)
+            index = ix_madd(b, ix_mod(b, batch, size), stride, index);
+        batch = ix_div(b, batch, dim_of(matmul, axis));
+        stride *= size;
+    }
+    return index;
+}
+
+void nest_matmul(Kernel *k)
+{
+    Builder *b = k->b;
+    int64_t rows = dim_of(k->anchor, -2);
+    int64_t columns = dim_of(k->anchor, -1);
+    int64_t depth = type_dim(&k->in[0].type, -1);
+    FOR_ELEMENTS (k, e, INTS(count_of(k->anchor) / rows / columns, rows, columns), k->lanes) {
+        Expr *left_row = ix_madd(b, matmul_batch(b, k->anchor, 0, e.at[0]), rows, e.at[1]);
+        Expr *right_matrix = matmul_batch(b, k->anchor, 1, e.at[0]);
+        Expr *sum = product_start_sum(k, e.at[2], e.lanes);
+        FOR (b, i, depth) {
+            Expr *x = product_load_factor(k, 0, ix_madd(b, left_row, depth, i), SCALAR);
+            Expr *y = product_load_factor(k, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]), e.lanes);
+            st_set(b, sum, ex_fma(b, x, y, sum));
+        }
+        kernel_store(k, e.index, sum, e.lanes);
+    }
+}

@@ -1,0 +1,273 @@
+/* Gathers nodes into regions that become one kernel each; ir/kernel/kernel.h says what a region may hold.
+ *
+ * Going backwards, a node that belongs to no region starts one, and grows it towards the inputs. It takes in a
+ * computing node only if all its users are inside, so nothing is computed twice. Views cost nothing to repeat, so any
+ * region may read through them. */
+#include "passes/passes.h"
+
+enum { MOST_MEMBERS = 48 }; /* a longer chain is cut, to bound the size of a tile's epilogue */
+
+typedef struct Region {
+    const Node *result;
+    Nodes members; /* the computing nodes and the views between them, latest first */
+    const Node *anchor;
+    bool through_views;
+} Region;
+
+static bool contains(Nodes nodes, const Node *node)
+{
+    EACH (const Node, other, nodes)
+        if (other == node)
+            return true;
+    return false;
+}
+
+/* Scatter and sort read their own result. */
+static bool takes_epilogue(const Node *node)
+{
+    return node->op == OP_IOTA || node->op == OP_PAD || node->op == OP_CONCAT || node->op == OP_GATHER ||
+           (node->op >= OP_RESAMPLE && node->op <= OP_POOL && node->op != OP_SORT);
+}
+
+static bool only_reorders(const Region *r)
+{
+    EACH (const Node, member, r->members)
+        if (!is_view(member))
+            return false;
+    return true;
+}
+
+/* How many of the node's uses are by members, other than the anchor, that take it element for element. */
+static int uses_inside(const Region *r, const Node *node)
+{
+    int uses = 0;
+    EACH (const Node, member, r->members)
+        for (int i = 0; member != r->anchor && i < member->in.len; i++)
+            uses += member->in.at[i] == node && count_of(node) == count_of(member);
+    return uses;
+}
+
+/* Whether the result can be stored through the region's reshapes and transposes in whole vectors. */
+static bool stores_in_runs(const Region *r)
+{
+    Layout layout = layout_dense(count_of(r->result));
+    EACH (const Node, view, r->members)
+        if (view->op == OP_TRANSPOSE && !layout_transpose(&layout, shape_of(view), perm_inverse(view->attrs.perm)))
+            return false;
+    return layout_run(&layout).stride == 1;
+}
+
+static bool may_join(const Region *r, const Node *node)
+{
+    if (uses_inside(r, node) != node->uses)
+        return false;
+    if (node->op == OP_CONCAT && only_reorders(r)) /* its parts are better written in place */
+        return false;
+    if (r->anchor && node->op == OP_MAP && is_byte(node->type.elem)) /* or its wider operand would be stored */
+        return false;
+    if (is_view(node))
+        return node->op == OP_RESHAPE || (node->op == OP_TRANSPOSE && only_reorders(r));
+    return (node->op == OP_MAP || (takes_epilogue(node) && !r->anchor)) && stores_in_runs(r);
+}
+
+/* The latest operand that may join: by then all of its users that can join have. */
+static Node *next_member(const Region *r)
+{
+    Node *best = NULL;
+    EACH (const Node, member, r->members)
+        for (int i = 0; member != r->anchor && i < member->in.len; i++) {
+            Node *operand = member->in.at[i];
+            if ((!best || operand->id > best->id) && !contains(r->members, operand) && may_join(r, operand))
+                best = operand;
+        }
+    return best;
+}
+
+static Region grow(Arena *arena, Node *result)
+{
+    Region r = {.result = result, .through_views = true};
+    bool is_final = result->op == OP_SLICE || result->op == OP_BROADCAST;
+    for (Node *next = result; next && r.members.len < MOST_MEMBERS; next = is_final ? NULL : next_member(&r)) {
+        PUSH(arena, r.members, next);
+        r.anchor = takes_epilogue(next) ? next : r.anchor;
+    }
+    /* A view of something outside is read like any other view. */
+    for (int i = r.members.len - 1; i > 0; i--) {
+        if (!is_view(r.members.at[i]) || contains(r.members, r.members.at[i]->in.at[0]))
+            continue;
+        memmove((void *)&r.members.at[i], (void *)&r.members.at[i + 1], (size_t)(--r.members.len - i) * sizeof(Node *));
+    }
+    return r;
+}
+
+/* The layout of a chain of views, over the dense node that it starts from. */
+static bool chain_layout(const Node *node, Layout *layout, int depth)
+{
+    if (!is_view(node)) {
+        *layout = layout_dense(count_of(node));
+        return true;
+    }
+    return depth < MOST_MEMBERS && chain_layout(node->in.at[0], layout, depth + 1) && view_layout(node, layout);
+}
+
+/* A few channels that an unpadded convolution can read at any strides. */
+static bool is_image(const Node *conv, const Node *view, const Layout *layout)
+{
+    const Attrs *a = &conv->attrs;
+    bool fits = conv->type.elem == F32 && a->group == 1 && dim_of(view, -1) <= FEW_CHANNELS;
+    for (int i = 0; i < a->before.len; i++)
+        fits &= a->before.at[i] <= 0 && a->after.at[i] <= 0 && a->spread.at[i] == 1;
+    for (int axis = 0; axis < view->type.rank; axis++)
+        fits &= layout_axis_stride(layout, shape_of(view), axis, &(int64_t){0});
+    return fits;
+}
+
+/* Whether the user's kernel reads the view about as fast as it would a copy. */
+static bool reads_through(const Node *user, int operand)
+{
+    const Node *view = user->in.at[operand];
+    Layout layout;
+    if (!is_view(view) || !chain_layout(view, &layout, 0))
+        return false;
+    if (layout_is_contiguous(&layout) || is_view(user))
+        return true;
+    Digit run = layout_run(&layout);
+    int64_t stride = 0;
+    switch (user->op) {
+    case OP_MAP: return run.stride == 0 || run.stride == 1 || view->uses == 1;
+    case OP_REDUCE: return false;
+    case OP_CONCAT: return run.stride == 1;
+    case OP_CONV:
+        if (operand == 0 && is_image(user, view, &layout))
+            return true;
+        return run.stride == 1 && run.size % dim_of(view, -1) == 0;
+    case OP_MATMUL:
+        return layout_axis_stride(&layout, shape_of(view), view->type.rank - 1, &stride) &&
+               layout_axis_stride(&layout, shape_of(view), view->type.rank - 2, &stride);
+    default: return run.stride == 1 && run.size % dim_of(view, -1) == 0;
+    }
+}
+
+typedef struct Copier {
+    const Region *region;
+    Graph *body;
+    Nodes operands; /* of the fused node */
+    Map copies;
+} Copier;
+
+/* A single number goes into the code. */
+static Node *as_splat(Graph *body, const Node *constant)
+{
+    Tensor wide = tensor_widen(body->arena, &constant->value);
+    Attrs attrs = {.elem = constant->type.elem, .shape = shape_of(constant), .value = tensor_get(&wide, 0)};
+    return graph_add(body, OP_SPLAT, NULL, 0, &attrs);
+}
+
+/* `inside` says whether the node is computed in the body, or is an input of it. */
+static Node *copy(Copier *c, Node *node, bool inside)
+{
+    const void *key[] = {node, inside ? node : NULL};
+    Node *known = map_find(&c->copies, (const void *)key, sizeof key);
+    if (known)
+        return known;
+    Node *result = NULL;
+    if (inside) {
+        Node **in = NEW_ARRAY(c->copies.arena, Node *, node->in.len);
+        for (int i = 0; i < node->in.len; i++) {
+            Node *operand = node->in.at[i];
+            bool viewed = c->region->through_views && reads_through(node, i);
+            if (node->op == OP_MAP && operand->op == OP_CONSTANT && count_of(operand) == 1)
+                in[i] = as_splat(c->body, operand);
+            else
+                in[i] =
+                    copy(c, operand, viewed || (node != c->region->anchor && contains(c->region->members, operand)));
+        }
+        result = op_like(c->body, node, in);
+        result->origins = node->origins;
+    } else {
+        result = graph_input(c->body, NULL, node->type);
+        PUSH(c->body->arena, c->operands, node);
+    }
+    *map_slot(&c->copies, (const void *)key, sizeof key) = result;
+    return result;
+}
+
+/* NULL if there is nothing to fuse, or the layouts do not work out. */
+static Node *build(Graph *g, const Region *r, Arena *scratch)
+{
+    Copier c = {.region = r, .body = graph_new(g->arena, g->err), .copies = {.arena = scratch}};
+    graph_output(c.body, NULL, copy(&c, (Node *)r->result, true));
+    if (c.body->nodes.len == c.body->inputs.len + 1)
+        return NULL;
+    EACH (const Node, member, r->members)
+        if (member != r->anchor)
+            graph_inherit(g, member);
+    if (r->anchor)
+        graph_inherit(g, r->anchor);
+    Node *fused = graph_add_bodies(g, OP_FUSED, c.operands, &(Attrs){0}, c.body, NULL);
+    return g->err->failed || kernel_open(scratch, fused, NULL) ? fused : NULL;
+}
+
+typedef struct Plan {
+    Arena arena;
+    bool views_only;
+    Map regions; /* by result */
+} Plan;
+
+static bool starts_region(const Plan *plan, const Node *node)
+{
+    if (!plan->views_only)
+        return node->op == OP_MAP || is_view(node) || takes_epilogue(node);
+    return is_view(node) && node->op != OP_RESHAPE; /* a reshape on its own needs no kernel */
+}
+
+static void plan_regions(Plan *plan, const Graph *g)
+{
+    bool *taken = NEW_ARRAY(&plan->arena, bool, g->nodes.len);
+    for (int i = g->nodes.len - 1; i >= 0; i--) {
+        Node *node = g->nodes.at[i];
+        for (int j = 0; j < 2 && node->op != OP_FUSED && node->bodies[j]; j++)
+            plan_regions(plan, node->bodies[j]);
+        if (taken[i] || !starts_region(plan, node))
+            continue;
+        Region r = plan->views_only ? (Region){.result = node, .through_views = true} : grow(&plan->arena, node);
+        if (only_reorders(&r) != plan->views_only)
+            continue;
+        EACH (const Node, member, r.members)
+            taken[member->id] = true;
+        for (const Node *view = node; plan->views_only && reads_through(view, 0); view = view->in.at[0])
+            taken[view->in.at[0]->id] |= view->in.at[0]->uses == 1;
+        *map_slot(&plan->regions, (const void *)&node, sizeof(Node *)) = arena_copy(&plan->arena, &r, sizeof r);
+    }
+}
+
+static Node *fuse_region(Graph *g, const Node *node, void *context)
+{
+    Plan *plan = context;
+    Region *r = map_find(&plan->regions, (const void *)&node, sizeof(Node *));
+    if (!r)
+        return NULL;
+    Arena scratch = {0};
+    Node *fused = build(g, r, &scratch);
+    r->through_views = false;
+    fused = fused ? fused : build(g, r, &scratch);
+    arena_free(&scratch);
+    return fused;
+}
+
+static bool fuse_regions(Graph *g, bool views_only)
+{
+    Plan plan = {.views_only = views_only, .regions = {.arena = &plan.arena}};
+    graph_remove_dead(g);
+    plan_regions(&plan, g);
+    bool changed = graph_rewrite(g, fuse_region, &plan);
+    arena_free(&plan.arena);
+    return changed;
+}
+
+/* Chains of views that no kernel reads through are left for last, and become one copy each. */
+bool fuse(Graph *g)
+{
+    bool changed = fuse_regions(g, false);
+    return fuse_regions(g, true) || changed;
+}

@@ -1,0 +1,133 @@
+/* Joins kernels into chains, whose large results in between never go to memory whole; see ir/kernel/kernel.h.
+ *
+ * Because each stage keeps its own epilogue, attention is found however its scales, masks and guards are spelled. */
+#include "passes/passes.h"
+
+enum { MOST_STAGES = 3 };
+/* Rows are passed on only if the whole would overflow the second cache, and if the weights then stay in it. */
+enum { LEAST_PASSED_BYTES = 512 << 10, MOST_WEIGHT_BYTES = 128 << 10, LEAST_WIDTH = 14 };
+
+static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
+{
+    for (int i = 1; i < k->anchor->in.len; i++)
+        if (k->in[i].pointer == pointer)
+            return false;
+    for (int i = 0; i < k->steps.len; i++)
+        if (k->steps.at[i].source.pointer == pointer)
+            return false;
+    return layout_is_contiguous(&k->in[0].layout) && k->in[0].layout.offset == 0;
+}
+
+static bool may_be_stage(const Node *node)
+{
+    const Node *anchor = node && !node->is_static && !is_chain(node) ? anchor_of(node) : NULL;
+    Op op = anchor ? anchor->op : OP_INPUT;
+    return (op == OP_SOFTMAX || op == OP_MATMUL || op == OP_CONV || op == OP_POOL) && anchor->type.elem == F32 &&
+           anchor->in.at[0]->type.elem == F32 && count_of(anchor->in.at[0]) > 0;
+}
+
+/* The kernel whose whole result, in the order computed, is the first operand of this one's anchor and nothing else. */
+static Node *feeder(const Node *node)
+{
+    if (!may_be_stage(node))
+        return NULL;
+    Arena arena = {0};
+    const Kernel *k = kernel_open(&arena, node, NULL);
+    Node *found = NULL;
+    for (int i = 0; i < node->in.len; i++) {
+        Node *operand = node->in.at[i];
+        const Expr *pointer = k->b->fn->params.at[i + 1];
+        if (pointer == k->in[0].pointer && operand->uses == 1 && may_be_stage(operand) &&
+            is_read_only_as_first(k, pointer) && count_of(operand) == type_count(&k->in[0].type) &&
+            layout_is_contiguous(&kernel_open(&arena, operand, NULL)->out.layout))
+            found = operand;
+    }
+    arena_free(&arena);
+    return found;
+}
+
+static const Node *anchored_by(const Node *node, Op op)
+{
+    return node ? defined_by(anchor_of(node), op) : NULL;
+}
+
+static bool is_attention(Node *const *stages, int count)
+{
+    const Node *softmax = anchored_by(stages[1], OP_SOFTMAX);
+    return count == 3 && anchored_by(stages[0], OP_MATMUL) && anchored_by(stages[2], OP_MATMUL) && softmax &&
+           softmax->attrs.axis == softmax->type.rank - 1;
+}
+
+static bool slides(const Node *node)
+{
+    const Node *conv = anchored_by(node, OP_CONV);
+    const Node *layer = conv ? conv : anchored_by(node, OP_POOL);
+    return layer && layer->type.rank == 4 && dim_of(layer, 2) >= LEAST_WIDTH && layer->attrs.dilations.at[0] == 1 &&
+           (!conv || (conv->attrs.group > 1 && dim_of(conv->in.at[1], -1) == 1));
+}
+
+/* One that would not gain from Winograd. After the window it must also take each pixel from the same place. */
+static bool is_light_conv(const Node *node, bool pointwise_only)
+{
+    const Node *conv = anchored_by(node, OP_CONV);
+    if (!conv || conv->type.rank != 4 || conv->attrs.group != 1 ||
+        type_bytes(&conv->in.at[1]->type) > MOST_WEIGHT_BYTES)
+        return false;
+    const Attrs *a = &conv->attrs;
+    bool pointwise = dim_of(conv->in.at[1], 1) * dim_of(conv->in.at[1], 2) == 1 && ints_equal(a->strides, INTS(1, 1)) &&
+                     ints_equal(a->before, INTS(0, 0)) && ints_equal(a->after, INTS(0, 0));
+    return pointwise || (!pointwise_only && dim_of(conv->in.at[1], -1) <= FEW_CHANNELS);
+}
+
+static bool is_band(Node *const *stages, int count)
+{
+    int middle = count == 3 || !slides(stages[0]);
+    int64_t largest = 0;
+    for (int i = 0; i < count; i++) {
+        if (i == middle ? !slides(stages[i]) : !is_light_conv(stages[i], i > middle))
+            return false;
+        if (i > 0 && !type_equal(&anchor_of(stages[i - 1])->type, &anchor_of(stages[i])->in.at[0]->type))
+            return false;
+        largest = max_i64(largest, i + 1 < count ? type_bytes(&stages[i]->type) : 0);
+    }
+    return largest >= LEAST_PASSED_BYTES;
+}
+
+static Node *build_chain(Graph *g, Node *const *stages, int count)
+{
+    Graph *body = graph_new(g->arena, g->err);
+    Nodes operands = {0};
+    Node *previous = NULL;
+    for (int i = 0; i < count; i++) {
+        Nodes in = {0};
+        EACH (Node, operand, stages[i]->in) {
+            bool is_passed = i > 0 && operand == stages[i - 1];
+            PUSH(g->arena, in, is_passed ? previous : graph_input(body, NULL, operand->type));
+            if (!is_passed)
+                PUSH(g->arena, operands, operand);
+        }
+        body->origins = stages[i]->origins;
+        previous = graph_add_bodies(body, stages[i]->op, in, &stages[i]->attrs, stages[i]->bodies[0], NULL);
+        graph_inherit(g, stages[count - 1 - i]);
+    }
+    graph_output(body, NULL, previous);
+    return graph_add_bodies(g, OP_FUSED, operands, &(Attrs){.count = count}, body, NULL);
+}
+
+static Node *end_chain(Graph *g, const Node *node, void *length)
+{
+    int count = *(const int *)length;
+    Node *stages[MOST_STAGES] = {0};
+    stages[count - 1] = (Node *)node;
+    for (int i = count - 2; i >= 0; i--)
+        stages[i] = feeder(stages[i + 1]);
+    return stages[0] && (is_attention(stages, count) || is_band(stages, count)) ? build_chain(g, stages, count) : NULL;
+}
+
+bool chain_kernels(Graph *g)
+{
+    bool changed = false;
+    for (int count = MOST_STAGES; count >= 2; count--)
+        changed |= graph_rewrite(g, end_chain, &count);
+    return changed;
+}

@@ -1,0 +1,77 @@
+/* A costly function of one 8-bit tensor has only 256 results, so it becomes a table. The function may be a whole
+ * formula with a quantiser after each step, as GELU and SiLU are in most files. */
+#include "passes/quant/use_integers.h"
+
+enum { MOST_STEPS = 64 };
+
+typedef struct Formula {
+    Node *source; /* the bytes that it is a function of */
+    int steps;
+    bool is_costly;
+} Formula;
+
+static bool is_lookup(const Node *node)
+{
+    return node->op == OP_GATHER && node->in.at[0]->is_static && node->in.at[1]->type.elem == U8 &&
+           ints_equal(shape_of(node->in.at[0]), INTS(256));
+}
+
+static bool is_costly(const Node *node)
+{
+    ScalarOp op = node->attrs.scalar;
+    return is_lookup(node) || (op >= S_EXP && op <= S_ATANH) || op == S_POW;
+}
+
+/* Whether the node is made of the source, single numbers, maps and lookups. */
+static bool trace(Formula *f, const Node *node)
+{
+    if (node == f->source || node->is_static)
+        return node == f->source || count_of(node) == 1;
+    if ((node->op != OP_MAP && !is_lookup(node)) || ++f->steps > MOST_STEPS)
+        return false;
+    f->is_costly |= is_costly(node);
+    for (int i = is_lookup(node); i < node->in.len; i++)
+        if (!trace(f, node->in.at[i]))
+            return false;
+    return true;
+}
+
+/* Every path from the result passes through the source, so one path finds all that could be it. The earliest wins. */
+static Formula find_formula(const Node *result)
+{
+    Formula best = {0};
+    const Node *at = result;
+    for (int depth = 0; depth < MOST_STEPS && !at->is_static && (at->op == OP_MAP || is_lookup(at)); depth++) {
+        int operand = 0;
+        while (at->in.at[operand]->is_static)
+            operand++;
+        Formula f = {.source = at->in.at[operand]};
+        if (is_byte(f.source->type.elem) && trace(&f, result))
+            best = f;
+        at = f.source;
+    }
+    return best;
+}
+
+/* The same function of other values. */
+static Node *replay(Graph *g, const Formula *f, Node *node, Node *values)
+{
+    if (node == f->source || node->is_static)
+        return node == f->source ? values : node;
+    Node *in[3] = {0};
+    for (int i = 0; i < node->in.len; i++)
+        in[i] = replay(g, f, node->in.at[i], values);
+    graph_inherit(g, node);
+    return op_like(g, node, in);
+}
+
+Node *activation_as_lookup(Graph *g, const Node *quantize)
+{
+    Formula f = mapped_by(quantize, S_QUANTIZE) ? find_formula(quantize) : (Formula){0};
+    if (!f.is_costly)
+        return NULL;
+    Node *results = replay(g, &f, (Node *)quantize, op_all_values(g, f.source->type.elem));
+    Node *table = op_reshape(g, results, INTS(count_of(results)));
+    table->name = "table";
+    return op_reshape(g, op_lookup(g, f.source, settled(g, table)), shape_of(quantize));
+}
