@@ -3,7 +3,7 @@
 #include "ir/support/text.h"
 
 /* Waking a thread costs about as much as this many multiply-accumulates, or a sixteenth as many moved elements. */
-enum { LEAST_SHARED_MACS = 1 << 17, MACS_PER_ELEMENT = 16 };
+enum { MIN_SHARED_MACS = 1 << 17, MACS_PER_ELEMENT = 16 };
 
 typedef struct Planner {
     Module *m;
@@ -13,13 +13,13 @@ typedef struct Planner {
     WeightBudget *budget;
 } Planner;
 
-static bool is_worth_sharing(const Node *node)
+static bool is_worth_threading(const Node *node)
 {
     int64_t elements = count_of(node);
     const Node *anchor = anchor_of(node);
     if (anchor && anchor->in.len && anchor->op != OP_GATHER)
         elements = max_i64(elements, count_of(anchor->in.at[0]));
-    return sat_add(node_macs(node), elements * MACS_PER_ELEMENT) >= LEAST_SHARED_MACS;
+    return sat_add(node_macs(node), elements * MACS_PER_ELEMENT) >= MIN_SHARED_MACS;
 }
 
 /* Frees a constant once its last reader has packed it. The graph's node is its other owner. */
@@ -89,19 +89,19 @@ static void plan_instruction(Planner *planner, Instr *instr)
     Arena *arena = NEW(m->arena, Arena);
     Arena scratch = {0};
     Kernel *k = instr_open_kernel(arena, instr);
-    Job job = {k,
-               k->b,
-               m->options.target,
-               &m->options,
-               &scratch,
-               planner->p,
-               instr,
-               &planner->packed,
-               .budget = planner->budget};
-    k->lanes = m->options.plain ? 1 : job.target->lanes;
-    k->parallel = !m->options.plain && m->options.threads > 1 && is_worth_sharing(instr->node);
-    job.tasks = k->parallel ? m->options.threads : 1;
-    generate_kernel(&job);
+    KernelContext ctx = {k,
+                         k->b,
+                         m->options.target,
+                         &m->options,
+                         &scratch,
+                         planner->p,
+                         instr,
+                         &planner->packed,
+                         .budget = planner->budget};
+    k->lanes = m->options.plain ? 1 : ctx.target->lanes;
+    k->parallel = !m->options.plain && m->options.threads > 1 && is_worth_threading(instr->node);
+    ctx.tasks = k->parallel ? m->options.threads : 1;
+    generate_kernel(&ctx);
     arena_free(&scratch);
     Function *fn = builder_finish(k->b);
     drop_unused_operands(planner, instr, fn);

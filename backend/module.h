@@ -48,7 +48,8 @@ typedef struct Module {
     uint64_t checksum;          /* of separate weights */
 } Module;
 
-/* codegen.c: chooses and generates each instruction's kernel, which may add packed weights and scratch to the program. */
+/* codegen.c: chooses and generates each instruction's kernel, which may add packed weights and scratch to the program.
+ */
 Module *plan_kernels(Program *p, const CodegenOptions *options);
 /* entry.c: adds the functions that call the kernels, once the program has its offsets. */
 void add_entry_points(Module *m);

@@ -31,9 +31,9 @@ static void refuse_unknown(Graph *g, const ImportOptions *options, const Node *x
         PUSH(g->arena, *options->wanted_values, input->name);
 }
 
-const Tensor *known_value(Graph *g, const ImportOptions *options, Node *x, const char *what)
+const Tensor *require_const(Graph *g, const ImportOptions *options, Node *x, const char *what)
 {
-    if (!g->err->failed && !x->is_static)
+    if (!g->err->failed && !x->is_const_expr)
         refuse_unknown(g, options, x, what);
     if (g->err->failed)
         return NULL;

@@ -2,16 +2,16 @@
 #include "ir/layout.h"
 
 /* Fails if there is no room. */
-static bool append(Layout *layout, Digit digit)
+static bool append(Layout *layout, StridedAxis digit)
 {
     if (digit.size == 1)
         return true;
-    Digit *last = layout->len ? &layout->at[layout->len - 1] : NULL;
+    StridedAxis *last = layout->len ? &layout->at[layout->len - 1] : NULL;
     if (last && last->stride == digit.size * digit.stride) {
-        *last = (Digit){last->size * digit.size, digit.stride};
+        *last = (StridedAxis){last->size * digit.size, digit.stride};
         return true;
     }
-    if (layout->len == MAX_DIGITS)
+    if (layout->len == MAX_STRIDED_AXES)
         return false;
     layout->at[layout->len++] = digit;
     return true;
@@ -29,7 +29,7 @@ static bool append_all(Layout *layout, const Layout *part)
 static bool cut(const Layout *layout, Ints shape, Layout axes[MAX_RANK])
 {
     int next = 0;
-    Digit rest = {.size = 1};
+    StridedAxis rest = {.size = 1};
     for (int axis = 0; axis < shape.len; axis++) {
         axes[axis] = (Layout){0};
         for (int64_t wanted = shape.at[axis]; wanted != 1;) {
@@ -40,7 +40,7 @@ static bool cut(const Layout *layout, Ints shape, Layout axes[MAX_RANK])
                 return false;
             rest.size /= taken;
             wanted /= taken;
-            append(&axes[axis], (Digit){taken, rest.stride * rest.size});
+            append(&axes[axis], (StridedAxis){taken, rest.stride * rest.size});
         }
     }
     return true;
@@ -49,7 +49,7 @@ static bool cut(const Layout *layout, Ints shape, Layout axes[MAX_RANK])
 Layout layout_dense(int64_t count)
 {
     Layout layout = {0};
-    append(&layout, (Digit){count, 1});
+    append(&layout, (StridedAxis){count, 1});
     return layout;
 }
 
@@ -60,7 +60,8 @@ bool layout_is_contiguous(const Layout *layout)
 
 bool layout_equal(const Layout *a, const Layout *b)
 {
-    return a->offset == b->offset && a->len == b->len && memcmp(a->at, b->at, (size_t)a->len * sizeof(Digit)) == 0;
+    return a->offset == b->offset && a->len == b->len &&
+           memcmp(a->at, b->at, (size_t)a->len * sizeof(StridedAxis)) == 0;
 }
 
 int64_t layout_offset(const Layout *layout, int64_t index)
@@ -71,9 +72,9 @@ int64_t layout_offset(const Layout *layout, int64_t index)
     return offset;
 }
 
-Digit layout_run(const Layout *layout)
+StridedAxis layout_run(const Layout *layout)
 {
-    return layout->len ? layout->at[layout->len - 1] : (Digit){1, 1};
+    return layout->len ? layout->at[layout->len - 1] : (StridedAxis){1, 1};
 }
 
 bool layout_transpose(Layout *layout, Ints shape, Ints perm)
@@ -98,7 +99,7 @@ bool layout_slice(Layout *layout, Ints shape, Ints starts, Ints steps, Ints size
         }
         int64_t stride = layout_run(&axes[i]).stride;
         layout->offset += starts.at[i] * stride;
-        ok = axes[i].len <= 1 && append(layout, (Digit){sizes.at[i], steps.at[i] * stride});
+        ok = axes[i].len <= 1 && append(layout, (StridedAxis){sizes.at[i], steps.at[i] * stride});
     }
     return ok;
 }
@@ -113,7 +114,7 @@ bool layout_broadcast(Layout *layout, Ints shape, Ints result)
     for (int i = 0; ok && i < result.len; i++) {
         int axis = i - (result.len - shape.len);
         bool repeated = axis < 0 || shape.at[axis] == 1;
-        ok = repeated ? append(layout, (Digit){result.at[i], 0}) : append_all(layout, &axes[axis]);
+        ok = repeated ? append(layout, (StridedAxis){result.at[i], 0}) : append_all(layout, &axes[axis]);
     }
     return ok;
 }
@@ -128,7 +129,7 @@ bool layout_axis_stride(const Layout *layout, Ints shape, int axis, int64_t *str
     return true;
 }
 
-static inline void copy_run(unsigned char *to, const unsigned char *from, Digit run, size_t size)
+static inline void copy_run(unsigned char *to, const unsigned char *from, StridedAxis run, size_t size)
 {
     for (int64_t i = 0; i < run.size; i++)
         memcpy(to + (size_t)i * size, from + i * run.stride * (int64_t)size, size);
@@ -136,12 +137,12 @@ static inline void copy_run(unsigned char *to, const unsigned char *from, Digit 
 
 void layout_copy(const Layout *layout, size_t elem_size, void *to, const void *from)
 {
-    Digit run = layout_run(layout);
+    StridedAxis run = layout_run(layout);
     int64_t runs = 1;
     for (int d = 0; d < layout->len - 1; d++)
         runs *= layout->at[d].size;
 
-    int64_t counters[MAX_DIGITS] = {0};
+    int64_t counters[MAX_STRIDED_AXES] = {0};
     int64_t offset = layout->offset;
     for (int64_t i = 0; i < runs; i++) {
         unsigned char *target = (unsigned char *)to + (size_t)(i * run.size) * elem_size;

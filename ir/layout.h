@@ -8,17 +8,17 @@
 
 #include "ir/type.h"
 
-enum { MAX_DIGITS = MAX_RANK };
+enum { MAX_STRIDED_AXES = MAX_RANK };
 
-typedef struct Digit {
+typedef struct StridedAxis {
     int64_t size, stride; /* the stride is in elements, and may be zero or negative */
-} Digit;
+} StridedAxis;
 
 /* Kept in normal form: no digit has size 1, and neighbours that could be one digit are. */
 typedef struct Layout {
     int64_t offset;
     int len;
-    Digit at[MAX_DIGITS];
+    StridedAxis at[MAX_STRIDED_AXES];
 } Layout;
 
 Layout layout_dense(int64_t count);
@@ -28,7 +28,7 @@ bool layout_equal(const Layout *a, const Layout *b);
 /* Where the element with this row-major index lies. */
 int64_t layout_offset(const Layout *layout, int64_t index);
 /* The last digit: how many elements in a row lie at one stride. */
-Digit layout_run(const Layout *layout);
+StridedAxis layout_run(const Layout *layout);
 
 /* Each of these takes the layout of a tensor with the given shape, and makes it the layout of the operation's
  * result. They fail, leaving it unusable, if a digit straddles an axis in a way that strides cannot express. */

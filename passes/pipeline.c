@@ -5,9 +5,9 @@
 #include "passes/quant/use_integers.h"
 
 typedef enum Stage {
-    CLEAN_UP,   /* these run in turn until none finds more to do */
-    SETTLED,    /* after that, each followed by another clean-up if it changed anything */
-    TO_KERNELS, /* once each, as all that follow */
+    CLEAN_UP,       /* these run in turn until none finds more to do */
+    AFTER_CLEAN_UP, /* after that, each followed by another clean-up if it changed anything */
+    TO_KERNELS,     /* once each, as all that follow */
     AFTER_LOWERING,
     AFTER_PLANNING,
 } Stage;
@@ -33,10 +33,10 @@ static const Pass passes[] = {
     {"simplify", CLEAN_UP, ALWAYS, .on_graph = simplify},
     {"sink-transposes", CLEAN_UP, ALWAYS, .on_graph = sink_transposes},
     {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
-    {"recognize", SETTLED, OPTIMIZED, .on_graph = recognize},
-    {"use-integers", SETTLED, ALWAYS, .on_graph = use_integers},
-    {"split-batch", SETTLED, FOR_SPEED, .on_graph = split_batch},
-    {"unit-transposes", SETTLED, ALWAYS, .on_graph = drop_unit_transposes},
+    {"recognize", AFTER_CLEAN_UP, OPTIMIZED, .on_graph = recognize},
+    {"use-integers", AFTER_CLEAN_UP, ALWAYS, .on_graph = use_integers},
+    {"split-batch", AFTER_CLEAN_UP, FOR_SPEED, .on_graph = split_batch},
+    {"unit-transposes", AFTER_CLEAN_UP, ALWAYS, .on_graph = drop_unit_transposes},
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
     {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},
     {"split-dequantizes", TO_KERNELS, OPTIMIZED, .on_graph = split_dequantizes},
@@ -54,7 +54,7 @@ static bool belongs(const Pass *pass, Stage stage, const PassOptions *options)
 }
 
 /* Real models settle in a few rounds. Stopping early is safe, and keeps the time linear. */
-enum { MOST_ROUNDS = 24 };
+enum { MAX_ROUNDS = 24 };
 
 /* Returns whether the IR is to be printed. */
 static bool pass_done(const char *name, clock_t start, const PassOptions *options)
@@ -83,7 +83,7 @@ static bool run_on_graph(const Pass *pass, Graph *g, const PassOptions *options)
 static void clean_up(Graph *g, const PassOptions *options)
 {
     bool changed = true;
-    for (int round = 0; changed && round < MOST_ROUNDS; round++) {
+    for (int round = 0; changed && round < MAX_ROUNDS; round++) {
         changed = false;
         for (int i = 0; i < COUNT_OF(passes); i++)
             changed |= belongs(&passes[i], CLEAN_UP, options) && run_on_graph(&passes[i], g, options);
@@ -94,7 +94,7 @@ bool optimize_graph(Graph *g, const PassOptions *options)
 {
     clean_up(g, options);
     for (int i = 0; i < COUNT_OF(passes); i++) {
-        if (belongs(&passes[i], SETTLED, options) && run_on_graph(&passes[i], g, options))
+        if (belongs(&passes[i], AFTER_CLEAN_UP, options) && run_on_graph(&passes[i], g, options))
             clean_up(g, options);
         if (belongs(&passes[i], TO_KERNELS, options))
             run_on_graph(&passes[i], g, options);
@@ -151,7 +151,7 @@ bool run_graph_pass(Graph *g, const char *name)
     for (int i = 0; i < COUNT_OF(passes); i++) {
         if (!passes[i].on_graph || !streq(passes[i].name, name))
             continue;
-        for (int round = 0; round < MOST_ROUNDS && run_on_graph(&passes[i], g, &(PassOptions){.verify = true}); round++)
+        for (int round = 0; round < MAX_ROUNDS && run_on_graph(&passes[i], g, &(PassOptions){.verify = true}); round++)
             continue;
         return !g->err->failed;
     }

@@ -2,7 +2,7 @@
 #include "backend/c/c.h"
 #include "ir/support/text.h"
 
-enum { MOST_INLINE_BYTES = 1 << 20, LONGEST_STRING = 4095 /* that C99 promises */ };
+enum { MAX_INLINE_BYTES = 1 << 20, LONGEST_STRING = 4095 /* that C99 promises */ };
 
 /* The assembler finds a file as the compiler found the source, so naming it after __FILE__ works from any folder and
  * after a move. The symbol is global, since link-time optimisation may part the code from the data. */
@@ -28,7 +28,7 @@ static const char included_weights[] =
 
 bool c_needs_weights_file(const Module *m)
 {
-    return m->weights_symbol && !m->options.iso_c && m->program->weights_size > MOST_INLINE_BYTES;
+    return m->weights_symbol && !m->options.iso_c && m->program->weights_size > MAX_INLINE_BYTES;
 }
 
 /* Whole words take a C compiler a fraction of the time and memory that bytes do. */

@@ -3,7 +3,7 @@
 #include "ir/support/text.h"
 
 /* LLVM takes time quadratic in the length of a function, so a longer list of calls is cut into parts. */
-enum { MOST_CALLS = 200 };
+enum { MAX_CALLS = 200 };
 
 typedef struct Caller {
     Module *m;
@@ -141,7 +141,7 @@ static void emit_statement(Caller *c, int at)
 /* Where the part that starts at `begin` ends. */
 static int part_end(Instrs code, int begin, int end)
 {
-    for (int calls = 0; begin < end && calls < MOST_CALLS;)
+    for (int calls = 0; begin < end && calls < MAX_CALLS;)
         for (int next = statement_end(code, begin); begin < next; begin++)
             calls += code.at[begin]->kind == INSTR_COMPUTE || code.at[begin]->kind == INSTR_COPY;
     return begin;

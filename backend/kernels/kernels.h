@@ -15,40 +15,40 @@ typedef struct WeightBudget {
 WeightBudget budget_weights(const Program *p, const Target *target);
 
 /* One instruction while its kernel is generated. */
-typedef struct Job {
+typedef struct KernelContext {
     Kernel *k;
     Builder *b;
     const Target *target;
     const CodegenOptions *options;
-    Arena *scratch; /* freed when the kernel is done */
+    Arena *temp_arena; /* freed when the kernel is done */
     Program *program;
     Instr *instr;
     Map *packed;          /* the packed weights so far, by their hash */
     int tasks;            /* how many may run at once */
     WeightBudget *budget; /* NULL rules Winograd out */
-} Job;
+} KernelContext;
 
 /* Each adds an operand to the instruction, and returns the kernel's pointer to it. */
-/* Takes zeroed memory from job_new_weights, once it is filled. Equal weights are stored once. */
-Expr *job_add_weights(Job *job, Tensor weights);
-Tensor job_new_weights(Job *job, Elem elem, Ints shape);
-Expr *job_add_scratch(Job *job, Elem elem, int64_t count);
+/* Takes zeroed memory from context_new_weights, once it is filled. Equal weights are stored once. */
+Expr *context_add_weights(KernelContext *ctx, Tensor weights);
+Tensor context_new_weights(KernelContext *ctx, Elem elem, Ints shape);
+Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count);
 
 /* Names the algorithm and its choices, for dumps and profiles. */
-void job_describe(Job *job, const char *format, ...) PRINTF_LIKE(2);
+void context_describe(KernelContext *ctx, const char *format, ...) PRINTF_LIKE(2);
 
 /* select.c: the job's kernel, by the first generator that takes it. */
-void generate_kernel(Job *job);
+void generate_kernel(KernelContext *ctx);
 /* The same job, for one stage of its chain. */
-Job stage_job(const Job *job, int stage);
+KernelContext stage_context(const KernelContext *ctx, int stage);
 
 /* The generators, in the order of the table in select.c. Each returns false, having generated nothing, to decline. */
-bool generate_attention(Job *job);
-bool generate_bands(Job *job);
-bool generate_slide(Job *job);
-bool generate_winograd(Job *job);
-bool generate_conv(Job *job);
-bool generate_matmul(Job *job);
-bool generate_transpose(Job *job);
+bool generate_attention(KernelContext *ctx);
+bool generate_bands(KernelContext *ctx);
+bool generate_slide(KernelContext *ctx);
+bool generate_winograd(KernelContext *ctx);
+bool generate_conv(KernelContext *ctx);
+bool generate_matmul(KernelContext *ctx);
+bool generate_transpose(KernelContext *ctx);
 
 #endif

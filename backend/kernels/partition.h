@@ -5,30 +5,30 @@
 #include "ir/loop/build.h"
 
 /* Of `count` pieces, the first `large` have `size`, and the others `small_size`. */
-typedef struct Cut {
+typedef struct Partition {
     int64_t count, large;
     int size, small_size;
-} Cut;
+} Partition;
 
-Cut cut_evenly(int64_t total, int most);   /* 49 by 6 is 4 x 6 + 5 x 5 */
-Cut cut_greedily(int64_t total, int size); /* 49 by 6 is 8 x 6 + 1 */
+Partition partition_evenly(int64_t total, int most);   /* 49 by 6 is 4 x 6 + 5 x 5 */
+Partition partition_greedily(int64_t total, int size); /* 49 by 6 is 8 x 6 + 1 */
 
 /* Where a piece starts; the number may also be the count. */
-Expr *cut_start(Builder *b, Cut cut, Expr *number);
+Expr *part_start(Builder *b, Partition cut, Expr *number);
 
 /* Where share `number` starts, when a total is dealt into so many even shares. */
-Expr *share_start(Builder *b, Expr *number, int64_t shares, int64_t total);
+Expr *chunk_start(Builder *b, Expr *number, int64_t shares, int64_t total);
 
-typedef struct Piece {
+typedef struct Part {
     Expr *start; /* NULL when done */
     int size;
     Expr *other; /* the piece's number, while the smaller size is still to come */
-} Piece;
+} Part;
 
 /* Generates the body for the piece with this number: once for each size that it may have. */
-#define WITH_PIECE(b, piece, cut, number)                                                                              \
-    for (Piece piece = piece_open(b, cut, number); (piece).start; piece_next(b, cut, &(piece)))
-Piece piece_open(Builder *b, Cut cut, Expr *number);
-void piece_next(Builder *b, Cut cut, Piece *piece);
+#define FOR_EACH_SIZE(b, part, cut, number)                                                                            \
+    for (Part part = part_open(b, cut, number); (part).start; part_next(b, cut, &(part)))
+Part part_open(Builder *b, Partition cut, Expr *number);
+void part_next(Builder *b, Partition cut, Part *part);
 
 #endif

@@ -1,7 +1,7 @@
 /* Offers a kernel to each tuned generator in turn. */
 #include "backend/kernels/quant/quant.h"
 
-static bool (*const generators[])(Job *job) = {
+static bool (*const generators[])(KernelContext *ctx) = {
     generate_int8_depthwise, generate_int8_product, generate_attention, generate_bands,     generate_slide,
     generate_winograd,       generate_conv,         generate_matmul,    generate_transpose,
 };
@@ -15,35 +15,35 @@ static bool is_ordinary(const Kernel *k)
     return elem_bits(k->out.type.elem) >= 8;
 }
 
-Job stage_job(const Job *job, int stage)
+KernelContext stage_context(const KernelContext *ctx, int stage)
 {
-    Job result = *job;
-    result.k = job->k->stages.at[stage];
-    result.k->lanes = job->k->lanes;
-    result.k->parallel = job->k->parallel;
+    KernelContext result = *ctx;
+    result.k = ctx->k->stages.at[stage];
+    result.k->lanes = ctx->k->lanes;
+    result.k->parallel = ctx->k->parallel;
     return result;
 }
 
 /* What a chain means: each stage in turn, with all of its result in memory. */
-static void generate_stages(Job *job)
+static void generate_stages(KernelContext *ctx)
 {
-    Kernel *chain = job->k;
+    Kernel *chain = ctx->k;
     for (int i = 0; i < chain->stages.len; i++) {
-        Job stage = stage_job(job, i);
+        KernelContext stage = stage_context(ctx, i);
         const Type *result = &stage.k->out.type;
         if (i + 1 < chain->stages.len)
-            link_stages(chain, i, (Operand){.pointer = job_add_scratch(job, result->elem, type_count(result))});
+            link_stages(chain, i, (Operand){.pointer = context_add_scratch(ctx, result->elem, type_count(result))});
         generate_kernel(&stage);
     }
 }
 
-void generate_kernel(Job *job)
+void generate_kernel(KernelContext *ctx)
 {
-    for (int i = 0; !job->options->plain && is_ordinary(job->k) && i < COUNT_OF(generators); i++)
-        if (generators[i](job))
+    for (int i = 0; !ctx->options->plain && is_ordinary(ctx->k) && i < COUNT_OF(generators); i++)
+        if (generators[i](ctx))
             return;
-    if (job->k->stages.len)
-        generate_stages(job);
+    if (ctx->k->stages.len)
+        generate_stages(ctx);
     else
-        nest_generate(job->k);
+        nest_generate(ctx->k);
 }

@@ -12,14 +12,14 @@ static Axis read_axis(const Node *layer, int i)
                   kernel,
                   a->strides.at[i],
                   a->dilations.at[i],
-                  a->before.at[i],
-                  a->after.at[i]};
+                  a->pads_begin.at[i],
+                  a->pads_end.at[i]};
 }
 
 static bool read_window(const Node *layer, int most_axes, Window *w)
 {
     int axes = layer->type.rank - 2;
-    if (axes > most_axes || ints_product(layer->attrs.spread, 0, layer->attrs.spread.len) > 1)
+    if (axes > most_axes || ints_product(layer->attrs.input_dilations, 0, layer->attrs.input_dilations.len) > 1)
         return false;
     *w = (Window){dim_of(layer, 0), dim_of(layer->in.at[0], -1), dim_of(layer, -1), layer->attrs.group};
     w->z = read_axis(layer, axes - 3);

@@ -9,14 +9,14 @@
 /* LLVM warns of an unknown CPU or feature on standard error, and aborts later. So this listens in. */
 static const char *complaints(Arena *arena, const Target *target, Error *err)
 {
-    enum { MOST_BYTES = 1 << 17 };
+    enum { MAX_BYTES = 1 << 17 };
     fflush(stderr);
     int saved = dup(STDERR_FILENO);
     int log = memfd_create("llvm", MFD_CLOEXEC);
     bool listens = saved >= 0 && log >= 0 && dup2(log, STDERR_FILENO) >= 0;
     LLVMDisposeTargetMachine(llvm_machine(target, false, err));
-    char *text = arena_alloc(arena, MOST_BYTES);
-    if (listens && (dup2(saved, STDERR_FILENO) < 0 || pread(log, text, MOST_BYTES - 1, 0) < 0))
+    char *text = arena_alloc(arena, MAX_BYTES);
+    if (listens && (dup2(saved, STDERR_FILENO) < 0 || pread(log, text, MAX_BYTES - 1, 0) < 0))
         text[0] = '\0';
     close(log);
     close(saved);

@@ -96,7 +96,7 @@ Node *attr_float_list(const OnnxNode *node, const char *name)
 
 Ints attr_ints(const OnnxNode *node, const char *name)
 {
-    return known_ints(node->im, attr_int_list(node, name), name);
+    return require_const_ints(node->im, attr_int_list(node, name), name);
 }
 
 Node *attr_tensor(const OnnxNode *node, const char *name)

@@ -1,7 +1,7 @@
 /* Drives protobuf-c, which gives no reason for a failure and may allocate 90 times its input. */
 #include "frontend/onnx/decode.h"
 
-enum { LEAST_BLOB = 16 << 10 };
+enum { MIN_BLOB = 16 << 10 };
 
 Decoder *decoder_new(Arena *arena, const char *path, size_t file_size, Error *err)
 {
@@ -17,7 +17,7 @@ static void *allocate(void *context, size_t size)
     d->budget -= (int64_t)size + 16;
     if (d->budget < 0)
         return NULL;
-    if (size < LEAST_BLOB)
+    if (size < MIN_BLOB)
         return arena_alloc(d->arena, size);
     Blob *blob = blob_new(d->arena, size);
     *map_slot(&d->blobs, (const void *)&blob->data, sizeof(void *)) = blob;

@@ -5,7 +5,7 @@
 static bool first_input_is_known(const Importer *im, const Onnx__NodeProto *proto)
 {
     const Node *x = proto->n_input ? lookup_value(im, decode_name(im->decoder, proto->input[0])) : NULL;
-    return x && x->is_static;
+    return x && x->is_const_expr;
 }
 
 static const OnnxOp *find_operator(Importer *im, const Onnx__NodeProto *proto)

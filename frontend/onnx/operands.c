@@ -1,32 +1,32 @@
 /* Operands that must be known while importing: shapes, axes and the like. */
 #include "frontend/onnx/operator.h"
 
-const Tensor *known_tensor(Importer *im, Node *x, const char *what)
+const Tensor *require_const_tensor(Importer *im, Node *x, const char *what)
 {
-    return known_value(im->graph, im->options, x, what);
+    return require_const(im->graph, im->options, x, what);
 }
 
-Ints known_ints(Importer *im, Node *x, const char *what)
+Ints require_const_ints(Importer *im, Node *x, const char *what)
 {
     Ints list = {0};
     if (x && (count_of(x) > MAX_RANK || !is_integer(x->type.elem)))
         fail(im->err, "%s is %s, but must be integers, with a limit of %d", what, type_text(&x->type).text, MAX_RANK);
-    const Tensor *values = x ? known_tensor(im, x, what) : NULL;
+    const Tensor *values = x ? require_const_tensor(im, x, what) : NULL;
     for (int64_t i = 0; values && i < count_of(x); i++)
         ints_push(&list, tensor_get(values, i).i);
     return list;
 }
 
-static const Tensor *known_single(Importer *im, Node *x, const char *what)
+static const Tensor *require_const_single(Importer *im, Node *x, const char *what)
 {
     if (count_of(x) != 1)
         fail(im->err, "%s is %s, but must be one number", what, type_text(&x->type).text);
-    return known_tensor(im, x, what);
+    return require_const_tensor(im, x, what);
 }
 
-int64_t known_int(Importer *im, Node *x, const char *what)
+int64_t require_const_int(Importer *im, Node *x, const char *what)
 {
-    const Tensor *value = known_single(im, x, what);
+    const Tensor *value = require_const_single(im, x, what);
     if (!value)
         return 0;
     Scalar number = tensor_get(value, 0);
@@ -35,9 +35,9 @@ int64_t known_int(Importer *im, Node *x, const char *what)
     return x->type.elem == U64 && number.i < 0 ? INT64_MAX : number.i;
 }
 
-double known_number(Importer *im, Node *x, const char *what)
+double require_const_number(Importer *im, Node *x, const char *what)
 {
-    const Tensor *value = known_single(im, x, what);
+    const Tensor *value = require_const_single(im, x, what);
     return value ? tensor_get_double(value, 0) : 0;
 }
 

@@ -84,12 +84,12 @@ Node *attr_sparse_tensor(const OnnxNode *node, const char *name);
 const Onnx__GraphProto *attr_graph(const OnnxNode *node, const char *name); /* a failure if absent */
 Elem attr_elem(const OnnxNode *node, const char *name, Elem otherwise);
 
-/* operands.c. A value that must be known now, in its compute type; `what` names it for the user. NULL on failure, with a
- * note on which input to fix. */
-const Tensor *known_tensor(Importer *im, Node *x, const char *what);
-Ints known_ints(Importer *im, Node *x, const char *what); /* empty if x is NULL */
-int64_t known_int(Importer *im, Node *x, const char *what);
-double known_number(Importer *im, Node *x, const char *what);
+/* operands.c. A value that must be known now, in its compute type; `what` names it for the user. NULL on failure, with
+ * a note on which input to fix. */
+const Tensor *require_const_tensor(Importer *im, Node *x, const char *what);
+Ints require_const_ints(Importer *im, Node *x, const char *what); /* empty if x is NULL */
+int64_t require_const_int(Importer *im, Node *x, const char *what);
+double require_const_number(Importer *im, Node *x, const char *what);
 /* An operand that was an attribute in older opsets. NULL if it is neither. */
 Node *input_or_ints(const OnnxNode *node, int input, const char *name);
 /* Counted from the front. After a failure, 0. */

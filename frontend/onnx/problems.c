@@ -3,7 +3,7 @@
 #include "ir/support/text.h"
 
 /* So that the message stays within its buffer, and short enough to read. */
-enum { MOST_KINDS = 20, FEW_KINDS = 6, MOST_NAMES = 5, MOST_NOTES = 6, MOST_CUTS = 16 };
+enum { MAX_KINDS = 20, FEW_KINDS = 6, MAX_NAMES = 5, MAX_NOTES = 6, MAX_CUTS = 16 };
 
 /* Nodes of one operator with the same problem. */
 typedef struct Kind {
@@ -76,8 +76,8 @@ static const char *joined(Arena *arena, Strings list, const char *separator)
 static void add_cut(Importer *im, Strings *cuts, const char *name)
 {
     const Node *x = lookup_value(im, name);
-    if (x && !x->is_static && x->op != OP_INPUT && !strchr(name, ','))
-        add_once(im->arena, cuts, name, MOST_CUTS);
+    if (x && !x->is_const_expr && x->op != OP_INPUT && !strchr(name, ','))
+        add_once(im->arena, cuts, name, MAX_CUTS);
 }
 
 /* The last tensors that could be computed: the outputs that were, and what the nodes that were not would read. */
@@ -106,15 +106,15 @@ bool report_problems(Importer *im, const Onnx__GraphProto *graph, Strings output
     FILE *out = capture_begin(&capture);
     if (kinds.len > 1)
         fprintf(out, "there are %d problems:", kinds.len);
-    for (int i = 0; i < kinds.len && i < MOST_KINDS; i++) {
+    for (int i = 0; i < kinds.len && i < MAX_KINDS; i++) {
         const Outcome *first = kinds.at[i]->first;
         fputs(kinds.len > 1 ? "\n  " : "", out);
-        print_kind(out, kinds.at[i], kinds.len > FEW_KINDS ? 1 : MOST_NAMES);
+        print_kind(out, kinds.at[i], kinds.len > FEW_KINDS ? 1 : MAX_NAMES);
         if (first->note)
-            add_once(im->arena, &notes, first->unsupported && cut ? cut : first->note, MOST_NOTES);
+            add_once(im->arena, &notes, first->unsupported && cut ? cut : first->note, MAX_NOTES);
     }
-    if (kinds.len > MOST_KINDS)
-        fprintf(out, "\n  and %d more, which -check lists", kinds.len - MOST_KINDS);
+    if (kinds.len > MAX_KINDS)
+        fprintf(out, "\n  and %d more, which -check lists", kinds.len - MAX_KINDS);
     fail(im->err, "%s", capture_end(&capture, im->arena));
     return fail_note(im->err, "%s", joined(im->arena, notes, "; "));
 }

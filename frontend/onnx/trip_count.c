@@ -6,7 +6,7 @@
  * where the length may be carried too. Every number stays small, so no int32 on the way can wrap. */
 #include "frontend/onnx/importer.h"
 
-enum { MOST_DEPTH = 8, LARGEST_COUNT = 1 << 24 };
+enum { MAX_DEPTH = 8, LARGEST_COUNT = 1 << 24 };
 
 /* first + i * step in iteration i, with a step of 0 or 1. */
 typedef struct Counter {
@@ -27,7 +27,7 @@ static bool is_one_index(const Node *x)
 
 static bool read_known(Node *x, int64_t *value)
 {
-    const Tensor *known = x->is_static ? node_evaluate(x, &(Error){0}) : NULL;
+    const Tensor *known = x->is_const_expr ? node_evaluate(x, &(Error){0}) : NULL;
     *value = known ? tensor_get(known, 0).i : 0;
     return known != NULL;
 }
@@ -54,9 +54,9 @@ static bool read_counter(const Carried *c, Node *x, int depth, Counter *counter)
 {
     x = before_reshapes(x);
     *counter = (Counter){0};
-    if (!is_one_index(x) || depth > MOST_DEPTH)
+    if (!is_one_index(x) || depth > MAX_DEPTH)
         return false;
-    if (x->is_static)
+    if (x->is_const_expr)
         return read_known(x, &counter->first);
     for (int i = 0; i < c->next.len; i++)
         if (x == c->present.at[i])
@@ -77,7 +77,7 @@ static int64_t first_false(const Carried *c, Node *condition, int depth)
     int64_t holds = 0;
     if (read_known(condition, &holds))
         return holds ? INT64_MAX : 0;
-    if (mapped_by(condition, S_AND) && depth < MOST_DEPTH)
+    if (mapped_by(condition, S_AND) && depth < MAX_DEPTH)
         return min_i64(first_false(c, condition->in.at[0], depth + 1), first_false(c, condition->in.at[1], depth + 1));
     Counter rising;
     Counter bound;

@@ -5,7 +5,7 @@
 
 enum { OFFSET_BYTES = 4, VTABLE_HEADER_BYTES = 4, VTABLE_ENTRY_BYTES = 2 };
 /* Converters share little but vtables, so their files are visited about once over. */
-enum { MOST_VISITS = 8, LEAST_BUDGET = 1 << 20, TABLE_COST = 32 };
+enum { MAX_VISITS = 8, MIN_BUDGET = 1 << 20, TABLE_COST = 32 };
 
 static bool is_inside(FlatBuffer *buffer, int64_t start, int64_t size)
 {
@@ -63,7 +63,7 @@ static FlatTable open_table(FlatBuffer *buffer, int64_t start)
 FlatTable flat_root(Arena *arena, const Blob *file, Error *err)
 {
     FlatBuffer *buffer = NEW(arena, FlatBuffer);
-    *buffer = (FlatBuffer){file, err, LEAST_BUDGET + MOST_VISITS * (int64_t)file->size};
+    *buffer = (FlatBuffer){file, err, MIN_BUDGET + MAX_VISITS * (int64_t)file->size};
     return open_table(buffer, follow(buffer, 0));
 }
 

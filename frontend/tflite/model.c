@@ -6,7 +6,7 @@
 #include "ir/support/text.h"
 
 /* How much of the subgraphs may be imported, counting each time that they are: they can run one another many times. */
-enum { MOST_EXPANDED = 500000 };
+enum { MAX_EXPANDED = 500000 };
 
 typedef struct Progress {
     Strings problems;
@@ -40,11 +40,11 @@ static void record_problem(Import *im, TfliteOperator *source)
 
 static bool report_problems(const Import *im)
 {
-    enum { MOST_LISTED = 20 };
+    enum { MAX_LISTED = 20 };
     const char *text = im->progress->problems.len > 1
                            ? arena_printf(im->g->arena, "there are %d problems:", im->progress->problems.len)
                            : "";
-    for (int i = 0; i < im->progress->problems.len && i < MOST_LISTED; i++)
+    for (int i = 0; i < im->progress->problems.len && i < MAX_LISTED; i++)
         text = arena_printf(im->g->arena, "%s%s%s", text, text[0] ? "\n  " : "", im->progress->problems.at[i]);
     fail(im->g->err, "%s", text);
     return im->progress->note && fail_note(im->g->err, "%s", im->progress->note);
@@ -165,8 +165,8 @@ static bool may_call(const Import *im, int arguments, int results)
         return fail(err, "subgraph %d runs itself", source->number);
     if (im->depth > MAX_NESTING)
         return fail(err, "subgraphs are nested deeper than the limit of %d", MAX_NESTING);
-    if (im->progress->expanded > MOST_EXPANDED)
-        return fail(err, "subgraphs are run so often that they grow past the limit of %d parts", MOST_EXPANDED);
+    if (im->progress->expanded > MAX_EXPANDED)
+        return fail(err, "subgraphs are run so often that they grow past the limit of %d parts", MAX_EXPANDED);
     im->progress->expanded += size_of(source);
     if (source->inputs.len != arguments || source->outputs.len != results)
         return fail(err, "subgraph %d must have %d inputs and %d outputs", source->number, arguments, results);

@@ -19,7 +19,7 @@ const Tensor *operand_values(Graph *g, const TfliteNode *node, int input, int64_
     if (count_of(x) > most || (x->type.elem != I32 && x->type.elem != I64))
         fail(g->err, "%s is %s, but must be int32 or int64, with a limit of %" PRId64 " values", what,
              type_text(&x->type).text, most);
-    const Tensor *values = known_value(g, node->import, x, what);
+    const Tensor *values = require_const(g, node->import, x, what);
     for (int64_t i = 0; values && i < count_of(x); i++) {
         int64_t value = tensor_get(values, i).i;
         if (value < INT32_MIN || value > INT32_MAX)

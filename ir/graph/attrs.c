@@ -1,7 +1,8 @@
 /* The attributes as text. Two nodes of one kind with the same text and operands compute the same value. */
 #include "ir/graph/graph.h"
 
-#define ATTR(field, kind) {#field, offsetof(Attrs, field), kind}
+#define SPELT(name, field, kind) {name, offsetof(Attrs, field), kind}
+#define ATTR(field, kind) SPELT(#field, field, kind)
 
 static const AttrInfo infos[] = {
     ATTR(scalar, ATTR_SCALAR_OP),
@@ -14,9 +15,9 @@ static const AttrInfo infos[] = {
     ATTR(kernel, ATTR_INTS),
     ATTR(strides, ATTR_INTS),
     ATTR(dilations, ATTR_INTS),
-    ATTR(before, ATTR_INTS),
-    ATTR(after, ATTR_INTS),
-    ATTR(spread, ATTR_INTS),
+    SPELT("before", pads_begin, ATTR_INTS),
+    SPELT("after", pads_end, ATTR_INTS),
+    SPELT("spread", input_dilations, ATTR_INTS),
     ATTR(group, ATTR_INT),
     ATTR(count, ATTR_INT),
     ATTR(index, ATTR_INT),

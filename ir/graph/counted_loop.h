@@ -4,20 +4,20 @@
 
 #include "ir/graph/ops.h"
 
-enum { MOST_CARRIED = 3 };
+enum { MAX_CARRIED = 3 };
 
-typedef struct Steps {
+typedef struct CountedLoop {
     Graph *body;
-    Node *index;               /* I64, of rank 0 */
-    Node *state[MOST_CARRIED]; /* before a step; once closed, after the last. NULL where unused */
+    Node *index;              /* I64, of rank 0 */
+    Node *state[MAX_CARRIED]; /* before a step; once closed, after the last. NULL where unused */
     Nodes initial;
     Node *count;
     bool backward;
-} Steps;
+} CountedLoop;
 
 /* The count is an I64 of rank 0. Between opening and closing the loop, build one step in `body` and overwrite `state`
  * with what it gives. */
-Steps steps_open(Graph *g, Node *count, bool backward, Node *const initial[MOST_CARRIED]);
-void steps_close(Steps *steps);
+CountedLoop counted_loop_open(Graph *g, Node *count, bool backward, Node *const initial[MAX_CARRIED]);
+void counted_loop_close(CountedLoop *steps);
 
 #endif

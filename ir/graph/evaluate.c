@@ -81,7 +81,7 @@ static bool compute(Node *node, Error *err)
 
 const Tensor *node_evaluate(Node *node, Error *err)
 {
-    assert(node->is_static);
+    assert(node->is_const_expr);
     Arena arena = {0};
     Nodes pending = {0};
     PUSH(&arena, pending, node);
@@ -114,12 +114,12 @@ static const Node *outer_node(const Node *input)
 
 const Node *node_find_input(const Node *node)
 {
-    while (node && !node->is_static) {
+    while (node && !node->is_const_expr) {
         const Node *next = node->op == OP_INPUT ? outer_node(node) : NULL;
         if (node->op == OP_INPUT && !next)
             return node;
         for (int i = node->in.len - 1; i >= 0; i--)
-            next = node->in.at[i]->is_static ? next : node->in.at[i];
+            next = node->in.at[i]->is_const_expr ? next : node->in.at[i];
         node = next;
     }
     return NULL;

@@ -62,7 +62,7 @@ Node *graph_constant(Graph *g, const char *name, Tensor value)
     Node *node = append(g, node_new(g, OP_CONSTANT, value.type));
     node->name = name;
     node->value = value;
-    node->is_static = true;
+    node->is_const_expr = true;
     blob_retain(value.blob);
     return node;
 }
@@ -75,7 +75,7 @@ static Node *capture(Graph *g, Node *node)
     Node *known = map_find(g->stand_ins, (const void *)&node, sizeof(Node *));
     if (known)
         return known;
-    const Tensor *value = node->is_static ? node_evaluate(node, &(Error){0}) : NULL;
+    const Tensor *value = node->is_const_expr ? node_evaluate(node, &(Error){0}) : NULL;
     if (!value) {
         Node *outer = capture(g->parent, node);
         PUSH(g->arena, g->captured, outer);
@@ -109,10 +109,10 @@ Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *fir
     node->attrs = *attrs;
     node->bodies[0] = first;
     node->bodies[1] = second;
-    node->is_static = !first;
+    node->is_const_expr = !first;
     EACH (Node, operand, in) {
         PUSH(g->arena, node->in, capture(g, operand));
-        node->is_static &= node->in.at[node->in.len - 1]->is_static;
+        node->is_const_expr &= node->in.at[node->in.len - 1]->is_const_expr;
     }
     if (!infer_type(node, &node->type, g->err))
         return graph_placeholder(g);
@@ -193,9 +193,9 @@ int64_t node_macs(const Node *node)
     switch (node->op) {
     case OP_MATMUL: return sat_mul(count_of(node), dim_of(node->in.at[0], -1));
     case OP_CONV:
-    case OP_SCALED_CONV:
+    case OP_WEIGHT_ONLY_CONV:
         total = sat_mul(count_of(node), count_of(node->in.at[1]) / dim_of(node, -1));
-        return total / ints_product(node->attrs.spread, 0, node->attrs.spread.len);
+        return total / ints_product(node->attrs.input_dilations, 0, node->attrs.input_dilations.len);
     case OP_FUSED:
         EACH (const Node, part, node->bodies[0]->nodes)
             total = sat_add(total, node_macs(part));

@@ -20,7 +20,7 @@ typedef enum Op {
     OP_TRANSPOSE, /* x; perm */
     OP_SLICE,     /* x; starts, strides (may be negative), shape */
     OP_BROADCAST, /* x; shape */
-    OP_PAD,       /* x; before, after, value */
+    OP_PAD,       /* x; pads_begin, pads_end, value */
     OP_CONCAT,    /* parts; axis */
     OP_GATHER,    /* x, indices; axis. A negative index counts from the end, and one out of range fails the run */
     OP_SCATTER,   /* x, indices, updates shaped as the gather; axis, scalar to combine by or S_NONE. In index order */
@@ -32,19 +32,19 @@ typedef enum Op {
     OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
     OP_NORMALIZE, /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
     OP_MATMUL,    /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
-    OP_CONV,      /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, spread, and the value that
-                     pads bytes */
-    OP_SCALED_CONV, /* float32 x, integer filter, table[scales and perhaps zero points, blocks, out]; as OP_CONV. Each
-                       filter is that many blocks of consecutive weights, which are dequantised as they are read */
-    OP_POOL,        /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
-    OP_IF,          /* condition, then the inputs of each of the two bodies */
+    OP_CONV, /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, input_dilations, and the value
+                that pads bytes */
+    OP_WEIGHT_ONLY_CONV, /* float32 x, integer filter, table[scales and perhaps zero points, blocks, out]; as OP_CONV.
+                       Each filter is that many blocks of consecutive weights, which are dequantised as they are read */
+    OP_POOL,             /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
+    OP_IF,               /* condition, then the inputs of each of the two bodies */
     OP_WHILE,  /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
     OP_RESULT, /* an if or a while; index of the branches' output, or of the carried value */
     OP_FUSED,  /* the body's inputs. One kernel, see ir/kernel/kernel.h */
     OP_COUNT,
 } Op;
 
-/* What an operation does not use is zero. A window is strides, dilations, before and after, per spatial axis. */
+/* What an operation does not use is zero. A window is strides, dilations and pads, per spatial axis. */
 typedef struct Attrs {
     ScalarOp scalar;
     Elem elem;
@@ -53,8 +53,8 @@ typedef struct Attrs {
     int64_t axis, group, count, index;
     bool mean, guarded, count_pads, ceil_mode;
     Ints shape, perm, axes, starts, kernel, strides, dilations;
-    Ints before, after; /* padding; a convolution's may be negative */
-    Ints spread;        /* the distance between input pixels, with zeros between them: a transposed convolution */
+    Ints pads_begin, pads_end; /* a convolution's may be negative */
+    Ints input_dilations; /* the distance between input pixels, with zeros between them: a transposed convolution */
 } Attrs;
 
 /* A node of the model file. */
@@ -71,15 +71,15 @@ typedef struct Node {
     Nodes in;
     Attrs attrs;
     struct Graph *bodies[2];
-    Tensor value;     /* of a constant, or of a static node once evaluated; else its blob is NULL */
+    Tensor value;     /* of a constant, or of a constant expression once evaluated; else its blob is NULL */
     const char *name; /* of an input or a weight; may be NULL */
     Origins origins;
     Quantization quantization; /* what its integers stand for, if that is known; it changes no result */
 
     struct Graph *graph;
-    int id;         /* its place in graph->nodes */
-    int uses;       /* as an operand or an output */
-    bool is_static; /* depends on no input */
+    int id;             /* its place in graph->nodes */
+    int uses;           /* as an operand or an output */
+    bool is_const_expr; /* depends on no input */
     bool is_dead;
     struct Node *replacement; /* during a rewrite */
 } Node;
@@ -155,7 +155,8 @@ typedef Node *(*Rule)(Graph *g, const Node *node, void *context);
 bool graph_rewrite(Graph *g, Rule rule, void *context);
 void graph_remove_dead(Graph *g);
 
-/* evaluate.c. The value of a static node, which lasts as long as the node; NULL, with the cause, past the limits. */
+/* evaluate.c. The value of a constant expression, which lasts as long as the node; NULL, with the cause, past the
+ * limits. */
 const Tensor *node_evaluate(Node *node, Error *err);
 /* An input that the node depends on, or NULL. Looks through the inputs that stand for outer nodes. */
 const Node *node_find_input(const Node *node);

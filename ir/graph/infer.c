@@ -173,11 +173,11 @@ static bool all_within(const char *name, Ints list, int len, int64_t low, int64_
 static bool infer_pad(const Node *node, Type *type, Error *err)
 {
     Ints shape = shape_of(IN(0));
-    if (!all_within("pads", node->attrs.before, shape.len, 0, MAX_ELEMENTS, err) ||
-        !all_within("pads", node->attrs.after, shape.len, 0, MAX_ELEMENTS, err))
+    if (!all_within("pads", node->attrs.pads_begin, shape.len, 0, MAX_ELEMENTS, err) ||
+        !all_within("pads", node->attrs.pads_end, shape.len, 0, MAX_ELEMENTS, err))
         return false;
     for (int i = 0; i < shape.len; i++)
-        shape.at[i] += node->attrs.before.at[i] + node->attrs.after.at[i];
+        shape.at[i] += node->attrs.pads_begin.at[i] + node->attrs.pads_end.at[i];
     return result(type, IN(0)->type.elem, shape);
 }
 
@@ -328,20 +328,20 @@ static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape
         !all_within("strides", a->strides, n, 1, MAX_WINDOW, err) ||
         !all_within("strides", spread, n, 1, MAX_WINDOW, err) ||
         !all_within("dilations", a->dilations, n, 1, MAX_WINDOW, err) ||
-        !all_within("pads", a->before, n, least_pad, MAX_WINDOW, err) ||
-        !all_within("pads", a->after, n, least_pad, MAX_WINDOW, err))
+        !all_within("pads", a->pads_begin, n, least_pad, MAX_WINDOW, err) ||
+        !all_within("pads", a->pads_end, n, least_pad, MAX_WINDOW, err))
         return false;
     for (int i = 0; i < n; i++) {
         int64_t size = (shape->at[i + 1] - 1) * spread.at[i] + 1;
         int64_t reach = (kernel.at[i] - 1) * a->dilations.at[i] + 1;
-        int64_t padded = size + a->before.at[i] + a->after.at[i];
+        int64_t padded = size + a->pads_begin.at[i] + a->pads_end.at[i];
         int64_t room = padded - reach + (a->ceil_mode ? a->strides.at[i] - 1 : 0);
         if (room < 0)
             return fail(err, "a kernel that spans %" PRId64 " is larger than the padded input of %" PRId64, reach,
                         padded);
         int64_t last = room / a->strides.at[i];
         /* Rounding up adds no window that starts past the input. */
-        shape->at[i + 1] = last + !(a->ceil_mode && last * a->strides.at[i] >= size + a->before.at[i]);
+        shape->at[i + 1] = last + !(a->ceil_mode && last * a->strides.at[i] >= size + a->pads_begin.at[i]);
     }
     return true;
 }
@@ -371,10 +371,10 @@ static bool infer_conv(const Node *node, Type *type, Error *err)
     for (int i = 1; i < filter->type.rank - 1; i++)
         ints_push(&kernel, dim_of(filter, i));
     Ints shape;
-    if (!slide_window(node, kernel, node->attrs.spread, &shape, err))
+    if (!slide_window(node, kernel, node->attrs.input_dilations, &shape, err))
         return false;
     shape.at[shape.len - 1] = dim_of(filter, 0);
-    if (node->op == OP_SCALED_CONV)
+    if (node->op == OP_WEIGHT_ONLY_CONV)
         return has_scale_table(node, err) && result(type, F32, shape);
     return accumulates(node, shape, type, err);
 }
@@ -487,7 +487,7 @@ static const struct {
     [OP_NORMALIZE] = {"normalize", 1, 1, infer_normalize},
     [OP_MATMUL] = {"matmul", 2, 3, infer_matmul},
     [OP_CONV] = {"conv", 2, 3, infer_conv},
-    [OP_SCALED_CONV] = {"scaled_conv", 3, 3, infer_conv},
+    [OP_WEIGHT_ONLY_CONV] = {"scaled_conv", 3, 3, infer_conv},
     [OP_POOL] = {"pool", 1, 1, infer_pool},
     [OP_IF] = {"if", 1, MANY, infer_if},
     [OP_WHILE] = {"while", 1, MANY, infer_while},

@@ -168,7 +168,7 @@ Node *op_pad(Graph *g, Node *x, Ints before, Ints after, Scalar value)
     Ints none = ints_filled(x->type.rank, 0);
     if (ints_equal(before, none) && ints_equal(after, none))
         return x;
-    return apply(g, OP_PAD, x, (Attrs){.before = before, .after = after, .value = value});
+    return apply(g, OP_PAD, x, (Attrs){.pads_begin = before, .pads_end = after, .value = value});
 }
 
 Node *op_concat(Graph *g, Node *const *parts, int count, int axis)
@@ -258,14 +258,14 @@ static void complete_window(Attrs *window, const Node *x)
 {
     default_to(&window->strides, x, 1);
     default_to(&window->dilations, x, 1);
-    default_to(&window->before, x, 0);
-    default_to(&window->after, x, 0);
+    default_to(&window->pads_begin, x, 0);
+    default_to(&window->pads_end, x, 0);
 }
 
 static Node *convolve(Graph *g, Op op, Node *x, Node *filter, Node *third, Attrs window)
 {
     complete_window(&window, x);
-    default_to(&window.spread, x, 1);
+    default_to(&window.input_dilations, x, 1);
     window.group += window.group == 0;
     window.kernel = (Ints){0};
     return graph_add(g, op, (Node *[]){x, filter, third}, third ? 3 : 2, &window);
@@ -276,9 +276,9 @@ Node *op_conv(Graph *g, Node *x, Node *filter, Node *bias, Attrs window)
     return convolve(g, OP_CONV, x, filter, bias, window);
 }
 
-Node *op_scaled_conv(Graph *g, Node *x, Node *filter, Node *table, Attrs window)
+Node *op_weight_only_conv(Graph *g, Node *x, Node *filter, Node *table, Attrs window)
 {
-    return convolve(g, OP_SCALED_CONV, x, filter, table, window);
+    return convolve(g, OP_WEIGHT_ONLY_CONV, x, filter, table, window);
 }
 
 Node *op_pool(Graph *g, Node *x, Attrs window)

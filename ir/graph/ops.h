@@ -55,7 +55,7 @@ Node *op_normalize(Graph *g, Node *x, bool subtract_mean, double epsilon);
 /* The bias may be NULL. Strides, dilations, pads, spread and group that the window leaves out get their defaults. */
 Node *op_matmul(Graph *g, Node *a, Node *b, Node *bias);
 Node *op_conv(Graph *g, Node *x, Node *filter, Node *bias, Attrs window);
-Node *op_scaled_conv(Graph *g, Node *x, Node *filter, Node *table, Attrs window);
+Node *op_weight_only_conv(Graph *g, Node *x, Node *filter, Node *table, Attrs window);
 Node *op_pool(Graph *g, Node *x, Attrs window);
 
 /* Control flow over finished bodies from graph_new_body. A loop's body starts with one input per initial value. */

@@ -11,7 +11,7 @@
 #include "ir/graph/graph.h"
 #include "ir/support/text.h"
 
-enum { MOST_VALUES = 16 };
+enum { MAX_VALUES = 16 };
 
 static void print_type(FILE *out, const Type *type)
 {
@@ -22,7 +22,7 @@ static void print_constant(FILE *out, Arena *arena, const Node *node)
 {
     fputc(' ', out);
     print_type(out, &node->type);
-    if (count_of(node) > MOST_VALUES)
+    if (count_of(node) > MAX_VALUES)
         return;
     Tensor wide = tensor_widen(arena, &node->value);
     fputs(" {", out);

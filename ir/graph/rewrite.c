@@ -73,9 +73,9 @@ static void follow_replacements(Nodes *list)
 static bool offer(Graph *g, Node *node, Rule rule, void *context)
 {
     follow_replacements(&node->in);
-    node->is_static = node->op != OP_INPUT && !node->bodies[0];
+    node->is_const_expr = node->op != OP_INPUT && !node->bodies[0];
     EACH (const Node, operand, node->in)
-        node->is_static &= operand->is_static;
+        node->is_const_expr &= operand->is_const_expr;
 
     int place = g->nodes.len;
     PUSH(g->arena, g->nodes, node);

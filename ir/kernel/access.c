@@ -5,7 +5,7 @@ Expr *operand_offset(Builder *b, const Operand *o, Expr *index)
 {
     Expr *offset = ix(b, o->layout.offset);
     for (int d = o->layout.len - 1; d >= 0; d--) {
-        Digit digit = o->layout.at[d];
+        StridedAxis digit = o->layout.at[d];
         offset = ix_madd(b, d ? ix_mod(b, index, digit.size) : index, digit.stride, offset);
         index = ix_div(b, index, digit.size);
     }
@@ -25,7 +25,7 @@ static bool is_multiple(const Expr *index, int64_t factor)
 /* Whether the lanes are known to lie in one run of the layout, and so at one stride. */
 static bool within_run(Builder *b, const Operand *o, Expr *index, Lanes lanes)
 {
-    Digit run = layout_run(&o->layout);
+    StridedAxis run = layout_run(&o->layout);
     return o->layout.len <= 1 || (run.size % lanes.count == 0 && is_multiple(index, lanes.count)) ||
            ix_mod(b, index, run.size)->high + lanes.active <= run.size;
 }
@@ -77,16 +77,16 @@ Tensor operand_tensor(Arena *arena, const Operand *o)
     return dense;
 }
 
-static Expr *apply_step(Kernel *k, const Step *step, Expr *const *values)
+static Expr *apply_step(Kernel *k, const EpilogueOp *step, Expr *const *values)
 {
     Builder *b = k->b;
     const Node *node = step->node;
     Expr *args[3] = {0};
     for (int i = 0; i < node->in.len; i++) {
         /* Fusing must not change a result, so a value is rounded as if it had been stored. */
-        const Step *source = &k->steps.at[step->args[i]];
+        const EpilogueOp *source = &k->epilogue.at[step->args[i]];
         Expr *value = values[step->args[i]];
-        args[i] = source->kind == STEP_LOAD ? value : storage_round(b, source->node->type.elem, value);
+        args[i] = source->kind == EPILOGUE_LOAD ? value : storage_round(b, source->node->type.elem, value);
     }
     if (node->attrs.scalar == S_CAST)
         return scalar_cast(b, args[0], elem_info(node->type.elem)->compute);
@@ -98,18 +98,18 @@ static Expr *apply_step(Kernel *k, const Step *step, Expr *const *values)
 Expr *kernel_finish_value(Kernel *k, Expr *index, Expr *value, Lanes lanes)
 {
     Builder *b = k->b;
-    Expr **values = NEW_ARRAY(b->arena, Expr *, k->steps.len);
-    for (int i = 0; i < k->steps.len; i++) {
-        const Step *step = &k->steps.at[i];
+    Expr **values = NEW_ARRAY(b->arena, Expr *, k->epilogue.len);
+    for (int i = 0; i < k->epilogue.len; i++) {
+        const EpilogueOp *step = &k->epilogue.at[i];
         const Node *node = step->node;
         switch (step->kind) {
-        case STEP_ANCHOR: values[i] = ex_let(b, value); break;
-        case STEP_LOAD: values[i] = operand_load(b, &step->source, index, lanes); break;
-        case STEP_NUMBER: values[i] = ex_const(b, elem_info(node->type.elem)->compute, node->attrs.value); break;
-        case STEP_MAP: values[i] = apply_step(k, step, values); break;
+        case EPILOGUE_ANCHOR: values[i] = ex_let(b, value); break;
+        case EPILOGUE_LOAD: values[i] = operand_load(b, &step->source, index, lanes); break;
+        case EPILOGUE_NUMBER: values[i] = ex_const(b, elem_info(node->type.elem)->compute, node->attrs.value); break;
+        case EPILOGUE_MAP: values[i] = apply_step(k, step, values); break;
         }
     }
-    return values[k->steps.len - 1];
+    return values[k->epilogue.len - 1];
 }
 
 void kernel_store(Kernel *k, Expr *index, Expr *value, Lanes lanes)

@@ -25,19 +25,19 @@ typedef struct Operand {
 } Operand;
 
 /* One value of the element-wise part of a region. */
-typedef struct Step {
-    enum { STEP_ANCHOR, STEP_LOAD, STEP_NUMBER, STEP_MAP } kind;
+typedef struct EpilogueOp {
+    enum { EPILOGUE_ANCHOR, EPILOGUE_LOAD, EPILOGUE_NUMBER, EPILOGUE_MAP } kind;
     const Node *node;
-    Operand source; /* STEP_LOAD, broadcast to the region's size */
-    int args[3];    /* STEP_MAP: earlier steps */
-} Step;
+    Operand source; /* EPILOGUE_LOAD, broadcast to the region's size */
+    int args[3];    /* EPILOGUE_MAP: earlier steps */
+} EpilogueOp;
 
 typedef struct Kernel {
     Builder *b;         /* its parameters: the result, then each operand of the node */
     const Node *anchor; /* NULL if the node is all element-wise */
     Operand *in;        /* the anchor's operands */
     Operand out;        /* in the anchor's element order */
-    LIST(Step) steps;
+    LIST(EpilogueOp) epilogue;
     LIST(struct Kernel *) stages; /* of a chain, which is its own anchor */
     int lanes;                    /* 1 for a plain nest */
     bool parallel;                /* whether outer loops are shared between threads */
@@ -81,10 +81,10 @@ Strip strip_open(Builder *b, StmtKind kind, int64_t count, int width);
 void strip_next(Builder *b, Strip *strip);
 
 /* A loop that threads share, if the kernel is parallel and no loop is open yet. */
-#define FOR_SHARED(k, i, count)                                                                                        \
-    for (Expr * (i) = loop_open((k)->b, shared_kind(k), #i, ix((k)->b, 0), ix((k)->b, count)); i;                      \
+#define PARALLEL_FOR(k, i, count)                                                                                      \
+    for (Expr * (i) = loop_open((k)->b, parallel_kind(k), #i, ix((k)->b, 0), ix((k)->b, count)); i;                    \
          (i) = block_close((k)->b))
-StmtKind shared_kind(const Kernel *k);
+StmtKind parallel_kind(const Kernel *k);
 
 /* Every element of a shape, in vectors along its last axis. The outer loop is shared. */
 typedef struct Cursor {

@@ -36,7 +36,7 @@ void strip_next(Builder *b, Strip *strip)
     }
 }
 
-StmtKind shared_kind(const Kernel *k)
+StmtKind parallel_kind(const Kernel *k)
 {
     const Builder *b = k->b;
     return k->parallel && b->open.at[b->open.len - 1] == &b->fn->body ? ST_PARALLEL : ST_FOR;
@@ -59,7 +59,7 @@ static int open_shared_axes(Kernel *k, Cursor *c)
     while (k->parallel && leading.len < c->shape.len - 1 && ints_product(leading, 0, leading.len) < ENOUGH)
         ints_push(&leading, c->shape.at[leading.len]);
     Builder *b = k->b;
-    Expr *i = loop_open(b, shared_kind(k), "i", ix(b, 0), ix(b, ints_product(leading, 0, leading.len)));
+    Expr *i = loop_open(b, parallel_kind(k), "i", ix(b, 0), ix(b, ints_product(leading, 0, leading.len)));
     ix_unflatten(b, i, leading, c->at);
     for (int axis = 0; axis < leading.len; axis++)
         c->at[axis] = ex_let(b, c->at[axis]);
@@ -75,7 +75,7 @@ Cursor cursor_open(Kernel *k, Ints shape, int width)
     int last = c.shape.len - 1;
     for (int axis = open_shared_axes(k, &c); axis < last; axis++)
         c.at[axis] = loop_open(b, ST_FOR, "i", ix(b, 0), ix(b, c.shape.at[axis]));
-    c.strip = strip_open(b, shared_kind(k), c.shape.at[last], width);
+    c.strip = strip_open(b, parallel_kind(k), c.shape.at[last], width);
     cursor_follow(b, &c);
     return c;
 }

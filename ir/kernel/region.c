@@ -74,22 +74,22 @@ static Operand operand_of(Region *r, const Node *node)
 static int add_step(Region *r, const Node *node, Ints shape)
 {
     Kernel *k = r->k;
-    Step step = {.kind = STEP_MAP, .node = node};
+    EpilogueOp step = {.kind = EPILOGUE_MAP, .node = node};
     if (is_in_memory(r, node)) {
-        step = (Step){.kind = STEP_LOAD, .node = node, .source = operand_of(r, node)};
+        step = (EpilogueOp){.kind = EPILOGUE_LOAD, .node = node, .source = operand_of(r, node)};
         r->valid = r->valid && layout_broadcast(&step.source.layout, shape_of(node), shape);
     } else if (node->op == OP_RESHAPE) {
         return add_step(r, node->in.at[0], shape_of(node->in.at[0]));
     } else if (node == k->anchor || node->op == OP_SPLAT) {
-        step.kind = node == k->anchor ? STEP_ANCHOR : STEP_NUMBER;
+        step.kind = node == k->anchor ? EPILOGUE_ANCHOR : EPILOGUE_NUMBER;
     }
-    for (int i = 0; i < k->steps.len; i++)
-        if (k->steps.at[i].node == node && layout_equal(&k->steps.at[i].source.layout, &step.source.layout))
+    for (int i = 0; i < k->epilogue.len; i++)
+        if (k->epilogue.at[i].node == node && layout_equal(&k->epilogue.at[i].source.layout, &step.source.layout))
             return i;
-    for (int i = 0; step.kind == STEP_MAP && i < node->in.len; i++)
+    for (int i = 0; step.kind == EPILOGUE_MAP && i < node->in.len; i++)
         step.args[i] = add_step(r, node->in.at[i], shape_of(node));
-    PUSH(k->b->arena, k->steps, step);
-    return k->steps.len - 1;
+    PUSH(k->b->arena, k->epilogue, step);
+    return k->epilogue.len - 1;
 }
 
 /* Moves the views at the end of the region into the result's layout, and returns what they are views of. */

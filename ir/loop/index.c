@@ -15,7 +15,7 @@ static bool is_const(const Expr *x)
 }
 
 /* A tree is evaluated where it is used, so it must not hold a variable that could have changed by then. */
-static Expr *settled(Builder *b, Expr *x)
+static Expr *snapshot(Builder *b, Expr *x)
 {
     return x->is_mutable ? ex_let(b, x) : x;
 }
@@ -61,12 +61,12 @@ static Expr *sum(Builder *b, Expr *x, Expr *y)
 
 Expr *ix_plus(Builder *b, Expr *x, int64_t k)
 {
-    return sum(b, settled(b, x), ix(b, k));
+    return sum(b, snapshot(b, x), ix(b, k));
 }
 
 Expr *ix_times(Builder *b, Expr *x, int64_t k)
 {
-    x = settled(b, x);
+    x = snapshot(b, x);
     if (k == 1)
         return x;
     if (x->kind == EX_ADD)
@@ -82,7 +82,7 @@ Expr *ix_times(Builder *b, Expr *x, int64_t k)
 
 Expr *ix_madd(Builder *b, Expr *x, int64_t k, Expr *y)
 {
-    return sum(b, ix_times(b, x, k), settled(b, y));
+    return sum(b, ix_times(b, x, k), snapshot(b, y));
 }
 
 /* Adds the terms of x to a division: x = quotient * k + rest. */
@@ -141,9 +141,9 @@ static Expr *divide(Builder *b, ExprKind kind, Expr *x, int64_t k)
 Expr *ix_div(Builder *b, Expr *x, int64_t k)
 {
     if (k == 1)
-        return settled(b, x);
+        return snapshot(b, x);
     Expr *rest = NULL;
-    Expr *quotient = split(b, settled(b, x), k, &rest);
+    Expr *quotient = split(b, snapshot(b, x), k, &rest);
     return sum(b, quotient, divide(b, EX_DIV, rest, k));
 }
 
@@ -151,7 +151,7 @@ Expr *ix_mod(Builder *b, Expr *x, int64_t k)
 {
     Expr *rest = ix(b, 0);
     if (k > 1)
-        split(b, settled(b, x), k, &rest);
+        split(b, snapshot(b, x), k, &rest);
     return divide(b, EX_REM, rest, k);
 }
 

@@ -2,23 +2,23 @@
 #include "ir/loop/interleave.h"
 
 /* Shorter strands overlap by themselves, and would only hold more registers. */
-enum { LEAST_LENGTH = 12 };
+enum { MIN_LENGTH = 12 };
 
-void weave_strand(Builder *b, Weave *weave)
+void interleave_sequence(Builder *b, Interleaver *interleaver)
 {
-    if (weave->count == MOST_STRANDS)
-        weave_finish(b, weave);
-    weave->starts[weave->count++] = b->open.at[b->open.len - 1]->len;
+    if (interleaver->count == MAX_SEQUENCES)
+        interleave_finish(b, interleaver);
+    interleaver->starts[interleaver->count++] = b->open.at[b->open.len - 1]->len;
 }
 
-void weave_finish(Builder *b, Weave *weave)
+void interleave_finish(Builder *b, Interleaver *interleaver)
 {
     Block *block = b->open.at[b->open.len - 1];
-    int strands = weave->count;
-    int *starts = weave->starts;
-    weave->count = 0;
+    int strands = interleaver->count;
+    int *starts = interleaver->starts;
+    interleaver->count = 0;
     starts[strands] = block->len;
-    if (strands < 2 || block->len - starts[0] < LEAST_LENGTH * strands)
+    if (strands < 2 || block->len - starts[0] < MIN_LENGTH * strands)
         return;
     Stmt **old = arena_copy(b->arena, block->at + starts[0], (size_t)(block->len - starts[0]) * sizeof(Stmt *));
     for (int step = 0, next = starts[0]; next < block->len; step++)

@@ -5,16 +5,16 @@
 
 #include "ir/loop/build.h"
 
-enum { MOST_STRANDS = 4 };
+enum { MAX_SEQUENCES = 4 };
 
-/* A zeroed Weave is empty. */
-typedef struct Weave {
+/* A zeroed Interleaver is empty. */
+typedef struct Interleaver {
     int count;
-    int starts[MOST_STRANDS + 1];
-} Weave;
+    int starts[MAX_SEQUENCES + 1];
+} Interleaver;
 
 /* What is built next, in the present block, needs nothing from the other strands. */
-void weave_strand(Builder *b, Weave *weave);
-void weave_finish(Builder *b, Weave *weave);
+void interleave_sequence(Builder *b, Interleaver *interleaver);
+void interleave_finish(Builder *b, Interleaver *interleaver);
 
 #endif

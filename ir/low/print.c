@@ -86,7 +86,8 @@ static void list_member(FILE *out, bool *any, const char *name, Ints list)
 
 static void pads_member(FILE *out, bool *any, const Attrs *a)
 {
-    fprintf(member(out, any, "Pads"), "[%s, %s]", ints_text(a->before, ", ").text, ints_text(a->after, ", ").text);
+    fprintf(member(out, any, "Pads"), "[%s, %s]", ints_text(a->pads_begin, ", ").text,
+            ints_text(a->pads_end, ", ").text);
 }
 
 static void print_window(FILE *out, bool *any, const Node *node)
@@ -103,8 +104,8 @@ static void print_window(FILE *out, bool *any, const Node *node)
         fprintf(member(out, any, "Group"), "%" PRId64, a->group);
     if (node->op == OP_CONV || !ints_equal(a->dilations, ones))
         list_member(out, any, "Dilation", a->dilations);
-    if (!ints_equal(a->spread, ones))
-        list_member(out, any, "InputDilation", a->spread);
+    if (!ints_equal(a->input_dilations, ones))
+        list_member(out, any, "InputDilation", a->input_dilations);
     fputs(node->op == OP_CONV ? "NHWC, FusedActivation: NONE, FusedActivationArgs: []" : "0",
           member(out, any, "Layout"));
     if (node->op == OP_POOL && a->scalar == S_ADD)

@@ -4,10 +4,10 @@
 Expr *conv_tap_position(Builder *b, const Node *conv, int axis, Expr *output, Expr *tap, Expr **inside)
 {
     const Attrs *a = &conv->attrs;
-    int64_t spread = a->spread.at[axis];
+    int64_t spread = a->input_dilations.at[axis];
     int64_t extent = (dim_of(conv->in.at[0], axis + 1) - 1) * spread + 1;
     Expr *at =
-        ix_madd(b, output, a->strides.at[axis], ix_madd(b, tap, a->dilations.at[axis], ix(b, -a->before.at[axis])));
+        ix_madd(b, output, a->strides.at[axis], ix_madd(b, tap, a->dilations.at[axis], ix(b, -a->pads_begin.at[axis])));
     *inside = ex_and(b, *inside, ix_within(b, at, extent));
     at = ix_assume(b, ex_max(b, at, ix(b, 0)), extent);
     *inside = ex_and(b, *inside, ex_eq(b, ix_mod(b, at, spread), ix(b, 0)));
@@ -44,7 +44,8 @@ void nest_conv(Kernel *k)
                 FOR (b, channel, filter.at[last]) {
                     weight[last] = channel;
                     Expr *padding = ex_const(b, sum->elem, conv->attrs.value);
-                    st_set(b, sum, ex_fma(b, padding, product_load_factor(k, 1, ix_flatten(b, weight, filter), SCALAR), sum));
+                    st_set(b, sum,
+                           ex_fma(b, padding, product_load_factor(k, 1, ix_flatten(b, weight, filter), SCALAR), sum));
                 }
         }
         kernel_store(k, e.index, sum, SCALAR);

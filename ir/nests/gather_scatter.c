@@ -57,7 +57,7 @@ void nest_gather(Kernel *k)
     Builder *b = k->b;
     Ints around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
     check_indices(b, &k->in[1], around.at[1]);
-    if (around.at[1] > 0 && around.at[2] == 1 && k->steps.len > 1) {
+    if (around.at[1] > 0 && around.at[2] == 1 && k->epilogue.len > 1) {
         gather_elements(k, around);
         return;
     }

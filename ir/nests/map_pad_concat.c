@@ -21,8 +21,8 @@ static Ints loop_shape(const Kernel *k)
     int len = 0;
     for (int64_t inner = 1; inner < count; len++) {
         int64_t boundary = count;
-        for (int i = 0; len < MAX_RANK - 1 && i <= k->steps.len; i++)
-            boundary = next_boundary(i ? &k->steps.at[i - 1].source.layout : &k->out.layout, inner, boundary);
+        for (int i = 0; len < MAX_RANK - 1 && i <= k->epilogue.len; i++)
+            boundary = next_boundary(i ? &k->epilogue.at[i - 1].source.layout : &k->out.layout, inner, boundary);
         sizes[len] = boundary / inner;
         inner = boundary;
     }
@@ -41,7 +41,7 @@ void nest_map(Kernel *k)
 void nest_iota(Kernel *k)
 {
     Elem elem = elem_info(k->anchor->type.elem)->compute;
-    FOR_SHARED (k, i, count_of(k->anchor))
+    PARALLEL_FOR (k, i, count_of(k->anchor))
         kernel_store(k, i, ex_convert(k->b, i, elem), SCALAR);
 }
 
@@ -68,12 +68,12 @@ void nest_pad(Kernel *k)
     Ints corner = ints_filled(size.len, 0);
     for (int axis = 0; axis < size.len; axis++) {
         int64_t kept = type_dim(&k->in[0].type, axis);
-        size.at[axis] = a->before.at[axis];
+        size.at[axis] = a->pads_begin.at[axis];
         store_box(k, corner, size, NULL);
-        corner.at[axis] = a->before.at[axis] + kept;
-        size.at[axis] = a->after.at[axis];
+        corner.at[axis] = a->pads_begin.at[axis] + kept;
+        size.at[axis] = a->pads_end.at[axis];
         store_box(k, corner, size, NULL);
-        corner.at[axis] = a->before.at[axis];
+        corner.at[axis] = a->pads_begin.at[axis];
         size.at[axis] = kept;
     }
     store_box(k, corner, size, &k->in[0]);

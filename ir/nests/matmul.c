@@ -5,14 +5,15 @@ Expr *product_start_sum(Kernel *k, Expr *column, Lanes lanes)
 {
     Builder *b = k->b;
     Expr *zero = ex_number(b, elem_info(k->anchor->type.elem)->compute, 0);
-    Expr *start =
-        k->anchor->in.len > 2 && k->anchor->op != OP_SCALED_CONV ? operand_load(b, &k->in[2], column, lanes) : zero;
+    Expr *start = k->anchor->in.len > 2 && k->anchor->op != OP_WEIGHT_ONLY_CONV
+                      ? operand_load(b, &k->in[2], column, lanes)
+                      : zero;
     return ex_local(b, "sum", ex_splat(b, start, lanes.count));
 }
 
 Expr *product_load_factor(Kernel *k, int operand, Expr *index, Lanes lanes)
 {
-    if (k->anchor->op == OP_SCALED_CONV && operand == 1)
+    if (k->anchor->op == OP_WEIGHT_ONLY_CONV && operand == 1)
         return scaled_weight_at(k, index);
     return ex_convert(k->b, operand_load(k->b, &k->in[operand], index, lanes),
                       elem_info(k->anchor->type.elem)->compute);
@@ -44,7 +45,8 @@ void nest_matmul(Kernel *k)
         Expr *sum = product_start_sum(k, e.at[2], e.lanes);
         FOR (b, i, depth) {
             Expr *x = product_load_factor(k, 0, ix_madd(b, left_row, depth, i), SCALAR);
-            Expr *y = product_load_factor(k, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]), e.lanes);
+            Expr *y =
+                product_load_factor(k, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]), e.lanes);
             st_set(b, sum, ex_fma(b, x, y, sum));
         }
         kernel_store(k, e.index, sum, e.lanes);

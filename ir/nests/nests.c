@@ -2,12 +2,14 @@
 #include "ir/kernel/kernel.h"
 
 static void (*const nests[OP_COUNT])(Kernel *k) = {
-    [OP_IOTA] = nest_iota,           [OP_PAD] = nest_pad,         [OP_CONCAT] = nest_concat,
-    [OP_GATHER] = nest_gather,       [OP_SCATTER] = nest_scatter, [OP_RESAMPLE] = nest_resample,
-    [OP_REDUCE] = nest_reduce,       [OP_SOFTMAX] = nest_softmax, [OP_NORMALIZE] = nest_normalize,
-    [OP_ARGREDUCE] = nest_argreduce, [OP_PREFIX] = nest_prefix,   [OP_SORT] = nest_sort,
-    [OP_MATMUL] = nest_matmul,       [OP_CONV] = nest_conv,       [OP_POOL] = nest_pool,
-    [OP_SCALED_CONV] = nest_conv,
+    [OP_IOTA] = nest_iota,           [OP_PAD] = nest_pad,
+    [OP_CONCAT] = nest_concat,       [OP_GATHER] = nest_gather,
+    [OP_SCATTER] = nest_scatter,     [OP_RESAMPLE] = nest_resample,
+    [OP_REDUCE] = nest_reduce,       [OP_SOFTMAX] = nest_softmax,
+    [OP_NORMALIZE] = nest_normalize, [OP_ARGREDUCE] = nest_argreduce,
+    [OP_PREFIX] = nest_prefix,       [OP_SORT] = nest_sort,
+    [OP_MATMUL] = nest_matmul,       [OP_CONV] = nest_conv,
+    [OP_POOL] = nest_pool,           [OP_WEIGHT_ONLY_CONV] = nest_conv,
 };
 
 void nest_generate(Kernel *k)

@@ -21,11 +21,11 @@ void nest_pool(Kernel *k)
         Expr *end[MAX_RANK] = {0};
         Expr *counted = ix(b, 1);
         for (int i = 0; i < axes; i++) {
-            starts[i] = ix_madd(b, e.at[i + 1], a->strides.at[i], ix(b, -a->before.at[i]));
+            starts[i] = ix_madd(b, e.at[i + 1], a->strides.at[i], ix(b, -a->pads_begin.at[i]));
             first[i] = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], 0);
             end[i] = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], input.at[i + 1]);
             Expr *with_pads =
-                taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], input.at[i + 1] + a->after.at[i]);
+                taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], input.at[i + 1] + a->pads_end.at[i]);
             counted = ex_mul(b, counted, a->count_pads ? with_pads : ex_sub(b, end[i], first[i]));
         }
 

@@ -148,8 +148,8 @@ static Expr *find_largest(const Line *line, Expr *lowest)
 /* Whether the result's memory can hold the exponentials meanwhile, exactly and without covering another operand. */
 static bool may_keep_terms(const Kernel *k)
 {
-    for (int i = 0; i < k->steps.len; i++)
-        if (k->steps.at[i].kind == STEP_LOAD)
+    for (int i = 0; i < k->epilogue.len; i++)
+        if (k->epilogue.at[i].kind == EPILOGUE_LOAD)
             return false;
     return k->out.type.elem == elem_info(k->anchor->type.elem)->compute;
 }

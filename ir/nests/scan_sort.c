@@ -86,7 +86,7 @@ void nest_sort(Kernel *k)
 {
     Builder *b = k->b;
     int64_t count = k->anchor->attrs.count;
-    FOR_SHARED (k, line, count_of(k->anchor) / count) {
+    PARALLEL_FOR (k, line, count_of(k->anchor) / count) {
         Heap h = {k, line, type_dim(&k->in[0].type, -1), count};
         FOR (b, i, count) {
             Expr *slot = ix_madd(b, i, -1, ix(b, count - 1));

@@ -8,7 +8,7 @@
 /* The values of a static node, or NULL. */
 static const Tensor *known(Graph *g, Node *node)
 {
-    return node->is_static && !g->err->failed ? node_evaluate(node, &(Error){0}) : NULL;
+    return node->is_const_expr && !g->err->failed ? node_evaluate(node, &(Error){0}) : NULL;
 }
 
 static bool is_all_zero(Graph *g, Node *node)
@@ -54,7 +54,7 @@ static Node *subtract_from_bias(Graph *g, Node **bias, Node *term, int64_t colum
 {
     if (is_all_zero(g, term))
         return NULL;
-    if (!term->is_static || count_of(term) != columns || dim_of(term, -1) != columns)
+    if (!term->is_const_expr || count_of(term) != columns || dim_of(term, -1) != columns)
         return term;
     term = op_reshape(g, term, INTS(columns));
     *bias = *bias ? op_sub(g, *bias, term) : op_unary(g, S_NEG, term);
@@ -67,10 +67,10 @@ static Node *pad_with(Graph *g, Node *x, Node *value, Attrs *window)
     Ints before = ints_filled(x->type.rank, 0);
     Ints after = before;
     for (int axis = 1; axis < x->type.rank - 1; axis++) {
-        before.at[axis] = window->before.at[axis - 1];
-        after.at[axis] = window->after.at[axis - 1];
+        before.at[axis] = window->pads_begin.at[axis - 1];
+        after.at[axis] = window->pads_end.at[axis - 1];
     }
-    window->before = window->after = (Ints){0};
+    window->pads_begin = window->pads_end = (Ints){0};
     if (ints_equal(before, ints_filled(before.len, 0)) && ints_equal(after, before))
         return x;
     return op_binary(g, S_XOR, op_pad(g, op_binary(g, S_XOR, x, value), before, after, (Scalar){0}), value);
@@ -149,8 +149,8 @@ Node *op_window_count(Graph *g, const Node *x, Attrs window)
     /* Over the padded input. Rounding up may then add a window that starts in the padding. */
     Attrs unpadded = inside->attrs;
     for (int axis = 1; axis < shape.len - 1; axis++)
-        shape.at[axis] += window.before.at[axis - 1] + window.after.at[axis - 1];
-    unpadded.before = unpadded.after = (Ints){0};
+        shape.at[axis] += window.pads_begin.at[axis - 1] + window.pads_end.at[axis - 1];
+    unpadded.pads_begin = unpadded.pads_end = (Ints){0};
     Node *counts = op_window_sum(g, op_splat(g, I8, shape, 1), unpadded);
     return op_slice(g, counts, ints_filled(shape.len, 0), ints_filled(shape.len, 1), shape_of(inside));
 }

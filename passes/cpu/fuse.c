@@ -5,7 +5,7 @@
  * region may read through them. */
 #include "passes/passes.h"
 
-enum { MOST_MEMBERS = 48 }; /* a longer chain is cut, to bound the size of a tile's epilogue */
+enum { MAX_MEMBERS = 48 }; /* a longer chain is cut, to bound the size of a tile's epilogue */
 
 typedef struct Region {
     const Node *result;
@@ -87,7 +87,7 @@ static Region grow(Arena *arena, Node *result)
 {
     Region r = {.result = result, .through_views = true};
     bool is_final = result->op == OP_SLICE || result->op == OP_BROADCAST;
-    for (Node *next = result; next && r.members.len < MOST_MEMBERS; next = is_final ? NULL : next_member(&r)) {
+    for (Node *next = result; next && r.members.len < MAX_MEMBERS; next = is_final ? NULL : next_member(&r)) {
         PUSH(arena, r.members, next);
         r.anchor = takes_epilogue(next) ? next : r.anchor;
     }
@@ -107,7 +107,7 @@ static bool chain_layout(const Node *node, Layout *layout, int depth)
         *layout = layout_dense(count_of(node));
         return true;
     }
-    return depth < MOST_MEMBERS && chain_layout(node->in.at[0], layout, depth + 1) && view_layout(node, layout);
+    return depth < MAX_MEMBERS && chain_layout(node->in.at[0], layout, depth + 1) && view_layout(node, layout);
 }
 
 /* A few channels that an unpadded convolution can read at any strides. */
@@ -115,8 +115,8 @@ static bool is_image(const Node *conv, const Node *view, const Layout *layout)
 {
     const Attrs *a = &conv->attrs;
     bool fits = conv->type.elem == F32 && a->group == 1 && dim_of(view, -1) <= FEW_CHANNELS;
-    for (int i = 0; i < a->before.len; i++)
-        fits &= a->before.at[i] <= 0 && a->after.at[i] <= 0 && a->spread.at[i] == 1;
+    for (int i = 0; i < a->pads_begin.len; i++)
+        fits &= a->pads_begin.at[i] <= 0 && a->pads_end.at[i] <= 0 && a->input_dilations.at[i] == 1;
     for (int axis = 0; axis < view->type.rank; axis++)
         fits &= layout_axis_stride(layout, shape_of(view), axis, &(int64_t){0});
     return fits;
@@ -131,7 +131,7 @@ static bool reads_through(const Node *user, int operand)
         return false;
     if (layout_is_contiguous(&layout) || is_view(user))
         return true;
-    Digit run = layout_run(&layout);
+    StridedAxis run = layout_run(&layout);
     int64_t stride = 0;
     switch (user->op) {
     case OP_MAP: return run.stride == 0 || run.stride == 1 || view->uses == 1;

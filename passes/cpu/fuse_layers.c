@@ -3,24 +3,24 @@
  * Because each stage keeps its own epilogue, attention is found however its scales, masks and guards are spelled. */
 #include "passes/passes.h"
 
-enum { MOST_STAGES = 3 };
+enum { MAX_STAGES = 3 };
 /* Rows are passed on only if the whole would overflow the second cache, and if the weights then stay in it. */
-enum { LEAST_PASSED_BYTES = 512 << 10, MOST_WEIGHT_BYTES = 128 << 10, LEAST_WIDTH = 14 };
+enum { MIN_PASSED_BYTES = 512 << 10, MAX_WEIGHT_BYTES = 128 << 10, MIN_WIDTH = 14 };
 
 static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
 {
     for (int i = 1; i < k->anchor->in.len; i++)
         if (k->in[i].pointer == pointer)
             return false;
-    for (int i = 0; i < k->steps.len; i++)
-        if (k->steps.at[i].source.pointer == pointer)
+    for (int i = 0; i < k->epilogue.len; i++)
+        if (k->epilogue.at[i].source.pointer == pointer)
             return false;
     return layout_is_contiguous(&k->in[0].layout) && k->in[0].layout.offset == 0;
 }
 
 static bool may_be_stage(const Node *node)
 {
-    const Node *anchor = node && !node->is_static && !is_chain(node) ? anchor_of(node) : NULL;
+    const Node *anchor = node && !node->is_const_expr && !is_chain(node) ? anchor_of(node) : NULL;
     Op op = anchor ? anchor->op : OP_INPUT;
     return (op == OP_SOFTMAX || op == OP_MATMUL || op == OP_CONV || op == OP_POOL) && anchor->type.elem == F32 &&
            anchor->in.at[0]->type.elem == F32 && count_of(anchor->in.at[0]) > 0;
@@ -62,7 +62,7 @@ static bool slides(const Node *node)
 {
     const Node *conv = anchored_by(node, OP_CONV);
     const Node *layer = conv ? conv : anchored_by(node, OP_POOL);
-    return layer && layer->type.rank == 4 && dim_of(layer, 2) >= LEAST_WIDTH && layer->attrs.dilations.at[0] == 1 &&
+    return layer && layer->type.rank == 4 && dim_of(layer, 2) >= MIN_WIDTH && layer->attrs.dilations.at[0] == 1 &&
            (!conv || (conv->attrs.group > 1 && dim_of(conv->in.at[1], -1) == 1));
 }
 
@@ -70,12 +70,11 @@ static bool slides(const Node *node)
 static bool is_light_conv(const Node *node, bool pointwise_only)
 {
     const Node *conv = anchored_by(node, OP_CONV);
-    if (!conv || conv->type.rank != 4 || conv->attrs.group != 1 ||
-        type_bytes(&conv->in.at[1]->type) > MOST_WEIGHT_BYTES)
+    if (!conv || conv->type.rank != 4 || conv->attrs.group != 1 || type_bytes(&conv->in.at[1]->type) > MAX_WEIGHT_BYTES)
         return false;
     const Attrs *a = &conv->attrs;
     bool pointwise = dim_of(conv->in.at[1], 1) * dim_of(conv->in.at[1], 2) == 1 && ints_equal(a->strides, INTS(1, 1)) &&
-                     ints_equal(a->before, INTS(0, 0)) && ints_equal(a->after, INTS(0, 0));
+                     ints_equal(a->pads_begin, INTS(0, 0)) && ints_equal(a->pads_end, INTS(0, 0));
     return pointwise || (!pointwise_only && dim_of(conv->in.at[1], -1) <= FEW_CHANNELS);
 }
 
@@ -90,7 +89,7 @@ static bool is_band(Node *const *stages, int count)
             return false;
         largest = max_i64(largest, i + 1 < count ? type_bytes(&stages[i]->type) : 0);
     }
-    return largest >= LEAST_PASSED_BYTES;
+    return largest >= MIN_PASSED_BYTES;
 }
 
 static Node *build_chain(Graph *g, Node *const *stages, int count)
@@ -117,7 +116,7 @@ static Node *build_chain(Graph *g, Node *const *stages, int count)
 static Node *end_chain(Graph *g, const Node *node, void *length)
 {
     int count = *(const int *)length;
-    Node *stages[MOST_STAGES] = {0};
+    Node *stages[MAX_STAGES] = {0};
     stages[count - 1] = (Node *)node;
     for (int i = count - 2; i >= 0; i--)
         stages[i] = feeder(stages[i + 1]);
@@ -127,7 +126,7 @@ static Node *end_chain(Graph *g, const Node *node, void *length)
 bool chain_kernels(Graph *g)
 {
     bool changed = false;
-    for (int count = MOST_STAGES; count >= 2; count--)
+    for (int count = MAX_STAGES; count >= 2; count--)
         changed |= graph_rewrite(g, end_chain, &count);
     return changed;
 }

@@ -20,15 +20,15 @@ static Node *pad_first(Graph *g, const Node *conv)
     int64_t channels = dim_of(conv->in.at[1], -1);
     bool is_depthwise = window.group > 1 && channels == 1 && dim_of(conv, -1) == window.group;
     if (is_depthwise || channels > (window.group > 1 ? FEW_IN_GROUP : FEW_CHANNELS) ||
-        ints_product(window.spread, 0, window.spread.len) > 1)
+        ints_product(window.input_dilations, 0, window.input_dilations.len) > 1)
         return NULL;
     Ints before = ints_filled(x->type.rank, 0);
     Ints after = before;
-    for (int i = 0; i < window.before.len; i++) {
-        window.before.at[i] -= before.at[i + 1] = max_i64(window.before.at[i], 0);
-        window.after.at[i] -= after.at[i + 1] = max_i64(window.after.at[i], 0);
+    for (int i = 0; i < window.pads_begin.len; i++) {
+        window.pads_begin.at[i] -= before.at[i + 1] = max_i64(window.pads_begin.at[i], 0);
+        window.pads_end.at[i] -= after.at[i + 1] = max_i64(window.pads_end.at[i], 0);
     }
-    if (ints_equal(window.before, conv->attrs.before) && ints_equal(window.after, conv->attrs.after))
+    if (ints_equal(window.pads_begin, conv->attrs.pads_begin) && ints_equal(window.pads_end, conv->attrs.pads_end))
         return NULL;
     /* An image is padded as it lies, and the kernel reads it through the transpose. */
     Ints perm = x->op == OP_TRANSPOSE && window.group == 1 ? x->attrs.perm : ints_iota(x->type.rank);
@@ -42,8 +42,8 @@ static Node *pad_first(Graph *g, const Node *conv)
 /* The operand without a scale that would need a kernel of its own, being of a view; or NULL. */
 static Node *unscaled(Graph *g, const Node *operand, Node **scale, int depth)
 {
-    enum { MOST_VIEWS = 8 };
-    if (operand->uses > 1 || depth > MOST_VIEWS)
+    enum { MAX_VIEWS = 8 };
+    if (operand->uses > 1 || depth > MAX_VIEWS)
         return NULL;
     if (is_view(operand)) {
         Node *source = unscaled(g, operand->in.at[0], scale, depth + 1);
@@ -78,8 +78,8 @@ static Node *weights_to_the_right(Graph *g, const Node *matmul)
     enum { FEW_COLUMNS = 4 };
     Node *weights = matmul->in.at[0];
     Node *x = matmul->in.at[1];
-    if (!weights->is_static || x->is_static || weights->type.rank != 2 || weights->uses > 1 || matmul->in.len > 2 ||
-        dim_of(x, -1) > FEW_COLUMNS || dim_of(weights, 0) <= dim_of(x, -1))
+    if (!weights->is_const_expr || x->is_const_expr || weights->type.rank != 2 || weights->uses > 1 ||
+        matmul->in.len > 2 || dim_of(x, -1) > FEW_COLUMNS || dim_of(weights, 0) <= dim_of(x, -1))
         return NULL;
     int last = x->type.rank - 1;
     Node *rows = op_move_axis(g, x, last, last - 1);
@@ -91,14 +91,14 @@ static Attrs pool_along(const Node *pool, int axis)
 {
     Attrs window = pool->attrs;
     window.kernel.at[!axis] = window.strides.at[!axis] = window.dilations.at[!axis] = 1;
-    window.before.at[!axis] = window.after.at[!axis] = 0;
+    window.pads_begin.at[!axis] = window.pads_end.at[!axis] = 0;
     return window;
 }
 
 /* The maximum over a large window  =>  the maximum down its column, of those along its rows */
 static Node *pool_by_axes(Graph *g, const Node *pool)
 {
-    enum { LEAST_GAIN = 2 };
+    enum { MIN_GAIN = 2 };
     Ints kernel = pool->attrs.kernel;
     Node *x = pool->in.at[0];
     if (pool->attrs.scalar != S_MAX || kernel.len != 2)
@@ -106,7 +106,7 @@ static Node *pool_by_axes(Graph *g, const Node *pool)
     /* The taps for one column of the result. */
     int64_t whole = sat_mul(dim_of(pool, 1), kernel.at[0] * kernel.at[1]);
     int64_t apart = dim_of(x, 1) * kernel.at[1] + dim_of(pool, 1) * kernel.at[0];
-    return whole / LEAST_GAIN >= apart ? op_pool(g, op_pool(g, x, pool_along(pool, 1)), pool_along(pool, 0)) : NULL;
+    return whole / MIN_GAIN >= apart ? op_pool(g, op_pool(g, x, pool_along(pool, 1)), pool_along(pool, 0)) : NULL;
 }
 
 /* A reduction over axes that lie apart  =>  one over the longest run of neighbours, and then one over the others */

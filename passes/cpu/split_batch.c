@@ -6,7 +6,7 @@
 #include "passes/passes.h"
 
 /* A layer is crowded if it reads and writes this much. The loop must move many times what it copies in and out. */
-enum { CROWDED_BYTES = 4 << 20, LEAST_GAIN = 8 };
+enum { CROWDED_BYTES = 4 << 20, MIN_GAIN = 8 };
 
 typedef struct Member {
     Node *node;
@@ -27,7 +27,7 @@ typedef struct Split {
 
 static bool is_layer(const Node *node)
 {
-    return node->op == OP_CONV || node->op == OP_SCALED_CONV || node->op == OP_MATMUL;
+    return node->op == OP_CONV || node->op == OP_WEIGHT_ONLY_CONV || node->op == OP_MATMUL;
 }
 
 /* Whether an index on the first axis of the result reads only the same index of the operand, or all of a static one. */
@@ -36,8 +36,8 @@ static bool lines_up(const Node *node, int operand)
     const Node *x = node->in.at[operand];
     bool has_axis = x->type.rank == node->type.rank;
     if (node->op == OP_MAP || (node->op == OP_MATMUL && (node->type.rank > 2 || operand == 0)))
-        return x->is_static ? !has_axis || dim_of(x, 0) == 1 : has_axis && dim_of(x, 0) == dim_of(node, 0);
-    return x->is_static == (operand > 0 && node->op != OP_CONCAT);
+        return x->is_const_expr ? !has_axis || dim_of(x, 0) == 1 : has_axis && dim_of(x, 0) == dim_of(node, 0);
+    return x->is_const_expr == (operand > 0 && node->op != OP_CONCAT);
 }
 
 static bool keeps_first_axis(const Node *node)
@@ -48,12 +48,12 @@ static bool keeps_first_axis(const Node *node)
     case OP_RESHAPE:
     case OP_MATMUL:
     case OP_CONV:
-    case OP_SCALED_CONV:
+    case OP_WEIGHT_ONLY_CONV:
     case OP_POOL: return true;
     case OP_TRANSPOSE: return a->perm.at[0] == 0;
     case OP_SLICE: return a->strides.at[0] == 1 && dim_of(node, 0) == dim_of(node->in.at[0], 0);
     case OP_BROADCAST: return node->in.at[0]->type.rank == node->type.rank && dim_of(node->in.at[0], 0) > 1;
-    case OP_PAD: return a->before.at[0] == 0 && a->after.at[0] == 0;
+    case OP_PAD: return a->pads_begin.at[0] == 0 && a->pads_end.at[0] == 0;
     case OP_CONCAT:
     case OP_GATHER:
     case OP_RESAMPLE:
@@ -66,10 +66,10 @@ static bool keeps_first_axis(const Node *node)
 
 static bool is_apart(const Split *s, const Node *node)
 {
-    if (node->is_static || node->type.rank == 0 || dim_of(node, 0) % s->batch || elem_bits(node->type.elem) < 8)
+    if (node->is_const_expr || node->type.rank == 0 || dim_of(node, 0) % s->batch || elem_bits(node->type.elem) < 8)
         return false;
     for (int i = 0; i < node->in.len; i++)
-        if (!(node->in.at[i]->is_static || s->members[node->in.at[i]->id].is_apart) || !lines_up(node, i))
+        if (!(node->in.at[i]->is_const_expr || s->members[node->in.at[i]->id].is_apart) || !lines_up(node, i))
             return false;
     return node->op == OP_INPUT || keeps_first_axis(node);
 }
@@ -83,7 +83,7 @@ static int64_t layer_traffic(const Node *layer)
 static bool is_crowded(const Split *s, const Node *layer)
 {
     int64_t traffic = layer_traffic(layer);
-    return traffic >= CROWDED_BYTES && layer->in.at[1]->is_static &&
+    return traffic >= CROWDED_BYTES && layer->in.at[1]->is_const_expr &&
            type_bytes(&layer->in.at[1]->type) <= 2 * (traffic / s->batch);
 }
 
@@ -105,7 +105,7 @@ static bool is_inside(const Split *s, const Node *node)
 }
 
 /* Marks what the loop needs and what it gives, and returns whether it pays. */
-static bool survey(Split *s)
+static bool mark_loop_members(Split *s)
 {
     int64_t moved = 0;
     int64_t copied = 0;
@@ -124,7 +124,7 @@ static bool survey(Split *s)
         if (m->result || (m->is_needed && m->node->op == OP_INPUT))
             copied = sat_add(copied, type_bytes(&m->node->type));
     }
-    return results > 0 && moved / LEAST_GAIN >= copied;
+    return results > 0 && moved / MIN_GAIN >= copied;
 }
 
 static Ints part_shape(const Split *s, const Node *node)
@@ -153,7 +153,7 @@ static Node *build_part(const Split *s, Graph *body, Node *node, Node *sample)
     EACH (const Node, operand, node->in)
         PUSH(body->arena, in, s->members[operand->id].part);
     Attrs attrs = node->attrs;
-    if (!node->is_static && attrs.shape.len)
+    if (!node->is_const_expr && attrs.shape.len)
         attrs.shape = part_shape(s, node);
     return node_annotate(graph_add(body, node->op, in.at, in.len, &attrs), node->quantization);
 }
@@ -208,7 +208,7 @@ bool split_batch(Graph *g)
     Arena arena = {0};
     Split s = {g, dim_of(first, 0), NEW_ARRAY(&arena, Member, g->nodes.len)};
     find_end(&s);
-    bool changed = survey(&s) && graph_rewrite(g, take_from_loop, &s);
+    bool changed = mark_loop_members(&s) && graph_rewrite(g, take_from_loop, &s);
     arena_free(&arena);
     return changed;
 }

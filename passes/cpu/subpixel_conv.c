@@ -5,24 +5,24 @@
  *     conv(x, w, spread)  =>  slice(interleave(conv(x, phases(w)))) */
 #include "passes/passes.h"
 
-enum { MOST_FILTERS = 15, MOST_AXES = (MAX_RANK - 2) / 2 };
+enum { MAX_FILTERS = 15, MAX_AXES = (MAX_RANK - 2) / 2 };
 
 /* Changes one axis of the window, and gives the place of the first output among the interleaved pixels, or -1. A kernel
  * that is no multiple of the spread would need taps of zero, which turn an infinite input into NaNs around it. */
 static int64_t unspread_axis(const Node *conv, int axis, Attrs *window)
 {
-    int64_t spread = window->spread.at[axis];
+    int64_t spread = window->input_dilations.at[axis];
     int64_t kernel = dim_of(conv->in.at[1], axis + 1);
-    int64_t cropped = kernel - 1 - window->before.at[axis];
+    int64_t cropped = kernel - 1 - window->pads_begin.at[axis];
     if (spread == 1)
         return 0;
     if (kernel % spread || cropped < 0 || window->strides.at[axis] != 1 || window->dilations.at[axis] != 1)
         return -1;
     int64_t pixels = ceil_div(cropped + dim_of(conv, axis + 1), spread);
-    window->spread.at[axis] = 1;
-    window->before.at[axis] = kernel / spread - 1 - cropped / spread;
-    window->after.at[axis] = pixels - dim_of(conv->in.at[0], axis + 1);
-    return window->before.at[axis] < 0 || window->after.at[axis] < 0 ? -1 : cropped % spread;
+    window->input_dilations.at[axis] = 1;
+    window->pads_begin.at[axis] = kernel / spread - 1 - cropped / spread;
+    window->pads_end.at[axis] = pixels - dim_of(conv->in.at[0], axis + 1);
+    return window->pads_begin.at[axis] < 0 || window->pads_end.at[axis] < 0 ? -1 : cropped % spread;
 }
 
 /* [filters, (taps, phases)..., channels] becomes [(phases..., filters), taps..., channels]. */
@@ -70,10 +70,10 @@ static Node *interleave(Graph *g, Node *y, Ints spread, int64_t filters)
 Node *convolve_by_phase(Graph *g, const Node *conv)
 {
     Attrs window = conv->attrs;
-    Ints spread = window.spread;
+    Ints spread = window.input_dilations;
     int64_t phases = ints_product(spread, 0, spread.len);
     int64_t filters = dim_of(conv, -1);
-    if (phases == 1 || filters > MOST_FILTERS || window.group > 1 || spread.len > MOST_AXES ||
+    if (phases == 1 || filters > MAX_FILTERS || window.group > 1 || spread.len > MAX_AXES ||
         conv->in.at[1]->op != OP_CONSTANT)
         return NULL;
     Ints starts = ints_filled(conv->type.rank, 0);

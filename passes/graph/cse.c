@@ -3,7 +3,7 @@
 #include "passes/passes.h"
 
 /* Larger constants are the same only if they share their memory, which spares reading all the weights. */
-enum { MOST_COMPARED_BYTES = 128 };
+enum { MAX_COMPARED_BYTES = 128 };
 
 static Node *find_equal(Graph *g, const Node *node, void *seen)
 {
@@ -15,7 +15,7 @@ static Node *find_equal(Graph *g, const Node *node, void *seen)
     EACH (const Node, operand, node->in)
         fprintf(out, " %p", (const void *)operand);
     print_attrs(out, node);
-    if (node->op == OP_CONSTANT && type_bytes(&node->type) <= MOST_COMPARED_BYTES)
+    if (node->op == OP_CONSTANT && type_bytes(&node->type) <= MAX_COMPARED_BYTES)
         fwrite(node->value.blob->data, 1, (size_t)type_bytes(&node->type), out);
     else if (node->op == OP_CONSTANT)
         fprintf(out, " %p", (void *)node->value.blob->data);

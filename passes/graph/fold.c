@@ -3,13 +3,13 @@
 #include "passes/quant/use_integers.h"
 
 /* A result may be this large whatever it is made from, and a product may take this many multiplications. */
-enum { SMALL_BYTES = 256 << 10, MOST_MACS = 1 << 24 };
+enum { SMALL_BYTES = 256 << 10, MAX_MACS = 1 << 24 };
 /* A product packs a larger transposed matrix straight from the file, where folding would hold a second copy. */
-enum { MOST_TRANSPOSED_BYTES = 256 << 20 };
+enum { MAX_TRANSPOSED_BYTES = 256 << 20 };
 
 /* Operands that were too large to keep may still be computed on the way to a result that is not, as when a few rows
  * are cut out of a table of positions. These bound that work. */
-enum { MOST_TEMPORARIES = 64, MOST_TEMPORARY_BYTES = 256 << 20, LEAST_SHRINKING = 8 };
+enum { MAX_TEMPORARIES = 64, MAX_TEMPORARY_BYTES = 256 << 20, MIN_SHRINKING = 8 };
 
 typedef struct Temporaries {
     int count;
@@ -18,14 +18,14 @@ typedef struct Temporaries {
 
 static bool may_compute(const Node *node, Temporaries *t)
 {
-    if (is_packed_weight(node) || node_macs(node) > MOST_MACS)
+    if (is_quantized_weight(node) || node_macs(node) > MAX_MACS)
         return false;
     EACH (const Node, operand, node->in) {
         if (operand->op == OP_CONSTANT)
             continue;
         t->bytes += type_bytes(&operand->type);
         t->largest = max_i64(t->largest, type_bytes(&operand->type));
-        if (++t->count > MOST_TEMPORARIES || t->bytes > MOST_TEMPORARY_BYTES || !may_compute(operand, t))
+        if (++t->count > MAX_TEMPORARIES || t->bytes > MAX_TEMPORARY_BYTES || !may_compute(operand, t))
             return false;
     }
     return true;
@@ -33,12 +33,12 @@ static bool may_compute(const Node *node, Temporaries *t)
 
 static bool is_worth_folding(const Node *node)
 {
-    if (node->op == OP_TRANSPOSE && is_float(node->type.elem) && type_bytes(&node->type) > MOST_TRANSPOSED_BYTES)
+    if (node->op == OP_TRANSPOSE && is_float(node->type.elem) && type_bytes(&node->type) > MAX_TRANSPOSED_BYTES)
         return false;
     Temporaries t = {0};
     if (!may_compute(node, &t))
         return false;
-    int64_t allowed = t.largest / LEAST_SHRINKING;
+    int64_t allowed = t.largest / MIN_SHRINKING;
     /* Twice, so that float16 weights which are cast to float32 can be packed like any others. */
     for (int i = 0; !t.count && i < node->in.len; i++)
         allowed += 2 * type_bytes(&node->in.at[i]->type);
@@ -48,7 +48,7 @@ static bool is_worth_folding(const Node *node)
 static Node *fold(Graph *g, const Node *node, void *context)
 {
     (void)context;
-    if (!node->is_static || node->op == OP_CONSTANT || !is_worth_folding(node))
+    if (!node->is_const_expr || node->op == OP_CONSTANT || !is_worth_folding(node))
         return NULL;
     /* What cannot be computed now is left to the run, which may never reach it. */
     const Tensor *value = node_evaluate((Node *)node, &(Error){0});

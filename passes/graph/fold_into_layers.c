@@ -64,16 +64,16 @@ static Node *absorb_padding(Graph *g, const Node *conv)
         return NULL;
     Attrs window = conv->attrs;
     for (int axis = 0; axis < pad->type.rank; axis++) {
-        int64_t before = pad->attrs.before.at[axis];
-        int64_t after = pad->attrs.after.at[axis];
+        int64_t before = pad->attrs.pads_begin.at[axis];
+        int64_t after = pad->attrs.pads_end.at[axis];
         int i = axis - 1;
         if (before == 0 && after == 0)
             continue;
-        if (i < 0 || i >= window.before.len || window.spread.at[i] != 1)
+        if (i < 0 || i >= window.pads_begin.len || window.input_dilations.at[i] != 1)
             return NULL;
-        window.before.at[i] += before;
-        window.after.at[i] += after;
-        if (max_i64(window.before.at[i], window.after.at[i]) > MAX_WINDOW)
+        window.pads_begin.at[i] += before;
+        window.pads_end.at[i] += after;
+        if (max_i64(window.pads_begin.at[i], window.pads_end.at[i]) > MAX_WINDOW)
             return NULL;
     }
     return op_conv(g, pad->in.at[0], conv->in.at[1], conv->in.len > 2 ? conv->in.at[2] : NULL, window);

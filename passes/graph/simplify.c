@@ -100,7 +100,7 @@ static Node *expand_power(Graph *g, const Node *node)
 static Node *expand_root(Graph *g, const Node *node)
 {
     double c = 0;
-    if (!mapped_by(node, S_POW) || node->is_static || node->type.elem != F32 || !node_number(node->in.at[1], &c) ||
+    if (!mapped_by(node, S_POW) || node->is_const_expr || node->type.elem != F32 || !node_number(node->in.at[1], &c) ||
         c == floor(c) || !(fabs(c) < 4))
         return NULL;
     Node *x = node->in.at[0];
@@ -115,9 +115,10 @@ static Node *expand_root(Graph *g, const Node *node)
 static Node *order_operands(Graph *g, const Node *node)
 {
     ScalarOp op = node->attrs.scalar;
-    if ((op == S_ADD || op == S_MUL || op == S_MAX || op == S_MIN) && node->in.at[0]->is_static && !node->is_static)
+    if ((op == S_ADD || op == S_MUL || op == S_MAX || op == S_MIN) && node->in.at[0]->is_const_expr &&
+        !node->is_const_expr)
         return op_binary(g, op, node->in.at[1], node->in.at[0]);
-    if (op == S_SUB && is_float(node->type.elem) && node->in.at[1]->op == OP_CONSTANT && !node->is_static)
+    if (op == S_SUB && is_float(node->type.elem) && node->in.at[1]->op == OP_CONSTANT && !node->is_const_expr)
         return op_add(g, node->in.at[0], op_unary(g, S_NEG, node->in.at[1]));
     return NULL;
 }
@@ -152,7 +153,7 @@ static Node *shrink_uniform_operand(Graph *g, const Node *node)
     for (int i = 0; i < node->in.len; i++) {
         in[i] = node->in.at[i];
         size_t size = (size_t)elem_size(in[i]->type.elem);
-        if (node->is_static || in[i]->op != OP_CONSTANT || count_of(in[i]) < 2 || elem_bits(in[i]->type.elem) < 8)
+        if (node->is_const_expr || in[i]->op != OP_CONSTANT || count_of(in[i]) < 2 || elem_bits(in[i]->type.elem) < 8)
             continue;
         const unsigned char *data = in[i]->value.blob->data;
         if (memcmp(data, data + size, (size_t)type_bytes(&in[i]->type) - size) != 0)

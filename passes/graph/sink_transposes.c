@@ -19,7 +19,7 @@ bool is_free_transpose(Ints shape, Ints perm)
 
 static const Node *sinkable(const Node *node)
 {
-    return node->is_static ? NULL : defined_by(node, OP_TRANSPOSE);
+    return node->is_const_expr ? NULL : defined_by(node, OP_TRANSPOSE);
 }
 
 static Node *transpose_merged(Graph *g, Node *x, Ints perm)
@@ -33,7 +33,7 @@ static Node *untransposed(Graph *g, Node *x, Ints perm)
     Ints inverse = perm_inverse(perm);
     if (x->type.rank == 0)
         return x;
-    if (x->is_static)
+    if (x->is_const_expr)
         return op_transpose(g, op_with_rank(g, x, perm.len), inverse);
     Ints through = inverse;
     if (sinkable(x) && x->type.rank == perm.len) {
@@ -74,7 +74,7 @@ static Node *through_first_operand(Graph *g, const Node *node, const Node *trans
     Ints perm = transpose->attrs.perm;
     Node *x = transpose->in.at[0];
     Attrs a = node->attrs;
-    Ints *per_axis[] = {&a.shape, &a.starts, &a.strides, &a.before, &a.after};
+    Ints *per_axis[] = {&a.shape, &a.starts, &a.strides, &a.pads_begin, &a.pads_end};
     for (int i = 0; i < COUNT_OF(per_axis); i++)
         if (per_axis[i]->len)
             *per_axis[i] = ints_permute(*per_axis[i], perm_inverse(perm));

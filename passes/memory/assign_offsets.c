@@ -2,14 +2,14 @@
  * workspace: largest first, in the lowest gap that those which live beside it leave. */
 #include "passes/passes.h"
 
-typedef struct Tenant {
+typedef struct Allocation {
     Buffer *buffer;
     int64_t size;
     bool placed;
-    LIST(struct Tenant *) neighbours;
-} Tenant;
+    LIST(struct Allocation *) neighbours;
+} Allocation;
 
-typedef LIST(Tenant *) Tenants;
+typedef LIST(Allocation *) Tenants;
 
 static void place_constants(Program *p, Arena *arena)
 {
@@ -39,58 +39,58 @@ static Tenants find_tenants(const Program *p, Arena *arena)
                 live.at[i] = live.at[--live.len];
         if (instr->kind != INSTR_ALLOC)
             continue;
-        Tenant *tenant = NEW(arena, Tenant);
-        tenant->buffer = instr->buffer;
-        tenant->size = round_up(type_bytes(&instr->buffer->type), BUFFER_ALIGNMENT);
+        Allocation *allocation = NEW(arena, Allocation);
+        allocation->buffer = instr->buffer;
+        allocation->size = round_up(type_bytes(&instr->buffer->type), BUFFER_ALIGNMENT);
         /* Only the one that is placed later needs to know of the other. */
-        EACH (Tenant, other, live) {
-            if (other->size >= tenant->size)
-                PUSH(arena, tenant->neighbours, other);
-            if (other->size <= tenant->size)
-                PUSH(arena, other->neighbours, tenant);
+        EACH (Allocation, other, live) {
+            if (other->size >= allocation->size)
+                PUSH(arena, allocation->neighbours, other);
+            if (other->size <= allocation->size)
+                PUSH(arena, other->neighbours, allocation);
         }
-        PUSH(arena, live, tenant);
-        PUSH(arena, all, tenant);
+        PUSH(arena, live, allocation);
+        PUSH(arena, all, allocation);
     }
     return all;
 }
 
 static int larger_first(const void *a, const void *b)
 {
-    const Tenant *x = *(Tenant *const *)a;
-    const Tenant *y = *(Tenant *const *)b;
+    const Allocation *x = *(Allocation *const *)a;
+    const Allocation *y = *(Allocation *const *)b;
     return x->size != y->size ? (x->size < y->size) - (x->size > y->size) : x->buffer->id - y->buffer->id;
 }
 
 static int lower_first(const void *a, const void *b)
 {
-    int64_t x = (*(Tenant *const *)a)->buffer->offset;
-    int64_t y = (*(Tenant *const *)b)->buffer->offset;
+    int64_t x = (*(Allocation *const *)a)->buffer->offset;
+    int64_t y = (*(Allocation *const *)b)->buffer->offset;
     return (x > y) - (x < y);
 }
 
-static void place_tenant(Tenant *tenant)
+static void place_tenant(Allocation *allocation)
 {
-    if (tenant->neighbours.len)
-        qsort((void *)tenant->neighbours.at, (size_t)tenant->neighbours.len, sizeof(Tenant *), lower_first);
+    if (allocation->neighbours.len)
+        qsort((void *)allocation->neighbours.at, (size_t)allocation->neighbours.len, sizeof(Allocation *), lower_first);
     int64_t offset = 0;
-    EACH (const Tenant, other, tenant->neighbours)
-        if (other->placed && other->buffer->offset < offset + tenant->size)
+    EACH (const Allocation, other, allocation->neighbours)
+        if (other->placed && other->buffer->offset < offset + allocation->size)
             offset = max_i64(offset, other->buffer->offset + other->size);
-    tenant->buffer->offset = offset;
-    tenant->placed = true;
+    allocation->buffer->offset = offset;
+    allocation->placed = true;
 }
 
 void assign_offsets(Program *p)
 {
     Arena arena = {0};
     place_constants(p, &arena);
-    Tenants tenants = find_tenants(p, &arena);
-    if (tenants.len)
-        qsort((void *)tenants.at, (size_t)tenants.len, sizeof(Tenant *), larger_first);
-    EACH (Tenant, tenant, tenants) {
-        place_tenant(tenant);
-        p->workspace_size = max_i64(p->workspace_size, tenant->buffer->offset + tenant->size);
+    Tenants allocations = find_tenants(p, &arena);
+    if (allocations.len)
+        qsort((void *)allocations.at, (size_t)allocations.len, sizeof(Allocation *), larger_first);
+    EACH (Allocation, allocation, allocations) {
+        place_tenant(allocation);
+        p->workspace_size = max_i64(p->workspace_size, allocation->buffer->offset + allocation->size);
     }
     arena_free(&arena);
 }

@@ -9,7 +9,7 @@ typedef struct Usage {
     int block; /* of its writer; every marker of control flow starts a new one */
 } Usage;
 
-static Usage *survey(Arena *arena, const Program *p, int *blocks)
+static Usage *collect_uses(Arena *arena, const Program *p, int *blocks)
 {
     Usage *usages = NEW_ARRAY(arena, Usage, p->buffers.len);
     for (int i = 0, block = 0; i < p->code.len; i++) {
@@ -40,13 +40,13 @@ static bool accepts_layouts(const Instr *instr)
 
 static bool move_into(Buffer *part, Buffer *place, const Usage *usage)
 {
-    enum { LEAST_RUN_BYTES = 32, MOST_USERS = 64 };
+    enum { MIN_RUN_BYTES = 32, MAX_USERS = 64 };
     Layout layout;
-    if (!buffer_layout(place, &layout) || usage->users.len > MOST_USERS)
+    if (!buffer_layout(place, &layout) || usage->users.len > MAX_USERS)
         return false;
     bool is_contiguous = layout_is_contiguous(&layout);
-    Digit run = layout_run(&layout);
-    if (!is_contiguous && (run.stride != 1 || run.size * elem_size(part->type.elem) < LEAST_RUN_BYTES))
+    StridedAxis run = layout_run(&layout);
+    if (!is_contiguous && (run.stride != 1 || run.size * elem_size(part->type.elem) < MIN_RUN_BYTES))
         return false;
     part->kind = BUFFER_VIEW;
     part->base = place;
@@ -101,11 +101,11 @@ static bool is_dense(const Buffer *buffer)
 /* Views of views are followed at each use, so they must not nest as deep as the graph. */
 static bool is_deep(const Buffer *buffer)
 {
-    enum { MOST_VIEWS = 32 };
+    enum { MAX_VIEWS = 32 };
     int depth = 0;
     for (; buffer->kind == BUFFER_VIEW; buffer = buffer->base)
         depth++;
-    return depth > MOST_VIEWS;
+    return depth > MAX_VIEWS;
 }
 
 /* A concat that is a part of another is placed after it, and so only within a buffer of its own shape. */
@@ -125,7 +125,7 @@ void place_concat_parts(Program *p)
     Arena arena = {0};
     Instrs code = p->code;
     int *blocks = NEW_ARRAY(&arena, int, code.len);
-    Usage *usages = survey(&arena, p, blocks);
+    Usage *usages = collect_uses(&arena, p, blocks);
     Instrs *replacements = NEW_ARRAY(&arena, Instrs, code.len);
     for (int i = code.len - 1; i >= 0; i--) {
         if (may_hold_parts(code.at[i]) && place_parts(p, code.at[i], usages, blocks[i], &replacements[i]))

@@ -25,20 +25,22 @@ static int64_t peak_bytes(Arena *arena, Nodes order)
 /* For each node, the memory that computing it takes beyond its result, were the graph a tree. */
 static int64_t *estimate_hunger(Arena *arena, const Graph *g)
 {
-    int64_t *hunger = NEW_ARRAY(arena, int64_t, g->nodes.len);
+    int64_t *peak_extra_bytes = NEW_ARRAY(arena, int64_t, g->nodes.len);
     EACH (const Node, node, g->nodes) {
         int64_t operands = 0;
         EACH (const Node, operand, node->in) {
             operands += bytes_held(operand);
-            hunger[node->id] = max_i64(hunger[node->id], hunger[operand->id] + bytes_held(operand) - bytes_held(node));
+            peak_extra_bytes[node->id] = max_i64(
+                peak_extra_bytes[node->id], peak_extra_bytes[operand->id] + bytes_held(operand) - bytes_held(node));
         }
-        hunger[node->id] = max_i64(hunger[node->id], operands);
+        peak_extra_bytes[node->id] = max_i64(peak_extra_bytes[node->id], operands);
     }
-    return hunger;
+    return peak_extra_bytes;
 }
 
 /* Pushes the operands still to be computed, with the hungriest on top. */
-static void push_operands(Arena *arena, Nodes *pending, const Node *node, const bool *done, const int64_t *hunger)
+static void push_operands(Arena *arena, Nodes *pending, const Node *node, const bool *done,
+                          const int64_t *peak_extra_bytes)
 {
     int first = pending->len;
     for (int i = node->in.len - 1; i >= 0; i--) {
@@ -47,7 +49,7 @@ static void push_operands(Arena *arena, Nodes *pending, const Node *node, const 
             continue;
         PUSH(arena, *pending, operand);
         Node **top = &pending->at[pending->len - 1];
-        if (pending->len > first + 1 && hunger[top[-1]->id] > hunger[operand->id]) {
+        if (pending->len > first + 1 && peak_extra_bytes[top[-1]->id] > peak_extra_bytes[operand->id]) {
             *top = top[-1];
             top[-1] = operand;
         }
@@ -56,7 +58,7 @@ static void push_operands(Arena *arena, Nodes *pending, const Node *node, const 
 
 static Nodes depth_first(Arena *arena, const Graph *g)
 {
-    const int64_t *hunger = estimate_hunger(arena, g);
+    const int64_t *peak_extra_bytes = estimate_hunger(arena, g);
     bool *done = NEW_ARRAY(arena, bool, g->nodes.len);
     Nodes order = {0};
     Nodes pending = {0};
@@ -67,7 +69,7 @@ static Nodes depth_first(Arena *arena, const Graph *g)
     while (pending.len) {
         int depth = pending.len;
         Node *node = pending.at[depth - 1];
-        push_operands(arena, &pending, node, done, hunger);
+        push_operands(arena, &pending, node, done, peak_extra_bytes);
         if (pending.len > depth)
             continue;
         pending.len--;

@@ -12,8 +12,8 @@ static bool reads_in_step(const Kernel *k, const Expr *pointer)
     for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
         if (k->in[i].pointer == pointer)
             return false;
-    for (int i = 0; i < k->steps.len; i++) {
-        const Operand *source = &k->steps.at[i].source;
+    for (int i = 0; i < k->epilogue.len; i++) {
+        const Operand *source = &k->epilogue.at[i].source;
         if (source->pointer == pointer && !layout_equal(&source->layout, &k->out.layout))
             return false;
     }

@@ -8,7 +8,7 @@
 /* A product of two differences of bytes is at most this. */
 enum { LARGEST_TERM = 255 * 255 };
 /* With shorter blocks the scales would outweigh the weights. */
-enum { LEAST_BLOCK = 4, MOST_VIEWS = 16 };
+enum { MIN_BLOCK = 4, MAX_VIEWS = 16 };
 
 /* Dequantised weights, seen as a matrix with a row for each output channel. */
 typedef struct Weights {
@@ -32,7 +32,7 @@ static bool is_rounding(const Node *node)
 
 static const Node *behind_views(const Node *node)
 {
-    for (int i = 0; i < MOST_VIEWS && (is_view(node) || is_rounding(node)); i++)
+    for (int i = 0; i < MAX_VIEWS && (is_view(node) || is_rounding(node)); i++)
         node = node->in.at[0];
     return mapped_by(node, S_DEQUANTIZE);
 }
@@ -89,10 +89,10 @@ static bool find_blocks(Graph *g, const Node *product, const Node *source, Weigh
         if (!parameter_layout(operand, i + 1, &layouts[i]) ||
             (product->op == OP_MATMUL && !layout_transpose(&layouts[i], INTS(depth, channels), INTS(1, 0))))
             return false;
-        Digit run = layout_run(&layouts[i]);
+        StridedAxis run = layout_run(&layouts[i]);
         w->block = greatest_divisor(w->block, run.stride == 0 ? run.size : 1);
     }
-    if (w->block < min_i64(depth, LEAST_BLOCK))
+    if (w->block < min_i64(depth, MIN_BLOCK))
         return false;
     w->scale = parameter_table(g, source->in.at[1], &layouts[0], INTS(depth / w->block, channels), w->block);
     w->zero = parameter_table(g, source->in.at[2], &layouts[1], INTS(depth / w->block, channels), w->block);
@@ -123,8 +123,8 @@ static Node *add_bias(Graph *g, const Node *product, Node *sum)
 /* A zero point that is known only at run time needs padding that a pad operation can do. */
 static bool pads_plainly(const Attrs *a)
 {
-    for (int i = 0; i < a->spread.len; i++)
-        if (a->spread.at[i] != 1 || min_i64(a->before.at[i], a->after.at[i]) < 0)
+    for (int i = 0; i < a->input_dilations.len; i++)
+        if (a->input_dilations.at[i] != 1 || min_i64(a->pads_begin.at[i], a->pads_end.at[i]) < 0)
             return false;
     return true;
 }
@@ -135,7 +135,7 @@ Node *integer_product(Graph *g, const Node *product)
     Conversion c;
     Weights w;
     if (!match_conversion(product->in.at[0], S_DEQUANTIZE, &c) || !is_byte(c.x->type.elem) ||
-        depth_of(product) > INT32_MAX / LARGEST_TERM || (!c.zero->is_static && !pads_plainly(&product->attrs)) ||
+        depth_of(product) > INT32_MAX / LARGEST_TERM || (!c.zero->is_const_expr && !pads_plainly(&product->attrs)) ||
         !match_weights(g, product, &w) || !is_byte(w.q->type.elem) || w.block != depth_of(product))
         return NULL;
     Node *x_zero = op_reshape(g, c.zero, (Ints){0});
@@ -143,7 +143,7 @@ Node *integer_product(Graph *g, const Node *product)
     Node *sum = product->op == OP_CONV ? op_integer_conv(g, c.x, x_zero, w.q, w_zero, NULL, product->attrs)
                                        : op_integer_matmul(g, c.x, x_zero, w.q, w_zero, NULL);
     Node *x_scale = op_reshape(g, c.scale, (Ints){0});
-    Node *step = settled(g, op_mul(g, op_reshape(g, w.scale, INTS(count_of(w.scale))), x_scale));
+    Node *step = try_fold(g, op_mul(g, op_reshape(g, w.scale, INTS(count_of(w.scale))), x_scale));
     return add_bias(g, product, op_dequantize(g, sum, step, op_number(g, I32, 0)));
 }
 
@@ -169,7 +169,7 @@ static bool is_per_channel(const Node *node)
 static double largest_sum(Graph *g, const Node *product)
 {
     double bias = 0;
-    const Tensor *values = product->in.len > 2 ? &settled(g, product->in.at[2])->value : NULL;
+    const Tensor *values = product->in.len > 2 ? &try_fold(g, product->in.at[2])->value : NULL;
     for (int64_t i = 0; values && i < dim_of(product, -1); i++)
         bias = values->blob ? fmax(bias, fabs(tensor_get_double(values, i))) : INFINITY;
     return bias + (double)depth_of(product) * LARGEST_TERM;
@@ -184,7 +184,7 @@ Node *integer_bias(Graph *g, const Node *add)
         real->uses != 1 || product->uses != 1 || add->type.elem != F32 ||
         !ints_equal(shape_of(add), shape_of(product)) || !node_is_number(real->in.at[2], 0))
         return NULL;
-    const Node *bias = settled(g, add->in.at[1]);
+    const Node *bias = try_fold(g, add->in.at[1]);
     if (!is_per_channel(bias) || !is_per_channel(real->in.at[1]))
         return NULL;
     Node *steps = whole_steps(g, bias, real->in.at[1], dim_of(product, -1), INT32_MAX - largest_sum(g, product));
@@ -199,24 +199,24 @@ Node *integer_bias(Graph *g, const Node *add)
 /* The scales, and after them the zero points unless all are 0. */
 static Node *scale_table(Graph *g, const Weights *w, Ints shape)
 {
-    Node *parts[] = {op_cast(g, w->scale, F32), settled(g, op_cast(g, w->zero, F32))};
+    Node *parts[] = {op_cast(g, w->scale, F32), try_fold(g, op_cast(g, w->zero, F32))};
     bool has_zeros = false;
     for (int64_t i = 0; parts[1]->value.blob && i < count_of(parts[1]); i++)
         has_zeros |= tensor_get(&parts[1]->value, i).f != 0;
     for (int i = 0; i < 2; i++)
         parts[i] = op_broadcast(g, parts[i], shape);
-    Node *table = op_concat(g, parts, has_zeros || !parts[1]->is_static ? 2 : 1, 0);
+    Node *table = op_concat(g, parts, has_zeros || !parts[1]->is_const_expr ? 2 : 1, 0);
     table->name = "scales";
     return table;
 }
 
 /* product(x, dequantize(w), bias)  =>  scaled_conv(x, w, scales) + bias. A matrix is a filter of one tap. */
-Node *packed_product(Graph *g, const Node *product)
+Node *weight_only_layer(Graph *g, const Node *product)
 {
     Weights w;
     int64_t channels = dim_of(product, -1);
     int64_t depth = depth_of(product);
-    if (!product->in.at[1]->is_static || product->is_static || product->type.elem == F64 ||
+    if (!product->in.at[1]->is_const_expr || product->is_const_expr || product->type.elem == F64 ||
         count_of(product->in.at[1]) != channels * depth || !match_weights(g, product, &w))
         return NULL;
     Node *table = scale_table(g, &w, INTS(1, depth / w.block, channels));
@@ -225,7 +225,7 @@ Node *packed_product(Graph *g, const Node *product)
         x = op_reshape(g, x, INTS(1, count_of(x) / depth, depth));
         w.q = op_transpose(g, op_reshape(g, w.q, INTS(depth, 1, channels)), INTS(2, 1, 0));
     }
-    Node *sum = op_reshape(g, op_scaled_conv(g, x, w.q, table, product->attrs), shape_of(product));
+    Node *sum = op_reshape(g, op_weight_only_conv(g, x, w.q, table, product->attrs), shape_of(product));
     return add_bias(g, product, op_cast(g, sum, product->type.elem));
 }
 
@@ -236,7 +236,7 @@ Node *whole_blocks(Graph *g, const Node *matmul)
     const Node *flip = defined_by(operand, OP_TRANSPOSE);
     const Node *slice = defined_by(flip ? flip->in.at[0] : operand, OP_SLICE);
     const Node *source = behind_views(operand);
-    if (!slice || !source || !is_packed_weight(source) || !ints_equal(slice->attrs.starts, INTS(0, 0)) ||
+    if (!slice || !source || !is_quantized_weight(source) || !ints_equal(slice->attrs.starts, INTS(0, 0)) ||
         !ints_equal(slice->attrs.strides, INTS(1, 1)))
         return NULL;
     Node *whole = flip ? op_transpose(g, slice->in.at[0], flip->attrs.perm) : slice->in.at[0];

@@ -2,7 +2,7 @@
  * formula with a quantiser after each step, as GELU and SiLU are in most files. */
 #include "passes/quant/use_integers.h"
 
-enum { MOST_STEPS = 64 };
+enum { MAX_STEPS = 64 };
 
 typedef struct Formula {
     Node *source; /* the bytes that it is a function of */
@@ -12,7 +12,7 @@ typedef struct Formula {
 
 static bool is_lookup(const Node *node)
 {
-    return node->op == OP_GATHER && node->in.at[0]->is_static && node->in.at[1]->type.elem == U8 &&
+    return node->op == OP_GATHER && node->in.at[0]->is_const_expr && node->in.at[1]->type.elem == U8 &&
            ints_equal(shape_of(node->in.at[0]), INTS(256));
 }
 
@@ -25,9 +25,9 @@ static bool is_costly(const Node *node)
 /* Whether the node is made of the source, single numbers, maps and lookups. */
 static bool trace(Formula *f, const Node *node)
 {
-    if (node == f->source || node->is_static)
+    if (node == f->source || node->is_const_expr)
         return node == f->source || count_of(node) == 1;
-    if ((node->op != OP_MAP && !is_lookup(node)) || ++f->steps > MOST_STEPS)
+    if ((node->op != OP_MAP && !is_lookup(node)) || ++f->steps > MAX_STEPS)
         return false;
     f->is_costly |= is_costly(node);
     for (int i = is_lookup(node); i < node->in.len; i++)
@@ -41,9 +41,9 @@ static Formula find_formula(const Node *result)
 {
     Formula best = {0};
     const Node *at = result;
-    for (int depth = 0; depth < MOST_STEPS && !at->is_static && (at->op == OP_MAP || is_lookup(at)); depth++) {
+    for (int depth = 0; depth < MAX_STEPS && !at->is_const_expr && (at->op == OP_MAP || is_lookup(at)); depth++) {
         int operand = 0;
-        while (at->in.at[operand]->is_static)
+        while (at->in.at[operand]->is_const_expr)
             operand++;
         Formula f = {.source = at->in.at[operand]};
         if (is_byte(f.source->type.elem) && trace(&f, result))
@@ -56,7 +56,7 @@ static Formula find_formula(const Node *result)
 /* The same function of other values. */
 static Node *replay(Graph *g, const Formula *f, Node *node, Node *values)
 {
-    if (node == f->source || node->is_static)
+    if (node == f->source || node->is_const_expr)
         return node == f->source ? values : node;
     Node *in[3] = {0};
     for (int i = 0; i < node->in.len; i++)
@@ -73,5 +73,5 @@ Node *activation_as_lookup(Graph *g, const Node *quantize)
     Node *results = replay(g, &f, (Node *)quantize, op_all_values(g, f.source->type.elem));
     Node *table = op_reshape(g, results, INTS(count_of(results)));
     table->name = "table";
-    return op_reshape(g, op_lookup(g, f.source, settled(g, table)), shape_of(quantize));
+    return op_reshape(g, op_lookup(g, f.source, try_fold(g, table)), shape_of(quantize));
 }

@@ -8,11 +8,11 @@
 #include <math.h>
 
 /* Dequantised constants that are not the weights of a layer are stored as floats up to this size. */
-enum { MOST_UNPACKED_BYTES = 256 << 10, MOST_SWEEPS = 64 };
+enum { MAX_UNPACKED_BYTES = 256 << 10, MAX_SWEEPS = 64 };
 
-bool is_packed_weight(const Node *node)
+bool is_quantized_weight(const Node *node)
 {
-    return mapped_by(node, S_DEQUANTIZE) && node->is_static && elem_bits(node->in.at[0]->type.elem) <= 8;
+    return mapped_by(node, S_DEQUANTIZE) && node->is_const_expr && elem_bits(node->in.at[0]->type.elem) <= 8;
 }
 
 bool match_conversion(const Node *node, ScalarOp op, Conversion *c)
@@ -24,9 +24,9 @@ bool match_conversion(const Node *node, ScalarOp op, Conversion *c)
            c->x->type.rank == node->type.rank;
 }
 
-Node *settled(Graph *g, Node *node)
+Node *try_fold(Graph *g, Node *node)
 {
-    const Tensor *value = node->is_static && !g->err->failed ? node_evaluate(node, &(Error){0}) : NULL;
+    const Tensor *value = node->is_const_expr && !g->err->failed ? node_evaluate(node, &(Error){0}) : NULL;
     return value && node->op != OP_CONSTANT ? graph_constant(g, node->name, *value) : node;
 }
 
@@ -43,7 +43,7 @@ static bool match_rising(const Node *node, ScalarOp op, Conversion *c, Quantizat
 
 static bool match_activation(const Node *node, Conversion *c, Quantization *numbers)
 {
-    return match_rising(node, S_DEQUANTIZE, c, numbers) && is_quantized_type(c->x->type.elem) && !node->is_static;
+    return match_rising(node, S_DEQUANTIZE, c, numbers) && is_quantized_type(c->x->type.elem) && !node->is_const_expr;
 }
 
 static bool same_numbers(Quantization a, Quantization b)
@@ -60,7 +60,7 @@ static Node *dequantize_as(Graph *g, Node *q, Quantization numbers)
 static Node *quantize_as(Graph *g, Node *x, Quantization numbers, Elem elem)
 {
     Node *scale = op_number(g, F32, numbers.scale);
-    return settled(g, op_quantize(g, x, scale, op_number(g, elem, numbers.zero_point)));
+    return try_fold(g, op_quantize(g, x, scale, op_number(g, elem, numbers.zero_point)));
 }
 
 /* Whether every window holds some of the input. */
@@ -69,7 +69,7 @@ static bool is_full_max_pool(const Node *node)
     const Attrs *a = &node->attrs;
     bool full = node->op == OP_POOL && a->scalar == S_MAX;
     for (int i = 0; full && i < a->kernel.len; i++)
-        full = max_i64(a->before.at[i], a->after.at[i]) < a->kernel.at[i] && a->dilations.at[i] == 1;
+        full = max_i64(a->pads_begin.at[i], a->pads_end.at[i]) < a->kernel.at[i] && a->dilations.at[i] == 1;
     return full;
 }
 
@@ -84,7 +84,7 @@ static Node *move_integers(Graph *g, const Node *node)
         return dequantize_as(g, op_like(g, node, &c.x), numbers);
     Scalar zero = {.i = numbers.zero_point};
     return node->attrs.value.f == 0
-               ? dequantize_as(g, op_pad(g, c.x, node->attrs.before, node->attrs.after, zero), numbers)
+               ? dequantize_as(g, op_pad(g, c.x, node->attrs.pads_begin, node->attrs.pads_end, zero), numbers)
                : NULL;
 }
 
@@ -101,7 +101,7 @@ static Node *gather_integers(Graph *g, const Node *gather)
         Node *whole = op_with_rank(g, source->in.at[i], source->type.rank);
         bool varies = dim_of(whole, axis) == dim_of(source, axis);
         Node *picks = varies ? indices : op_splat(g, I32, ints_filled(indices->type.rank, 1), 0);
-        in[i] = settled(g, op_gather(g, whole, picks, axis));
+        in[i] = try_fold(g, op_gather(g, whole, picks, axis));
     }
     return op_broadcast(g, op_dequantize(g, in[0], in[1], in[2]), shape_of(gather));
 }
@@ -126,7 +126,7 @@ static Node *concat_integers(Graph *g, const Node *concat)
 /* mean(dequantize(q, s, z))  =>  dequantize(sum(q), s / n, z * n), for pools and reductions. */
 static Node *sum_integers(Graph *g, const Node *node)
 {
-    enum { MOST_TERMS = INT32_MAX / 256 };
+    enum { MAX_TERMS = INT32_MAX / 256 };
     Conversion c;
     Quantization numbers;
     Attrs a = node->attrs;
@@ -134,15 +134,15 @@ static Node *sum_integers(Graph *g, const Node *node)
         return NULL;
     bool pools = node->op == OP_POOL;
     int64_t most = pools ? ints_product(a.kernel, 0, a.kernel.len) : count_of(c.x) / count_of(node);
-    if (most > MOST_TERMS || count_of(c.x) == 0)
+    if (most > MAX_TERMS || count_of(c.x) == 0)
         return NULL;
     Node *sum = pools ? op_window_sum(g, c.x, a) : op_integer_sum(g, c.x, a.axes);
     Node *divisor = pools ? op_window_count(g, c.x, a) : op_number(g, I32, (double)most);
     a.count_pads = false;
     Node *terms = pools ? op_window_count(g, c.x, a) : divisor;
     Node *scale = op_number(g, F32, numbers.scale);
-    scale = settled(g, a.mean ? op_div(g, scale, op_cast(g, divisor, F32)) : scale);
-    Node *centred = op_sub(g, sum, settled(g, op_mul(g, terms, op_number(g, I32, numbers.zero_point))));
+    scale = try_fold(g, a.mean ? op_div(g, scale, op_cast(g, divisor, F32)) : scale);
+    Node *centred = op_sub(g, sum, try_fold(g, op_mul(g, terms, op_number(g, I32, numbers.zero_point))));
     return op_dequantize(g, centred, scale, op_number(g, I32, 0));
 }
 
@@ -167,7 +167,7 @@ static Node *requantize_sum(Graph *g, const Node *node)
         real->in.at[2]->type.rank > real->in.at[0]->type.rank)
         return NULL;
     graph_inherit(g, real);
-    Node *multiplier = settled(g, op_div(g, real->in.at[1], node->in.at[1]));
+    Node *multiplier = try_fold(g, op_div(g, real->in.at[1], node->in.at[1]));
     multiplier->name = multiplier->name ? multiplier->name : "multiplier";
     return op_requantize(g, real->in.at[0], multiplier, node->in.at[2], ROUND_HALF_EVEN);
 }
@@ -189,7 +189,7 @@ static Node *quantize_earlier(Graph *g, const Node *node)
 {
     Conversion c;
     Quantization numbers;
-    if (!match_rising(node, S_QUANTIZE, &c, &numbers) || c.x->uses != 1 || node->is_static)
+    if (!match_rising(node, S_QUANTIZE, &c, &numbers) || c.x->uses != 1 || node->is_const_expr)
         return NULL;
     bool clamps = mapped_by(c.x, S_MAX) || mapped_by(c.x, S_MIN);
     if (!clamps && c.x->op != OP_RESHAPE && c.x->op != OP_CONCAT && !is_full_max_pool(c.x))
@@ -208,8 +208,8 @@ static const struct {
     Node *(*apply)(Graph *g, const Node *node);
     bool waits; /* until no more products can come to have integer operands */
 } rules[] = {
-    {OP_CONV, integer_product, false},    {OP_CONV, packed_product, true},     {OP_MATMUL, integer_product, false},
-    {OP_MATMUL, packed_product, true},    {OP_MATMUL, whole_blocks, true},     {OP_RESHAPE, move_integers, false},
+    {OP_CONV, integer_product, false},    {OP_CONV, weight_only_layer, true},  {OP_MATMUL, integer_product, false},
+    {OP_MATMUL, weight_only_layer, true}, {OP_MATMUL, whole_blocks, true},     {OP_RESHAPE, move_integers, false},
     {OP_TRANSPOSE, move_integers, false}, {OP_SLICE, move_integers, false},    {OP_PAD, move_integers, false},
     {OP_POOL, move_integers, false},      {OP_POOL, sum_integers, false},      {OP_REDUCE, sum_integers, false},
     {OP_GATHER, gather_integers, false},  {OP_CONCAT, concat_integers, false}, {OP_MAP, integer_bias, false},
@@ -229,14 +229,15 @@ static Node *apply_rules(Graph *g, const Node *node, void *is_last)
 static Node *unpack_constant(Graph *g, const Node *node, void *context)
 {
     (void)context;
-    return is_packed_weight(node) && type_bytes(&node->type) <= MOST_UNPACKED_BYTES ? settled(g, (Node *)node) : NULL;
+    return is_quantized_weight(node) && type_bytes(&node->type) <= MAX_UNPACKED_BYTES ? try_fold(g, (Node *)node)
+                                                                                      : NULL;
 }
 
 bool use_integers(Graph *g)
 {
     bool changed = false;
     for (int is_last = 0; is_last <= 1; is_last++)
-        for (int sweep = 0; sweep < MOST_SWEEPS && graph_rewrite(g, apply_rules, &(bool){is_last}); sweep++)
+        for (int sweep = 0; sweep < MAX_SWEEPS && graph_rewrite(g, apply_rules, &(bool){is_last}); sweep++)
             changed = true;
     return graph_rewrite(g, unpack_constant, NULL) || changed;
 }

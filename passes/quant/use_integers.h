@@ -2,8 +2,8 @@
 #ifndef NNCC_PASSES_QUANT_USE_INTEGERS_H
 #define NNCC_PASSES_QUANT_USE_INTEGERS_H
 
-#include "ir/quant/integer_ops.h"
 #include "ir/quant/convert_ops.h"
+#include "ir/quant/integer_ops.h"
 
 /* Turns float operations between dequantize and quantize into operations on the integers. */
 bool use_integers(Graph *g);
@@ -11,7 +11,7 @@ bool use_integers(Graph *g);
 bool split_dequantizes(Graph *g);
 
 /* Whether the node dequantises constant weights, which folding must leave for use_integers to find. */
-bool is_packed_weight(const Node *node);
+bool is_quantized_weight(const Node *node);
 
 /* The operands of a quantize or a dequantize. */
 typedef struct Conversion {
@@ -21,11 +21,11 @@ typedef struct Conversion {
 /* Matches a conversion of that kind to or from float32, with one scale and one zero point. */
 bool match_conversion(const Node *node, ScalarOp op, Conversion *c);
 /* A static node's value as a constant, so that the next rule can read it; any other node as it is. */
-Node *settled(Graph *g, Node *node);
+Node *try_fold(Graph *g, Node *node);
 
 /* Rules: layers.c and lookup_tables.c. */
 Node *integer_product(Graph *g, const Node *product);
-Node *packed_product(Graph *g, const Node *product);
+Node *weight_only_layer(Graph *g, const Node *product);
 Node *whole_blocks(Graph *g, const Node *matmul);
 Node *integer_bias(Graph *g, const Node *add);
 Node *activation_as_lookup(Graph *g, const Node *quantize);

@@ -44,7 +44,7 @@ void _start(void)
 }
 #endif
 
-enum { MEMORY = 1 << 20, MOST_OUTPUTS = 32 };
+enum { MEMORY = 1 << 20, MAX_OUTPUTS = 32 };
 
 static unsigned char *take(unsigned char **next, size_t size)
 {
@@ -58,7 +58,7 @@ static unsigned char *take(unsigned char **next, size_t size)
 MAIN(void)
 {
     static unsigned char memory[MEMORY];
-    static void *outputs[MOST_OUTPUTS];
+    static void *outputs[MAX_OUTPUTS];
     static nncc_call call = {.version = NNCC_ABI_VERSION, .size = sizeof call, .outputs = outputs};
     for (size_t at = 0; at < sizeof cases / sizeof *cases; at++) {
         const nncc_model *model = cases[at].model;

@@ -3,13 +3,13 @@
 
 #include "unit.h"
 
-enum { MOST_ELEMENTS = 2000 };
+enum { MAX_TESTED_ELEMENTS = 2000 };
 
 /* A layout, and the places that it should give. */
 typedef struct View {
     Layout layout;
     Ints shape;
-    int32_t places[MOST_ELEMENTS];
+    int32_t places[MAX_TESTED_ELEMENTS];
 } View;
 
 static int64_t count(Ints shape)
@@ -65,7 +65,7 @@ static bool broadcast(View *view, uint64_t *seed)
 {
     Ints old = view->shape, shape = old, strides = dense_strides(old);
     for (int axis = 0; axis < old.len; axis++) {
-        if (old.at[axis] == 1 && 3 * count(shape) <= MOST_ELEMENTS) {
+        if (old.at[axis] == 1 && 3 * count(shape) <= MAX_TESTED_ELEMENTS) {
             shape.at[axis] = random_between(seed, 1, 3);
             strides.at[axis] = 0;
         }
@@ -105,14 +105,14 @@ static void chains_of_views_give_the_right_elements(void **state)
 {
     static bool (*const steps[])(View *, uint64_t *) = {transpose, slice, broadcast, reshape};
     View source = {layout_dense(120), INTS(4, 1, 5, 6)};
-    for (int i = 0; i < MOST_ELEMENTS; i++)
+    for (int i = 0; i < MAX_TESTED_ELEMENTS; i++)
         source.places[i] = i;
     int expressed = 0;
     for (uint64_t round = 0; round < 500; round++) {
         uint64_t seed = round;
         View view = source;
         for (int i = 0; i < 6 && steps[random_between(&seed, 0, COUNT_OF(steps) - 1)](&view, &seed); i++) {
-            int32_t copied[MOST_ELEMENTS];
+            int32_t copied[MAX_TESTED_ELEMENTS];
             layout_copy(&view.layout, sizeof *copied, copied, source.places);
             assert_memory_equal(copied, view.places, (size_t)count(view.shape) * sizeof *copied);
             check_strides(&view);

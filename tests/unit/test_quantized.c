@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "graphs.h"
-#include "ir/quant/integer_ops.h"
 #include "ir/quant/convert_ops.h"
+#include "ir/quant/integer_ops.h"
 
 static const Backend backends[] = {BACKEND_INTERPRETER, BACKEND_CPU, BACKEND_C};
 static const double multipliers[] = {0.5, 0.25, 0.75, 1, 1.5, 3.25, 0.0009765625, 0.00123, 0.99999999999, 1e-9, 0};
@@ -82,7 +82,7 @@ static void refusals(void **state)
     op_dequantize(g, sum, scale, op_number(g, I8, 0));
     assert_error(&err, "cannot dequantize");
     Node *image = graph_input(g, "image", type_new(F32, INTS(1, 2, 2)));
-    op_scaled_conv(g, image, op_splat(g, I8, INTS(3, 1, 2), 1), scale, (Attrs){0});
+    op_weight_only_conv(g, image, op_splat(g, I8, INTS(3, 1, 2), 1), scale, (Attrs){0});
     assert_error(&err, "cannot convolve");
 }
 

@@ -6,7 +6,7 @@
 
 #define AT(member) offsetof(CompileOptions, member)
 
-enum { MOST_THREADS = 1024 };
+enum { MAX_THREADS = 1024 };
 
 const Flag model_flags[] = {
     {"model", FLAG_TEXT, AT(model), "MODEL", "the ONNX or TFLite file, if it is not given on its own", 0},
@@ -27,7 +27,7 @@ const Flag optimization_flags[] = {
     {"O0", FLAG_SETS, AT(passes.level), NULL, "unfused, with plain loops", OPT_NONE},
     {"no-winograd", FLAG_SWITCH, AT(codegen.no_winograd), NULL,
      "convolve directly: smaller weights, a little more exact", 0},
-    {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", MOST_THREADS},
+    {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", MAX_THREADS},
     {"mcpu", FLAG_TEXT, AT(target.cpu), "CPU", "the processor, as LLVM names it; by default this one", 0},
     {"mattr", FLAG_TEXT, AT(target.features), "+A,-B", "features to turn on and off", 0},
     {"print-after", FLAG_TEXT, AT(passes.print_after), "PASS", "print the IR after a pass, or after 'all'", 0},

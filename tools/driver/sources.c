@@ -10,12 +10,12 @@
 /* The descriptor that a shell's pipe or <(...) is open on, or -1. */
 static int inherited_pipe(const char *path)
 {
-    enum { MOST_DESCRIPTORS = 256 };
+    enum { MAX_DESCRIPTORS = 256 };
     struct stat named;
     struct stat held;
     if (stat(path, &named) != 0 || !S_ISFIFO(named.st_mode))
         return -1;
-    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
+    for (int fd = 0; fd < MAX_DESCRIPTORS; fd++)
         if (fstat(fd, &held) == 0 && held.st_dev == named.st_dev && held.st_ino == named.st_ino)
             return fd;
     return -1;

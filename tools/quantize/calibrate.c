@@ -26,16 +26,16 @@ static int *summed_axes(const Graph *g)
 
 static void observe_named_tensors(Graph *g, const Listing *listing, Observer *o)
 {
-    enum { MOST_CHANNELS = 1 << 16 };
+    enum { MAX_CHANNELS = 1 << 16 };
     const int *axes = summed_axes(g);
     o->first_output = g->outputs.len;
     EACH (const ListedTensor, tensor, listing->graphs.at[0]->tensors) {
         Node *node = tensor->node;
-        if (!node || node->is_static || node->type.elem != F32 || count_of(node) == 0)
+        if (!node || node->is_const_expr || node->type.elem != F32 || count_of(node) == 0)
             continue;
         Statistics *statistics = NEW(g->arena, Statistics);
         statistics->name = tensor->name;
-        if (axes[node->id] && dim_of(node, axes[node->id] - 1) <= MOST_CHANNELS) {
+        if (axes[node->id] && dim_of(node, axes[node->id] - 1) <= MAX_CHANNELS) {
             statistics->axis = axes[node->id] - 1;
             statistics->channels = (int)dim_of(node, statistics->axis);
         }

@@ -49,7 +49,7 @@ static bool names_node(const char *word, const char *name, const char *op_type)
 /* A script may name kinds that this model lacks, but any other word is a slip that would pass unseen. */
 static bool check_word(Arena *arena, const char *word, const ListedGraph *graph, Error *err)
 {
-    enum { MOST_EDITS = 2 };
+    enum { MAX_EDITS = 2 };
     Strings words = {0};
     EACH (const ListedOp, op, graph->ops) {
         if (names_node(word, op->name, op->op_type))
@@ -65,7 +65,7 @@ static bool check_word(Arena *arena, const char *word, const ListedGraph *graph,
     for (int i = 0; i < words.len; i++) {
         if (i >= graph->ops.len && strcasecmp(word, words.at[i]) == 0)
             return true;
-        if (edit_distance(word, words.at[i]) < (nearest ? edit_distance(word, nearest) : MOST_EDITS + 1))
+        if (edit_distance(word, words.at[i]) < (nearest ? edit_distance(word, nearest) : MAX_EDITS + 1))
             nearest = words.at[i];
     }
     fail(err, "-keep-original-precision-for-nodes: '%s' is neither a kind of node nor the name of one", word);

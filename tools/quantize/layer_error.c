@@ -45,7 +45,7 @@ static void add_layer_rows(Comparison *c)
     const Graph *source = c->plan->graph;
     const Node **results = (const Node **)NEW_ARRAY(source->arena, Node *, source->nodes.len);
     EACH (const Node, node, source->nodes)
-        if (node->type.elem == F32 && !node->is_static)
+        if (node->type.elem == F32 && !node->is_const_expr)
             results[c->plan->nodes[node->id].source->id] = node;
     EACH (const Node, node, source->nodes) {
         const Node *result = results[node->id];

@@ -16,9 +16,9 @@ static NodePlan *plan_of(const Plan *plan, const Node *node)
 /* Folds BatchNorm into the layers, and takes the transposes out from between them. */
 static bool prepare(Graph *g)
 {
-    enum { MOST_ROUNDS = 24 };
+    enum { MAX_ROUNDS = 24 };
     bool changed = true;
-    for (int round = 0; changed && round < MOST_ROUNDS && !g->err->failed; round++) {
+    for (int round = 0; changed && round < MAX_ROUNDS && !g->err->failed; round++) {
         changed = merge_duplicates(g);
         changed |= fold_constants(g);
         changed |= simplify(g);
@@ -85,7 +85,7 @@ static void find_source(const Plan *plan, const Node *node)
     const Node *source = NULL;
     bool is_alone = node->op == OP_MAP;
     EACH (const Node, operand, node->in) {
-        if (operand->is_static)
+        if (operand->is_const_expr)
             continue;
         source = source ? source : plan_of(plan, operand)->source;
         is_alone &= plan_of(plan, operand)->source == source && count_of(operand) == count_of(node);
@@ -116,16 +116,16 @@ static void plan_forward(const Plan *plan, const Node *node)
 {
     NodePlan *p = plan_of(plan, node);
     find_source(plan, node);
-    if (node->is_static)
+    if (node->is_const_expr)
         return;
     if (!p->statistics && node->type.elem == F32 && only_picks(node))
         p->statistics = plan_of(plan, node->in.at[0])->statistics;
     if (!p->is_kept && (node->op == OP_CONV || node->op == OP_MATMUL))
-        pack_weights(plan, node);
+        quantize_weights(plan, node);
     p->is_integer = p->weights && plan_of(plan, node->in.at[0])->statistics;
     p->is_narrow = !p->is_kept && takes_bytes(plan, node);
     EACH (const Node, operand, node->in)
-        p->is_narrow &= operand->is_static || plan_of(plan, operand)->is_narrow;
+        p->is_narrow &= operand->is_const_expr || plan_of(plan, operand)->is_narrow;
     p->is_narrow |= p->is_integer || (node->op == OP_INPUT && p->statistics && plan->options->convert_placeholders);
 }
 
@@ -135,7 +135,7 @@ static bool fuses_into(const Plan *plan, const Node *operand, const Node *map)
     const Node *layer = plan_of(plan, operand)->source;
     bool fuses = map->op == OP_MAP && plan_of(plan, layer)->is_integer && count_of(operand) == count_of(map);
     EACH (const Node, other, map->in)
-        fuses &= other->is_static || plan_of(plan, other)->source->id <= layer->id;
+        fuses &= other->is_const_expr || plan_of(plan, other)->source->id <= layer->id;
     return fuses && operand->uses == 1;
 }
 
@@ -168,7 +168,7 @@ static void calibrate(const Plan *plan, const Node *node)
 static bool convert_placeholder(const Plan *plan, const Node *node, const char *name)
 {
     NodePlan *p = plan_of(plan, node);
-    if (node->type.elem != F32 || node->is_static)
+    if (node->type.elem != F32 || node->is_const_expr)
         return true;
     if (!p->statistics) {
         fail(plan->graph->err, "the profile has no finite range for '%s', so it cannot become int8", name);

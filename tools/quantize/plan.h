@@ -6,9 +6,9 @@
 #include "tools/quantize/profile.h"
 
 /* The weights of a layer as int8, with a scale for each output channel. */
-typedef struct PackedWeights {
+typedef struct QuantizedWeights {
     Tensor values, scales; /* the scales broadcast against the values */
-} PackedWeights;
+} QuantizedWeights;
 
 typedef struct NodePlan {
     const Statistics *statistics; /* NULL unless its values are known, and finite */
@@ -22,9 +22,9 @@ typedef struct NodePlan {
     bool is_stored;            /* as int8, for all its users */
     Quantization quantization; /* if it is stored, or an integer layer reads it */
 
-    const PackedWeights *weights; /* of a layer that is quantised, or of its weights' node; else NULL */
-    bool is_integer;              /* the layer's input is quantised too */
-    Tensor bias;                  /* of such a layer, as floats */
+    const QuantizedWeights *weights; /* of a layer that is quantised, or of its weights' node; else NULL */
+    bool is_integer;                 /* the layer's input is quantised too */
+    Tensor bias;                     /* of such a layer, as floats */
 } NodePlan;
 
 typedef struct Plan {
@@ -40,7 +40,7 @@ Plan *plan_quantization(Graph *g, const char *model_path, const Listing *listing
 bool mark_kept_nodes(const Plan *plan, const Listing *listing);
 
 /* weights.c. Fills in the layer's weights, unless they cannot be quantised. */
-void pack_weights(const Plan *plan, const Node *layer);
+void quantize_weights(const Plan *plan, const Node *layer);
 /* Fills in the bias of an integer layer, once its input's quantisation is chosen. */
 void correct_bias(const Plan *plan, const Node *layer);
 

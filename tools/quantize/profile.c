@@ -159,7 +159,7 @@ static double *read_numbers(Arena *arena, const cJSON *object, const char *name,
 
 static Statistics *read_statistics(Arena *arena, const cJSON *json, Error *err)
 {
-    enum { MOST_BINS = 1 << 24 };
+    enum { MAX_BINS = 1 << 24 };
     Statistics *s = NEW(arena, Statistics);
     s->name = unescaped(arena, json->string);
     s->has_non_finite = cJSON_IsFalse(member(json, "finite"));
@@ -173,7 +173,7 @@ static Statistics *read_statistics(Arena *arena, const cJSON *json, Error *err)
     Histogram *h = &s->histogram;
     if (histogram) {
         h->bin_width = read_number(member(histogram, "bin_width"), "bin_width", DBL_MIN, FLT_MAX, err);
-        h->first_bin = (int)read_number(member(histogram, "first_bin"), "first_bin", -MOST_BINS, MOST_BINS, err);
+        h->first_bin = (int)read_number(member(histogram, "first_bin"), "first_bin", -MAX_BINS, MAX_BINS, err);
         h->counts = read_numbers(arena, histogram, "counts", 0, &h->bins, err);
     }
     if (member(json, "means")) {

@@ -98,7 +98,7 @@ static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind ki
                        const Node *node)
 {
     const NodePlan *p = &plan->nodes[node->id];
-    if (floats && (node->op == OP_INPUT || node->is_static))
+    if (floats && (node->op == OP_INPUT || node->is_const_expr))
         return floats->exact[node->id];
     if (node->op == OP_INPUT)
         return copy_input(g, node, p, kind);
@@ -107,7 +107,7 @@ static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind ki
         PUSH(g->arena, in,
              kind == COPY_FLOAT ? copy->exact[node->in.at[i]->id]
                                 : copy_operand(g, plan, copy, kind == COPY_ISOLATED ? floats : NULL, node, i));
-    if (kind != COPY_FLOAT && p->weights && !node->is_static)
+    if (kind != COPY_FLOAT && p->weights && !node->is_const_expr)
         return copy_layer(g, node, p, in);
     return copy_operation(g, node, in);
 }

@@ -61,7 +61,7 @@ static bool choose_scales(const Filter *f, float *scales)
  * weight that was nearest to rounding the other way does so. */
 static void round_taps(const Filter *f, int64_t first, float scale, int8_t *values)
 {
-    enum { MOST_MOVES = 16 };
+    enum { MAX_MOVES = 16 };
     int64_t end = first + f->taps * f->depth;
     float excess = 0;
     for (int64_t i = first; i < end; i += f->depth) {
@@ -69,7 +69,7 @@ static void round_taps(const Filter *f, int64_t first, float scale, int8_t *valu
         values[i] = (int8_t)lrintf(steps);
         excess += (float)values[i] - steps;
     }
-    for (int move = 0; move < MOST_MOVES && fabsf(excess) > 0.5F; move++) {
+    for (int move = 0; move < MAX_MOVES && fabsf(excess) > 0.5F; move++) {
         int direction = excess > 0 ? 1 : -1;
         int64_t best = -1;
         float most = 0;
@@ -104,19 +104,19 @@ static Ints scales_shape(const Node *layer)
     return shape;
 }
 
-void pack_weights(const Plan *plan, const Node *layer)
+void quantize_weights(const Plan *plan, const Node *layer)
 {
     if (!has_float_weights(layer))
         return;
     const Node *weights = layer->in.at[1];
-    const PackedWeights **shared = &plan->nodes[weights->id].weights;
+    const QuantizedWeights **shared = &plan->nodes[weights->id].weights;
     if (*shared && ints_equal(type_shape(&(*shared)->scales.type), scales_shape(layer))) {
         plan->nodes[layer->id].weights = *shared;
         return;
     }
     Arena *arena = plan->graph->arena;
     Filter f = filter_of(layer);
-    PackedWeights *packed = NEW(arena, PackedWeights);
+    QuantizedWeights *packed = NEW(arena, QuantizedWeights);
     packed->scales = tensor_new(arena, type_new(F32, scales_shape(layer)));
     float *scales = (float *)packed->scales.blob->data;
     if (!choose_scales(&f, scales))
@@ -129,7 +129,7 @@ void pack_weights(const Plan *plan, const Node *layer)
 }
 
 /* How much rounding the weights has raised a channel's mean result. */
-static double mean_shift(const Filter *f, const PackedWeights *packed, int64_t channel, const double *input_means)
+static double mean_shift(const Filter *f, const QuantizedWeights *packed, int64_t channel, const double *input_means)
 {
     const int8_t *values = (const int8_t *)packed->values.blob->data;
     double scale = tensor_get(&packed->scales, channel).f;
@@ -151,7 +151,7 @@ void correct_bias(const Plan *plan, const Node *layer)
     Filter f = filter_of(layer);
     int64_t per_group = f.channels / max_i64(layer->attrs.group, 1);
     /* A transposed convolution meets a pixel with only some of its taps. */
-    double share = 1 / (double)ints_product(layer->attrs.spread, 0, layer->attrs.spread.len);
+    double share = 1 / (double)ints_product(layer->attrs.input_dilations, 0, layer->attrs.input_dilations.len);
     p->bias = tensor_new(plan->graph->arena, type_new(F32, INTS(f.channels)));
     for (int64_t channel = 0; channel < f.channels; channel++) {
         double bias = layer->in.len > 2 ? tensor_get(&layer->in.at[2]->value, channel).f : 0;

@@ -3,7 +3,7 @@
 #include "ir/support/text.h"
 #include "tools/report/model_info.h"
 
-enum { FIRST_VALUES = 5, MOST_INLINE = 8 };
+enum { FIRST_VALUES = 5, MAX_INLINE = 8 };
 
 static void print_field(FILE *out, const char *label, const char *text)
 {
@@ -48,8 +48,8 @@ static void print_operands(FILE *out, ListedTensors tensors, bool with_values)
         }
         print_reference(out, tensor);
         const Tensor *value = &tensor->value;
-        if (with_values && value->blob && is_integer(value->type.elem) && type_count(&value->type) <= MOST_INLINE)
-            print_values(out, value, MOST_INLINE);
+        if (with_values && value->blob && is_integer(value->type.elem) && type_count(&value->type) <= MAX_INLINE)
+            print_values(out, value, MAX_INLINE);
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-enum { WARM_UP_MS = 200, MEASURE_MS = 1000, LEAST_RUNS = 5, MOST_RUNS = 100000, MOST_PROFILED_RUNS = 1000 };
+enum { WARM_UP_MS = 200, MEASURE_MS = 1000, MIN_RUNS = 5, MAX_RUNS = 100000, MAX_PROFILED_RUNS = 1000 };
 
 static double now_ms(void)
 {
@@ -23,7 +23,7 @@ static bool warm_up(const Runner *r, int *runs, int most, Error *err)
             return false;
     double fitting = done * (double)MEASURE_MS / (now_ms() - start + 1e-6);
     if (!*runs)
-        *runs = fitting > most ? most : (int)max_i64(LEAST_RUNS, (int64_t)fitting);
+        *runs = fitting > most ? most : (int)max_i64(MIN_RUNS, (int64_t)fitting);
     return true;
 }
 
@@ -61,7 +61,7 @@ bool time_runs(const Runner *r, int runs, Table *table, const char **summary, Er
                                      {"runs", true},
                                      {"threads", true},
                                      {0}};
-    if (!warm_up(r, &runs, MOST_RUNS, err))
+    if (!warm_up(r, &runs, MAX_RUNS, err))
         return false;
     double *times = NEW_ARRAY(table->arena, double, runs);
     for (int i = 0; i < runs; i++) {
@@ -142,7 +142,7 @@ bool time_kernels(const Runner *r, int runs, Table *table, const char **summary,
     static const Column columns[] = {{"ms", true},    {"percent", true}, {"gflops", true},
                                      {"calls", true}, {"kernel"},        {"output_shape"},
                                      {"algorithm"},   {"nodes"},         {0}};
-    if (!warm_up(r, &runs, MOST_PROFILED_RUNS, err))
+    if (!warm_up(r, &runs, MAX_PROFILED_RUNS, err))
         return false;
     Instrs code = r->m->program->code;
     KernelTimes *kernels = NEW_ARRAY(table->arena, KernelTimes, code.len);

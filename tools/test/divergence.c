@@ -13,7 +13,7 @@
 
 #include "tools/test/harness.h"
 
-#define MOST_KEPT_BYTES (INT64_C(1) << 31)
+#define MAX_KEPT_BYTES (INT64_C(1) << 31)
 
 /* The plain program's results for one signature. */
 typedef struct Twins {
@@ -90,7 +90,7 @@ static void keep(Search *search, const Instr *instr)
         if (!twins)
             continue;
         search->kept_bytes += value.blob ? 0 : type_bytes(&instr->node->type);
-        twins->has_gap |= search->kept_bytes > MOST_KEPT_BYTES;
+        twins->has_gap |= search->kept_bytes > MAX_KEPT_BYTES;
         if (twins->has_gap)
             continue;
         value = value.blob ? value : read_result(&search->arena, search->runner, instr);

@@ -9,18 +9,18 @@
 #include "backend/kernels/gemm/loops.h"
 
 typedef struct Attention {
-    Job scoring, weighing, mixing;
+    KernelContext scoring, weighing, mixing;
     Product scores, mix;
     ProductPlan scores_plan, mix_plan;
     int64_t block; /* in tiles */
     Expr *scratch;
 } Attention;
 
-static bool read_attention(Job *job, Attention *a)
+static bool read_attention(KernelContext *ctx, Attention *a)
 {
-    if (job->k->stages.len != 3)
+    if (ctx->k->stages.len != 3)
         return false;
-    *a = (Attention){stage_job(job, 0), stage_job(job, 1), stage_job(job, 2)};
+    *a = (Attention){stage_context(ctx, 0), stage_context(ctx, 1), stage_context(ctx, 2)};
     const Node *softmax = defined_by(a->weighing.k->anchor, OP_SOFTMAX);
     return softmax && matmul_product(&a->scoring, &a->scores) && matmul_product(&a->mixing, &a->mix) &&
            a->scores.segments == 1 && a->mix.segments == 1 && a->scores.batches == a->mix.batches &&
@@ -30,52 +30,53 @@ static bool read_attention(Job *job, Attention *a)
            softmax->attrs.axis == softmax->type.rank - 1;
 }
 
-static void compute_block(Job *job, Attention *a, Expr *head, Expr *first, Expr *end)
+static void compute_block(KernelContext *ctx, Attention *a, Expr *head, Expr *first, Expr *end)
 {
-    Builder *b = job->b;
-    Cut rows = a->mix_plan.tiling.rows;
+    Builder *b = ctx->b;
+    Partition rows = a->mix_plan.tiling.rows;
     int64_t keys = a->scores.columns;
-    Expr *first_row = ex_let(b, cut_start(b, rows, first));
+    Expr *first_row = ex_let(b, part_start(b, rows, first));
     Operand place = {.pointer =
                          ex_let(b, ex_offset(b, a->scratch, F32,
                                              ix_times(b, b->task, round_up(a->block * rows.size * keys, CACHE_LINE))))};
     place.origin = ix_times(b, ix_madd(b, head, a->scores.length, first_row), keys);
-    link_stages(job->k, 0, place);
-    link_stages(job->k, 1, place);
+    link_stages(ctx->k, 0, place);
+    link_stages(ctx->k, 1, place);
 
     product_tiles(&a->scoring, &a->scores, &a->scores_plan, head, first, end);
-    FOR_RANGE (b, row, first_row, cut_start(b, rows, end))
+    FOR_RANGE (b, row, first_row, part_start(b, rows, end))
         softmax_row(a->weighing.k, ix_madd(b, head, a->scores.length, ix_assume(b, row, a->scores.length)));
     product_tiles(&a->mixing, &a->mix, &a->mix_plan, head, first, end);
 }
 
-bool generate_attention(Job *job)
+bool generate_attention(KernelContext *ctx)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     Attention a;
-    if (!read_attention(job, &a))
+    if (!read_attention(ctx, &a))
         return false;
     a.mix_plan = product_prepare(&a.mixing, &a.mix, NULL);
-    Cut rows = a.mix_plan.tiling.rows;
+    Partition rows = a.mix_plan.tiling.rows;
     a.scores_plan = product_prepare(&a.scoring, &a.scores, &rows);
     /* The scores stay in the first cache; but keys and values that overflow the second must be used more than once. */
     int64_t packed_bytes = 4 * a.scores.columns * (a.scores.depth + a.mix.columns);
     a.block = max_i64(L1_BYTES / 2 / (4 * rows.size * a.scores.columns), packed_bytes > L2_BYTES / 2 ? 4 : 1);
-    a.block = min_i64(job->options->small ? 1 : a.block, rows.count);
-    a.scratch = job_add_scratch(job, F32, job->tasks * round_up(a.block * rows.size * a.scores.columns, CACHE_LINE));
-    job_describe(job, "attention, blocks of %" PRId64 " rows", a.block * rows.size);
+    a.block = min_i64(ctx->options->small ? 1 : a.block, rows.count);
+    a.scratch =
+        context_add_scratch(ctx, F32, ctx->tasks * round_up(a.block * rows.size * a.scores.columns, CACHE_LINE));
+    context_describe(ctx, "attention, blocks of %" PRId64 " rows", a.block * rows.size);
 
-    bool heads_share_evenly = a.scores.batches % job->tasks == 0 || a.scores.batches > 8 * job->tasks;
-    int64_t shares = heads_share_evenly ? 1 : min_i64(job->tasks, rows.count);
-    FOR_SHARED (job->k, item, a.scores.batches * shares) {
+    bool heads_share_evenly = a.scores.batches % ctx->tasks == 0 || a.scores.batches > 8 * ctx->tasks;
+    int64_t shares = heads_share_evenly ? 1 : min_i64(ctx->tasks, rows.count);
+    PARALLEL_FOR (ctx->k, item, a.scores.batches * shares) {
         Expr *head = ex_let(b, ix_div(b, item, shares));
-        Expr *first = ex_let(b, share_start(b, ix_mod(b, item, shares), shares, rows.count));
-        Expr *end = ex_let(b, share_start(b, ix_plus(b, ix_mod(b, item, shares), 1), shares, rows.count));
+        Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, shares), shares, rows.count));
+        Expr *end = ex_let(b, chunk_start(b, ix_plus(b, ix_mod(b, item, shares), 1), shares, rows.count));
         product_pack(&a.scoring, &a.scores, &a.scores_plan, head);
         product_pack(&a.mixing, &a.mix, &a.mix_plan, head);
         FOR (b, block, ceil_div(ceil_div(rows.count, shares), a.block)) {
             Expr *from = ex_min(b, ix_madd(b, block, a.block, first), end);
-            compute_block(job, &a, head, from, ex_min(b, ix_plus(b, from, a.block), end));
+            compute_block(ctx, &a, head, from, ex_min(b, ix_plus(b, from, a.block), end));
         }
     }
     return true;

@@ -14,35 +14,35 @@
 /* A convolution that is computed row by row. */
 typedef struct Side {
     bool exists;
-    Job job;
+    KernelContext ctx;
     Product product;
     ProductPlan plan;
 } Side;
 
 typedef struct Bands {
     Side before, after;
-    Job middle;
+    KernelContext middle;
     Slide slide;
     int64_t ring_rows, ring_size, row_size; /* the sizes are in floats */
     Expr *scratch;
 } Bands;
 
-static bool read_side(Job *job, int stage, Side *side)
+static bool read_side(KernelContext *ctx, int stage, Side *side)
 {
-    side->exists = stage >= 0 && stage < job->k->stages.len;
+    side->exists = stage >= 0 && stage < ctx->k->stages.len;
     if (side->exists)
-        side->job = stage_job(job, stage);
+        side->ctx = stage_context(ctx, stage);
     Window w;
-    return !side->exists || (window_of(side->job.k, &w) && conv_product(&side->job, &side->product, true));
+    return !side->exists || (window_of(side->ctx.k, &w) && conv_product(&side->ctx, &side->product, true));
 }
 
-static bool read_bands(Job *job, Bands *s)
+static bool read_bands(KernelContext *ctx, Bands *s)
 {
-    for (int stage = 0; stage < job->k->stages.len && stage < 2; stage++) {
-        s->middle = stage_job(job, stage);
+    for (int stage = 0; stage < ctx->k->stages.len && stage < 2; stage++) {
+        s->middle = stage_context(ctx, stage);
         if (plan_slide(&s->middle, &s->slide))
-            return stage + 2 >= job->k->stages.len && read_side(job, stage - 1, &s->before) &&
-                   read_side(job, stage + 1, &s->after);
+            return stage + 2 >= ctx->k->stages.len && read_side(ctx, stage - 1, &s->before) &&
+                   read_side(ctx, stage + 1, &s->after);
     }
     return false;
 }
@@ -50,10 +50,10 @@ static bool read_bands(Job *job, Bands *s)
 /* `line` counts the rows of all images. */
 static void compute_side(Side *side, Expr *first_line, Expr *end_line)
 {
-    Builder *b = side->job.b;
+    Builder *b = side->ctx.b;
     int64_t per_line = side->plan.tiling.rows.count;
     Expr *first = ex_let(b, ix_times(b, first_line, per_line));
-    product_tiles(&side->job, &side->product, &side->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
+    product_tiles(&side->ctx, &side->product, &side->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
 }
 
 static Expr *clamped_row(Builder *b, const Axis *axis, Expr *y, int64_t offset)
@@ -62,13 +62,13 @@ static Expr *clamped_row(Builder *b, const Axis *axis, Expr *y, int64_t offset)
     return ex_min(b, ex_max(b, row, ix(b, 0)), ix(b, axis->input));
 }
 
-static void compute_share(Job *job, Bands *s, Expr *image, Expr *first, Expr *end)
+static void compute_share(KernelContext *ctx, Bands *s, Expr *image, Expr *first, Expr *end)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     const Window *w = &s->slide.w;
     Expr *ring = ex_let(b, ex_offset(b, s->scratch, F32, ix_times(b, b->task, s->ring_size + s->row_size)));
     if (s->before.exists)
-        link_stages(job->k, 0, (Operand){.pointer = ring, .ring = s->ring_rows * w->x.input * w->channels});
+        link_stages(ctx->k, 0, (Operand){.pointer = ring, .ring = s->ring_rows * w->x.input * w->channels});
     Expr *ready = ex_local(b, "ready", ix(b, 0)); /* the input rows before this are in the ring, or not needed */
     FOR_RANGE (b, row, first, end) {
         Expr *y = ix_assume(b, row, w->y.output);
@@ -82,7 +82,7 @@ static void compute_share(Job *job, Bands *s, Expr *image, Expr *first, Expr *en
         if (s->after.exists) {
             Operand place = {.pointer = ex_offset(b, ring, F32, ix(b, s->ring_size))};
             place.origin = ix_times(b, line, w->x.output * w->channels);
-            link_stages(job->k, s->before.exists, place);
+            link_stages(ctx->k, s->before.exists, place);
         }
         slide_row(&s->slide, image, y);
         if (s->after.exists)
@@ -90,34 +90,34 @@ static void compute_share(Job *job, Bands *s, Expr *image, Expr *first, Expr *en
     }
 }
 
-bool generate_bands(Job *job)
+bool generate_bands(KernelContext *ctx)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     Bands s = {0};
-    if (!read_bands(job, &s))
+    if (!read_bands(ctx, &s))
         return false;
     const Window *w = &s.slide.w;
     Side *sides[] = {&s.before, &s.after};
     for (int i = 0; i < COUNT_OF(sides); i++)
         if (sides[i]->exists)
-            sides[i]->plan = product_prepare(&sides[i]->job, &sides[i]->product, NULL);
+            sides[i]->plan = product_prepare(&sides[i]->ctx, &sides[i]->product, NULL);
     prepare_slide(&s.slide);
     s.ring_rows = (w->y.kernel - 1) * w->y.dilation + 1;
     s.ring_size = s.before.exists ? round_up(s.ring_rows * w->x.input * w->channels, CACHE_LINE) : 0;
     s.row_size = s.after.exists ? round_up(w->x.output * w->channels, CACHE_LINE) : 0;
-    s.scratch = job_add_scratch(job, F32, job->tasks * (s.ring_size + s.row_size));
-    job_describe(job, "row by row: %s%s%s%s", s.before.exists ? s.before.product.name : "", s.before.exists ? ", " : "",
-                 s.slide.name, s.after.exists ? ", pointwise" : "");
+    s.scratch = context_add_scratch(ctx, F32, ctx->tasks * (s.ring_size + s.row_size));
+    context_describe(ctx, "row by row: %s%s%s%s", s.before.exists ? s.before.product.name : "",
+                     s.before.exists ? ", " : "", s.slide.name, s.after.exists ? ", pointwise" : "");
 
-    int64_t shares = w->images % job->tasks ? min_i64(job->tasks, w->y.output) : 1;
-    FOR_SHARED (job->k, item, w->images * shares) {
+    int64_t shares = w->images % ctx->tasks ? min_i64(ctx->tasks, w->y.output) : 1;
+    PARALLEL_FOR (ctx->k, item, w->images * shares) {
         for (int i = 0; i < COUNT_OF(sides); i++)
             if (sides[i]->exists)
-                product_pack(&sides[i]->job, &sides[i]->product, &sides[i]->plan, ix(b, 0));
+                product_pack(&sides[i]->ctx, &sides[i]->product, &sides[i]->plan, ix(b, 0));
         Expr *image = ex_let(b, ix_div(b, item, shares));
-        Expr *first = ex_let(b, share_start(b, ix_mod(b, item, shares), shares, w->y.output));
-        compute_share(job, &s, image, first,
-                      share_start(b, ix_plus(b, ix_mod(b, item, shares), 1), shares, w->y.output));
+        Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, shares), shares, w->y.output));
+        compute_share(ctx, &s, image, first,
+                      chunk_start(b, ix_plus(b, ix_mod(b, item, shares), 1), shares, w->y.output));
     }
     return true;
 }

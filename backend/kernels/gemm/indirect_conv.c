@@ -8,7 +8,7 @@
  * transposed convolution takes pixels of one phase, which all skip the same taps. */
 #include "backend/kernels/gemm/loops.h"
 
-enum { MOST_POINTERS = 8 }; /* rows that each have a register of their own */
+enum { MAX_POINTERS = 8 }; /* rows that each have a register of their own */
 
 typedef struct Conv {
     const Attrs *window;
@@ -21,9 +21,9 @@ typedef struct Conv {
     Expr *zeros;
 } Conv;
 
-static Expr *matrix_number(Job *job, const Place *place)
+static Expr *matrix_number(KernelContext *ctx, const Place *place)
 {
-    (void)job;
+    (void)ctx;
     return place->group;
 }
 
@@ -41,9 +41,9 @@ static void output_pixel(Builder *b, const Product *p, const Place *place, int r
     at[lines.len - 1] = ix_madd(b, along, c->phases, at[lines.len - 1]);
 }
 
-static Expr *result_index(Job *job, const Product *p, const Place *place, int row, Expr **exists)
+static Expr *result_index(KernelContext *ctx, const Product *p, const Place *place, int row, Expr **exists)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     const Conv *c = p->context;
     Expr *pixel = ix_madd(b, place->segment, p->length, ix_plus(b, place->row, row));
     if (c->phases > 1) {
@@ -66,14 +66,15 @@ typedef struct Rows {
 static Expr *tap_position(Builder *b, const Conv *c, int axis, Expr *output, Expr *tap)
 {
     const Attrs *w = c->window;
-    return ix_madd(b, output, w->strides.at[axis], ix_madd(b, tap, w->dilations.at[axis], ix(b, -w->before.at[axis])));
+    return ix_madd(b, output, w->strides.at[axis],
+                   ix_madd(b, tap, w->dilations.at[axis], ix(b, -w->pads_begin.at[axis])));
 }
 
 static Rows place_tap(Builder *b, const Conv *c, const Tile *tile, Rows rows, int axis, Expr *tap)
 {
-    int64_t spread = c->window->spread.at[axis];
+    int64_t spread = c->window->input_dilations.at[axis];
     int64_t lift =
-        ceil_div(max_i64(c->window->before.at[axis], 0), spread); /* keeps the dividend from being negative */
+        ceil_div(max_i64(c->window->pads_begin.at[axis], 0), spread); /* keeps the dividend from being negative */
     for (int r = 0; r < tile->rows; r++) {
         Expr *at = tap_position(b, c, axis, rows.pixels[r][axis + 1], tap);
         at = ix_plus(b, ix_div(b, ix_plus(b, at, lift * spread), spread), -lift);
@@ -85,13 +86,13 @@ static Rows place_tap(Builder *b, const Conv *c, const Tile *tile, Rows rows, in
     return rows;
 }
 
-static void multiply_run(Job *job, const Conv *c, const Tile *tile, const Rows *rows, int64_t taps, Panel panel,
-                         Prefetch prefetch)
+static void multiply_run(KernelContext *ctx, const Conv *c, const Tile *tile, const Rows *rows, int64_t taps,
+                         Panel panel, Prefetch prefetch)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     Expr *pointers[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows; r++) {
-        pointers[r] = ex_offset(b, job->k->in[0].pointer, F32, rows->offsets[r]);
+        pointers[r] = ex_offset(b, ctx->k->in[0].pointer, F32, rows->offsets[r]);
         if (c->zeros)
             pointers[r] = ex_select(b, rows->inside[r], pointers[r], c->zeros);
     }
@@ -106,39 +107,40 @@ static void multiply_run(Job *job, const Conv *c, const Tile *tile, const Rows *
         tile_multiply(b, tile, pointers, c->strides.at[c->input.len], panel, taps * c->channels, prefetch);
 }
 
-static void multiply_taps(Job *job, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,
+static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,
                           Prefetch prefetch)
 {
 
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     if (axis == c->kernel.len) {
-        multiply_run(job, c, tile, rows, 1, panel, prefetch);
+        multiply_run(ctx, c, tile, rows, 1, panel, prefetch);
         return;
     }
     int64_t taps = c->kernel.at[axis];
-    int64_t spread = c->window->spread.at[axis];
+    int64_t spread = c->window->input_dilations.at[axis];
     bool is_simple = axis == c->kernel.len - 1 && !c->zeros && spread == 1;
     if (is_simple && c->window->dilations.at[axis] * c->strides.at[axis + 1] == c->channels * c->strides.at[axis + 2]) {
         Rows placed = place_tap(b, c, tile, *rows, axis, ix(b, 0)); /* the taps follow one another in memory */
-        multiply_run(job, c, tile, &placed, taps, panel, prefetch);
+        multiply_run(ctx, c, tile, &placed, taps, panel, prefetch);
         return;
     }
     FOR (b, tap, taps) {
         Expr *position = tap_position(b, c, axis, rows->pixels[0][axis + 1], tap);
-        Expr *phase = ix_mod(b, ix_plus(b, position, max_i64(c->window->before.at[axis], 0) * spread), spread);
+        Expr *phase = ix_mod(b, ix_plus(b, position, max_i64(c->window->pads_begin.at[axis], 0) * spread), spread);
         IF (b, ex_eq(b, phase, ix(b, 0))) {
             Rows placed = place_tap(b, c, tile, *rows, axis, tap);
-            multiply_taps(job, c, tile, &placed, axis + 1, panel, prefetch);
+            multiply_taps(ctx, c, tile, &placed, axis + 1, panel, prefetch);
         }
     }
 }
 
-static void multiply(Job *job, const Product *p, const Place *place, const Tile *tile, Panel panel, Prefetch prefetch)
+static void multiply(KernelContext *ctx, const Product *p, const Place *place, const Tile *tile, Panel panel,
+                     Prefetch prefetch)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     const Conv *c = p->context;
     Expr *channel = ix_times(b, place->group, c->channels * c->strides.at[c->input.len]);
-    Expr *start = ex_add(b, operand_offset(b, &job->k->in[0], ix(b, 0)), channel);
+    Expr *start = ex_add(b, operand_offset(b, &ctx->k->in[0], ix(b, 0)), channel);
     Rows rows = {.tap = ix(b, 0)};
     for (int r = 0; r < tile->rows; r++) {
         output_pixel(b, p, place, r, rows.pixels[r]);
@@ -146,7 +148,7 @@ static void multiply(Job *job, const Product *p, const Place *place, const Tile 
         Expr *pixel = ix_madd(b, place->segment, p->length, ix_plus(b, place->row, r));
         rows.offsets[r] = ix_madd(b, c->pointwise ? pixel : rows.pixels[r][0], c->strides.at[0], start);
     }
-    multiply_taps(job, c, tile, &rows, c->pointwise ? c->kernel.len : 0, panel, prefetch);
+    multiply_taps(ctx, c, tile, &rows, c->pointwise ? c->kernel.len : 0, panel, prefetch);
 }
 
 /* Returns false for a layout or a window that the tiles cannot follow. */
@@ -155,8 +157,10 @@ static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
     const Attrs *w = &k->anchor->attrs;
     Ints input = type_shape(&k->in[0].type);
     int last = input.len - 1;
-    *c = (Conv){
-        .window = w, .channels = type_dim(&k->in[1].type, -1), .pointwise = true, .phases = w->spread.at[last - 2]};
+    *c = (Conv){.window = w,
+                .channels = type_dim(&k->in[1].type, -1),
+                .pointwise = true,
+                .phases = w->input_dilations.at[last - 2]};
     for (int axis = 0; axis <= last; axis++) {
         ints_push(&c->strides, 0);
         if (!layout_axis_stride(&k->in[0].layout, input, axis, &c->strides.at[axis]))
@@ -168,10 +172,10 @@ static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
     }
     for (int i = 0; i < last - 1; i++) {
         ints_push(&c->kernel, type_dim(&k->in[1].type, i + 1));
-        bool padded = w->before.at[i] > 0 || w->after.at[i] > 0;
-        *reads_outside |= padded || (w->spread.at[i] > 1);
-        c->pointwise &= c->kernel.at[i] == 1 && w->strides.at[i] == 1 && w->spread.at[i] == 1 && !w->before.at[i] &&
-                        !w->after.at[i];
+        bool padded = w->pads_begin.at[i] > 0 || w->pads_end.at[i] > 0;
+        *reads_outside |= padded || (w->input_dilations.at[i] > 1);
+        c->pointwise &= c->kernel.at[i] == 1 && w->strides.at[i] == 1 && w->input_dilations.at[i] == 1 &&
+                        !w->pads_begin.at[i] && !w->pads_end.at[i];
     }
     Ints pixels = INTS(ints_product(input, 0, last), input.at[last]);
     int64_t stride = 0;
@@ -181,20 +185,20 @@ static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
 }
 
 /* A tile along a line shares most of its address arithmetic, but a short line may not cut into good tiles. */
-static bool prefers_lines(const Job *job, const Product *p, const Conv *c, int most_in_line)
+static bool prefers_lines(const KernelContext *ctx, const Product *p, const Conv *c, int most_in_line)
 {
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    double along_lines = choose_tiling(job->target, width, p->depth, p->columns, most_in_line).cycles / (double)width;
-    double overall = choose_tiling(job->target, pixels, p->depth, p->columns, MOST_POINTERS).cycles / (double)pixels;
-    return ints_product(c->window->spread, 0, c->kernel.len) > 1 ||
+    double along_lines = choose_tiling(ctx->target, width, p->depth, p->columns, most_in_line).cycles / (double)width;
+    double overall = choose_tiling(ctx->target, pixels, p->depth, p->columns, MAX_POINTERS).cycles / (double)pixels;
+    return ints_product(c->window->input_dilations, 0, c->kernel.len) > 1 ||
            (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->depth));
 }
 
-bool conv_product(Job *job, Product *p, bool in_lines)
+bool conv_product(KernelContext *ctx, Product *p, bool in_lines)
 {
-    const Kernel *k = job->k;
-    Conv *c = NEW(job->scratch, Conv);
+    const Kernel *k = ctx->k;
+    Conv *c = NEW(ctx->temp_arena, Conv);
     bool reads_outside = false;
     if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c, &reads_outside))
         return false;
@@ -212,25 +216,25 @@ bool conv_product(Job *job, Product *p, bool in_lines)
 
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    int most_in_line = reads_outside ? MOST_POINTERS : MAX_TILE_ROWS;
-    in_lines = in_lines || prefers_lines(job, p, c, most_in_line);
+    int most_in_line = reads_outside ? MAX_POINTERS : MAX_TILE_ROWS;
+    in_lines = in_lines || prefers_lines(ctx, p, c, most_in_line);
     p->length = in_lines ? ceil_div(width, c->phases) : pixels;
     p->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
-    p->most_rows = in_lines || c->pointwise ? most_in_line : MOST_POINTERS;
+    p->most_rows = in_lines || c->pointwise ? most_in_line : MAX_POINTERS;
     p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->depth * 4));
     if (reads_outside)
-        c->zeros = job_add_weights(job, job_new_weights(job, F32, INTS(c->channels)));
+        c->zeros = context_add_weights(ctx, context_new_weights(ctx, F32, INTS(c->channels)));
     p->matrix_number = matrix_number;
     p->multiply = multiply;
     p->result_index = result_index;
     return true;
 }
 
-bool generate_conv(Job *job)
+bool generate_conv(KernelContext *ctx)
 {
     Product p;
-    if (!conv_product(job, &p, false))
+    if (!conv_product(ctx, &p, false))
         return false;
-    generate_product(job, &p);
+    generate_product(ctx, &p);
     return true;
 }

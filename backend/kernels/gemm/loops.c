@@ -11,40 +11,40 @@
 
 #include "ir/loop/interleave.h"
 
-enum { MOST_RESIDENT_BYTES = 128 << 20 };
+enum { MAX_RESIDENT_BYTES = 128 << 20 };
 
 /* Small weights stay in the first cache, so rows may stream by. Large ones are read again for each block. */
-static int64_t count_blocks(const Job *job, const Product *p, const ProductPlan *plan)
+static int64_t count_blocks(const KernelContext *ctx, const Product *p, const ProductPlan *plan)
 {
-    enum { LEAST_ROWS = 96 };
+    enum { MIN_ROWS = 96 };
     int64_t weight_bytes = p->groups * p->depth * p->columns * 4;
     int64_t height = plan->tiling.rows.size;
-    int64_t rows = max_i64(L2_BYTES / 2 / p->row_bytes, LEAST_ROWS);
+    int64_t rows = max_i64(L2_BYTES / 2 / p->row_bytes, MIN_ROWS);
     if (plan->panels == PANELS_CONSTANT && weight_bytes <= L2_BYTES / 4)
         rows = max_i64(L1_BYTES / 2 / (p->row_bytes + p->groups * p->columns * 4),
                        weight_bytes <= L1_BYTES / 2 ? height : 4 * height);
     int64_t blocks = ceil_div(plan->tiles, ceil_div(rows, height));
     int64_t others = p->batches * p->groups * plan->tiling.panels.count;
     bool rows_are_larger = p->segments * p->length * p->row_bytes > weight_bytes;
-    if (blocks > 1 || rows_are_larger || (others % job->tasks && others < 8 * job->tasks))
-        blocks = round_up(blocks, p->batches % job->tasks ? job->tasks : 1);
+    if (blocks > 1 || rows_are_larger || (others % ctx->tasks && others < 8 * ctx->tasks))
+        blocks = round_up(blocks, p->batches % ctx->tasks ? ctx->tasks : 1);
     return min_i64(blocks, plan->tiles);
 }
 
-static ProductPlan plan_product(const Job *job, const Product *p, const Cut *rows)
+static ProductPlan plan_product(const KernelContext *ctx, const Product *p, const Partition *rows)
 {
-    const Kernel *k = job->k;
+    const Kernel *k = ctx->k;
     ProductPlan plan = {.has_bias = k->anchor->in.len > 2};
-    plan.tiling = rows ? choose_panels(job->target, *rows, p->depth, p->columns)
-                       : choose_tiling(job->target, p->length, p->depth, p->columns, p->most_rows);
+    plan.tiling = rows ? choose_panels(ctx->target, *rows, p->depth, p->columns)
+                       : choose_tiling(ctx->target, p->length, p->depth, p->columns, p->most_rows);
     plan.tiles = p->segments * plan.tiling.rows.count;
     if (!k->in[1].constant || (plan.has_bias && !k->in[2].constant)) {
-        bool is_read_once = plan.tiles <= 2 || job->options->small;
+        bool is_read_once = plan.tiles <= 2 || ctx->options->small;
         plan.panels =
             is_read_once && (p->right.column_stride == 1 || p->columns == 1) ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
     }
-    plan.padded = plan.panels == PANELS_PACKED_LATE || (plan.panels == PANELS_CONSTANT && !job->options->small);
-    plan.blocks = count_blocks(job, p, &plan);
+    plan.padded = plan.panels == PANELS_PACKED_LATE || (plan.panels == PANELS_CONSTANT && !ctx->options->small);
+    plan.blocks = count_blocks(ctx, p, &plan);
     plan.prefetches = plan.panels == PANELS_CONSTANT && plan.tiling.lanes > 1 && p->depth * p->columns * 4 > L1_BYTES;
     return plan;
 }
@@ -67,7 +67,7 @@ static void pack_rows(const Product *p, const ProductPlan *plan, const Tensor *s
         int64_t start = corner + first_row * p->right.row_stride + first * p->right.column_stride;
         pack_constant_panel(panel, stride, source, start, p->right, rows, columns);
         resident += 4 * rows * columns;
-        if (resident >= MOST_RESIDENT_BYTES) {
+        if (resident >= MAX_RESIDENT_BYTES) {
             blob_page_out(source->blob);
             resident = 0;
         }
@@ -75,13 +75,13 @@ static void pack_rows(const Product *p, const ProductPlan *plan, const Tensor *s
 }
 
 /* Each panel is its bias, if there is one, and then its rows: one stream from the first layer to the last. */
-static Expr *pack_weights(Job *job, const Product *p, const ProductPlan *plan)
+static Expr *pack_weights(KernelContext *ctx, const Product *p, const ProductPlan *plan)
 {
-    const Operand *right = &job->k->in[1];
+    const Operand *right = &ctx->k->in[1];
     int64_t rows = p->depth + plan->has_bias;
-    Tensor packed = job_new_weights(job, F32, INTS(p->matrices, rows, panel_stride(plan, p->columns)));
-    Tensor bias = plan->has_bias ? operand_tensor(job->scratch, &job->k->in[2]) : packed;
-    int64_t step = p->right.row_stride == 1 ? p->depth : ceil_div(MOST_RESIDENT_BYTES, 4 * p->columns);
+    Tensor packed = context_new_weights(ctx, F32, INTS(p->matrices, rows, panel_stride(plan, p->columns)));
+    Tensor bias = plan->has_bias ? operand_tensor(ctx->temp_arena, &ctx->k->in[2]) : packed;
+    int64_t step = p->right.row_stride == 1 ? p->depth : ceil_div(MAX_RESIDENT_BYTES, 4 * p->columns);
     for (int64_t matrix = 0; matrix < p->matrices; matrix++) {
         float *to = (float *)packed.blob->data + matrix * rows * panel_stride(plan, p->columns);
         for (int64_t first = 0; plan->has_bias && first < p->columns; first += plan->tiling.panels.size)
@@ -92,7 +92,7 @@ static Expr *pack_weights(Job *job, const Product *p, const ProductPlan *plan)
         for (int64_t row = 0; row < p->depth; row += step)
             pack_rows(p, plan, right->constant, corner, to, row, min_i64(step, p->depth - row));
     }
-    return job_add_weights(job, packed);
+    return context_add_weights(ctx, packed);
 }
 
 /* The columns that one task's scratch holds. */
@@ -102,33 +102,33 @@ static int64_t scratch_columns(const Product *p, const ProductPlan *plan)
                                              : panel_stride(plan, plan->tiling.panels.size);
 }
 
-static void reserve_memory(Job *job, const Product *p, ProductPlan *plan)
+static void reserve_memory(KernelContext *ctx, const Product *p, ProductPlan *plan)
 {
     if (plan->panels == PANELS_CONSTANT)
-        plan->memory = pack_weights(job, p, plan);
+        plan->memory = pack_weights(ctx, p, plan);
     else if (plan->panels != PANELS_IN_PLACE)
-        plan->memory = job_add_scratch(job, F32, job->tasks * p->depth * scratch_columns(p, plan));
+        plan->memory = context_add_scratch(ctx, F32, ctx->tasks * p->depth * scratch_columns(p, plan));
 }
 
-static Matrix unpacked_panel(Job *job, const Product *p, const Place *place, Piece columns)
+static Matrix unpacked_panel(KernelContext *ctx, const Product *p, const Place *place, Part columns)
 {
-    Builder *b = job->b;
-    const Operand *right = &job->k->in[1];
-    Expr *corner = operand_offset(b, right, ix_times(b, p->matrix_number(job, place), p->depth * p->columns));
+    Builder *b = ctx->b;
+    const Operand *right = &ctx->k->in[1];
+    Expr *corner = operand_offset(b, right, ix_times(b, p->matrix_number(ctx, place), p->depth * p->columns));
     Matrix source = p->right;
     source.pointer =
         ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, columns.start, source.column_stride, corner)));
     return source;
 }
 
-static Panel find_panel(Job *job, const Product *p, const ProductPlan *plan, const Place *place, Piece columns)
+static Panel find_panel(KernelContext *ctx, const Product *p, const ProductPlan *plan, const Place *place, Part columns)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     if (plan->panels == PANELS_IN_PLACE)
-        return (Panel){unpacked_panel(job, p, place, columns).pointer, p->right.row_stride, false};
+        return (Panel){unpacked_panel(ctx, p, place, columns).pointer, p->right.row_stride, false};
     Panel panel = {.stride = panel_stride(plan, columns.size), .padded = plan->padded};
     bool is_constant = plan->panels == PANELS_CONSTANT;
-    Expr *column = ix_madd(b, is_constant ? p->matrix_number(job, place) : place->group, panel_stride(plan, p->columns),
+    Expr *column = ix_madd(b, is_constant ? p->matrix_number(ctx, place) : place->group, panel_stride(plan, p->columns),
                            columns.start);
     if (!is_constant)
         column = ix_madd(b, b->task, scratch_columns(p, plan), plan->panels == PANELS_PACKED_ALL ? column : ix(b, 0));
@@ -138,44 +138,44 @@ static Panel find_panel(Job *job, const Product *p, const ProductPlan *plan, con
     return panel;
 }
 
-static void pack_now(Job *job, const Product *p, const ProductPlan *plan, const Place *place, Piece columns)
+static void pack_now(KernelContext *ctx, const Product *p, const ProductPlan *plan, const Place *place, Part columns)
 {
-    Panel panel = find_panel(job, p, plan, place, columns);
-    pack_panel(job->b, panel, unpacked_panel(job, p, place, columns), p->depth, columns.size, plan->tiling.lanes);
+    Panel panel = find_panel(ctx, p, plan, place, columns);
+    pack_panel(ctx->b, panel, unpacked_panel(ctx, p, place, columns), p->depth, columns.size, plan->tiling.lanes);
 }
 
-static void store_tile(Job *job, const Product *p, const ProductPlan *plan, const Place *place, const Tile *tile,
-                       Expr *column)
+static void store_tile(KernelContext *ctx, const Product *p, const ProductPlan *plan, const Place *place,
+                       const Tile *tile, Expr *column)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     Expr *rows[MAX_TILE_ROWS] = {0};
     Expr *exists[MAX_TILE_ROWS] = {0};
     for (int r = 0; r < tile->rows; r++) {
         exists[r] = ex_int(b, BOOL, true);
-        rows[r] = p->result_index(job, p, place, r, &exists[r]);
+        rows[r] = p->result_index(ctx, p, place, r, &exists[r]);
     }
-    Weave weave = {0};
+    Interleaver interleaver = {0};
     for (int i = 0; i < tile->rows * tile->vectors; i++) {
         int r = i / tile->vectors;
         int v = i % tile->vectors;
-        weave_strand(b, &weave);
+        interleave_sequence(b, &interleaver);
         Expr *at = ix_plus(b, column, v * tile->lanes);
         Expr *sum = tile->sums[r][v];
         if (plan->has_bias && plan->panels != PANELS_CONSTANT)
             sum = ex_add(
-                b, sum, operand_load(b, &job->k->in[2], ix_madd(b, place->group, p->columns, at), tile_lanes(tile, v)));
+                b, sum, operand_load(b, &ctx->k->in[2], ix_madd(b, place->group, p->columns, at), tile_lanes(tile, v)));
         IF (b, exists[r])
-            kernel_store(job->k, ex_add(b, rows[r], at), sum, tile_lanes(tile, v));
+            kernel_store(ctx->k, ex_add(b, rows[r], at), sum, tile_lanes(tile, v));
     }
-    weave_finish(b, &weave);
+    interleave_finish(b, &interleaver);
 }
 
-static void multiply_tiles(Job *job, const Product *p, const ProductPlan *plan, Place place, Piece columns, Expr *first,
-                           Expr *end)
+static void multiply_tiles(KernelContext *ctx, const Product *p, const ProductPlan *plan, Place place, Part columns,
+                           Expr *first, Expr *end)
 {
-    Builder *b = job->b;
-    Cut cut = plan->tiling.rows;
-    Panel panel = find_panel(job, p, plan, &place, columns);
+    Builder *b = ctx->b;
+    Partition cut = plan->tiling.rows;
+    Panel panel = find_panel(ctx, p, plan, &place, columns);
     Panel bias = {ex_offset(b, panel.pointer, F32, ix(b, -panel.stride)), 0, panel.padded};
     FOR_RANGE (b, number, first, end) {
         Prefetch prefetch = {.bytes = ceil_div(panel.stride * 4, plan->tiles / plan->blocks)};
@@ -184,64 +184,65 @@ static void multiply_tiles(Job *job, const Product *p, const ProductPlan *plan, 
         prefetch.pointer = plan->prefetches ? ex_let(b, ex_offset(b, panel.pointer, U8, share)) : NULL;
         Expr *known = ix_assume(b, number, plan->tiles);
         place.segment = ex_let(b, ix_div(b, known, cut.count));
-        WITH_PIECE (b, rows, cut, ix_mod(b, known, cut.count)) {
+        FOR_EACH_SIZE (b, rows, cut, ix_mod(b, known, cut.count)) {
             place.row = rows.start;
             bool starts_from_bias = plan->has_bias && plan->panels == PANELS_CONSTANT;
             Tile tile = tile_open(b, rows.size, columns.size, plan->tiling.lanes, starts_from_bias ? &bias : NULL);
-            p->multiply(job, p, &place, &tile, panel, prefetch);
-            store_tile(job, p, plan, &place, &tile, columns.start);
+            p->multiply(ctx, p, &place, &tile, panel, prefetch);
+            store_tile(ctx, p, plan, &place, &tile, columns.start);
         }
     }
 }
 
-void generate_product(Job *job, const Product *p)
+void generate_product(KernelContext *ctx, const Product *p)
 {
-    Builder *b = job->b;
-    ProductPlan plan = plan_product(job, p, NULL);
-    Cut panels = plan.tiling.panels;
-    job_describe(job, "%s, tile %dx%d, %" PRId64 " block%s%s", p->name, plan.tiling.rows.size, panels.size, plan.blocks,
-                 plan.blocks > 1 ? "s" : "", plan.panels == PANELS_PACKED_LATE ? ", packed at run time" : "");
-    reserve_memory(job, p, &plan);
+    Builder *b = ctx->b;
+    ProductPlan plan = plan_product(ctx, p, NULL);
+    Partition panels = plan.tiling.panels;
+    context_describe(ctx, "%s, tile %dx%d, %" PRId64 " block%s%s", p->name, plan.tiling.rows.size, panels.size,
+                     plan.blocks, plan.blocks > 1 ? "s" : "",
+                     plan.panels == PANELS_PACKED_LATE ? ", packed at run time" : "");
+    reserve_memory(ctx, p, &plan);
 
     Ints items = INTS(p->batches, plan.blocks, p->groups, panels.count);
-    FOR_SHARED (job->k, item, ints_product(items, 0, items.len)) {
+    PARALLEL_FOR (ctx->k, item, ints_product(items, 0, items.len)) {
         Expr *at[MAX_RANK];
         ix_unflatten(b, item, items, at);
         Place place = {.batch = ex_let(b, at[0])};
         place.group = ex_let(b, at[2]);
-        Expr *first = ex_let(b, share_start(b, at[1], plan.blocks, plan.tiles));
-        Expr *end = ex_let(b, share_start(b, ix_plus(b, at[1], 1), plan.blocks, plan.tiles));
-        WITH_PIECE (b, columns, panels, at[3]) {
+        Expr *first = ex_let(b, chunk_start(b, at[1], plan.blocks, plan.tiles));
+        Expr *end = ex_let(b, chunk_start(b, ix_plus(b, at[1], 1), plan.blocks, plan.tiles));
+        FOR_EACH_SIZE (b, columns, panels, at[3]) {
             if (plan.panels == PANELS_PACKED_LATE)
-                pack_now(job, p, &plan, &place, columns);
-            multiply_tiles(job, p, &plan, place, columns, first, end);
+                pack_now(ctx, p, &plan, &place, columns);
+            multiply_tiles(ctx, p, &plan, place, columns, first, end);
         }
     }
 }
 
-ProductPlan product_prepare(Job *job, const Product *p, const Cut *rows)
+ProductPlan product_prepare(KernelContext *ctx, const Product *p, const Partition *rows)
 {
-    ProductPlan plan = plan_product(job, p, rows);
+    ProductPlan plan = plan_product(ctx, p, rows);
     plan.panels = plan.panels == PANELS_PACKED_LATE ? PANELS_PACKED_ALL : plan.panels;
     plan.prefetches = false; /* the panels come round again and again */
-    reserve_memory(job, p, &plan);
+    reserve_memory(ctx, p, &plan);
     return plan;
 }
 
-void product_pack(Job *job, const Product *p, const ProductPlan *plan, Expr *batch)
+void product_pack(KernelContext *ctx, const Product *p, const ProductPlan *plan, Expr *batch)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     FOR (b, group, plan->panels == PANELS_PACKED_ALL ? p->groups : 0)
         FOR (b, panel, plan->tiling.panels.count)
-            WITH_PIECE (b, columns, plan->tiling.panels, panel)
-                pack_now(job, p, plan, &(Place){.batch = batch, .group = group}, columns);
+            FOR_EACH_SIZE (b, columns, plan->tiling.panels, panel)
+                pack_now(ctx, p, plan, &(Place){.batch = batch, .group = group}, columns);
 }
 
-void product_tiles(Job *job, const Product *p, const ProductPlan *plan, Expr *batch, Expr *first, Expr *end)
+void product_tiles(KernelContext *ctx, const Product *p, const ProductPlan *plan, Expr *batch, Expr *first, Expr *end)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     FOR (b, group, p->groups)
         FOR (b, panel, plan->tiling.panels.count)
-            WITH_PIECE (b, columns, plan->tiling.panels, panel)
-                multiply_tiles(job, p, plan, (Place){.batch = batch, .group = group}, columns, first, end);
+            FOR_EACH_SIZE (b, columns, plan->tiling.panels, panel)
+                multiply_tiles(ctx, p, plan, (Place){.batch = batch, .group = group}, columns, first, end);
 }

@@ -33,26 +33,26 @@ typedef struct Product {
     /* The right-hand side is the anchor's second operand. One batch and group of it is a matrix. */
     int64_t matrices;
     Matrix right; /* its strides */
-    Expr *(*matrix_number)(Job *job, const Place *place);
+    Expr *(*matrix_number)(KernelContext *ctx, const Place *place);
 
     /* Adds the whole depth into the tile. */
-    void (*multiply)(Job *job, const struct Product *p, const Place *place, const Tile *tile, Panel panel,
+    void (*multiply)(KernelContext *ctx, const struct Product *p, const Place *place, const Tile *tile, Panel panel,
                      Prefetch prefetch);
     /* The row-major index of the first column of a row of the result. May clear *exists. */
-    Expr *(*result_index)(Job *job, const struct Product *p, const Place *place, int row, Expr **exists);
+    Expr *(*result_index)(KernelContext *ctx, const struct Product *p, const Place *place, int row, Expr **exists);
     void *context;
 } Product;
 
 /* These describe the job's anchor, or decline. With `in_lines`, each output row is a segment. */
-bool matmul_product(Job *job, Product *p);
-bool conv_product(Job *job, Product *p, bool in_lines);
+bool matmul_product(KernelContext *ctx, Product *p);
+bool conv_product(KernelContext *ctx, Product *p, bool in_lines);
 
-void generate_product(Job *job, const Product *p);
+void generate_product(KernelContext *ctx, const Product *p);
 
 /* For a chain, which has its own outer loops. `rows` may be NULL. */
-ProductPlan product_prepare(Job *job, const Product *p, const Cut *rows);
-void product_pack(Job *job, const Product *p, const ProductPlan *plan, Expr *batch);
+ProductPlan product_prepare(KernelContext *ctx, const Product *p, const Partition *rows);
+void product_pack(KernelContext *ctx, const Product *p, const ProductPlan *plan, Expr *batch);
 /* Computes every column of a range of tiles. */
-void product_tiles(Job *job, const Product *p, const ProductPlan *plan, Expr *batch, Expr *first, Expr *end);
+void product_tiles(KernelContext *ctx, const Product *p, const ProductPlan *plan, Expr *batch, Expr *first, Expr *end);
 
 #endif

@@ -1,17 +1,18 @@
 /* The matrix product as a tiled product. Where all batches share the right-hand side, they are just more rows. */
 #include "backend/kernels/gemm/loops.h"
 
-static Expr *matrix_number(Job *job, const Place *place)
+static Expr *matrix_number(KernelContext *ctx, const Place *place)
 {
-    return matmul_batch(job->b, job->k->anchor, 1, place->batch);
+    return matmul_batch(ctx->b, ctx->k->anchor, 1, place->batch);
 }
 
-static void multiply(Job *job, const Product *p, const Place *place, const Tile *tile, Panel panel, Prefetch prefetch)
+static void multiply(KernelContext *ctx, const Product *p, const Place *place, const Tile *tile, Panel panel,
+                     Prefetch prefetch)
 {
-    Builder *b = job->b;
-    const Operand *left = &job->k->in[0];
+    Builder *b = ctx->b;
+    const Operand *left = &ctx->k->in[0];
     const Matrix *strides = p->context;
-    Expr *matrix = p->batches > 1 ? matmul_batch(b, job->k->anchor, 0, place->batch) : place->segment;
+    Expr *matrix = p->batches > 1 ? matmul_batch(b, ctx->k->anchor, 0, place->batch) : place->segment;
     Expr *corner = operand_offset(b, left, ix_times(b, matrix, p->length * p->depth));
     Expr *first = ex_let(b, ex_offset(b, left->pointer, F32, ix_madd(b, place->row, strides->row_stride, corner)));
     Expr *rows[MAX_TILE_ROWS];
@@ -20,18 +21,18 @@ static void multiply(Job *job, const Product *p, const Place *place, const Tile 
     tile_multiply(b, tile, rows, strides->column_stride, panel, p->depth, prefetch);
 }
 
-static Expr *result_index(Job *job, const Product *p, const Place *place, int row, Expr **exists)
+static Expr *result_index(KernelContext *ctx, const Product *p, const Place *place, int row, Expr **exists)
 {
     (void)exists;
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     Expr *matrix = ex_add(b, place->batch, place->segment); /* one of them is 0 */
     return ix_times(b, ix_madd(b, matrix, p->length, ix_plus(b, place->row, row)), p->columns);
 }
 
-bool matmul_product(Job *job, Product *p)
+bool matmul_product(KernelContext *ctx, Product *p)
 {
-    const Kernel *k = job->k;
-    Matrix *left = NEW(job->scratch, Matrix);
+    const Kernel *k = ctx->k;
+    Matrix *left = NEW(ctx->temp_arena, Matrix);
     *p = (Product){.name = "product", .groups = 1, .most_rows = MAX_TILE_ROWS, .context = left};
     if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_matrix(&k->in[1], &p->right))
         return false;
@@ -56,11 +57,11 @@ bool matmul_product(Job *job, Product *p)
     return true;
 }
 
-bool generate_matmul(Job *job)
+bool generate_matmul(KernelContext *ctx)
 {
     Product p;
-    if (!matmul_product(job, &p))
+    if (!matmul_product(ctx, &p))
         return false;
-    generate_product(job, &p);
+    generate_product(ctx, &p);
     return true;
 }

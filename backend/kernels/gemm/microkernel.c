@@ -12,7 +12,7 @@ static double step_cycles(int rows, int vectors)
     return rows && vectors ? fmax(fmax(rows * vectors, loads) / 2, LATENCY) + loads / 16 : 0;
 }
 
-static double panel_cycles(Cut rows, int vectors)
+static double panel_cycles(Partition rows, int vectors)
 {
     return (double)rows.large * step_cycles(rows.size, vectors) +
            (double)(rows.count - rows.large) * step_cycles(rows.small_size, vectors);
@@ -26,11 +26,11 @@ static int tallest(const Target *target, int vectors)
     return (int)max_i64((target->registers - spare - vectors) / vectors, 1);
 }
 
-static Tiling tiling_of(const Target *target, Cut rows, int64_t depth, int64_t columns, int vectors)
+static Tiling tiling_of(const Target *target, Partition rows, int64_t depth, int64_t columns, int vectors)
 {
     const double line_cycles = 0.1; /* lost to each line that comes from the second cache */
     int lanes = lanes_for(columns, target->lanes);
-    Tiling t = {rows, cut_greedily(columns, vectors * lanes), lanes, 0};
+    Tiling t = {rows, partition_greedily(columns, vectors * lanes), lanes, 0};
     t.cycles = (double)t.panels.large * panel_cycles(rows, (int)ceil_div(t.panels.size, lanes)) +
                panel_cycles(rows, (int)ceil_div(t.panels.small_size, lanes));
     /* Each tile fetches its panel again, unless that stays in the first cache. */
@@ -42,7 +42,7 @@ static Tiling tiling_of(const Target *target, Cut rows, int64_t depth, int64_t c
     return t;
 }
 
-Tiling choose_panels(const Target *target, Cut rows, int64_t depth, int64_t columns)
+Tiling choose_panels(const Target *target, Partition rows, int64_t depth, int64_t columns)
 {
     Tiling best = tiling_of(target, rows, depth, columns, 1);
     for (int vectors = 2; vectors <= MAX_TILE_VECTORS && tallest(target, vectors) >= rows.size; vectors++) {
@@ -56,7 +56,7 @@ Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t 
 {
     Tiling best = {.cycles = INFINITY};
     for (int vectors = 1; vectors <= MAX_TILE_VECTORS; vectors++) {
-        Cut cut = cut_evenly(rows, (int)min_i64(tallest(target, vectors), most_rows));
+        Partition cut = partition_evenly(rows, (int)min_i64(tallest(target, vectors), most_rows));
         Tiling t = choose_panels(target, cut, depth, columns);
         best = t.cycles < best.cycles ? t : best;
     }

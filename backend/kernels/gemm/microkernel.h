@@ -8,15 +8,15 @@
 #ifndef NNCC_BACKEND_KERNELS_GEMM_MICROKERNEL_H
 #define NNCC_BACKEND_KERNELS_GEMM_MICROKERNEL_H
 
-#include "backend/kernels/partition.h"
 #include "backend/kernels/kernels.h"
+#include "backend/kernels/partition.h"
 
 enum { MAX_TILE_ROWS = 14, MAX_TILE_VECTORS = 8 };
 /* What plans take the caches to hold at least, in bytes. */
 enum { CACHE_LINE = 64, L1_BYTES = 32 << 10, L2_BYTES = 512 << 10 };
 
 typedef struct Tiling {
-    Cut rows, panels;
+    Partition rows, panels;
     int lanes;
     double cycles; /* for one step of k over all rows and panels */
 } Tiling;
@@ -25,7 +25,7 @@ typedef struct Tiling {
 Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int most_rows);
 
 /* The best with the given rows. */
-Tiling choose_panels(const Target *target, Cut rows, int64_t depth, int64_t columns);
+Tiling choose_panels(const Target *target, Partition rows, int64_t depth, int64_t columns);
 
 typedef struct Tile {
     int rows, columns, lanes, vectors;

@@ -56,18 +56,18 @@ void transpose_vectors(Builder *b, Expr **vectors, int lanes)
 static void pack_transposing(Builder *b, Panel to, Matrix from, int64_t rows, int first, Lanes columns)
 {
     int lanes = columns.count;
-    Cut cut = cut_greedily(rows, lanes);
+    Partition cut = partition_greedily(rows, lanes);
     FOR (b, square, cut.count)
-        WITH_PIECE (b, piece, cut, square) {
+        FOR_EACH_SIZE (b, part, cut, square) {
             Expr *vectors[MAX_LANES] = {0};
             for (int i = 0; i < lanes; i++) {
-                Expr *index = ix_plus(b, piece.start, (first + i) * from.column_stride);
-                vectors[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, (Lanes){lanes, piece.size})
+                Expr *index = ix_plus(b, part.start, (first + i) * from.column_stride);
+                vectors[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, (Lanes){lanes, part.size})
                                                 : ex_splat(b, ex_number(b, F32, 0), lanes);
             }
             transpose_vectors(b, vectors, lanes);
-            for (int i = 0; i < piece.size; i++)
-                st_store(b, to.pointer, ix_madd(b, piece.start, to.stride, ix(b, i * to.stride + first)), vectors[i]);
+            for (int i = 0; i < part.size; i++)
+                st_store(b, to.pointer, ix_madd(b, part.start, to.stride, ix(b, i * to.stride + first)), vectors[i]);
         }
 }
 

@@ -13,12 +13,12 @@
 #include "backend/kernels/window.h"
 #include "ir/quant/weight_only.h"
 
-enum { MOST_TAPS = 128 };
+enum { MAX_TAPS = 128 };
 /* Each vector of channels passes over the band's input again, which should stay in the second-level cache. */
 enum { BAND_BYTES = 96 << 10 };
 
 typedef struct Depthwise {
-    Job *job;
+    KernelContext *ctx;
     Window w;
     Arithmetic arithmetic;
     int steps;       /* along a row of the filter */
@@ -31,7 +31,7 @@ typedef struct Depthwise {
     /* The work in hand. */
     Expr *ring, *image, *channel;
     Lanes lanes;
-    Expr *weights[MOST_TAPS];
+    Expr *weights[MAX_TAPS];
 } Depthwise;
 
 static Elem entry_type(const Depthwise *d)
@@ -47,21 +47,21 @@ static void plan_ring(Depthwise *d)
     int64_t step = d->arithmetic.group * w->x.dilation;
     d->spacing = d->steps == 1 || step % w->x.stride == 0 ? w->x.stride : 1;
     d->entries = ((w->x.output - 1) * w->x.stride + (d->steps - 1) * step) / d->spacing + 1;
-    int64_t row_bytes = w->x.input * w->channels * elem_size(d->job->k->in[0].type.elem) * w->y.stride;
+    int64_t row_bytes = w->x.input * w->channels * elem_size(d->ctx->k->in[0].type.elem) * w->y.stride;
     int64_t bands = ceil_div(w->y.output, max_i64(BAND_BYTES / row_bytes, 4 * d->reach));
-    d->band = ceil_div(w->y.output, min_i64(round_up(bands, d->job->tasks), w->y.output));
+    d->band = ceil_div(w->y.output, min_i64(round_up(bands, d->ctx->tasks), w->y.output));
 }
 
 static void pack_filter(Depthwise *d)
 {
-    const Operand *filter = &d->job->k->in[1];
-    Tensor from = operand_tensor(d->job->scratch, filter);
+    const Operand *filter = &d->ctx->k->in[1];
+    Tensor from = operand_tensor(d->ctx->temp_arena, filter);
     Ints shape = INTS(d->w.channels, d->w.y.kernel * d->w.x.kernel);
-    Tensor packed = job_new_weights(d->job, from.type.elem, INTS(shape.at[1], shape.at[0]));
+    Tensor packed = context_new_weights(d->ctx, from.type.elem, INTS(shape.at[1], shape.at[0]));
     Layout layout = layout_dense(type_count(&from.type));
     layout_transpose(&layout, shape, INTS(1, 0));
     layout_copy(&layout, (size_t)elem_size(from.type.elem), packed.blob->data, from.blob->data);
-    d->filter = job_add_weights(d->job, packed);
+    d->filter = context_add_weights(d->ctx, packed);
 }
 
 /* Lane i of the result is a word that holds lane i of each. */
@@ -78,14 +78,14 @@ static Expr *pair_up(Builder *b, Expr *first, Expr *second)
 
 static Expr *load_weight(const Depthwise *d, int64_t ky, int64_t kx)
 {
-    Kernel *k = d->job->k;
+    Kernel *k = d->ctx->k;
     Builder *b = k->b;
     Elem elem = elem_info(k->in[1].type.elem)->compute;
     if (kx >= d->w.x.kernel)
         return ex_splat(b, ex_int(b, elem, 0), d->lanes.count);
     int64_t tap = ky * d->w.x.kernel + kx;
     Expr *q = ex_load(b, elem, d->filter, ix_plus(b, d->channel, tap * d->w.channels), d->lanes);
-    if (k->anchor->op != OP_SCALED_CONV)
+    if (k->anchor->op != OP_WEIGHT_ONLY_CONV)
         return q;
     return scaled_weights(k, q, ix(b, tap / scaled_block(k->anchor)), d->channel, d->lanes);
 }
@@ -96,14 +96,14 @@ static void load_filter(Depthwise *d)
     for (int i = 0; i < d->w.y.kernel * d->steps; i++) {
         int64_t kx = (int64_t)(i % d->steps) * group;
         Expr *first = load_weight(d, i / d->steps, kx);
-        d->weights[i] = group == 2 ? pair_up(d->job->b, first, load_weight(d, i / d->steps, kx + 1)) : first;
+        d->weights[i] = group == 2 ? pair_up(d->ctx->b, first, load_weight(d, i / d->steps, kx + 1)) : first;
     }
 }
 
 /* An input pixel or padding. Without a row, it is padding. */
 static Expr *load_pixel(const Depthwise *d, Expr *row, Expr *x)
 {
-    Kernel *k = d->job->k;
+    Kernel *k = d->ctx->k;
     Builder *b = k->b;
     Expr *padding = ex_splat(b, padding_value(k), d->lanes.count);
     if (!row)
@@ -118,7 +118,7 @@ static Expr *load_pixel(const Depthwise *d, Expr *row, Expr *x)
 
 static void fill_entries(const Depthwise *d, Expr *slot, Expr *row, int64_t begin, int64_t end)
 {
-    Builder *b = d->job->b;
+    Builder *b = d->ctx->b;
     FOR_RANGE (b, entry, ix(b, begin), ix(b, end)) {
         Expr *x = ix_madd(b, entry, d->spacing, ix(b, -d->w.x.before));
         Expr *value = load_pixel(d, row, x);
@@ -131,7 +131,7 @@ static void fill_entries(const Depthwise *d, Expr *slot, Expr *row, int64_t begi
 /* Rows count from the top of the padding. */
 static Expr *ring_slot(const Depthwise *d, Expr *row)
 {
-    Builder *b = d->job->b;
+    Builder *b = d->ctx->b;
     Expr *index = ix_times(b, ix_mod(b, row, d->reach), d->entries * d->lanes.count);
     return ex_let(b, ex_offset(b, d->ring, entry_type(d), index));
 }
@@ -145,7 +145,7 @@ static int64_t entry_from(const Depthwise *d, int64_t x)
 /* The borders have loops of their own, so that the one between them needs no test. */
 static void fill_row(const Depthwise *d, Expr *padded_row)
 {
-    Builder *b = d->job->b;
+    Builder *b = d->ctx->b;
     Expr *slot = ring_slot(d, padded_row);
     Expr *row = ix_plus(b, padded_row, -d->w.y.before);
     Expr *exists = ix_within(b, row, d->w.y.input);
@@ -163,10 +163,10 @@ static void fill_row(const Depthwise *d, Expr *padded_row)
 
 static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
 {
-    Kernel *k = d->job->k;
+    Kernel *k = d->ctx->k;
     Builder *b = k->b;
     const Window *w = &d->w;
-    Expr *slots[MOST_TAPS];
+    Expr *slots[MAX_TAPS];
     for (int ky = 0; ky < w->y.kernel; ky++)
         slots[ky] = ring_slot(d, ix_madd(b, y, w->y.stride, ix(b, ky * w->y.dilation)));
     FOR (b, x, w->x.output) {
@@ -183,10 +183,10 @@ static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
 
 static void compute_band(Depthwise *d, Expr *band)
 {
-    Builder *b = d->job->b;
+    Builder *b = d->ctx->b;
     const Axis *axis = &d->w.y;
     load_filter(d);
-    Expr *bias = initial_sums(d->job->k, d->channel, d->lanes);
+    Expr *bias = initial_sums(d->ctx->k, d->channel, d->lanes);
     Expr *first = ex_let(b, ix_times(b, band, d->band));
     FOR_RANGE (b, y, first, ex_min(b, ix_plus(b, first, d->band), ix(b, axis->output))) {
         Expr *kept = ex_select(b, ex_eq(b, y, first), ix(b, 0), ix(b, max_i64(d->reach - axis->stride, 0)));
@@ -196,35 +196,35 @@ static void compute_band(Depthwise *d, Expr *band)
     }
 }
 
-bool generate_int8_depthwise(Job *job)
+bool generate_int8_depthwise(KernelContext *ctx)
 {
-    Kernel *k = job->k;
-    Builder *b = job->b;
-    Depthwise d = {.job = job};
+    Kernel *k = ctx->k;
+    Builder *b = ctx->b;
+    Depthwise d = {.ctx = ctx};
     if (!has_narrow_weights(k) || k->anchor->op == OP_MATMUL || !conv_window(k->anchor, &d.w) || !k->in[1].constant ||
-        d.w.group != d.w.channels || d.w.group != d.w.filters || d.w.y.kernel * d.w.x.kernel > MOST_TAPS)
+        d.w.group != d.w.channels || d.w.group != d.w.filters || d.w.y.kernel * d.w.x.kernel > MAX_TAPS)
         return false;
-    d.arithmetic = choose_arithmetic(job, 2);
+    d.arithmetic = choose_arithmetic(ctx, 2);
     plan_ring(&d);
-    if (sat_mul(d.reach, d.entries) > 16 * (d.w.y.input * d.w.x.input + MOST_TAPS)) /* nearly all of it padding */
+    if (sat_mul(d.reach, d.entries) > 16 * (d.w.y.input * d.w.x.input + MAX_TAPS)) /* nearly all of it padding */
         return false;
     pack_filter(&d);
-    job_describe(job, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.arithmetic.name);
+    context_describe(ctx, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.arithmetic.name);
 
     /* One vector's sum and epilogue are a long chain, so a second goes beside it. */
     int least = d.arithmetic.lanes;
     int lanes =
-        takes_double_vectors(job, &d.arithmetic) && d.w.channels > least && !job->options->small ? 2 * least : least;
-    int64_t per_task = round_up(d.reach * d.entries * lanes, job->tasks > 1 ? 32 : 1);
-    Expr *scratch = job_add_scratch(job, entry_type(&d), per_task * job->tasks);
-    Cut vectors = cut_greedily(d.w.channels, lanes);
+        takes_double_vectors(ctx, &d.arithmetic) && d.w.channels > least && !ctx->options->small ? 2 * least : least;
+    int64_t per_task = round_up(d.reach * d.entries * lanes, ctx->tasks > 1 ? 32 : 1);
+    Expr *scratch = context_add_scratch(ctx, entry_type(&d), per_task * ctx->tasks);
+    Partition vectors = partition_greedily(d.w.channels, lanes);
     Ints items = INTS(d.w.images, ceil_div(d.w.y.output, d.band), vectors.count);
-    FOR_SHARED (k, item, ints_product(items, 0, items.len)) {
+    PARALLEL_FOR (k, item, ints_product(items, 0, items.len)) {
         Expr *at[3];
         ix_unflatten(b, item, items, at);
         d.image = ex_let(b, at[0]);
         d.ring = ex_let(b, ex_offset(b, scratch, entry_type(&d), ix_times(b, b->task, per_task)));
-        WITH_PIECE (b, channels, vectors, at[2]) {
+        FOR_EACH_SIZE (b, channels, vectors, at[2]) {
             d.channel = channels.start;
             d.lanes = (Lanes){channels.size > least ? lanes : least, channels.size};
             compute_band(&d, at[1]);

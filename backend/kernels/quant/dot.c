@@ -16,14 +16,14 @@ static const struct {
 bool has_narrow_weights(const Kernel *k)
 {
     bool is_product = defined_by(k->anchor, OP_CONV) || defined_by(k->anchor, OP_MATMUL);
-    return defined_by(k->anchor, OP_SCALED_CONV) ||
+    return defined_by(k->anchor, OP_WEIGHT_ONLY_CONV) ||
            (is_product && is_byte(k->in[0].type.elem) && k->in[1].type.elem != U16);
 }
 
-Arithmetic choose_arithmetic(const Job *job, int largest_group)
+Arithmetic choose_arithmetic(const KernelContext *ctx, int largest_group)
 {
-    const Target *target = job->target;
-    if (job->k->anchor->op == OP_SCALED_CONV)
+    const Target *target = ctx->target;
+    if (ctx->k->anchor->op == OP_WEIGHT_ONLY_CONV)
         return (Arithmetic){"expanding", EX_FMA, F32, 1, target->lanes};
     for (int i = 0; i < COUNT_OF(choices); i++) {
         const Arithmetic *a = &choices[i].arithmetic;
@@ -35,9 +35,9 @@ Arithmetic choose_arithmetic(const Job *job, int largest_group)
     return (Arithmetic){"widening", EX_FMA, I16, 1, target->lanes};
 }
 
-bool takes_double_vectors(const Job *job, const Arithmetic *a)
+bool takes_double_vectors(const KernelContext *ctx, const Arithmetic *a)
 {
-    return a->lanes > 1 && !job->options->for_c_compiler;
+    return a->lanes > 1 && !ctx->options->for_c_compiler;
 }
 
 int factor_offset(const Arithmetic *a, Elem activations)
@@ -76,7 +76,7 @@ Expr *multiply_add(Builder *b, const Arithmetic *a, Expr *x, Expr *w, Expr *sum)
 
 Expr *initial_sums(Kernel *k, Expr *channel, Lanes lanes)
 {
-    bool has_bias = k->anchor->op != OP_SCALED_CONV && k->anchor->in.len > 2;
+    bool has_bias = k->anchor->op != OP_WEIGHT_ONLY_CONV && k->anchor->in.len > 2;
     Expr *start = has_bias ? operand_load(k->b, &k->in[2], channel, lanes) : ex_number(k->b, k->anchor->type.elem, 0);
     return ex_splat(k->b, start, lanes.count);
 }

@@ -14,9 +14,9 @@ typedef struct Arithmetic {
 /* Whether the anchor is a convolution or a matrix product for these kernels. */
 bool has_narrow_weights(const Kernel *k);
 /* Groups of four need weights of type I8, and may need an offset on the activations. */
-Arithmetic choose_arithmetic(const Job *job, int largest_group);
+Arithmetic choose_arithmetic(const KernelContext *ctx, int largest_group);
 /* Whether a vector as wide as two registers compiles well. */
-bool takes_double_vectors(const Job *job, const Arithmetic *a);
+bool takes_double_vectors(const KernelContext *ctx, const Arithmetic *a);
 
 /* What to_factors adds to an activation, to give it the sign that the instruction wants. */
 int factor_offset(const Arithmetic *a, Elem activations);

@@ -17,16 +17,16 @@
 /* One tile while it is generated. */
 typedef struct Sums {
     Expr *part, *matrix, *scratch;
-    Piece rows, columns;
+    Part rows, columns;
     int vectors;
-    Expr *sums[MOST_ROWS][MOST_VECTORS];
+    Expr *sums[MAX_ROWS][MAX_VECTORS];
 } Sums;
 
-static NarrowProduct read_product(Job *job)
+static QuantGemm read_product(KernelContext *ctx)
 {
-    const Node *anchor = job->k->anchor;
+    const Node *anchor = ctx->k->anchor;
     const Node *weights = anchor->in.at[1];
-    NarrowProduct p = {job, .columns = dim_of(anchor, -1)};
+    QuantGemm p = {ctx, .columns = dim_of(anchor, -1)};
     if (anchor->op == OP_MATMUL) {
         p.depth = dim_of(weights, -2);
         p.matrices = count_of(weights) / p.depth / p.columns;
@@ -42,9 +42,9 @@ static NarrowProduct read_product(Job *job)
 
 /* The sums, a vector of weights for each column of them, an activation and a product must all fit in registers.
  * Six rows would fill 16 exactly, and then LLVM sometimes spills a sum, which costs a third of the speed. */
-static void choose_tile(NarrowProduct *p)
+static void choose_tile(QuantGemm *p)
 {
-    const Target *target = p->job->target;
+    const Target *target = p->ctx->target;
     int lanes = p->arithmetic.lanes;
     bool is_roomy = target->registers >= 32 && target->arch != ARCH_ARM;
     int rows = is_roomy ? 6 : 5;
@@ -56,35 +56,35 @@ static void choose_tile(NarrowProduct *p)
     if (p->rows == 1)
         vectors *= 2;
     if (p->columns <= lanes && lanes > 1 && rows > 2)
-        rows = MOST_ROWS;
-    p->tiles = cut_evenly(p->rows, rows);
-    p->panels = cut_greedily(p->columns, vectors * lanes);
+        rows = MAX_ROWS;
+    p->tiles = partition_evenly(p->rows, rows);
+    p->panels = partition_greedily(p->columns, vectors * lanes);
 }
 
 /* The columns of some vectors of a panel. */
-static Lanes lanes_of(const NarrowProduct *p, const Sums *s, int vector, int count)
+static Lanes lanes_of(const QuantGemm *p, const Sums *s, int vector, int count)
 {
     int lanes = p->arithmetic.lanes;
     return (Lanes){count * lanes, (int)min_i64((int64_t)count * lanes, s->columns.size - vector * lanes)};
 }
 
-static Expr *column_of(const NarrowProduct *p, const Sums *s, int vector)
+static Expr *column_of(const QuantGemm *p, const Sums *s, int vector)
 {
-    return ix_plus(p->job->b, s->columns.start, (int64_t)vector * p->arithmetic.lanes);
+    return ix_plus(p->ctx->b, s->columns.start, (int64_t)vector * p->arithmetic.lanes);
 }
 
-static Expr *channel_of(const NarrowProduct *p, const Sums *s, int vector)
+static Expr *channel_of(const QuantGemm *p, const Sums *s, int vector)
 {
-    int64_t per_part = p->job->k->anchor->op == OP_MATMUL ? 0 : p->columns;
-    return ix_madd(p->job->b, s->part, per_part, column_of(p, s, vector));
+    int64_t per_part = p->ctx->k->anchor->op == OP_MATMUL ? 0 : p->columns;
+    return ix_madd(p->ctx->b, s->part, per_part, column_of(p, s, vector));
 }
 
-static void start_sums(const NarrowProduct *p, Sums *s)
+static void start_sums(const QuantGemm *p, Sums *s)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     for (int v = 0; v < s->vectors; v++) {
         Lanes lanes = lanes_of(p, s, v, 1);
-        Expr *start = initial_sums(p->job->k, channel_of(p, s, v), lanes);
+        Expr *start = initial_sums(p->ctx->k, channel_of(p, s, v), lanes);
         if (p->corrections) {
             Expr *index = ix_madd(b, s->matrix, p->columns, column_of(p, s, v));
             start = ex_add(b, start, ex_load(b, I32, p->corrections, index, lanes));
@@ -95,9 +95,9 @@ static void start_sums(const NarrowProduct *p, Sums *s)
 }
 
 /* Cells of weights as the instruction takes them. A cell of float weights holds one for each term of the step. */
-static Expr *expand(const NarrowProduct *p, const Sums *s, Expr *cells, int vector, Expr *block, int term)
+static Expr *expand(const QuantGemm *p, const Sums *s, Expr *cells, int vector, Expr *block, int term)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     if (p->arithmetic.group == 2)
         return ex_bitcast(b, ex_convert(b, cells, I16), I32);
     if (p->arithmetic.factor != F32)
@@ -105,19 +105,19 @@ static Expr *expand(const NarrowProduct *p, const Sums *s, Expr *cells, int vect
     int bits = 8 / p->step;
     Expr *wide = ex_convert(b, cells, is_signed(p->stored) ? I32 : U32);
     Expr *q = ex_shr(b, ex_shl(b, wide, 32 - bits * (term + 1)), 32 - bits);
-    return scaled_weights(p->job->k, q, block, channel_of(p, s, vector), lanes_of(p, s, vector, 1));
+    return scaled_weights(p->ctx->k, q, block, channel_of(p, s, vector), lanes_of(p, s, vector, 1));
 }
 
-static void multiply_step(const NarrowProduct *p, const Sums *s, Expr *block, Expr *step)
+static void multiply_step(const QuantGemm *p, const Sums *s, Expr *block, Expr *step)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     const Arithmetic *a = &p->arithmetic;
     int terms = p->step / a->group;
-    Expr *cells[MOST_VECTORS];
+    Expr *cells[MAX_VECTORS];
     for (int v = 0; v < s->vectors; v++)
         cells[v] = load_cells(p, s->matrix, s->columns.start, s->columns.size, step, v * a->lanes);
     for (int term = 0; term < terms; term++) {
-        Expr *w[MOST_VECTORS];
+        Expr *w[MAX_VECTORS];
         for (int v = 0; v < s->vectors; v++)
             w[v] = expand(p, s, cells[v], v, block, term);
         for (int r = 0; r < s->rows.size; r++) {
@@ -129,35 +129,35 @@ static void multiply_step(const NarrowProduct *p, const Sums *s, Expr *block, Ex
     }
 }
 
-static void multiply(const NarrowProduct *p, const Sums *s)
+static void multiply(const QuantGemm *p, const Sums *s)
 {
-    Builder *b = p->job->b;
-    const Node *anchor = p->job->k->anchor;
-    int64_t blocks = anchor->op == OP_SCALED_CONV ? p->depth / scaled_block(anchor) : 1;
+    Builder *b = p->ctx->b;
+    const Node *anchor = p->ctx->k->anchor;
+    int64_t blocks = anchor->op == OP_WEIGHT_ONLY_CONV ? p->depth / scaled_block(anchor) : 1;
     FOR (b, block, blocks)
         FOR (b, step, p->steps / blocks)
             multiply_step(p, s, block, ix_madd(b, block, p->steps / blocks, step));
 }
 
-static Expr *result_index(const NarrowProduct *p, const Sums *s, int r, int vector)
+static Expr *result_index(const QuantGemm *p, const Sums *s, int r, int vector)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     Expr *row = ix_plus(b, s->rows.start, r);
-    bool is_batch = p->job->k->anchor->op == OP_MATMUL;
+    bool is_batch = p->ctx->k->anchor->op == OP_MATMUL;
     Expr *line = is_batch ? ix_madd(b, s->part, p->rows, row) : ix_madd(b, row, p->parts, s->part);
     return ix_madd(b, line, p->columns, column_of(p, s, vector));
 }
 
 /* Two vectors narrow to bytes in fewer instructions than one at a time. All rows are finished before any is stored,
  * so that the compiler may reuse what the epilogue loads for each column. */
-static void store_sums(const NarrowProduct *p, const Sums *s)
+static void store_sums(const QuantGemm *p, const Sums *s)
 {
-    Kernel *k = p->job->k;
-    bool joins = takes_double_vectors(p->job, &p->arithmetic) && elem_size(k->out.type.elem) == 1;
+    Kernel *k = p->ctx->k;
+    bool joins = takes_double_vectors(p->ctx, &p->arithmetic) && elem_size(k->out.type.elem) == 1;
     for (int v = 0, count = 0; v < s->vectors; v += count) {
         count = joins && v + 1 < s->vectors ? 2 : 1;
         Lanes lanes = lanes_of(p, s, v, count);
-        Expr *values[MOST_ROWS];
+        Expr *values[MAX_ROWS];
         for (int r = 0; r < s->rows.size; r++)
             values[r] = kernel_finish_value(k, result_index(p, s, r, v), ex_join(k->b, &s->sums[r][v], count), lanes);
         for (int r = 0; r < s->rows.size; r++)
@@ -166,16 +166,16 @@ static void store_sums(const NarrowProduct *p, const Sums *s)
 }
 
 /* One tile's rows by one of `shares` shares of the panels. */
-static void compute_rows(const NarrowProduct *p, Sums *s, Expr *share, int64_t shares)
+static void compute_rows(const QuantGemm *p, Sums *s, Expr *share, int64_t shares)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     FOR (b, r, s->rows.size) {
         Expr *to = ex_offset(b, s->scratch, p->arithmetic.factor, ix_times(b, r, p->steps * p->step));
         gather_row(p, s->part, ex_add(b, s->rows.start, r), to);
     }
     Expr *first = ix_div(b, ix_times(b, share, p->panels.count), shares);
     FOR_RANGE (b, panel, first, ix_div(b, ix_times(b, ix_plus(b, share, 1), p->panels.count), shares)) {
-        WITH_PIECE (b, columns, p->panels, panel) {
+        FOR_EACH_SIZE (b, columns, p->panels, panel) {
             s->columns = columns;
             s->vectors = (int)ceil_div(columns.size, p->arithmetic.lanes);
             start_sums(p, s);
@@ -185,34 +185,34 @@ static void compute_rows(const NarrowProduct *p, Sums *s, Expr *share, int64_t s
     }
 }
 
-bool generate_int8_product(Job *job)
+bool generate_int8_product(KernelContext *ctx)
 {
-    Kernel *k = job->k;
-    Builder *b = job->b;
+    Kernel *k = ctx->k;
+    Builder *b = ctx->b;
     if (!has_narrow_weights(k))
         return false;
-    NarrowProduct p = read_product(job);
-    p.arithmetic = choose_arithmetic(job, k->in[1].type.elem == I8 ? 4 : 2);
+    QuantGemm p = read_product(ctx);
+    p.arithmetic = choose_arithmetic(ctx, k->in[1].type.elem == I8 ? 4 : 2);
     if (!k->in[1].constant && factor_offset(&p.arithmetic, k->in[0].type.elem))
-        p.arithmetic = choose_arithmetic(job, 2);
+        p.arithmetic = choose_arithmetic(ctx, 2);
     choose_tile(&p);
     choose_storage(&p);
-    job_describe(job, "int%d %s, tile %dx%d", elem_bits(k->in[1].type.elem), p.arithmetic.name, p.tiles.size,
-                 p.panels.size);
+    context_describe(ctx, "int%d %s, tile %dx%d", elem_bits(k->in[1].type.elem), p.arithmetic.name, p.tiles.size,
+                     p.panels.size);
     pack_panels(&p);
 
     /* Threads keep to cache lines of their own. With too few tiles for them, they share out the panels too. */
-    int64_t per_task = round_up(p.tiles.size * p.steps * p.step, job->tasks > 1 ? 64 : 1);
-    Expr *scratch = job_add_scratch(job, p.arithmetic.factor, per_task * job->tasks);
-    int64_t shares = p.parts * p.tiles.count < 4 * (int64_t)job->tasks ? min_i64(job->tasks, p.panels.count) : 1;
+    int64_t per_task = round_up(p.tiles.size * p.steps * p.step, ctx->tasks > 1 ? 64 : 1);
+    Expr *scratch = context_add_scratch(ctx, p.arithmetic.factor, per_task * ctx->tasks);
+    int64_t shares = p.parts * p.tiles.count < 4 * (int64_t)ctx->tasks ? min_i64(ctx->tasks, p.panels.count) : 1;
     Ints items = INTS(shares, p.parts, p.tiles.count);
-    FOR_SHARED (k, item, ints_product(items, 0, items.len)) {
+    PARALLEL_FOR (k, item, ints_product(items, 0, items.len)) {
         Expr *at[3];
         ix_unflatten(b, item, items, at);
         Sums s = {.part = ex_let(b, at[1])};
         s.matrix = k->anchor->op == OP_MATMUL ? matmul_batch(b, k->anchor, 1, s.part) : s.part;
         s.scratch = ex_let(b, ex_offset(b, scratch, p.arithmetic.factor, ix_times(b, b->task, per_task)));
-        WITH_PIECE (b, rows, p.tiles, at[2]) {
+        FOR_EACH_SIZE (b, rows, p.tiles, at[2]) {
             s.rows = rows;
             compute_rows(&p, &s, at[0], shares);
         }

@@ -5,15 +5,15 @@
 #include "backend/kernels/partition.h"
 #include "backend/kernels/quant/dot.h"
 
-enum { MOST_ROWS = 8, MOST_VECTORS = 8 }; /* in a tile */
+enum { MAX_ROWS = 8, MAX_VECTORS = 8 }; /* in a tile */
 
 /* For each part, which is a convolution's group or one of a batch of matrices: [rows, depth] times [depth, columns]. */
-typedef struct NarrowProduct {
-    Job *job;
+typedef struct QuantGemm {
+    KernelContext *ctx;
     int64_t parts, rows, depth, columns;
     int64_t matrices; /* how many different right-hand sides the parts have */
     Arithmetic arithmetic;
-    Cut tiles, panels;
+    Partition tiles, panels;
 
     /* A panel holds, for each step along the depth, a cell of `step` weights for each of its columns. */
     Elem stored;
@@ -21,15 +21,15 @@ typedef struct NarrowProduct {
     int64_t steps;
     Expr *weights;
     Expr *corrections; /* by column, for an offset on the activations; may be NULL */
-} NarrowProduct;
+} QuantGemm;
 
 /* pack.c. The first sets how the weights are stored, and the second stores them, now or when the kernel starts. */
-void choose_storage(NarrowProduct *p);
-void pack_panels(NarrowProduct *p);
+void choose_storage(QuantGemm *p);
+void pack_panels(QuantGemm *p);
 /* A vector of a panel's cells, as stored. `first` is the panel's first column, and `column` counts from there. */
-Expr *load_cells(const NarrowProduct *p, Expr *matrix, Expr *first, int width, Expr *step, int column);
+Expr *load_cells(const QuantGemm *p, Expr *matrix, Expr *first, int width, Expr *step, int column);
 
 /* im2col.c: copies the activations that one row multiplies to `to`, as factors, padded to whole steps. */
-void gather_row(const NarrowProduct *p, Expr *part, Expr *row, Expr *to);
+void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to);
 
 #endif

@@ -3,9 +3,9 @@
 #include "backend/kernels/quant/gemm.h"
 
 /* Copies `count` activations from the operand's index `from`, or writes padding if that is NULL. */
-static void copy_run(const NarrowProduct *p, Expr *to, Expr *at, Expr *from, int64_t count)
+static void copy_run(const QuantGemm *p, Expr *to, Expr *at, Expr *from, int64_t count)
 {
-    Kernel *k = p->job->k;
+    Kernel *k = p->ctx->k;
     Builder *b = k->b;
     const Arithmetic *a = &p->arithmetic;
     FOR_VECTORS (b, v, count, a->lanes > 1 ? a->lanes * 4 / elem_size(a->factor) : 1) {
@@ -23,10 +23,10 @@ static Ints kernel_shape(const Node *conv)
 }
 
 /* The operand's index under a tap. Clears *inside if the tap is on padding. */
-static Expr *tap_index(const NarrowProduct *p, Expr *group, Expr *const *pixel, Expr *const *tap, Expr **inside)
+static Expr *tap_index(const QuantGemm *p, Expr *group, Expr *const *pixel, Expr *const *tap, Expr **inside)
 {
-    Builder *b = p->job->b;
-    const Node *conv = p->job->k->anchor;
+    Builder *b = p->ctx->b;
+    const Node *conv = p->ctx->k->anchor;
     int last = conv->type.rank - 1;
     Expr *at[MAX_RANK] = {pixel[0]};
     for (int axis = 1; axis < last; axis++)
@@ -35,10 +35,10 @@ static Expr *tap_index(const NarrowProduct *p, Expr *group, Expr *const *pixel, 
     return ix_flatten(b, at, shape_of(conv->in.at[0]));
 }
 
-static void gather_taps(const NarrowProduct *p, Expr *group, Expr *const *pixel, Expr *to)
+static void gather_taps(const QuantGemm *p, Expr *group, Expr *const *pixel, Expr *to)
 {
-    Builder *b = p->job->b;
-    const Node *conv = p->job->k->anchor;
+    Builder *b = p->ctx->b;
+    const Node *conv = p->ctx->k->anchor;
     Ints kernel = kernel_shape(conv);
     int64_t channels = dim_of(conv->in.at[1], -1);
     Expr *tap[MAX_RANK];
@@ -54,19 +54,19 @@ static void gather_taps(const NarrowProduct *p, Expr *group, Expr *const *pixel,
 }
 
 /* With few channels, as in a network's first layer, it pays to copy the taps along the last axis as one run. */
-static bool joins_taps(const NarrowProduct *p)
+static bool joins_taps(const QuantGemm *p)
 {
-    const Kernel *k = p->job->k;
+    const Kernel *k = p->ctx->k;
     const Attrs *a = &k->anchor->attrs;
     return dim_of(k->anchor->in.at[1], -1) < 16 && dim_of(k->anchor->in.at[1], -2) > 1 && a->group == 1 &&
-           a->dilations.at[a->dilations.len - 1] == 1 && ints_product(a->spread, 0, a->spread.len) == 1 &&
-           layout_is_contiguous(&k->in[0].layout);
+           a->dilations.at[a->dilations.len - 1] == 1 &&
+           ints_product(a->input_dilations, 0, a->input_dilations.len) == 1 && layout_is_contiguous(&k->in[0].layout);
 }
 
-static void gather_runs(const NarrowProduct *p, Expr *const *pixel, Expr *to)
+static void gather_runs(const QuantGemm *p, Expr *const *pixel, Expr *to)
 {
-    Builder *b = p->job->b;
-    const Node *conv = p->job->k->anchor;
+    Builder *b = p->ctx->b;
+    const Node *conv = p->ctx->k->anchor;
     Ints kernel = kernel_shape(conv);
     int last = kernel.len - 1;
     int64_t channels = dim_of(conv->in.at[1], -1);
@@ -95,16 +95,16 @@ static bool is_pointwise(const Node *conv)
 {
     const Attrs *a = &conv->attrs;
     for (int i = 0; i < a->strides.len; i++)
-        if (dim_of(conv->in.at[1], i + 1) * a->strides.at[i] * a->spread.at[i] != 1 || a->before.at[i] ||
-            a->after.at[i])
+        if (dim_of(conv->in.at[1], i + 1) * a->strides.at[i] * a->input_dilations.at[i] != 1 || a->pads_begin.at[i] ||
+            a->pads_end.at[i])
             return false;
     return true;
 }
 
-void gather_row(const NarrowProduct *p, Expr *part, Expr *row, Expr *to)
+void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
 {
-    Builder *b = p->job->b;
-    const Node *anchor = p->job->k->anchor;
+    Builder *b = p->ctx->b;
+    const Node *anchor = p->ctx->k->anchor;
     if (anchor->op == OP_MATMUL) {
         Expr *matrix = p->parts > 1 ? matmul_batch(b, anchor, 0, part) : part;
         copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, p->rows, row), p->depth), p->depth);

@@ -3,13 +3,13 @@
 #include "backend/kernels/quant/gemm.h"
 #include "ir/quant/weight_only.h"
 
-void choose_storage(NarrowProduct *p)
+void choose_storage(QuantGemm *p)
 {
-    const Kernel *k = p->job->k;
+    const Kernel *k = p->ctx->k;
     Elem elem = k->in[1].type.elem;
     p->step = p->arithmetic.group;
     p->stored = elem == I8 ? I8 : I16;
-    if (k->anchor->op == OP_SCALED_CONV) {
+    if (k->anchor->op == OP_WEIGHT_ONLY_CONV) {
         /* Several narrow weights share a byte, unless that would straddle two blocks. */
         int64_t block = scaled_block(k->anchor);
         int per_byte = 8 / elem_bits(elem);
@@ -20,26 +20,26 @@ void choose_storage(NarrowProduct *p)
 }
 
 /* In stored elements. */
-static int cell_size(const NarrowProduct *p)
+static int cell_size(const QuantGemm *p)
 {
     return p->arithmetic.group;
 }
 
-static int64_t packed_count(const NarrowProduct *p)
+static int64_t packed_count(const QuantGemm *p)
 {
     return (p->matrices * p->columns * p->steps + p->arithmetic.lanes - 1) * cell_size(p);
 }
 
-static Expr *cell_index(const NarrowProduct *p, Expr *matrix, Expr *first, int width, Expr *step, Expr *column)
+static Expr *cell_index(const QuantGemm *p, Expr *matrix, Expr *first, int width, Expr *step, Expr *column)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     Expr *in_panel = ix_madd(b, step, width, column);
     return ix_times(b, ix_madd(b, ix_madd(b, matrix, p->columns, first), p->steps, in_panel), cell_size(p));
 }
 
-Expr *load_cells(const NarrowProduct *p, Expr *matrix, Expr *first, int width, Expr *step, int column)
+Expr *load_cells(const QuantGemm *p, Expr *matrix, Expr *first, int width, Expr *step, int column)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     Expr *index = cell_index(p, matrix, first, width, step, ix(b, column));
     if (cell_size(p) == 4)
         return ex_load(b, I32, p->weights, ix_div(b, index, 4), FULL(p->arithmetic.lanes));
@@ -47,13 +47,13 @@ Expr *load_cells(const NarrowProduct *p, Expr *matrix, Expr *first, int width, E
 }
 
 /* The distances in the operand between neighbouring columns, and along the depth. */
-static Ints source_strides(const NarrowProduct *p)
+static Ints source_strides(const QuantGemm *p)
 {
-    return p->job->k->anchor->op == OP_MATMUL ? INTS(1, p->columns) : INTS(p->depth, 1);
+    return p->ctx->k->anchor->op == OP_MATMUL ? INTS(1, p->columns) : INTS(p->depth, 1);
 }
 
 /* Packs one column, and returns the sum of its weights. */
-static int64_t pack_column(const NarrowProduct *p, const Tensor *from, int64_t matrix, int64_t column, Tensor *to)
+static int64_t pack_column(const QuantGemm *p, const Tensor *from, int64_t matrix, int64_t column, Tensor *to)
 {
     int64_t first = column - column % p->panels.size;
     int64_t width = min_i64(p->panels.size, p->columns - first);
@@ -75,25 +75,25 @@ static int64_t pack_column(const NarrowProduct *p, const Tensor *from, int64_t m
     return sum;
 }
 
-static void pack_now(NarrowProduct *p)
+static void pack_now(QuantGemm *p)
 {
-    Job *job = p->job;
-    int offset = factor_offset(&p->arithmetic, job->k->in[0].type.elem);
-    Tensor from = operand_tensor(job->scratch, &job->k->in[1]);
-    Tensor packed = job_new_weights(job, p->stored, INTS(packed_count(p)));
-    Tensor corrections = offset ? job_new_weights(job, I32, INTS(p->matrices * p->columns)) : (Tensor){0};
+    KernelContext *ctx = p->ctx;
+    int offset = factor_offset(&p->arithmetic, ctx->k->in[0].type.elem);
+    Tensor from = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
+    Tensor packed = context_new_weights(ctx, p->stored, INTS(packed_count(p)));
+    Tensor corrections = offset ? context_new_weights(ctx, I32, INTS(p->matrices * p->columns)) : (Tensor){0};
     for (int64_t i = 0; i < p->matrices * p->columns; i++) {
         int64_t sum = pack_column(p, &from, i / p->columns, i % p->columns, &packed);
         if (offset)
             tensor_set(&corrections, i, (Scalar){.i = -offset * sum});
     }
-    p->weights = job_add_weights(job, packed);
-    p->corrections = offset ? job_add_weights(job, corrections) : NULL;
+    p->weights = context_add_weights(ctx, packed);
+    p->corrections = offset ? context_add_weights(ctx, corrections) : NULL;
 }
 
-static void pack_step(const NarrowProduct *p, Expr *matrix, Piece panel, Expr *step)
+static void pack_step(const QuantGemm *p, Expr *matrix, Part panel, Expr *step)
 {
-    Builder *b = p->job->b;
+    Builder *b = p->ctx->b;
     Ints strides = source_strides(p);
     FOR (b, column, panel.size) {
         Expr *cell = cell_index(p, matrix, panel.start, panel.size, step, column);
@@ -102,25 +102,25 @@ static void pack_step(const NarrowProduct *p, Expr *matrix, Piece panel, Expr *s
         for (int term = 0; term < p->step; term++) {
             /* A term past the depth meets an activation of 0. */
             Expr *i = ex_min(b, ix_madd(b, step, p->step, ix(b, term)), ix(b, p->depth - 1));
-            Expr *weight = operand_load(b, &p->job->k->in[1], ix_madd(b, i, strides.at[1], source), SCALAR);
+            Expr *weight = operand_load(b, &p->ctx->k->in[1], ix_madd(b, i, strides.at[1], source), SCALAR);
             st_store(b, p->weights, ix_plus(b, cell, term), ex_convert(b, weight, p->stored));
         }
     }
 }
 
-static void pack_when_run(NarrowProduct *p)
+static void pack_when_run(QuantGemm *p)
 {
-    Builder *b = p->job->b;
-    p->weights = job_add_scratch(p->job, p->stored, packed_count(p));
-    FOR_SHARED (p->job->k, item, p->matrices * p->panels.count) {
+    Builder *b = p->ctx->b;
+    p->weights = context_add_scratch(p->ctx, p->stored, packed_count(p));
+    PARALLEL_FOR (p->ctx->k, item, p->matrices * p->panels.count) {
         Expr *matrix = ex_let(b, ix_div(b, item, p->panels.count));
-        WITH_PIECE (b, panel, p->panels, ix_mod(b, item, p->panels.count))
+        FOR_EACH_SIZE (b, panel, p->panels, ix_mod(b, item, p->panels.count))
             FOR (b, step, p->steps)
                 pack_step(p, matrix, panel, step);
     }
 }
 
-void pack_panels(NarrowProduct *p)
+void pack_panels(QuantGemm *p)
 {
-    (p->job->k->in[1].constant ? pack_now : pack_when_run)(p);
+    (p->ctx->k->in[1].constant ? pack_now : pack_when_run)(p);
 }

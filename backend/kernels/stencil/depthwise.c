@@ -6,17 +6,17 @@ static int64_t tap_count(const Window *w)
     return w->z.kernel * w->y.kernel * w->x.kernel;
 }
 
-static Expr *pack_weights(Job *job, const Window *w, int lanes)
+static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
 {
-    const Kernel *k = job->k;
+    const Kernel *k = ctx->k;
     bool has_bias = k->anchor->in.len > 2;
     if (!k->in[1].constant || (has_bias && !k->in[2].constant) ||
-        (job->options->small && (!has_bias || w->channels % lanes)))
+        (ctx->options->small && (!has_bias || w->channels % lanes)))
         return NULL;
     int64_t taps = tap_count(w);
-    Tensor packed = job_new_weights(job, F32, INTS(ceil_div(w->channels, lanes), 1 + taps, lanes));
-    Tensor filter = operand_tensor(job->scratch, &k->in[1]);
-    Tensor bias = has_bias ? operand_tensor(job->scratch, &k->in[2]) : filter;
+    Tensor packed = context_new_weights(ctx, F32, INTS(ceil_div(w->channels, lanes), 1 + taps, lanes));
+    Tensor filter = operand_tensor(ctx->temp_arena, &k->in[1]);
+    Tensor bias = has_bias ? operand_tensor(ctx->temp_arena, &k->in[2]) : filter;
     for (int64_t first = 0; first < w->channels; first += lanes) {
         float *to = (float *)packed.blob->data + first * (1 + taps);
         int columns = (int)min_i64(lanes, w->channels - first);
@@ -24,14 +24,14 @@ static Expr *pack_weights(Job *job, const Window *w, int lanes)
         pack_constant_panel(to + lanes, lanes, &filter, first * taps, (Matrix){.row_stride = 1, .column_stride = taps},
                             taps, columns);
     }
-    return job_add_weights(job, packed);
+    return context_add_weights(ctx, packed);
 }
 
 /* The tap -1 is the bias. */
 static Expr *load_weight(const Slide *s, const Strip *channels, Expr *tap)
 {
-    Builder *b = s->job->b;
-    const Kernel *k = s->job->k;
+    Builder *b = s->ctx->b;
+    const Kernel *k = s->ctx->k;
     int64_t taps = tap_count(&s->w);
     if (s->weights)
         return ex_load(b, F32, s->weights,
@@ -48,17 +48,17 @@ static Expr *load_weight(const Slide *s, const Strip *channels, Expr *tap)
 
 static Expr *load_bias(const Slide *s, const Strip *channels)
 {
-    return load_weight(s, channels, ix(s->job->b, -1));
+    return load_weight(s, channels, ix(s->ctx->b, -1));
 }
 
 static Expr *add_product(const Slide *s, Expr *total, Expr *input, Expr *weight)
 {
-    return ex_fma(s->job->b, input, weight, total);
+    return ex_fma(s->ctx->b, input, weight, total);
 }
 
 void prepare_depthwise(Slide *s)
 {
-    s->weights = pack_weights(s->job, &s->w, s->lanes);
+    s->weights = pack_weights(s->ctx, &s->w, s->lanes);
     s->start = load_bias;
     s->weight = load_weight;
     s->add = add_product;

@@ -12,18 +12,18 @@
 
 #include "ir/loop/interleave.h"
 
-enum { MOST_TOTALS = 16, MOST_VECTORS = 2, MOST_TAPS = 64, MOST_EDGE_TILES = 24 };
+enum { MAX_TOTALS = 16, MAX_VECTORS = 2, MAX_TAPS = 64, MAX_EDGE_TILES = 24 };
 
 static void add_kernel_row(const Slide *s, const Strip *channels, Expr *plane, Expr *row, Expr *x, Expr **totals,
                            int pixels)
 {
-    Builder *b = s->job->b;
+    Builder *b = s->ctx->b;
     const Axis *across = &s->w.x;
     Expr *z = ix_assume(b, axis_position(b, &s->w.z, s->z, plane), s->w.z.input);
     Expr *image = ix_madd(b, ix_div(b, s->image, s->w.z.output), s->w.z.input, z);
     Expr *line = ix_madd(b, plane, s->w.y.kernel, row);
     Expr *y = ix_assume(b, axis_position(b, &s->w.y, s->y, row), s->w.y.input);
-    Expr *weights[MOST_TAPS] = {0};
+    Expr *weights[MAX_TAPS] = {0};
     for (int64_t offset = 0; offset <= (pixels - 1) * across->stride + (across->kernel - 1) * across->dilation;
          offset++) {
         Expr *input = NULL;
@@ -38,7 +38,7 @@ static void add_kernel_row(const Slide *s, const Strip *channels, Expr *plane, E
             if (s->weight && !weights[tap])
                 weights[tap] = s->weight(s, channels, ix_madd(b, line, across->kernel, ix(b, tap)));
             if (!input)
-                input = operand_load(b, &s->job->k->in[0], window_input_index(b, &s->w, image, y, column, channels->at),
+                input = operand_load(b, &s->ctx->k->in[0], window_input_index(b, &s->w, image, y, column, channels->at),
                                      channels->lanes);
             st_set(b, totals[p], s->add(s, totals[p], input, weights[tap]));
         }
@@ -47,17 +47,17 @@ static void add_kernel_row(const Slide *s, const Strip *channels, Expr *plane, E
 
 static void store_totals(const Slide *s, const Strip *channels, Expr *x, Expr *const *totals, int pixels)
 {
-    Builder *b = s->job->b;
-    Weave weave = {0};
+    Builder *b = s->ctx->b;
+    Interleaver interleaver = {0};
     for (int i = 0; i < pixels * s->vectors; i++) {
-        weave_strand(b, &weave);
+        interleave_sequence(b, &interleaver);
         const Strip *vector = &channels[i % s->vectors];
         Expr *column = ix_plus(b, x, i / s->vectors);
         Expr *total = totals[i % s->vectors * pixels + i / s->vectors];
         Expr *index = window_output_index(b, &s->w, s->image, s->y, column, vector->at);
-        kernel_store(s->job->k, index, s->finish ? s->finish(s, total, column) : total, vector->lanes);
+        kernel_store(s->ctx->k, index, s->finish ? s->finish(s, total, column) : total, vector->lanes);
     }
-    weave_finish(b, &weave);
+    interleave_finish(b, &interleaver);
 }
 
 /* How many of an output's taps along the axis lie before an input coordinate. */
@@ -68,10 +68,10 @@ static Expr *taps_until(Builder *b, const Axis *axis, Expr *output, int64_t limi
 
 static void generate_tile(const Slide *s, Expr *x, int pixels)
 {
-    Builder *b = s->job->b;
+    Builder *b = s->ctx->b;
     FOR_VECTORS (b, step, s->w.channels, s->lanes * s->vectors) {
-        Strip channels[MOST_VECTORS] = {step};
-        Expr *totals[MOST_TOTALS] = {0};
+        Strip channels[MAX_VECTORS] = {step};
+        Expr *totals[MAX_TOTALS] = {0};
         for (int v = 0; v < s->vectors; v++) {
             if (s->vectors > 1)
                 channels[v] = (Strip){.at = ix_plus(b, step.at, v * s->lanes), .lanes = FULL(s->lanes)};
@@ -96,9 +96,9 @@ static bool is_inner(const Axis *x, int64_t first, int64_t pixels)
 /* Equal tiles that touch no padding share a loop. Without a builder, only counts the copies of the tile. */
 static int generate_tiles(const Slide *s, Builder *b)
 {
-    Cut cut = s->tiles;
+    Partition cut = s->tiles;
     int copies = 0;
-    for (int64_t tile = 0, x = 0; tile < cut.count && copies <= MOST_EDGE_TILES; copies++) {
+    for (int64_t tile = 0, x = 0; tile < cut.count && copies <= MAX_EDGE_TILES; copies++) {
         int pixels = tile < cut.large ? cut.size : cut.small_size;
         int64_t limit = tile < cut.large ? cut.large : cut.count;
         int64_t run = 1;
@@ -115,7 +115,7 @@ static int generate_tiles(const Slide *s, Builder *b)
 
 void slide_row(Slide *s, Expr *image, Expr *y)
 {
-    Builder *b = s->job->b;
+    Builder *b = s->ctx->b;
     s->image = image;
     s->y = y;
     s->z = ex_let(b, ix_mod(b, image, s->w.z.output));
@@ -124,26 +124,26 @@ void slide_row(Slide *s, Expr *image, Expr *y)
     generate_tiles(s, b);
 }
 
-bool plan_slide(Job *job, Slide *s)
+bool plan_slide(KernelContext *ctx, Slide *s)
 {
-    *s = (Slide){.job = job};
+    *s = (Slide){.ctx = ctx};
     const Window *w = &s->w;
-    if (!volume_window_of(job->k, &s->w) || w->x.kernel > MOST_TAPS || w->x.stride > MOST_TAPS ||
-        w->x.kernel * w->x.dilation > MOST_TAPS * MOST_TAPS)
+    if (!volume_window_of(ctx->k, &s->w) || w->x.kernel > MAX_TAPS || w->x.stride > MAX_TAPS ||
+        w->x.kernel * w->x.dilation > MAX_TAPS * MAX_TAPS)
         return false;
     bool is_pool = w->group == 0;
     /* A pool with one window to a row has nothing to share between windows. */
     if (is_pool ? w->x.output == 1 : w->group != w->channels || w->group != w->filters || w->group == 1)
         return false;
-    int registers = job->target->registers;
+    int registers = ctx->target->registers;
     int64_t room = min_i64(registers - 2 - min_i64(w->x.kernel, registers / 2 - 2), registers / 2);
     s->name = is_pool ? "pool" : "depthwise";
-    s->lanes = lanes_for(w->channels, job->target->lanes);
+    s->lanes = lanes_for(w->channels, ctx->target->lanes);
     /* Pixels a multiple of 512 bytes apart evict one another from the cache, so a tile should use up each line. */
-    s->vectors = w->channels % 128 == 0 && s->lanes == 8 ? MOST_VECTORS : 1;
-    room = min_i64(room, MOST_TOTALS) / s->vectors;
-    s->tiles = cut_evenly(w->x.output, (int)min_i64(room, job->options->small || is_pool ? 4 : MOST_TOTALS));
-    return generate_tiles(s, NULL) <= MOST_EDGE_TILES;
+    s->vectors = w->channels % 128 == 0 && s->lanes == 8 ? MAX_VECTORS : 1;
+    room = min_i64(room, MAX_TOTALS) / s->vectors;
+    s->tiles = partition_evenly(w->x.output, (int)min_i64(room, ctx->options->small || is_pool ? 4 : MAX_TOTALS));
+    return generate_tiles(s, NULL) <= MAX_EDGE_TILES;
 }
 
 void prepare_slide(Slide *s)
@@ -151,16 +151,16 @@ void prepare_slide(Slide *s)
     (s->w.group ? prepare_depthwise : prepare_pool)(s);
 }
 
-bool generate_slide(Job *job)
+bool generate_slide(KernelContext *ctx)
 {
-    Builder *b = job->b;
+    Builder *b = ctx->b;
     Slide s;
-    if (!plan_slide(job, &s) ||
-        (job->options->small && defined_by(job->k->anchor, OP_POOL))) /* its nest is less code */
+    if (!plan_slide(ctx, &s) ||
+        (ctx->options->small && defined_by(ctx->k->anchor, OP_POOL))) /* its nest is less code */
         return false;
-    job_describe(job, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes * s.vectors);
+    context_describe(ctx, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes * s.vectors);
     prepare_slide(&s);
-    FOR_SHARED (job->k, line, s.w.images * s.w.z.output * s.w.y.output) {
+    PARALLEL_FOR (ctx->k, line, s.w.images * s.w.z.output * s.w.y.output) {
         Expr *image = ex_let(b, ix_div(b, line, s.w.y.output));
         slide_row(&s, image, ex_let(b, ix_mod(b, line, s.w.y.output)));
     }

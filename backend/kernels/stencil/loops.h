@@ -6,11 +6,11 @@
 #include "backend/kernels/window.h"
 
 typedef struct Slide {
-    Job *job;
+    KernelContext *ctx;
     const char *name;
     Window w;
     int lanes, vectors; /* of channels in a tile */
-    Cut tiles;          /* of an output row */
+    Partition tiles;    /* of an output row */
     Expr *weights;
     Expr *image, *y, *first, *end; /* the output row in hand, and its range of kernel rows */
     Expr *z;                       /* the image's place in its volume, or 0 */
@@ -23,7 +23,7 @@ typedef struct Slide {
 } Slide;
 
 /* Declines, or makes the plan; neither generates anything. */
-bool plan_slide(Job *job, Slide *s);
+bool plan_slide(KernelContext *ctx, Slide *s);
 /* Packs the weights, if there are any, and sets the functions. */
 void prepare_depthwise(Slide *s);
 void prepare_pool(Slide *s);

@@ -4,16 +4,16 @@
 static Expr *identity(const Slide *s, const Strip *channels)
 {
     (void)channels;
-    const Node *pool = s->job->k->anchor;
+    const Node *pool = s->ctx->k->anchor;
     Elem elem = elem_info(pool->type.elem)->compute;
-    return ex_const(s->job->b, elem, scalar_identity(pool->attrs.scalar, elem));
+    return ex_const(s->ctx->b, elem, scalar_identity(pool->attrs.scalar, elem));
 }
 
 static Expr *combine(const Slide *s, Expr *total, Expr *input, Expr *weight)
 {
     (void)weight;
-    Builder *b = s->job->b;
-    return scalar_binary(b, s->job->k->anchor->attrs.scalar, total, ex_convert(b, input, total->elem));
+    Builder *b = s->ctx->b;
+    return scalar_binary(b, s->ctx->k->anchor->attrs.scalar, total, ex_convert(b, input, total->elem));
 }
 
 static Expr *counted_taps(Builder *b, const Axis *axis, Expr *output, bool count_pads)
@@ -25,8 +25,8 @@ static Expr *counted_taps(Builder *b, const Axis *axis, Expr *output, bool count
 
 static Expr *average(const Slide *s, Expr *total, Expr *x)
 {
-    Builder *b = s->job->b;
-    bool count_pads = s->job->k->anchor->attrs.count_pads;
+    Builder *b = s->ctx->b;
+    bool count_pads = s->ctx->k->anchor->attrs.count_pads;
     Expr *planes = counted_taps(b, &s->w.z, s->z, count_pads);
     Expr *rows = ex_mul(b, planes, counted_taps(b, &s->w.y, s->y, count_pads));
     Expr *count = ex_mul(b, rows, counted_taps(b, &s->w.x, x, count_pads));
@@ -37,5 +37,5 @@ void prepare_pool(Slide *s)
 {
     s->start = identity;
     s->add = combine;
-    s->finish = s->job->k->anchor->attrs.mean ? average : NULL;
+    s->finish = s->ctx->k->anchor->attrs.mean ? average : NULL;
 }

@@ -11,11 +11,11 @@
 #include "backend/kernels/winograd/winograd.h"
 
 typedef struct Winograd {
-    Job *job;
+    KernelContext *ctx;
     Window w;
     WinogradPlan plan;
     int lanes, points;
-    Cut chunks; /* of the channels, for weights that are transformed late */
+    Partition chunks; /* of the channels, for weights that are transformed late */
     Expr *weights, *coefficients, *scratch;
     /* In floats. Each point has a spare cache line, so that points do not compete for one set of the cache. */
     int64_t v_row, v_point, m_point, u_point;
@@ -36,7 +36,7 @@ static Expr *first_output(Builder *b, const Axis *axis, const Algorithm *algorit
 
 static Corner tile_corner(const Winograd *g, Expr *tile)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     Expr *at[MAX_RANK];
     Ints tiles = INTS(g->w.images, tiles_along(&g->w.y, &g->plan.y), tiles_along(&g->w.x, &g->plan.x));
     ix_unflatten(b, ix_assume(b, tile, g->plan.tiles), tiles, at);
@@ -53,7 +53,7 @@ typedef struct Line {
 
 static void find_lines(const Winograd *g, const Axis *axis, Expr *output, int count, Line *lines)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     for (int i = 0; i < count; i++) {
         Expr *at = axis_position(b, axis, output, ix(b, i));
         lines[i] = (Line){at, NULL};
@@ -72,7 +72,7 @@ static Expr *masked(Builder *b, Expr *x, const Line *line)
 
 static void transform_input(const Winograd *g, Expr *tile, Expr *v)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     const Algorithm *ay = &g->plan.y;
     const Algorithm *ax = &g->plan.x;
     Corner corner = tile_corner(g, tile);
@@ -80,13 +80,13 @@ static void transform_input(const Winograd *g, Expr *tile, Expr *v)
     Line xs[MAX_POINTS] = {0};
     find_lines(g, &g->w.y, corner.y, ay->inputs, ys);
     find_lines(g, &g->w.x, corner.x, ax->inputs, xs);
-    FOR_VECTORS (b, channels, g->w.channels, g->job->target->lanes) {
+    FOR_VECTORS (b, channels, g->w.channels, g->ctx->target->lanes) {
         Expr *d[MAX_POINTS][MAX_POINTS] = {0};
         for (int j = 0; j < ax->inputs; j++) {
             for (int i = 0; i < ay->inputs; i++) {
                 Expr *index = window_input_index(b, &g->w, corner.image, ys[i].at, xs[j].at, channels.at);
                 d[i][j] = masked(
-                    b, ex_splat(b, operand_load(b, &g->job->k->in[0], index, channels.lanes), channels.lanes.count),
+                    b, ex_splat(b, operand_load(b, &g->ctx->k->in[0], index, channels.lanes), channels.lanes.count),
                     &ys[i]);
             }
             apply_transform(b, &ay->input, &d[0][j], &d[0][j], MAX_POINTS);
@@ -104,7 +104,7 @@ static void transform_input(const Winograd *g, Expr *tile, Expr *v)
 /* Makes U for one row of points. The rows are a loop, so their coefficients come from a table. */
 static void transform_weights(const Winograd *g, Panel taps, int channels, Expr *row, Expr *u)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     int64_t height = g->w.y.kernel;
     int64_t width = g->w.x.kernel;
     Expr *coefficients[MAX_POINTS] = {0};
@@ -129,13 +129,13 @@ static void transform_weights(const Winograd *g, Panel taps, int channels, Expr 
 /* M = V x U at one point, or M += V x U for a chunk of the channels. */
 static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int columns, int64_t depth, Prefetch ahead)
 {
-    Builder *b = g->job->b;
-    Cut cut = g->plan.tiling.rows;
+    Builder *b = g->ctx->b;
+    Partition cut = g->plan.tiling.rows;
     ahead.bytes = ceil_div(ahead.bytes, cut.count);
     FOR (b, number, cut.count) {
         Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, ahead.bytes * depth))),
                           ahead.bytes};
-        WITH_PIECE (b, tiles, cut, number) {
+        FOR_EACH_SIZE (b, tiles, cut, number) {
             Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, tiles.start, g->v_row)));
             Expr *sums = ex_let(b, ex_offset(b, m, F32, ix_times(b, tiles.start, u.stride)));
             Expr *rows[MAX_TILE_ROWS];
@@ -155,9 +155,9 @@ static Expr *at_point(Builder *b, Expr *pointer, Expr *point, int64_t spacing)
 }
 
 /* Each point's weights are fetched while the one before is multiplied. */
-static void multiply_stored(const Winograd *g, Expr *v, Expr *m, Piece filters)
+static void multiply_stored(const Winograd *g, Expr *v, Expr *m, Part filters)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     int64_t stride = round_up(filters.size, g->lanes);
     int64_t size = g->w.channels * stride;
     Expr *weights = at_point(b, g->weights, filters.start, g->points * g->w.channels);
@@ -171,16 +171,16 @@ static void multiply_stored(const Winograd *g, Expr *v, Expr *m, Piece filters)
 
 /* A chunk of channels at a time, so that its taps and a row of its points stay in cache. Meanwhile the next chunk's
  * taps are fetched, a share at each point. */
-static void multiply_transforming(const Winograd *g, Expr *v, Expr *m, Expr *u, Piece filters)
+static void multiply_transforming(const Winograd *g, Expr *v, Expr *m, Expr *u, Part filters)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     int64_t stride = round_up(filters.size, g->lanes);
     int64_t taps = g->w.y.kernel * g->w.x.kernel;
     Expr *weights = at_point(b, g->weights, filters.start, taps * g->w.channels);
     FOR (b, i, g->chunks.count > 1 ? g->m_size / g->lanes : 0)
         st_store(b, m, ix_times(b, i, g->lanes), ex_splat(b, ex_number(b, F32, 0), g->lanes));
     FOR (b, number, g->chunks.count)
-        WITH_PIECE (b, chunk, g->chunks, number) {
+        FOR_EACH_SIZE (b, chunk, g->chunks, number) {
             Panel source = {at_point(b, weights, chunk.start, taps * stride), stride, true};
             FOR (b, row, g->plan.y.points) {
                 transform_weights(g, source, chunk.size, row, u);
@@ -201,8 +201,8 @@ static void multiply_transforming(const Winograd *g, Expr *v, Expr *m, Expr *u, 
 
 static void store_outputs(const Winograd *g, Corner corner, int row, Expr *const *values, Expr *filter, Lanes lanes)
 {
-    Builder *b = g->job->b;
-    Kernel *k = g->job->k;
+    Builder *b = g->ctx->b;
+    Kernel *k = g->ctx->k;
     Expr *y = ix_plus(b, corner.y, row * g->w.y.dilation);
     Expr *bias = k->anchor->in.len > 2 ? operand_load(b, &k->in[2], filter, lanes) : NULL;
     IF (b, ex_lt(b, y, ix(b, g->w.y.output))) {
@@ -219,7 +219,7 @@ static void store_outputs(const Winograd *g, Corner corner, int row, Expr *const
 
 static void transform_output(const Winograd *g, Corner corner, Expr *m, Expr *filter, Lanes lanes)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     const Algorithm *ay = &g->plan.y;
     const Algorithm *ax = &g->plan.x;
     Expr *d[MAX_POINTS][MAX_POINTS] = {0};
@@ -237,17 +237,17 @@ static void transform_output(const Winograd *g, Corner corner, Expr *m, Expr *fi
 /* `own` is the task's scratch for M and U. */
 static void compute_panel(const Winograd *g, Expr *v, Expr *own, Expr *panel, Expr *first_tile, Expr *count)
 {
-    Builder *b = g->job->b;
-    WITH_PIECE (b, filters, g->plan.tiling.panels, panel) {
+    Builder *b = g->ctx->b;
+    FOR_EACH_SIZE (b, filters, g->plan.tiling.panels, panel) {
         if (g->plan.transforms_late)
             multiply_transforming(g, v, own, ex_offset(b, own, F32, ix(b, g->m_size)), filters);
         else
             multiply_stored(g, v, own, filters);
-        Cut vectors = cut_greedily(filters.size, g->lanes);
+        Partition vectors = partition_greedily(filters.size, g->lanes);
         FOR_RANGE (b, tile, ix(b, 0), count) {
             Corner corner = tile_corner(g, ex_add(b, first_tile, tile));
             FOR (b, number, vectors.count)
-                WITH_PIECE (b, vector, vectors, number) {
+                FOR_EACH_SIZE (b, vector, vectors, number) {
                     Expr *m = ex_let(
                         b, ex_offset(b, own, F32, ix_madd(b, tile, round_up(filters.size, g->lanes), vector.start)));
                     transform_output(g, corner, m, ex_add(b, filters.start, vector.start),
@@ -259,17 +259,17 @@ static void compute_panel(const Winograd *g, Expr *v, Expr *own, Expr *panel, Ex
 
 static Expr *scratch_at(const Winograd *g, int64_t per_task, int64_t offset)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     return ex_let(b, ex_offset(b, g->scratch, F32, ix_madd(b, b->task, per_task, ix(b, offset))));
 }
 
 static void generate_one_block(Winograd *g)
 {
-    Builder *b = g->job->b;
-    g->scratch = job_add_scratch(g->job, F32, g->v_size + g->job->tasks * (g->m_size + g->u_size));
-    FOR_SHARED (g->job->k, tile, g->plan.tiles)
+    Builder *b = g->ctx->b;
+    g->scratch = context_add_scratch(g->ctx, F32, g->v_size + g->ctx->tasks * (g->m_size + g->u_size));
+    PARALLEL_FOR (g->ctx->k, tile, g->plan.tiles)
         transform_input(g, tile, ex_offset(b, g->scratch, F32, ix_times(b, tile, g->v_row)));
-    FOR_SHARED (g->job->k, panel, g->plan.tiling.panels.count)
+    PARALLEL_FOR (g->ctx->k, panel, g->plan.tiling.panels.count)
         compute_panel(g, g->scratch, scratch_at(g, g->m_size + g->u_size, g->v_size), panel, ix(b, 0),
                       ix(b, g->plan.tiles));
 }
@@ -277,10 +277,10 @@ static void generate_one_block(Winograd *g)
 /* The last block may be short. Its products then also run over stale rows of V, whose results nothing reads. */
 static void generate_blocks(Winograd *g)
 {
-    Builder *b = g->job->b;
+    Builder *b = g->ctx->b;
     int64_t per_task = g->v_size + g->m_size + g->u_size;
-    g->scratch = job_add_scratch(g->job, F32, g->job->tasks * per_task);
-    FOR_SHARED (g->job->k, block, ceil_div(g->plan.tiles, g->plan.block)) {
+    g->scratch = context_add_scratch(g->ctx, F32, g->ctx->tasks * per_task);
+    PARALLEL_FOR (g->ctx->k, block, ceil_div(g->plan.tiles, g->plan.block)) {
         Expr *v = scratch_at(g, per_task, 0);
         Expr *first = ix_times(b, block, g->plan.block);
         Expr *count = ex_min(b, ix(b, g->plan.block), ex_sub(b, ix(b, g->plan.tiles), first));
@@ -291,12 +291,12 @@ static void generate_blocks(Winograd *g)
     }
 }
 
-static Expr *add_coefficients(Job *job, const Transform *t)
+static Expr *add_coefficients(KernelContext *ctx, const Transform *t)
 {
-    Tensor table = job_new_weights(job, F32, INTS(t->rows, t->columns));
+    Tensor table = context_new_weights(ctx, F32, INTS(t->rows, t->columns));
     for (int i = 0; i < t->rows * t->columns; i++)
         tensor_set(&table, i, (Scalar){.f = t->at[i / t->columns][i % t->columns]});
-    return job_add_weights(job, table);
+    return context_add_weights(ctx, table);
 }
 
 /* An odd number of cache lines. */
@@ -313,29 +313,29 @@ static int chunk_channels(int64_t tiles, int lanes)
     return (int)min_i64(round_up(4 * tiles, LEAST), MOST) / (lanes > 8 ? 2 : 1);
 }
 
-bool generate_winograd(Job *job)
+bool generate_winograd(KernelContext *ctx)
 {
-    Winograd g = {.job = job};
+    Winograd g = {.ctx = ctx};
     const WinogradPlan *plan = &g.plan;
-    if (!job->budget || !plan_winograd(job, &g.w, &g.plan))
+    if (!ctx->budget || !plan_winograd(ctx, &g.w, &g.plan))
         return false;
-    job_describe(job, "Winograd F(%dx%d), tile %dx%d, blocks of %" PRId64 "%s", plan->y.outputs, plan->x.outputs,
-                 plan->tiling.rows.size, plan->tiling.panels.size, plan->block,
-                 plan->transforms_late ? ", weights transformed at run time" : "");
+    context_describe(ctx, "Winograd F(%dx%d), tile %dx%d, blocks of %" PRId64 "%s", plan->y.outputs, plan->x.outputs,
+                     plan->tiling.rows.size, plan->tiling.panels.size, plan->block,
+                     plan->transforms_late ? ", weights transformed at run time" : "");
     g.lanes = plan->tiling.lanes;
     g.points = plan->y.points * plan->x.points;
     int64_t width = round_up(plan->tiling.panels.size, g.lanes);
-    g.v_row = round_up(g.w.channels, job->target->lanes);
+    g.v_row = round_up(g.w.channels, ctx->target->lanes);
     g.v_row = g.v_row % 256 ? g.v_row : staggered(g.v_row);
     g.v_point = staggered(plan->block * g.v_row);
     g.m_point = staggered(plan->block * width);
-    g.chunks = cut_greedily(g.w.channels, chunk_channels(plan->block, g.lanes));
+    g.chunks = partition_greedily(g.w.channels, chunk_channels(plan->block, g.lanes));
     g.u_point = staggered(g.chunks.size * width);
     g.v_size = g.points * g.v_point;
     g.m_size = g.points * g.m_point;
     g.u_size = plan->transforms_late ? plan->x.points * g.u_point : 0;
-    g.coefficients = plan->transforms_late ? add_coefficients(job, &plan->y.kernel) : NULL;
-    g.weights = job_add_weights(job, pack_winograd_weights(job, &g.w, plan));
+    g.coefficients = plan->transforms_late ? add_coefficients(ctx, &plan->y.kernel) : NULL;
+    g.weights = context_add_weights(ctx, pack_winograd_weights(ctx, &g.w, plan));
     (plan->block == plan->tiles ? generate_one_block : generate_blocks)(&g);
     return true;
 }

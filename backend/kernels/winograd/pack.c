@@ -1,7 +1,7 @@
 /* Packs a Winograd layer's weights while compiling, transformed in double precision or left for the kernel to do. */
 #include "backend/kernels/winograd/winograd.h"
 
-enum { MOST_COLUMNS = MAX_TILE_VECTORS * 16 };
+enum { MAX_COLUMNS = MAX_TILE_VECTORS * 16 };
 
 /* `taps` is one channel of a panel, [kernel y][kernel x][stride]. Its points go `spacing` apart. */
 static void transform_channel(const WinogradPlan *plan, const float *taps, int64_t stride, float *to, int64_t spacing)
@@ -9,7 +9,7 @@ static void transform_channel(const WinogradPlan *plan, const float *taps, int64
     const Transform *gy = &plan->y.kernel;
     const Transform *gx = &plan->x.kernel;
     for (int i = 0; i < gy->rows; i++) {
-        double half[MAX_POINTS][MOST_COLUMNS];
+        double half[MAX_POINTS][MAX_COLUMNS];
         for (int x = 0; x < gx->columns; x++) {
             memset(half[x], 0, (size_t)stride * sizeof(double));
             for (int y = 0; y < gy->columns; y++)
@@ -27,19 +27,19 @@ static void transform_channel(const WinogradPlan *plan, const float *taps, int64
     }
 }
 
-Tensor pack_winograd_weights(Job *job, const Window *w, const WinogradPlan *plan)
+Tensor pack_winograd_weights(KernelContext *ctx, const Window *w, const WinogradPlan *plan)
 {
     int64_t taps = w->y.kernel * w->x.kernel;
     int64_t stored = plan->transforms_late ? taps : (int64_t)plan->y.points * plan->x.points;
-    Tensor filter = operand_tensor(job->scratch, &job->k->in[1]);
-    Tensor packed = job_new_weights(job, F32, INTS(stored, w->channels, round_up(w->filters, plan->tiling.lanes)));
+    Tensor filter = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
+    Tensor packed = context_new_weights(ctx, F32, INTS(stored, w->channels, round_up(w->filters, plan->tiling.lanes)));
     Matrix strides = {.row_stride = w->channels, .column_stride = taps * w->channels};
     for (int64_t first = 0; first < w->filters; first += plan->tiling.panels.size) {
         int columns = (int)min_i64(plan->tiling.panels.size, w->filters - first);
         int64_t stride = round_up(columns, plan->tiling.lanes);
         float *panel = (float *)packed.blob->data + first * stored * w->channels;
-        float *one = NEW_ARRAY(job->scratch, float, taps *stride);
-        assert(stride <= MOST_COLUMNS);
+        float *one = NEW_ARRAY(ctx->temp_arena, float, taps *stride);
+        assert(stride <= MAX_COLUMNS);
         for (int64_t c = 0; c < w->channels; c++) {
             float *to = plan->transforms_late ? panel + c * taps * stride : one;
             pack_constant_panel(to, stride, &filter, first * strides.column_stride + c, strides, taps, columns);

@@ -3,14 +3,14 @@
 
 #include "backend/kernels/winograd/winograd.h"
 
-enum { MOST_OUTPUTS = 4, LEAST_CHANNELS = 8 };
+enum { MAX_OUTPUTS = 4, MIN_CHANNELS = 8 };
 
 /* To take one vector through a transform, for each point; measured on Zen 3. */
 #define INPUT_CYCLES 3.5
 #define OUTPUT_CYCLES 3.0
 #define WEIGHT_CYCLES 2.6
 /* How much of the model's size may be added, and the factor between the prices that are tried. */
-#define MOST_GROWTH 1.2
+#define MAX_GROWTH 1.2
 #define PRICE_STEP 1.25
 
 /* Bytes a cycle, for weights that are read once in a run. Processors with the widest vectors have faster memory. */
@@ -29,11 +29,11 @@ static double overlapped(double computing, double fetching)
 /* A block is many tiles, so that each weight is used often; but few enough that their transforms stay in cache. */
 static int64_t choose_block(const WinogradPlan *plan, const Window *w, int tasks)
 {
-    enum { MOST_ALONE = 64, LEAST = 30, MOST = 96 };
+    enum { MAX_ALONE = 64, LEAST = 30, MOST = 96 };
     int64_t tile_bytes = (int64_t)plan->y.points * plan->x.points * (w->channels + 16) * 4;
     int64_t most = min_i64(max_i64(L2_BYTES / 4 / tile_bytes / 6 * 6, plan->transforms_late ? 2 * LEAST : LEAST), MOST);
     /* Threads that share a block read one another's transforms. It is cheaper for each to read all of small weights. */
-    if (plan->tiles <= max_i64(MOST_ALONE, most))
+    if (plan->tiles <= max_i64(MAX_ALONE, most))
         return ceil_div(plan->tiles, w->filters * (tasks - 1) < 4 * plan->tiles ? tasks : 1);
     return ceil_div(plan->tiles, round_up(ceil_div(plan->tiles, most), tasks));
 }
@@ -50,11 +50,11 @@ static void divide_work(WinogradPlan *plan, const Window *w, const Target *targe
     plan->block = choose_block(plan, w, tasks);
     plan->tiling = choose_tiling(target, plan->block, w->channels, w->filters, MAX_TILE_ROWS);
     /* A panel's taps and their transforms must share the first cache. */
-    enum { MOST_TRANSFORMED = 32 };
-    if (plan->transforms_late && plan->tiling.panels.size > MOST_TRANSFORMED) {
-        plan->tiling = choose_tiling(target, plan->block, 0, MOST_TRANSFORMED, MAX_TILE_ROWS);
+    enum { MAX_TRANSFORMED = 32 };
+    if (plan->transforms_late && plan->tiling.panels.size > MAX_TRANSFORMED) {
+        plan->tiling = choose_tiling(target, plan->block, 0, MAX_TRANSFORMED, MAX_TILE_ROWS);
         plan->tiling.cycles *= (double)w->filters / plan->tiling.panels.size / (double)plan->tiling.panels.count;
-        plan->tiling.panels = cut_greedily(w->filters, plan->tiling.panels.size);
+        plan->tiling.panels = partition_greedily(w->filters, plan->tiling.panels.size);
     }
 }
 
@@ -96,7 +96,7 @@ static bool is_candidate(const Kernel *k, const Target *target, Window *w)
 {
     return target->lanes > 1 && window_of(k, w) && w->group == 1 && k->in[1].constant &&
            (w->y.dilation == 1 || w->y.stride == 1) && (w->x.dilation == 1 || w->x.stride == 1) &&
-           w->channels >= LEAST_CHANNELS && w->y.kernel * w->x.kernel > 1;
+           w->channels >= MIN_CHANNELS && w->y.kernel * w->x.kernel > 1;
 }
 
 /* A plan with no tiles stands for direct convolution. */
@@ -105,10 +105,10 @@ static WinogradPlan cheapest_plan(const Window *w, const Target *target, const W
     double least = 0.92 * direct_cycles(w, target, budget); /* a small gain is not worth the accuracy */
     WinogradPlan best = {0};
     WinogradPlan plan;
-    for (int choice = 0; choice < 2 * MOST_OUTPUTS * MOST_OUTPUTS; choice++) {
+    for (int choice = 0; choice < 2 * MAX_OUTPUTS * MAX_OUTPUTS; choice++) {
         plan.transforms_late = choice % 2;
-        if (!find_algorithm(1 + choice / 2 / MOST_OUTPUTS, w->y.kernel, w->y.stride, &plan.y) ||
-            !find_algorithm(1 + choice / 2 % MOST_OUTPUTS, w->x.kernel, w->x.stride, &plan.x))
+        if (!find_algorithm(1 + choice / 2 / MAX_OUTPUTS, w->y.kernel, w->y.stride, &plan.y) ||
+            !find_algorithm(1 + choice / 2 % MAX_OUTPUTS, w->x.kernel, w->x.stride, &plan.x))
             continue;
         estimate(&plan, w, target, budget);
         double cost = plan.cycles + price * (double)plan.extra_bytes;
@@ -121,20 +121,20 @@ static WinogradPlan cheapest_plan(const Window *w, const Target *target, const W
 }
 
 /* The choice does not depend on the number of threads, and so neither do the results. */
-bool plan_winograd(Job *job, Window *w, WinogradPlan *plan)
+bool plan_winograd(KernelContext *ctx, Window *w, WinogradPlan *plan)
 {
-    WeightBudget *budget = job->budget;
-    if (!is_candidate(job->k, job->target, w))
+    WeightBudget *budget = ctx->budget;
+    if (!is_candidate(ctx->k, ctx->target, w))
         return false;
-    *plan = cheapest_plan(w, job->target, budget, budget->cycles_per_byte);
+    *plan = cheapest_plan(w, ctx->target, budget, budget->cycles_per_byte);
     /* Equal layers all change their minds at one price, which leaves bytes that some of them can still have. */
-    WinogradPlan richer = cheapest_plan(w, job->target, budget, budget->cycles_per_byte / PRICE_STEP);
+    WinogradPlan richer = cheapest_plan(w, ctx->target, budget, budget->cycles_per_byte / PRICE_STEP);
     if (richer.extra_bytes - plan->extra_bytes <= budget->spare_bytes) {
         budget->spare_bytes -= richer.extra_bytes - plan->extra_bytes;
         *plan = richer;
     }
     if (plan->tiles)
-        divide_work(plan, w, job->target, job->tasks);
+        divide_work(plan, w, ctx->target, ctx->tasks);
     return plan->tiles > 0;
 }
 
@@ -153,7 +153,7 @@ WeightBudget budget_weights(const Program *p, const Target *target)
             PUSH(&arena, layers, w);
     }
     for (;;) {
-        budget.spare_bytes = (int64_t)(MOST_GROWTH * (double)budget.model_bytes);
+        budget.spare_bytes = (int64_t)(MAX_GROWTH * (double)budget.model_bytes);
         for (int i = 0; i < layers.len; i++)
             budget.spare_bytes -= cheapest_plan(&layers.at[i], target, &budget, budget.cycles_per_byte).extra_bytes;
         if (budget.spare_bytes >= 0)

@@ -3,11 +3,11 @@
 
 #include "backend/kernels/winograd/winograd.h"
 
-enum { MOST_POINTS_IN_PHASE = 6 };
+enum { MAX_POINTS_IN_PHASE = 6 };
 
 /* The finite points, by their number; the last point is always infinity. Opposite points share work, and 5/8 and 3/2
  * give half the error of the usual 1 and 2. */
-static const double finite_points[MOST_POINTS_IN_PHASE][MOST_POINTS_IN_PHASE - 1] = {
+static const double finite_points[MAX_POINTS_IN_PHASE][MAX_POINTS_IN_PHASE - 1] = {
     [1] = {0}, [2] = {0, -1}, [3] = {0, 1, -1}, [4] = {0.625, -0.625, 1.5, -1.5}, [5] = {0, 0.625, -0.625, 1.5, -1.5},
 };
 
@@ -36,7 +36,7 @@ static void add_phase(Algorithm *a, int phase, int stride, int taps)
             a->input.at[point][phase + j * stride] = a->kernel.at[point][phase] = a->output.at[j][point] = 1;
             continue;
         }
-        double polynomial[MOST_POINTS_IN_PHASE] = {0};
+        double polynomial[MAX_POINTS_IN_PHASE] = {0};
         vanishing_polynomial(points, finite, j, polynomial);
         double at_point = 0;
         for (int power = finite; power >= 0; power--) {
@@ -53,7 +53,7 @@ static void add_phase(Algorithm *a, int phase, int stride, int taps)
 bool find_algorithm(int outputs, int64_t kernel, int64_t stride, Algorithm *a)
 {
     int64_t inputs = (outputs - 1) * stride + kernel;
-    if (inputs > MAX_POINTS || stride > kernel || outputs + ceil_div(kernel, stride) - 1 > MOST_POINTS_IN_PHASE)
+    if (inputs > MAX_POINTS || stride > kernel || outputs + ceil_div(kernel, stride) - 1 > MAX_POINTS_IN_PHASE)
         return false;
     *a = (Algorithm){.outputs = outputs, .inputs = (int)inputs};
     for (int phase = 0; phase < stride; phase++)

@@ -39,9 +39,9 @@ typedef struct WinogradPlan {
 int64_t tiles_along(const Axis *axis, const Algorithm *algorithm);
 
 /* plan.c. Fails if direct convolution is better. May spend the budget's spare bytes. */
-bool plan_winograd(Job *job, Window *w, WinogradPlan *plan);
+bool plan_winograd(KernelContext *ctx, Window *w, WinogradPlan *plan);
 
 /* pack.c. [panel][point][channel][filter], or [panel][channel][tap][filter] to be transformed late. */
-Tensor pack_winograd_weights(Job *job, const Window *w, const WinogradPlan *plan);
+Tensor pack_winograd_weights(KernelContext *ctx, const Window *w, const WinogradPlan *plan);
 
 #endif

@@ -168,7 +168,7 @@ static bool import_dropout(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     Node *training = node->in[2];
-    if (training && (!training->is_static || known_int(im, training, "training_mode")) &&
+    if (training && (!training->is_const_expr || require_const_int(im, training, "training_mode")) &&
         !(node->in[1] && node_is_number(node->in[1], 0))) {
         fail(im->err, "training is not supported, and training_mode is not the constant false");
         return fail_note(im->err, "export the model in evaluation mode");

@@ -243,8 +243,8 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     if (!expect_shape(im, past, "past_state", shape))
         return false;
 
-    Node *initial[MOST_CARRIED] = {op_splat(g, elem, outputs, 0), op_cast(g, past, elem)};
-    Steps steps = steps_open(g, op_number(g, I64, (double)outputs.at[1]), false, initial);
+    Node *initial[MAX_CARRIED] = {op_splat(g, elem, outputs, 0), op_cast(g, past, elem)};
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)outputs.at[1]), false, initial);
     Graph *body = steps.body;
     Node *memory = steps.state[MEMORY];
     Node *key = op_gather(body, t.key, steps.index, 1);
@@ -258,7 +258,7 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     steps.state[MEMORY] = op_add(body, memory, op_mul(body, op_move_axis(body, key, 3, 2), value));
     Node *y = op_matmul(body, op_gather(body, t.queries, steps.index, 1), steps.state[MEMORY], NULL);
     steps.state[Y] = op_scatter(body, steps.state[Y], steps.index, y, 1, S_NONE);
-    steps_close(&steps);
+    counted_loop_close(&steps);
 
     double scale = attr_float(node, "scale", 0);
     y = scaled(g, steps.state[Y], scale != 0 ? scale : 1 / sqrt((double)shape.at[2]));

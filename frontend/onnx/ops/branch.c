@@ -38,7 +38,8 @@ static bool branch_at_run_time(Importer *im, const OnnxNode *node, Node *conditi
     }
     const char *difference = values_differ(im->arena, if_yes, if_no);
     if (difference) {
-        known_tensor(im, condition, arena_printf(im->arena, "the branches give %s, so the condition", difference));
+        require_const_tensor(im, condition,
+                             arena_printf(im->arena, "the branches give %s, so the condition", difference));
         return false;
     }
 
@@ -56,8 +57,8 @@ static bool import_if(Importer *im, const OnnxNode *node)
 {
     Node *condition = checked_scalar(im, node->in[0], "the condition");
     Values results = {0};
-    bool known = condition->is_static
-                     ? import_branch(node, known_int(im, condition, "the condition"), im->graph, &results)
+    bool known = condition->is_const_expr
+                     ? import_branch(node, require_const_int(im, condition, "the condition"), im->graph, &results)
                      : branch_at_run_time(im, node, condition, &results);
     for (int i = 0; known && i < results.len; i++)
         node->out_values[i] = results.at[i];

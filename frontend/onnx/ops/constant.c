@@ -28,9 +28,9 @@ static bool import_constant(Importer *im, const OnnxNode *node)
 
 static bool import_constant_of_shape(Importer *im, const OnnxNode *node)
 {
-    Attrs splat = {.elem = F32, .shape = known_ints(im, node->in[0], "the shape")};
+    Attrs splat = {.elem = F32, .shape = require_const_ints(im, node->in[0], "the shape")};
     Node *value = attr_tensor(node, "value");
-    const Tensor *known = value ? known_tensor(im, checked_scalar(im, value, "the value"), "the value") : NULL;
+    const Tensor *known = value ? require_const_tensor(im, checked_scalar(im, value, "the value"), "the value") : NULL;
     if (known) {
         splat.elem = value->type.elem;
         splat.value = tensor_get(known, 0);
@@ -82,7 +82,7 @@ static bool import_range(Importer *im, const OnnxNode *node)
     Scalar values[3];
     for (int i = 0; i < 3; i++) {
         in[i] = checked_scalar(im, node->in[i], names[i]);
-        const Tensor *value = known_tensor(im, in[i], names[i]);
+        const Tensor *value = require_const_tensor(im, in[i], names[i]);
         if (!value || in[i]->type.elem != elem)
             return fail(im->err, "the element types of its inputs differ");
         values[i] = tensor_get(value, 0);

@@ -43,8 +43,8 @@ static bool transpose_window(Importer *im, const OnnxNode *node, Attrs *window)
     for (int i = 0; i < image.len; i++) {
         int64_t reach = window_reach(window, i);
         int64_t full = (image.at[i] - 1) * window->strides.at[i] + reach + extra.at[i];
-        int64_t front = window->before.at[i];
-        int64_t size = full - front - window->after.at[i];
+        int64_t front = window->pads_begin.at[i];
+        int64_t size = full - front - window->pads_end.at[i];
         if (wanted.len || mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER) {
             size = wanted.len ? wanted.at[i] : image.at[i] * window->strides.at[i];
             int64_t cropped = max_i64(full - max_i64(size, 0), 0);
@@ -52,10 +52,10 @@ static bool transpose_window(Importer *im, const OnnxNode *node, Attrs *window)
         }
         if (!expect_range(im, size, "the size of the output", 1, MAX_ELEMENTS))
             return false;
-        window->before.at[i] = reach - 1 - front;
-        window->after.at[i] = reach - 1 + extra.at[i] - (full - front - size);
+        window->pads_begin.at[i] = reach - 1 - front;
+        window->pads_end.at[i] = reach - 1 + extra.at[i] - (full - front - size);
     }
-    window->spread = window->strides;
+    window->input_dilations = window->strides;
     window->strides = ints_filled(image.len, 1);
     return true;
 }
@@ -102,8 +102,8 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Ints image = known_ints(im, node->in[1], "image_shape");
-    Ints kernel = known_ints(im, node->in[2], "block_shape");
+    Ints image = require_const_ints(im, node->in[1], "image_shape");
+    Ints kernel = require_const_ints(im, node->in[2], "block_shape");
     for (int i = 0; i < image.len; i++)
         expect_range(im, image.at[i], "a size in image_shape", 1, MAX_WINDOW);
     Attrs window;

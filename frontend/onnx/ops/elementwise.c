@@ -29,7 +29,7 @@ static Node *aligned_operand(Importer *im, const OnnxNode *node)
 static Node *constant_second(Graph *g, ScalarOp op, Node *x, Node *y)
 {
     bool commutes = op == S_ADD || op == S_MUL || op == S_MAX || op == S_MIN || op == S_EQ;
-    return commutes && x->is_static && !y->is_static ? op_binary(g, op, y, x) : op_binary(g, op, x, y);
+    return commutes && x->is_const_expr && !y->is_const_expr ? op_binary(g, op, y, x) : op_binary(g, op, x, y);
 }
 
 static bool import_binary(Importer *im, const OnnxNode *node)

@@ -8,7 +8,7 @@ static Node *checked_indices(Importer *im, Node *indices, int64_t size)
         fail(im->err, "the indices are %s, not of type int32 or int64", type_text(&indices->type).text);
     if (size == 0 && count_of(indices))
         fail(im->err, "every index is out of range for an empty axis");
-    const Tensor *known = indices->is_static && !im->err->failed ? node_evaluate(indices, &(Error){0}) : NULL;
+    const Tensor *known = indices->is_const_expr && !im->err->failed ? node_evaluate(indices, &(Error){0}) : NULL;
     for (int64_t i = 0; known && i < count_of(indices) && !im->err->failed; i++) {
         int64_t index = tensor_get(known, i).i;
         if (index < -size || index >= size)
@@ -29,11 +29,11 @@ static bool import_gather(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
     Node *indices = checked_indices(im, node->in[1], dim_of(x, axis));
-    if (!indices->is_static || count_of(indices) != 1 || indices->type.rank > 1) {
+    if (!indices->is_const_expr || count_of(indices) != 1 || indices->type.rank > 1) {
         node->out[0] = op_gather(g, x, indices, axis);
         return true;
     }
-    int64_t index = known_int(im, indices, "the index");
+    int64_t index = require_const_int(im, indices, "the index");
     Node *line = op_slice_axis(g, x, axis, index < 0 ? index + dim_of(x, axis) : index, 1, 1);
     node->out[0] = indices->type.rank ? line : remove_axis(g, line, axis);
     return true;
@@ -145,7 +145,7 @@ Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto)
         fail(im->err, "a sparse tensor lacks its values or indices");
         return NULL;
     }
-    Ints shape = known_ints(im, op_int64s(g, proto->dims, (int64_t)proto->n_dims), "a sparse tensor's shape");
+    Ints shape = require_const_ints(im, op_int64s(g, proto->dims, (int64_t)proto->n_dims), "a sparse tensor's shape");
     if (!decode_tensor(im->decoder, proto->values, &values) || !decode_tensor(im->decoder, proto->indices, &indices))
         return NULL;
     Node *zeros = op_splat(g, values.type.elem, shape, 0);
@@ -163,7 +163,7 @@ static bool import_one_hot(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     int axis = checked_axis(im, attr_int(node, "axis", -1), node->in[0]->type.rank + 1);
-    int64_t depth = known_int(im, node->in[1], "the depth");
+    int64_t depth = require_const_int(im, node->in[1], "the depth");
     if (depth < 1 || count_of(node->in[2]) != 2)
         return fail(im->err, "it needs a positive depth and two values");
     Node *index = insert_axis(g, op_cast(g, node->in[0], I64), axis);

@@ -16,11 +16,11 @@ typedef struct Loop {
 } Loop;
 
 /* What one iteration gives. */
-typedef struct Step {
+typedef struct Iteration {
     Node *condition; /* NULL if the loop takes none */
     Values state;
     Nodes stacked;
-} Step;
+} Iteration;
 
 /* A body may declare the counter and the condition as lists of one. */
 static Value as_declared(Graph *g, Node *scalar, const Onnx__GraphProto *body, size_t input)
@@ -45,14 +45,14 @@ static Values step_arguments(const Loop *loop, Graph *g, Node *index, Values sta
     return arguments;
 }
 
-static bool import_step(const Loop *loop, Graph *g, Node *index, Values state, Step *step)
+static bool import_step(const Loop *loop, Graph *g, Node *index, Values state, Iteration *step)
 {
     Importer *im = loop->im;
     Values results = {0};
     if (!import_body(im, g, loop->body, step_arguments(loop, g, index, state), &results))
         return false;
     int first = !loop->scanned.len;
-    *step = (Step){.state = {results.at + first, state.len, state.len}};
+    *step = (Iteration){.state = {results.at + first, state.len, state.len}};
     if (loop->condition) {
         Node *condition = results.at[0].tensor;
         if (!condition || condition->type.elem != BOOL || count_of(condition) != 1)
@@ -69,7 +69,7 @@ static bool import_step(const Loop *loop, Graph *g, Node *index, Values state, S
 
 static bool is_known_as(Importer *im, Node *condition, bool value)
 {
-    return condition && condition->is_static && known_int(im, condition, "the condition") == value;
+    return condition && condition->is_const_expr && require_const_int(im, condition, "the condition") == value;
 }
 
 /* Negative unless the number of iterations is known without running any. */
@@ -78,9 +78,9 @@ static int64_t fixed_count(const Loop *loop, const Carried *carried, Node *condi
     Importer *im = loop->im;
     if (is_known_as(im, loop->condition, false))
         return 0;
-    if ((loop->limit && !loop->limit->is_static) || (loop->condition && !loop->condition->is_static))
+    if ((loop->limit && !loop->limit->is_const_expr) || (loop->condition && !loop->condition->is_const_expr))
         return -1;
-    int64_t limit = loop->limit ? max_i64(known_int(im, loop->limit, "the trip count"), 0) : INT64_MAX;
+    int64_t limit = loop->limit ? max_i64(require_const_int(im, loop->limit, "the trip count"), 0) : INT64_MAX;
     bool never_stops_early = !loop->condition || (loop->limit && is_known_as(im, condition, true));
     return never_stops_early ? limit : count_iterations(carried, condition, limit);
 }
@@ -127,16 +127,16 @@ static bool may_decide_shapes(const Loop *loop, const Node *node, int64_t count)
     enum { FEW = 32 };
     bool all_known = true;
     EACH (const Node, operand, node->in)
-        all_known &= operand->is_static;
+        all_known &= operand->is_const_expr;
     bool counts = false;
     for (int i = 0; i < loop->initial.len; i++) {
         const Node *x = loop->initial.at[i].tensor;
-        counts |= x && x->is_static && is_integer(x->type.elem);
+        counts |= x && x->is_const_expr && is_integer(x->type.elem);
     }
     return all_known || (counts && count >= 0 && count <= FEW);
 }
 
-static Rolled close_loop(const Loop *loop, Graph *body, const Carried *carried, Step step, int64_t count)
+static Rolled close_loop(const Loop *loop, Graph *body, const Carried *carried, Iteration step, int64_t count)
 {
     Graph *g = body->parent;
     Nodes initial = carried->initial;
@@ -175,7 +175,7 @@ static Rolled roll(const Loop *loop)
         PUSH(im->arena, carried.present, present);
     }
 
-    Step step = {0};
+    Iteration step = {0};
     if (!import_step(loop, body, index, unflatten_values(im->arena, loop->initial, carried.present.at + 1), &step))
         return (Rolled){.obstacle = "its body cannot be compiled for all iterations at once"};
     const char *difference = values_differ(im->arena, loop->initial, step.state);
@@ -221,10 +221,10 @@ static bool unroll(const Loop *loop, const char *obstacle, int64_t most, Values 
     Importer *im = loop->im;
     const char *the_count = arena_printf(im->arena, "%s, so the trip count", obstacle);
     const char *the_condition = arena_printf(im->arena, "%s, so the condition", obstacle);
-    int64_t limit = loop->limit ? known_int(im, loop->limit, the_count) : INT64_MAX;
+    int64_t limit = loop->limit ? require_const_int(im, loop->limit, the_count) : INT64_MAX;
     Nodes *items = NEW_ARRAY(im->arena, Nodes, loop->stacks);
-    Step step = {.condition = loop->condition, .state = loop->initial};
-    for (int64_t i = 0; i < limit && (!step.condition || known_int(im, step.condition, the_condition)); i++) {
+    Iteration step = {.condition = loop->condition, .state = loop->initial};
+    for (int64_t i = 0; i < limit && (!step.condition || require_const_int(im, step.condition, the_condition)); i++) {
         if (i == most)
             return fail(im->err, "%s, and unrolling it is past the limit of %" PRId64 " iterations", obstacle, most);
         if (!import_step(loop, im->graph, op_number(im->graph, I64, (double)i), step.state, &step))
@@ -268,7 +268,7 @@ static bool run_loop(const Loop *loop, Values *results)
         return false;
     if (rolled.obstacle) {
         /* Unrolling finds the body's real problems again. If it cannot begin, those of the attempt are all there is. */
-        if ((!loop->limit || loop->limit->is_static) && (!loop->condition || loop->condition->is_static))
+        if ((!loop->limit || loop->limit->is_const_expr) && (!loop->condition || loop->condition->is_const_expr))
             take_back(im, start);
         if (!unroll(loop, rolled.obstacle, MAX_UNROLLING, results))
             return false;

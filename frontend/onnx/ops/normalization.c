@@ -156,7 +156,8 @@ static bool import_lrn(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     Ints shape = shape_of(x);
     Node *squares = op_reshape(g, op_mul(g, x, x), INTS(shape.at[0], shape.at[1], ints_product(shape, 2, shape.len)));
-    Attrs window = {.scalar = S_ADD, .kernel = INTS(size), .before = INTS((size - 1) / 2), .after = INTS(size / 2)};
+    Attrs window = {
+        .scalar = S_ADD, .kernel = INTS(size), .pads_begin = INTS((size - 1) / 2), .pads_end = INTS(size / 2)};
     Node *sums = op_reshape(g, op_pool(g, squares, window), shape);
     Node *base = scaled(g, sums, attr_float(node, "alpha", 1e-4F) / (double)size);
     base = shifted(g, base, attr_float(node, "bias", 1));

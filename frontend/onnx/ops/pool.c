@@ -104,10 +104,10 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
     if (!expect_shape(im, node->in[1], "the indices", shape) || !read_pool_window(node, spatial_shape(x), &window))
         return false;
     for (int i = 0; i < window.kernel.len; i++) {
-        int64_t pads = node->in[2] ? 0 : window.before.at[i] + window.after.at[i];
+        int64_t pads = node->in[2] ? 0 : window.pads_begin.at[i] + window.pads_end.at[i];
         shape.at[i + 2] = (shape.at[i + 2] - 1) * window.strides.at[i] + window.kernel.at[i] - pads;
     }
-    Ints wanted = node->in[2] ? known_ints(im, node->in[2], "output_shape") : shape;
+    Ints wanted = node->in[2] ? require_const_ints(im, node->in[2], "output_shape") : shape;
     if (wanted.len != shape.len)
         return fail(im->err, "output_shape has %d values where %d are needed", wanted.len, shape.len);
     Ints added = wanted;
@@ -167,12 +167,12 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
     corners = op_mul(g, rounded, op_unary(g, S_SIGN, corners));
 
     Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins.at[0], bins.at[1], dim_of(x, 3)), 0);
-    Steps steps = steps_open(g, op_number(g, I64, (double)regions), false, (Node *[MOST_CARRIED]){zeros});
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, (Node *[MAX_CARRIED]){zeros});
     Graph *body = steps.body;
     Node *image = op_gather(body, x, op_gather(body, images, steps.index, 0), 0);
     Node *y = pool_region(body, image, op_gather(body, corners, steps.index, 0), bins);
     steps.state[0] = op_scatter(body, steps.state[0], steps.index, y, 0, S_NONE);
-    steps_close(&steps);
+    counted_loop_close(&steps);
     node->out[0] = channels_first(g, steps.state[0]);
     return true;
 }

@@ -1,8 +1,8 @@
 /* The operators of linear quantisation. A quantised layer is written as dequantise, the layer in float32, quantise:
  * the same form as in a QDQ model, so that one pass finds the integer kernels for both. */
 #include "frontend/onnx/ops/helpers.h"
-#include "ir/quant/integer_ops.h"
 #include "ir/quant/convert_ops.h"
+#include "ir/quant/integer_ops.h"
 
 /* A scale or a zero point that is one number, or one for each place on an axis of x, shaped to broadcast against x. */
 static Node *per_axis(Importer *im, Node *parameter, const char *what, const Node *x, int64_t axis)

@@ -10,7 +10,7 @@ enum { IN_X, IN_W, IN_R, IN_B, IN_LENGTHS, IN_H, IN_C, IN_PEEPHOLES };
 enum { STATE_Y, STATE_H, STATE_C }; /* what the loop carries, in the order of the outputs */
 enum { RNN, GRU, LSTM };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
-enum { MOST_ACTIVATIONS = 3 };
+enum { MAX_ACTIVATIONS = 3 };
 
 typedef struct Activation {
     enum {
@@ -51,7 +51,7 @@ static const struct {
 typedef struct Cell {
     const OnnxNode *node;
     int64_t hidden;
-    Activation f[MOST_ACTIVATIONS];
+    Activation f[MAX_ACTIVATIONS];
     Node *recurrence; /* R', [hidden, gates * hidden] */
     Node *late_bias;  /* the part of B that cannot be added before the loop, or NULL */
     Node *peepholes;  /* or NULL */
@@ -141,7 +141,7 @@ static void step_lstm(Graph *g, const Cell *cell, Node *x, Node **state)
 
 static const struct {
     int gates, activations;
-    int defaults[MOST_ACTIVATIONS];
+    int defaults[MAX_ACTIVATIONS];
     void (*step)(Graph *g, const Cell *cell, Node *x, Node **state);
 } kinds[] = {
     [RNN] = {1, 1, {TANH}, step_rnn},
@@ -214,13 +214,13 @@ static Node *project_inputs(Graph *g, Cell *cell, Node *x, int direction)
 
 /* A sequence that is shorter than the others keeps its state past its end, and gives zeros there. An empty one
  * ends with a state of zeros. */
-static Steps run_direction(Graph *g, const Cell *cell, Node *projected, Node *const *initial, bool backward)
+static CountedLoop run_direction(Graph *g, const Cell *cell, Node *projected, Node *const *initial, bool backward)
 {
     Node *lengths = cell->node->in[IN_LENGTHS];
     lengths = lengths ? along_axis(g, op_cast(g, lengths, I64), 0, 2) : NULL;
-    Steps steps = steps_open(g, op_number(g, I64, (double)dim_of(projected, 0)), backward, initial);
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)dim_of(projected, 0)), backward, initial);
     Graph *body = steps.body;
-    Node *next[MOST_CARRIED] = {NULL, steps.state[STATE_H], steps.state[STATE_C]};
+    Node *next[MAX_CARRIED] = {NULL, steps.state[STATE_H], steps.state[STATE_C]};
     kinds[cell->node->op->variant].step(body, cell, op_gather(body, projected, steps.index, 0), next);
 
     Node *running = lengths ? op_binary(body, S_LT, steps.index, lengths) : NULL;
@@ -230,7 +230,7 @@ static Steps run_direction(Graph *g, const Cell *cell, Node *projected, Node *co
         Node *y = running ? op_select(body, running, next[STATE_H], scalar_like(body, projected, 0)) : next[STATE_H];
         steps.state[STATE_Y] = op_scatter(body, steps.state[STATE_Y], steps.index, y, 0, S_NONE);
     }
-    steps_close(&steps);
+    counted_loop_close(&steps);
     for (int i = STATE_H; lengths && i <= STATE_C && steps.state[i]; i++) {
         Node *is_empty = op_binary(g, S_LE, lengths, op_number(g, I64, 0));
         steps.state[i] = op_select(g, is_empty, scalar_like(g, projected, 0), steps.state[i]);
@@ -259,7 +259,7 @@ static bool check_operands(Importer *im, const OnnxNode *node, const Node *x, in
 }
 
 /* Joins the directions of one output: [batch, hidden] each, with time in front for Y. */
-static Node *join_directions(Graph *g, const Steps *runs, int directions, int output, bool batch_first)
+static Node *join_directions(Graph *g, const CountedLoop *runs, int directions, int output, bool batch_first)
 {
     int axis = output == STATE_Y;
     Node *parts[2];
@@ -284,9 +284,9 @@ static bool import_recurrent(Importer *im, const OnnxNode *node)
         return false;
 
     int last = node->op->variant == LSTM ? STATE_C : STATE_H;
-    Steps runs[2];
+    CountedLoop runs[2];
     for (int d = 0; d < directions; d++) {
-        Node *initial[MOST_CARRIED] = {0};
+        Node *initial[MAX_CARRIED] = {0};
         if (node->proto->output[0].len)
             initial[STATE_Y] = op_splat(g, x->type.elem, INTS(dim_of(x, 0), dim_of(x, 1), hidden), 0);
         for (int i = STATE_H; i <= last; i++) {

@@ -109,7 +109,7 @@ static Node *as_indices(Graph *g, const Stretch *s, Node *pixels)
 /* The sum over the taps of weights[i, tap] * x[indices[i, tap]], along the axis. */
 static Node *weighted_sum(Graph *g, Node *x, Node *indices, Node *weights, int axis)
 {
-    if (weights->is_static) {
+    if (weights->is_const_expr) {
         const Tensor *pixels = node_evaluate(indices, g->err);
         const Tensor *factors = pixels ? node_evaluate(weights, g->err) : NULL;
         return factors ? op_resample(g, x, *pixels, *factors, axis) : x;
@@ -144,7 +144,7 @@ static Node *interpolate(Graph *g, Node *x, const Method *m, const Stretch *s, N
 /* `count` numbers that are known now. An empty tensor stands for one that is left out, and gives NULL too. */
 static const Tensor *read_numbers(Importer *im, Node *x, const char *what, int count)
 {
-    return x && count_of(x) && expect_shape(im, x, what, INTS(count)) ? known_tensor(im, x, what) : NULL;
+    return x && count_of(x) && expect_shape(im, x, what, INTS(count)) ? require_const_tensor(im, x, what) : NULL;
 }
 
 static Node *scales_operand(const OnnxNode *node)
@@ -224,7 +224,7 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
 
 static bool is_known_as(Importer *im, Node *x, double value)
 {
-    return x->is_static && known_number(im, x, "roi") == value;
+    return x->is_const_expr && require_const_number(im, x, "roi") == value;
 }
 
 static Node *resize_axis(Importer *im, Node *x, const Method *m, const Stretch *s)

@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* With more, the taps would multiply out to more than any model could use. */
-enum { MOST_AXES = MAX_RANK / 2 };
+enum { MAX_AXES = MAX_RANK / 2 };
 
 typedef enum Border { BORDER_ZEROS, BORDER_REPEAT, BORDER_MIRROR_EDGES, BORDER_MIRROR_CENTRES } Border;
 
@@ -123,7 +123,7 @@ static bool import_grid_sample(Importer *im, const OnnxNode *node)
     Ints image = spatial_shape(node->in[0]);
     int64_t batch = dim_of(node->in[0], 0);
     Ints places = ints_between(shape_of(node->in[1]), 1, image.len + 1);
-    if (!check_image(im, node->in[0], 1, MOST_AXES) ||
+    if (!check_image(im, node->in[0], 1, MAX_AXES) ||
         !expect_rank(im, node->in[1], "the grid", image.len + 2, image.len + 2) ||
         !expect_shape(im, node->in[1], "the grid", ints_joined(ints_joined(INTS(batch), places), INTS(image.len))))
         return false;
@@ -148,7 +148,7 @@ static bool import_affine_grid(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *theta = node->in[0];
-    Ints places = ints_between(known_ints(im, node->in[1], "size"), 2, MAX_RANK);
+    Ints places = ints_between(require_const_ints(im, node->in[1], "size"), 2, MAX_RANK);
     bool corners = attr_int(node, "align_corners", 0);
     int n = places.len;
     if (!expect_range(im, n, "the number of spatial axes", 2, 3) ||
@@ -182,7 +182,7 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
     int64_t groups = attr_int(node, "offset_group", 1);
     Attrs window;
     Ints places;
-    if (!check_image(im, x, 1, MOST_AXES) || !read_filter_window(node, node->in[1], &window) ||
+    if (!check_image(im, x, 1, MAX_AXES) || !read_filter_window(node, node->in[1], &window) ||
         !window_places(im, &window, image, &places) || !expect_range(im, groups, "offset_group", 1, dim_of(x, 1)))
         return false;
     int64_t kernel = ints_product(window.kernel, 0, image.len);
@@ -273,7 +273,7 @@ static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, S
     Elem elem = rows->type.elem;
     Node *count = op_mul(g, bins[0].samples, bins[1].samples);
     Node *zeros = op_splat(g, elem, INTS(bins[0].count, bins[1].count, dim_of(rows, 1)), 0);
-    Steps steps = steps_open(g, count, false, (Node *[MOST_CARRIED]){zeros});
+    CountedLoop steps = counted_loop_open(g, count, false, (Node *[MAX_CARRIED]){zeros});
     Graph *body = steps.body;
     Taps taps = image_taps(body, image, elem);
     for (int i = 0; i < 2; i++) {
@@ -283,7 +283,7 @@ static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, S
     Node *value = sample(body, rows, taps, op);
     Node *is_first = op_binary(body, S_EQ, steps.index, op_number(body, I64, 0));
     steps.state[0] = op_select(body, is_first, value, op_binary(body, op, steps.state[0], value));
-    steps_close(&steps);
+    counted_loop_close(&steps);
     return op == S_MAX ? steps.state[0]
                        : op_div(g, steps.state[0], op_cast(g, op_max(g, count, op_number(g, I64, 1)), elem));
 }
@@ -305,12 +305,12 @@ static bool import_roi_align(Importer *im, const OnnxNode *node)
     Node *images = op_gather(g, op_iota(g, I64, dim_of(x, 0)), node->in[2], 0);
 
     Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins[0].count, bins[1].count, dim_of(x, 1)), 0);
-    Steps steps = steps_open(g, op_number(g, I64, (double)regions), false, (Node *[MOST_CARRIED]){zeros});
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, (Node *[MAX_CARRIED]){zeros});
     for (int i = 0; i < 2; i++)
         bins[i] = bins_of_region(steps.body, bins[i], steps.index);
     Node *y = align_region(steps.body, rows, op_gather(steps.body, images, steps.index, 0), bins, op);
     steps.state[0] = op_scatter(steps.body, steps.state[0], steps.index, y, 0, S_NONE);
-    steps_close(&steps);
+    counted_loop_close(&steps);
     node->out[0] = channels_first(g, steps.state[0]);
     return true;
 }

@@ -22,7 +22,7 @@ static bool has_tensor(const OnnxNode *node, int input)
 /* Counted from the front; the last one if the input is left out. A negative position counts back from `length`. */
 static int position_input(const OnnxNode *node, int input, int length, int last)
 {
-    int64_t position = node->in[input] ? known_int(node->im, node->in[input], "the position") : last;
+    int64_t position = node->in[input] ? require_const_int(node->im, node->in[input], "the position") : last;
     if (last >= 0 && position >= -length && position <= last)
         return (int)(position < 0 ? position + length : position);
     fail(node->im->err, "position %" PRId64 " is out of range for a sequence of %d", position, length);
@@ -81,7 +81,7 @@ static bool import_at(Importer *im, const OnnxNode *node)
     Nodes items = sequence_input(node, 0);
     if (!has_tensor(node, 1))
         return false;
-    bool gathers = !node->in[1]->is_static && items.len > 0;
+    bool gathers = !node->in[1]->is_const_expr && items.len > 0;
     for (int i = 1; gathers && i < items.len; i++)
         gathers = type_equal(&items.at[i]->type, &items.at[0]->type);
     if (gathers) {
@@ -130,7 +130,7 @@ static bool import_split_to_sequence(Importer *im, const OnnxNode *node)
     int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
     Node *sizes = node->in[1];
     if (!sizes || sizes->type.rank == 0)
-        sizes = sizes_of_chunks(im, dim_of(x, axis), sizes ? known_int(im, sizes, "the split") : 1);
+        sizes = sizes_of_chunks(im, dim_of(x, axis), sizes ? require_const_int(im, sizes, "the split") : 1);
     if (!charge_expansion(im, 2 * count_of(sizes)))
         return false;
     Nodes parts = split_axis(im, x, axis, sizes);

@@ -71,7 +71,7 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     if (!node->in[1] && !find_attr(node, "shape"))
         return fail(im->err, "its input 1, the shape, is missing");
-    Ints shape = known_ints(im, input_or_ints(node, 1, "shape"), "the shape");
+    Ints shape = require_const_ints(im, input_or_ints(node, 1, "shape"), "the shape");
     int open_axis = -1;
     for (int i = 0; i < shape.len; i++) {
         if (shape.at[i] == 0 && !attr_flag(node, "allowzero", false) && i < x->type.rank)
@@ -91,7 +91,7 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
 static bool import_squeeze(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    Ints axes = checked_axes(im, known_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
+    Ints axes = checked_axes(im, require_const_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
     bool all = !node->in[1] && !axes.len;
     for (int axis = 0; all && axis < x->type.rank; axis++)
         if (dim_of(x, axis) == 1)
@@ -103,7 +103,7 @@ static bool import_squeeze(Importer *im, const OnnxNode *node)
 static bool import_unsqueeze(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    Ints axes = known_ints(im, input_or_ints(node, 1, "axes"), "the axes");
+    Ints axes = require_const_ints(im, input_or_ints(node, 1, "axes"), "the axes");
     node->out[0] = unsqueeze(im->graph, x, checked_axes(im, axes, x->type.rank + axes.len));
     return node->in[1] || require_attr(node, "axes");
 }
@@ -136,7 +136,7 @@ static bool import_concat(Importer *im, const OnnxNode *node)
 static bool import_expand(Importer *im, const OnnxNode *node)
 {
     Ints shape;
-    if (!broadcast_shapes(shape_of(node->in[0]), known_ints(im, node->in[1], "the shape"), &shape, im->err))
+    if (!broadcast_shapes(shape_of(node->in[0]), require_const_ints(im, node->in[1], "the shape"), &shape, im->err))
         return false;
     node->out[0] = op_broadcast(im->graph, node->in[0], shape);
     return true;
@@ -148,7 +148,7 @@ static bool import_tile(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     Ints shape = shape_of(x);
-    Ints repeats = known_ints(im, node->in[1], "the repeats");
+    Ints repeats = require_const_ints(im, node->in[1], "the repeats");
     if (repeats.len != shape.len)
         return fail(im->err, "it has %d repeats for rank %d", repeats.len, shape.len);
     for (int axis = shape.len - 1; axis >= 0; axis--) {

@@ -148,11 +148,11 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     bool onesided = attr_int(node, "onesided", 0);
     int last = node->in[0]->type.rank - 2;
     int64_t given =
-        node->in[2] ? known_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
+        node->in[2] ? require_const_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
     int axis = checked_axis(im, given, last + 2);
     int64_t size = dim_of(node->in[0], axis);
     int64_t n = inverse && onesided ? 2 * (size - 1) : size;
-    n = node->in[1] ? known_int(im, node->in[1], "dft_length") : n;
+    n = node->in[1] ? require_const_int(im, node->in[1], "dft_length") : n;
     if (!expect_range(im, axis, "axis", 0, last) || !check_signal(im, node->in[0], n))
         return false;
 
@@ -175,9 +175,9 @@ static bool import_stft(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     x = op_reshape(g, x, INTS(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2)));
     Node *window = node->in[2];
-    int64_t hop = known_int(im, node->in[1], "frame_step");
+    int64_t hop = require_const_int(im, node->in[1], "frame_step");
     int64_t n = window ? count_of(window) : dim_of(x, 1);
-    n = node->in[3] ? known_int(im, node->in[3], "frame_length") : n;
+    n = node->in[3] ? require_const_int(im, node->in[3], "frame_length") : n;
     Attrs frame = {.kernel = INTS(n), .strides = INTS(hop), .dilations = INTS(1)};
     Ints count;
     if (!check_signal(im, x, n) || !expect_range(im, hop, "frame_step", 1, MAX_ELEMENTS) ||
@@ -201,7 +201,7 @@ static bool import_cosine_window(Importer *im, const OnnxNode *node)
     static const double terms[][3] = {
         [HANN] = {0.5, 0.5, 0}, [HAMMING] = {25.0 / 46, 21.0 / 46, 0}, [BLACKMAN] = {0.42, 0.5, 0.08}};
     const double *term = terms[node->op->variant];
-    int64_t size = known_int(im, node->in[0], "the size");
+    int64_t size = require_const_int(im, node->in[0], "the size");
     Tensor window;
     if (!new_table(im, F64, INTS(size), &window))
         return false;
@@ -238,8 +238,8 @@ static Node *mel_corners(Importer *im, const OnnxNode *node, int64_t count, int6
 static bool import_mel_weight_matrix(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    int64_t bands = known_int(im, node->in[0], "num_mel_bins");
-    int64_t length = known_int(im, node->in[1], "dft_length");
+    int64_t bands = require_const_int(im, node->in[0], "num_mel_bins");
+    int64_t length = require_const_int(im, node->in[1], "dft_length");
     if (!expect_range(im, bands, "num_mel_bins", 0, MAX_WINDOW) ||
         !expect_range(im, length, "dft_length", 0, MAX_WINDOW))
         return false;

@@ -9,7 +9,7 @@ Node *reverse_axis(Graph *g, Node *x, int axis)
 /* The axes that an operand names, or else the first `count`. */
 static Ints axes_or_first(Importer *im, Node *axes, int count, int rank)
 {
-    return checked_axes(im, axes ? known_ints(im, axes, "the axes") : ints_iota(count), rank);
+    return checked_axes(im, axes ? require_const_ints(im, axes, "the axes") : ints_iota(count), rank);
 }
 
 /* A negative position counts from the end. */
@@ -24,10 +24,10 @@ static bool import_slice(Importer *im, const OnnxNode *node)
     if (!node->in[1] || !node->in[2])
         if (!require_attr(node, "starts") || !require_attr(node, "ends"))
             return false;
-    Ints starts = known_ints(im, input_or_ints(node, 1, "starts"), "the starts");
-    Ints ends = known_ints(im, input_or_ints(node, 2, "ends"), "the ends");
+    Ints starts = require_const_ints(im, input_or_ints(node, 1, "starts"), "the starts");
+    Ints ends = require_const_ints(im, input_or_ints(node, 2, "ends"), "the ends");
     Ints axes = axes_or_first(im, input_or_ints(node, 3, "axes"), starts.len, x->type.rank);
-    Ints steps = node->in[4] ? known_ints(im, node->in[4], "the steps") : ints_filled(starts.len, 1);
+    Ints steps = node->in[4] ? require_const_ints(im, node->in[4], "the steps") : ints_filled(starts.len, 1);
     if (ends.len != starts.len || axes.len != starts.len || steps.len != starts.len)
         return fail(im->err, "its starts, ends, axes and steps differ in length");
 
@@ -53,7 +53,7 @@ static bool import_slice(Importer *im, const OnnxNode *node)
 
 Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes)
 {
-    const Tensor *known = known_tensor(im, op_cast(im->graph, sizes, I64), "the split");
+    const Tensor *known = require_const_tensor(im, op_cast(im->graph, sizes, I64), "the split");
     Nodes parts = {0};
     int64_t start = 0;
     for (int64_t i = 0; known && i < count_of(sizes); i++) {
@@ -99,7 +99,7 @@ static bool import_split(Importer *im, const OnnxNode *node)
 }
 
 typedef struct Border {
-    Ints before, after;
+    Ints pads_begin, pads_end;
 } Border;
 
 /* Cuts off what a negative border asks for, and leaves the rest of the border to be added. */
@@ -108,12 +108,12 @@ static Node *crop(Graph *g, Node *x, Border *border)
     Ints starts = ints_filled(x->type.rank, 0);
     Ints shape = shape_of(x);
     for (int axis = 0; axis < shape.len; axis++) {
-        starts.at[axis] = max_i64(-border->before.at[axis], 0);
-        shape.at[axis] -= starts.at[axis] + max_i64(-border->after.at[axis], 0);
+        starts.at[axis] = max_i64(-border->pads_begin.at[axis], 0);
+        shape.at[axis] -= starts.at[axis] + max_i64(-border->pads_end.at[axis], 0);
         if (shape.at[axis] < 0)
             fail(g->err, "the negative pads cut off more than axis %d of %s has", axis, type_text(&x->type).text);
-        border->before.at[axis] = max_i64(border->before.at[axis], 0);
-        border->after.at[axis] = max_i64(border->after.at[axis], 0);
+        border->pads_begin.at[axis] = max_i64(border->pads_begin.at[axis], 0);
+        border->pads_end.at[axis] = max_i64(border->pads_end.at[axis], 0);
     }
     return op_slice(g, x, starts, ints_filled(shape.len, 1), shape);
 }
@@ -123,11 +123,11 @@ static Node *pad_with(Importer *im, Node *x, Border border, Node *value)
     Graph *g = im->graph;
     if (value->type.elem != x->type.elem)
         fail(im->err, "the element types of %s and its padding differ", type_text(&x->type).text);
-    const Tensor *known = value->is_static ? known_tensor(im, value, "the value") : NULL;
-    Node *padded = op_pad(g, x, border.before, border.after, known ? tensor_get(known, 0) : (Scalar){0});
+    const Tensor *known = value->is_const_expr ? require_const_tensor(im, value, "the value") : NULL;
+    Node *padded = op_pad(g, x, border.pads_begin, border.pads_end, known ? tensor_get(known, 0) : (Scalar){0});
     if (known)
         return padded;
-    Node *inside = op_pad(g, op_splat(g, BOOL, shape_of(x), 1), border.before, border.after, (Scalar){0});
+    Node *inside = op_pad(g, op_splat(g, BOOL, shape_of(x), 1), border.pads_begin, border.pads_end, (Scalar){0});
     return op_select(g, inside, padded, value);
 }
 
@@ -148,12 +148,12 @@ static Node *pad_from_inside(Graph *g, Node *x, Border border, PadMode mode)
 {
     for (int axis = 0; axis < x->type.rank; axis++) {
         int64_t size = dim_of(x, axis);
-        int64_t padded = border.before.at[axis] + size + border.after.at[axis];
+        int64_t padded = border.pads_begin.at[axis] + size + border.pads_end.at[axis];
         if (padded == size)
             continue;
         if (size == 0)
             fail(g->err, "axis %d is empty, so it has nothing to pad with", axis);
-        Node *before = op_number(g, I64, (double)border.before.at[axis]);
+        Node *before = op_number(g, I64, (double)border.pads_begin.at[axis]);
         Node *position = op_sub(g, op_iota(g, I64, padded), before);
         x = op_gather(g, x, op_cast(g, source_positions(g, position, size, mode), size > INT32_MAX ? I64 : I32), axis);
     }
@@ -170,13 +170,13 @@ static bool read_border(Importer *im, const OnnxNode *node, Border *border)
         return fail(im->err, "its pads are missing");
     if (count_of(pads) != 2 * (int64_t)axes.len || !is_integer(pads->type.elem))
         return fail(im->err, "its pads are %s, but must be %d integers", type_text(&pads->type).text, 2 * axes.len);
-    const Tensor *known = known_tensor(im, pads, "the pads");
+    const Tensor *known = require_const_tensor(im, pads, "the pads");
     *border = (Border){ints_filled(rank, 0), ints_filled(rank, 0)};
     for (int i = 0; known && i < 2 * axes.len; i++) {
         int64_t pad = tensor_get(known, i).i;
         if (pad < -MAX_ELEMENTS || pad > MAX_ELEMENTS)
             return fail(im->err, "pads of %" PRId64 " are too large: the limit is %" PRId64, pad, MAX_ELEMENTS);
-        (i < axes.len ? &border->before : &border->after)->at[axes.at[i % axes.len]] = pad;
+        (i < axes.len ? &border->pads_begin : &border->pads_end)->at[axes.at[i % axes.len]] = pad;
     }
     return known != NULL;
 }
@@ -200,7 +200,7 @@ static bool import_center_crop_pad(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     int rank = x->type.rank;
-    Ints sizes = known_ints(im, node->in[1], "the shape");
+    Ints sizes = require_const_ints(im, node->in[1], "the shape");
     Ints axes = axes_or_first(im, attr_int_list(node, "axes"), rank, rank);
     if (sizes.len != axes.len)
         return fail(im->err, "the shape has %d sizes for %d axes", sizes.len, axes.len);
@@ -209,11 +209,11 @@ static bool import_center_crop_pad(Importer *im, const OnnxNode *node)
         if (sizes.at[i] < 0 || sizes.at[i] > MAX_ELEMENTS)
             return fail(im->err, "the shape [%s] is out of range", ints_text(sizes, ", ").text);
         int64_t growth = sizes.at[i] - dim_of(x, axes.at[i]);
-        border.before.at[axes.at[i]] = growth / 2;
-        border.after.at[axes.at[i]] = growth - growth / 2;
+        border.pads_begin.at[axes.at[i]] = growth / 2;
+        border.pads_end.at[axes.at[i]] = growth - growth / 2;
     }
     x = crop(im->graph, x, &border);
-    node->out[0] = op_pad(im->graph, x, border.before, border.after, (Scalar){0});
+    node->out[0] = op_pad(im->graph, x, border.pads_begin, border.pads_end, (Scalar){0});
     return true;
 }
 

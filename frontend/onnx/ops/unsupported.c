@@ -9,7 +9,7 @@
 static bool import_non_zero(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    const Tensor *set = known_tensor(im, op_cast(im->graph, x, BOOL), "its input");
+    const Tensor *set = require_const_tensor(im, op_cast(im->graph, x, BOOL), "its input");
     int64_t found = 0;
     for (int64_t i = 0; set && i < count_of(x); i++)
         found += tensor_get(set, i).i;

@@ -6,7 +6,7 @@ Ints window_attr(const OnnxNode *node, const char *name, int count, int64_t leas
     Node *list = attr_int_list(node, name);
     if (list && count_of(list) != count)
         fail(node->im->err, "%s has %" PRId64 " values where %d are needed", name, count_of(list), count);
-    Ints values = known_ints(node->im, list, name);
+    Ints values = require_const_ints(node->im, list, name);
     for (int i = 0; i < values.len; i++)
         if (values.at[i] < least || values.at[i] > MAX_WINDOW)
             fail(node->im->err, "%s has the value %" PRId64 ", outside the limits of %" PRId64 " and %" PRId64, name,
@@ -45,8 +45,8 @@ bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
         int64_t last_start = (ceil_div(image.at[i], stride) - 1) * stride;
         int64_t total = mode == PAD_VALID ? 0 : max_i64(last_start + window_reach(window, i) - image.at[i], 0);
         int64_t before = mode == PAD_SAME_UPPER ? total / 2 : total - total / 2;
-        ints_push(&window->before, mode == PAD_NOTSET ? pads.at[i] : before);
-        ints_push(&window->after, mode == PAD_NOTSET ? pads.at[n + i] : total - before);
+        ints_push(&window->pads_begin, mode == PAD_NOTSET ? pads.at[i] : before);
+        ints_push(&window->pads_end, mode == PAD_NOTSET ? pads.at[n + i] : total - before);
     }
     return !im->err->failed;
 }
@@ -68,7 +68,7 @@ bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places)
 {
     *places = image;
     for (int i = 0; i < image.len; i++) {
-        int64_t padded = image.at[i] + window->before.at[i] + window->after.at[i];
+        int64_t padded = image.at[i] + window->pads_begin.at[i] + window->pads_end.at[i];
         if (padded < window_reach(window, i))
             return fail(im->err, "a kernel that spans %" PRId64 " is larger than the padded input of %" PRId64,
                         window_reach(window, i), padded);
@@ -87,7 +87,8 @@ static Node *coordinates(Graph *g, Ints shape, int axis, int64_t step)
 
 Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis)
 {
-    Node *starts = shifted(g, coordinates(g, places, axis, window->strides.at[axis]), (double)-window->before.at[axis]);
+    Node *starts =
+        shifted(g, coordinates(g, places, axis, window->strides.at[axis]), (double)-window->pads_begin.at[axis]);
     return op_add(g, along_axis(g, starts, 0, 2), coordinates(g, window->kernel, axis, window->dilations.at[axis]));
 }
 

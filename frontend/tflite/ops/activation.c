@@ -161,7 +161,8 @@ static void import_local_response(Graph *g, const TfliteNode *node)
     enum { RADIUS, BIAS, ALPHA, BETA };
     Node *x = node->in[0];
     int64_t radius = min_i64(option_int(node, RADIUS), dim_of(x, -1));
-    Attrs window = {.scalar = S_ADD, .kernel = INTS(2 * radius + 1), .before = INTS(radius), .after = INTS(radius)};
+    Attrs window = {
+        .scalar = S_ADD, .kernel = INTS(2 * radius + 1), .pads_begin = INTS(radius), .pads_end = INTS(radius)};
     if (!require_rank(g, x, 4))
         return;
     Node *squares = op_reshape(g, op_mul(g, x, x), INTS(ints_product(shape_of(x), 0, 3), dim_of(x, 3), 1));

@@ -104,7 +104,7 @@ TfliteTensors list_write_operands(Arena *arena, const TfliteOperator *source)
 
 static bool is_filled_with(Node *x, double value)
 {
-    const Tensor *values = x->is_static && x->type.elem == I32 ? node_evaluate(x, &(Error){0}) : NULL;
+    const Tensor *values = x->is_const_expr && x->type.elem == I32 ? node_evaluate(x, &(Error){0}) : NULL;
     bool is = values != NULL;
     for (int64_t i = 0; is && i < count_of(x); i++)
         is = tensor_get_double(values, i) == value;

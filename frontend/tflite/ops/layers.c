@@ -52,8 +52,8 @@ static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kern
         int64_t last = (ceil_div(size, window.strides.at[i]) - 1) * window.strides.at[i];
         int64_t total =
             padding == PADDING_SAME ? max_i64(last + (kernel.at[i] - 1) * dilations.at[i] + 1 - size, 0) : 0;
-        ints_push(&window.before, total / 2);
-        ints_push(&window.after, total - total / 2);
+        ints_push(&window.pads_begin, total / 2);
+        ints_push(&window.pads_end, total - total / 2);
     }
     return window;
 }
@@ -203,12 +203,13 @@ static Node *convolve_transposed(Graph *g, const TfliteNode *node, const Layer *
     if (g->err->failed || !within_limits(g, "the output's shape", shape))
         return graph_placeholder(g);
     Attrs back = read_window(g, node, shape, kernel_of(filter), dilations);
-    Attrs window = {.spread = back.strides, .dilations = dilations};
+    Attrs window = {.input_dilations = back.strides, .dilations = dilations};
     for (int i = 0; i < dilations.len && !g->err->failed; i++) {
         int64_t size = back.kernel.at[i];
         filter = op_slice_axis(g, filter, i + 1, size - 1, -1, size);
-        ints_push(&window.before, (size - 1) * dilations.at[i] - back.before.at[i]);
-        ints_push(&window.after, shape.at[i + 1] - 1 - (dim_of(x, i + 1) - 1) * back.strides.at[i] + back.before.at[i]);
+        ints_push(&window.pads_begin, (size - 1) * dilations.at[i] - back.pads_begin.at[i]);
+        ints_push(&window.pads_end,
+                  shape.at[i + 1] - 1 - (dim_of(x, i + 1) - 1) * back.strides.at[i] + back.pads_begin.at[i]);
     }
     return convolve(g, node, layer, filter, window);
 }

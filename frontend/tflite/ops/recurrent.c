@@ -5,8 +5,8 @@
  *         cell = clip(sigmoid(f) * cell + sigmoid(i) * activation(c))
  *         y[t] = h = sigmoid(o) * activation(cell)
  */
-#include "ir/graph/counted_loop.h"
 #include "frontend/tflite/operator.h"
+#include "ir/graph/counted_loop.h"
 
 enum { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, GATES };
 /* The inputs. There is a W, an R and a bias for each gate. */
@@ -35,7 +35,7 @@ static Node *activated(Graph *g, const TfliteNode *node, Node *x)
     return option_byte(node, ACTIVATION) == TANH ? op_unary(g, S_TANH, x) : fused_activation(g, node, ACTIVATION, x);
 }
 
-static void take_step(Steps *steps, const TfliteNode *node, Node *const from_x[GATES])
+static void take_step(CountedLoop *steps, const TfliteNode *node, Node *const from_x[GATES])
 {
     Graph *g = steps->body;
     Node **state = steps->state;
@@ -63,12 +63,12 @@ static void import_lstm(Graph *g, const TfliteNode *node)
     for (int i = 0; i < GATES; i++)
         from_x[i] = times_weights(g, node, x, W + i, node->in[BIASES + i]);
 
-    Node *initial[MOST_CARRIED];
+    Node *initial[MAX_CARRIED];
     initial[HIDDEN] = initial[CELL] = op_splat(g, F32, INTS(dim_of(x, 1), dim_of(from_x[0], 2)), 0);
     initial[RESULTS] = op_splat(g, F32, shape_of(from_x[0]), 0);
-    Steps steps = steps_open(g, op_number(g, I64, (double)dim_of(x, 0)), false, initial);
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)dim_of(x, 0)), false, initial);
     take_step(&steps, node, from_x);
-    steps_close(&steps);
+    counted_loop_close(&steps);
     node->out[0] = op_move_axis(g, steps.state[RESULTS], 0, time);
     node->source->macs = sat_mul(count_of(node->out[0]), GATES * (dim_of(x, 2) + dim_of(node->out[0], 2)));
 }

@@ -115,7 +115,7 @@ static void import_pad(Graph *g, const TfliteNode *node)
     if (node->in[2] && (count_of(node->in[2]) != 1 || node->in[2]->type.elem != x->type.elem))
         fail(g->err, "the value to pad with is %s, not one %s", type_text(&node->in[2]->type).text,
              elem_name(x->type.elem));
-    const Tensor *value = node->in[2] ? known_value(g, node->import, node->in[2], "the value to pad with") : NULL;
+    const Tensor *value = node->in[2] ? require_const(g, node->import, node->in[2], "the value to pad with") : NULL;
     if (read_margins(g, node, 1, 0, x->type.rank, margins))
         node->out[0] = op_pad(g, x, margins[0], margins[1], value ? tensor_get(value, 0) : zero_of(node));
 }
