@@ -15,10 +15,10 @@ typedef struct Planner {
 
 static bool is_worth_threading(const Node *node)
 {
-    int64_t elements = count_of(node);
+    int64_t elements = fixed_count(node);
     const Node *anchor = anchor_of(node);
     if (anchor && anchor->in.len && anchor->op != OP_GATHER)
-        elements = max_i64(elements, count_of(anchor->in.at[0]));
+        elements = max_i64(elements, fixed_count(anchor->in.at[0]));
     return sat_add(node_macs(node), elements * MACS_PER_ELEMENT) >= MIN_SHARED_MACS;
 }
 

@@ -22,8 +22,8 @@ Node *extend_offset(Graph *g, Node *offset, int64_t size, Node *position)
 
 Node *merge_leading(Graph *g, Node *x, int count)
 {
-    Ints shape = INTS(ints_product(shape_of(x), 0, count));
+    Ints shape = INTS(ints_product(fixed_shape(x), 0, count));
     for (int axis = count; axis < x->type.rank && shape.len < MAX_RANK; axis++)
-        ints_push(&shape, dim_of(x, axis));
+        ints_push(&shape, fixed_dim(x, axis));
     return op_reshape(g, x, shape);
 }

@@ -219,33 +219,33 @@ Type type_new(Elem elem, Ints shape)
     return type;
 }
 
-Ints type_shape(const Type *type)
+Ints type_fixed_shape(const Type *type)
 {
     Ints shape = {0};
     for (int i = 0; i < type->rank; i++)
-        ints_push(&shape, type_dim(type, i));
+        ints_push(&shape, type_fixed_dim(type, i));
     return shape;
 }
 
-int64_t type_dim(const Type *type, int axis)
+int64_t type_fixed_dim(const Type *type, int axis)
 {
     axis += axis < 0 ? type->rank : 0;
     return axis >= 0 && axis < type->rank ? type->dims[axis].size : 1;
 }
 
-int64_t type_count(const Type *type)
+int64_t type_fixed_count(const Type *type)
 {
-    return ints_product(type_shape(type), 0, type->rank);
+    return ints_product(type_fixed_shape(type), 0, type->rank);
 }
 
 int64_t type_bytes(const Type *type)
 {
-    return ceil_div(sat_mul(type_count(type), elem_bits(type->elem)), 8);
+    return ceil_div(sat_mul(type_fixed_count(type), elem_bits(type->elem)), 8);
 }
 
 bool type_equal(const Type *a, const Type *b)
 {
-    return a->elem == b->elem && ints_equal(type_shape(a), type_shape(b));
+    return a->elem == b->elem && ints_equal(type_fixed_shape(a), type_fixed_shape(b));
 }
 
 ShortText ints_text(Ints list, const char *separator)
@@ -267,6 +267,6 @@ ShortText type_text(const Type *type)
 {
     ShortText result;
     snprintf(result.text, sizeof result.text, "%.20s[%.*s]", elem_name(type->elem), 24 * MAX_RANK,
-             ints_text(type_shape(type), ", ").text);
+             ints_text(type_fixed_shape(type), ", ").text);
     return result;
 }

@@ -116,10 +116,10 @@ typedef struct Quantization {
 } Quantization;
 
 Type type_new(Elem elem, Ints shape);
-Ints type_shape(const Type *type);
+Ints type_fixed_shape(const Type *type);
 /* A negative axis counts from the end. An axis that the type lacks has size 1, as in broadcasting. */
-int64_t type_dim(const Type *type, int axis);
-int64_t type_count(const Type *type);
+int64_t type_fixed_dim(const Type *type, int axis);
+int64_t type_fixed_count(const Type *type);
 int64_t type_bytes(const Type *type);
 bool type_equal(const Type *a, const Type *b);
 

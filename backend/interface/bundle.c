@@ -83,7 +83,7 @@ static void add_config(Module *m, const Regions *regions)
     EACH (const Placeholder, place, regions->placeholders) {
         add_pointer(m, table, FIELD_STRING, place->tensor->name);
         add_integer(m, table, U64, place->offset);
-        add_integer(m, table, U64, type_count(&place->tensor->type));
+        add_integer(m, table, U64, type_fixed_count(&place->tensor->type));
         add_integer(m, table, U8, 1);
     }
     Global *config = add_global(m, "config", "BundleConfig", false);

@@ -26,7 +26,7 @@ static const char *describe_tensor(Module *m, const Buffer *tensor)
     Global *shape =
         type->rank ? add_global(m, arena_printf(m->arena, "shape%d", tensor->id), "const int64_t", true) : NULL;
     for (int axis = 0; shape && axis < type->rank; axis++)
-        add_integer(m, shape, I64, type_dim(type, axis));
+        add_integer(m, shape, I64, type_fixed_dim(type, axis));
 
     Global *record = add_global(m, arena_printf(m->arena, "tensor%d", tensor->id), "const nncc_tensor", false);
     add_pointer(m, record, FIELD_STRING, tensor->model_name);

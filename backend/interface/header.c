@@ -63,8 +63,8 @@ static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer
     fprintf(out, ": %s */\n", type_text(type).text);
     fprintf(out, "#define %s_%s_RANK %d\n", prefix, name, type->rank);
     if (type->rank)
-        fprintf(out, "#define %s_%s_SHAPE {%s}\n", prefix, name, ints_text(type_shape(type), ", ").text);
-    fprintf(out, "#define %s_%s_COUNT %" PRId64 " /* elements */\n", prefix, name, type_count(type));
+        fprintf(out, "#define %s_%s_SHAPE {%s}\n", prefix, name, ints_text(type_fixed_shape(type), ", ").text);
+    fprintf(out, "#define %s_%s_COUNT %" PRId64 " /* elements */\n", prefix, name, type_fixed_count(type));
     fprintf(out, "#define %s_%s_BYTES %" PRId64 "\n", prefix, name, type_bytes(type));
     Quantization q = tensor->quantization;
     if (q.scale == 0)

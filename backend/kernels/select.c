@@ -10,7 +10,7 @@ static bool (*const generators[])(KernelContext *ctx) = {
 static bool is_ordinary(const Kernel *k)
 {
     for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
-        if (type_count(&k->in[i].type) == 0)
+        if (type_fixed_count(&k->in[i].type) == 0)
             return false;
     return elem_bits(k->out.type.elem) >= 8;
 }
@@ -32,7 +32,8 @@ static void generate_stages(KernelContext *ctx)
         KernelContext stage = stage_context(ctx, i);
         const Type *result = &stage.k->out.type;
         if (i + 1 < chain->stages.len)
-            link_stages(chain, i, (Operand){.pointer = context_add_scratch(ctx, result->elem, type_count(result))});
+            link_stages(chain, i,
+                        (Operand){.pointer = context_add_scratch(ctx, result->elem, type_fixed_count(result))});
         generate_kernel(&stage);
     }
 }

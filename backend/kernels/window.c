@@ -6,9 +6,9 @@ static Axis read_axis(const Node *layer, int i)
     const Attrs *a = &layer->attrs;
     if (i < 0)
         return (Axis){1, 1, 1, 1, 1, 0, 0};
-    int64_t kernel = layer->op == OP_POOL ? a->kernel.at[i] : dim_of(layer->in.at[1], i + 1);
-    return (Axis){dim_of(layer->in.at[0], i + 1),
-                  dim_of(layer, i + 1),
+    int64_t kernel = layer->op == OP_POOL ? a->kernel.at[i] : fixed_dim(layer->in.at[1], i + 1);
+    return (Axis){fixed_dim(layer->in.at[0], i + 1),
+                  fixed_dim(layer, i + 1),
                   kernel,
                   a->strides.at[i],
                   a->dilations.at[i],
@@ -21,7 +21,7 @@ static bool read_window(const Node *layer, int most_axes, Window *w)
     int axes = layer->type.rank - 2;
     if (axes > most_axes || ints_product(layer->attrs.input_dilations, 0, layer->attrs.input_dilations.len) > 1)
         return false;
-    *w = (Window){dim_of(layer, 0), dim_of(layer->in.at[0], -1), dim_of(layer, -1), layer->attrs.group};
+    *w = (Window){fixed_dim(layer, 0), fixed_dim(layer->in.at[0], -1), fixed_dim(layer, -1), layer->attrs.group};
     w->z = read_axis(layer, axes - 3);
     w->y = read_axis(layer, axes - 2);
     w->x = read_axis(layer, axes - 1);

@@ -9,17 +9,17 @@ const Tensor *require_const_tensor(Importer *im, Node *x, const char *what)
 Ints require_const_ints(Importer *im, Node *x, const char *what)
 {
     Ints list = {0};
-    if (x && (count_of(x) > MAX_RANK || !is_integer(x->type.elem)))
+    if (x && (fixed_count(x) > MAX_RANK || !is_integer(x->type.elem)))
         fail(im->err, "%s is %s, but must be integers, with a limit of %d", what, type_text(&x->type).text, MAX_RANK);
     const Tensor *values = x ? require_const_tensor(im, x, what) : NULL;
-    for (int64_t i = 0; values && i < count_of(x); i++)
+    for (int64_t i = 0; values && i < fixed_count(x); i++)
         ints_push(&list, tensor_get(values, i).i);
     return list;
 }
 
 static const Tensor *require_const_single(Importer *im, Node *x, const char *what)
 {
-    if (count_of(x) != 1)
+    if (fixed_count(x) != 1)
         fail(im->err, "%s is %s, but must be one number", what, type_text(&x->type).text);
     return require_const_tensor(im, x, what);
 }
@@ -48,7 +48,7 @@ Node *input_or_ints(const OnnxNode *node, int input, const char *name)
 
 Node *checked_scalar(Importer *im, Node *x, const char *what)
 {
-    if (count_of(x) != 1)
+    if (fixed_count(x) != 1)
         fail(im->err, "%s is %s, but must be one number", what, type_text(&x->type).text);
     return op_reshape(im->graph, x, (Ints){0});
 }

@@ -22,7 +22,7 @@ static Node *before_reshapes(Node *x)
 
 static bool is_one_index(const Node *x)
 {
-    return count_of(x) == 1 && (x->type.elem == I32 || x->type.elem == I64);
+    return fixed_count(x) == 1 && (x->type.elem == I32 || x->type.elem == I64);
 }
 
 static bool read_known(Node *x, int64_t *value)

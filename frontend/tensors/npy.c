@@ -71,8 +71,8 @@ static int64_t fortran_index(const Type *type, int64_t index)
 {
     int64_t place = 0;
     for (int axis = type->rank - 1; axis >= 0; axis--) {
-        place = place * type_dim(type, axis) + index % type_dim(type, axis);
-        index /= type_dim(type, axis);
+        place = place * type_fixed_dim(type, axis) + index % type_fixed_dim(type, axis);
+        index /= type_fixed_dim(type, axis);
     }
     return place;
 }
@@ -81,7 +81,7 @@ static Tensor reorder(Arena *arena, const Header *header, const unsigned char *d
 {
     Tensor tensor = tensor_new(arena, header->type);
     int size = elem_size(header->type.elem);
-    for (int64_t i = 0; i < type_count(&header->type); i++) {
+    for (int64_t i = 0; i < type_fixed_count(&header->type); i++) {
         const unsigned char *element = data + size * (header->fortran_order ? fortran_index(&header->type, i) : i);
         for (int byte = 0; byte < size; byte++)
             tensor.blob->data[i * size + byte] = element[header->big_endian ? size - 1 - byte : byte];
@@ -119,9 +119,10 @@ void write_npy(FILE *out, const Tensor *tensor)
 {
     Arena arena = {0};
     Tensor data = tensor_cast(&arena, tensor, npy_elem(tensor->type.elem));
-    const char *header = arena_printf(&arena, "{'descr': '%c%s', 'fortran_order': False, 'shape': (%s%s), }",
-                                      elem_size(data.type.elem) == 1 ? '|' : '<', codes[data.type.elem],
-                                      ints_text(type_shape(&data.type), ", ").text, data.type.rank == 1 ? "," : "");
+    const char *header =
+        arena_printf(&arena, "{'descr': '%c%s', 'fortran_order': False, 'shape': (%s%s), }",
+                     elem_size(data.type.elem) == 1 ? '|' : '<', codes[data.type.elem],
+                     ints_text(type_fixed_shape(&data.type), ", ").text, data.type.rank == 1 ? "," : "");
     /* The data starts at a multiple of 64 bytes, after a newline. */
     int length = (int)round_up((int64_t)strlen(header) + 11, 64) - 10;
     fprintf(out, "%s%c%c%c%c%-*s\n", magic, 1, 0, length & 255, length >> 8, length - 1, header);

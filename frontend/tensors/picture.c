@@ -162,7 +162,7 @@ static Tensor fill_tensor(Arena *arena, const Picture *picture, Type type, Axes 
 {
     Tensor tensor = tensor_new(arena, type);
     int64_t pixels = picture->size.height * picture->size.width;
-    int channels = axes.channel < 0 ? 1 : (int)type_dim(&type, axes.channel);
+    int channels = axes.channel < 0 ? 1 : (int)type_fixed_dim(&type, axes.channel);
     for (int64_t i = 0; i < pixels; i++) {
         for (int c = 0; c < channels; c++) {
             double byte = channel_value(picture->pixels + i * RGBA, c, channels, options);
@@ -200,7 +200,7 @@ bool picture_to_tensor(Arena *arena, const Picture *picture, const TensorRequest
     bool is_real = n.is_given && request->quantization.scale != 0;
     Type type = type_new(is_real ? F32 : elem_info(request->elem)->compute, shape);
     *tensor = fill_tensor(arena, &resized, type, axes, &n, options);
-    if (is_flat(request) && shape_for_count(request, type_count(&type), &shape))
+    if (is_flat(request) && shape_for_count(request, type_fixed_count(&type), &shape))
         tensor->type = type_new(type.elem, shape);
     if (!is_real)
         *tensor = tensor_cast(arena, tensor, request->elem);

@@ -48,8 +48,8 @@ static Tensor quantize(Arena *arena, const Tensor *real, const TensorRequest *re
 {
     Tensor wide = tensor_cast(arena, real, F32);
     Elem elem = elem_info(request->elem)->compute;
-    Tensor result = tensor_new(arena, type_new(elem, type_shape(&real->type)));
-    for (int64_t i = 0; i < type_count(&real->type); i++) {
+    Tensor result = tensor_new(arena, type_new(elem, type_fixed_shape(&real->type)));
+    for (int64_t i = 0; i < type_fixed_count(&real->type); i++) {
         float steps = nearbyintf((float)tensor_get_double(&wide, i) / request->quantization.scale);
         tensor_set(&result, i, scalar_from_double(elem, (double)steps + request->quantization.zero_point));
     }
@@ -64,7 +64,7 @@ static bool conform(Arena *arena, Tensor *tensor, const TensorRequest *request, 
     bool same = elem == request->elem || elem == npy_elem(request->elem) || is_real;
     same &= !request->has_shape || tensor->type.rank == request->shape.len;
     for (int i = 0; same && request->has_shape && i < request->shape.len; i++)
-        same = request->shape.at[i] < 0 || request->shape.at[i] == type_dim(&tensor->type, i);
+        same = request->shape.at[i] < 0 || request->shape.at[i] == type_fixed_dim(&tensor->type, i);
     if (!same)
         return fail(err, "it holds %s, but the model takes %s", type_text(&tensor->type).text,
                     request_text(arena, request));
@@ -76,7 +76,7 @@ static bool refuse_count(Arena *arena, int64_t count, const char *unit, const Te
 {
     int open = 0;
     Type known = type_new(request->elem, INTS(known_count(request, &open)));
-    int64_t needed = streq(unit, "byte") ? type_bytes(&known) : type_count(&known);
+    int64_t needed = streq(unit, "byte") ? type_bytes(&known) : type_fixed_count(&known);
     fail(err, "it holds %" PRId64 " %s%s, but the model takes %s, which is %s%" PRId64, count, unit,
          count == 1 ? "" : "s", request_text(arena, request), open ? "a multiple of " : "", needed);
     return open > 1 ? fail_note(err, "this format has no shape of its own: give one with -dim or -input-shape") : false;
@@ -88,7 +88,7 @@ static bool decode_raw(Arena *arena, const Blob *file, const TensorRequest *requ
     Ints shape;
     shape_for_count(request, size * 8 / elem_bits(request->elem), &shape);
     Type type = type_new(request->elem, shape);
-    if (!shape_for_count(request, type_count(&type), &shape) || type_bytes(&type) != size)
+    if (!shape_for_count(request, type_fixed_count(&type), &shape) || type_bytes(&type) != size)
         return refuse_count(arena, size, "byte", request, err);
     *tensor = (Tensor){type, blob_slice(arena, file, 0, file->size)};
     return check_type(&type, err);
@@ -98,8 +98,8 @@ static bool decode_raw(Arena *arena, const Blob *file, const TensorRequest *requ
 static bool shape_numbers(Arena *arena, Tensor *tensor, const TensorRequest *request, Error *err)
 {
     Ints shape;
-    if (!shape_for_count(request, type_count(&tensor->type), &shape))
-        return refuse_count(arena, type_count(&tensor->type), "number", request, err);
+    if (!shape_for_count(request, type_fixed_count(&tensor->type), &shape))
+        return refuse_count(arena, type_fixed_count(&tensor->type), "number", request, err);
     tensor->type = type_new(tensor->type.elem, shape);
     if (tensor->type.elem == elem_info(request->elem)->compute)
         *tensor = tensor_cast(arena, tensor, request->elem);
@@ -143,14 +143,14 @@ static bool repeat_number(Arena *arena, Tensor *tensor, const TensorRequest *req
 {
     int open = 0;
     known_count(request, &open);
-    if (type_count(&tensor->type) != 1 || open || !request->has_shape)
+    if (type_fixed_count(&tensor->type) != 1 || open || !request->has_shape)
         return true;
     Type type = type_new(tensor->type.elem, request->shape);
     if (!check_type(&type, err))
         return false;
     Scalar number = tensor_get(tensor, 0);
     *tensor = tensor_new(arena, type);
-    for (int64_t i = 0; i < type_count(&type); i++)
+    for (int64_t i = 0; i < type_fixed_count(&type); i++)
         tensor_set(tensor, i, number);
     return true;
 }

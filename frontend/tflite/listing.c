@@ -9,7 +9,7 @@ static ListedTensor *list_tensor(Arena *arena, const TfliteTensor *tensor, bool 
                              .name = tensor->name,
                              .elem_name = tensor->type_name,
                              .has_shape = true,
-                             .shape = tensor->node ? shape_of(tensor->node) : tensor->signature,
+                             .shape = tensor->node ? fixed_shape(tensor->node) : tensor->signature,
                              .quantization = tensor_quantization(tensor),
                              .is_stored = tensor->data != NULL,
                              .node = is_main ? tensor->node : NULL};

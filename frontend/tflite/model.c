@@ -57,7 +57,7 @@ static DeclaredInput declare_input(const TfliteTensor *tensor)
         .name = tensor->name, .elem = tensor->type.elem, .has_shape = true, .shape = tensor->signature};
     if (input.shape.len && input.shape.at[0] < 0) {
         input.symbols[0] = "batch";
-        input.shape.at[0] = type_dim(&tensor->type, 0);
+        input.shape.at[0] = type_fixed_dim(&tensor->type, 0);
     }
     return input;
 }

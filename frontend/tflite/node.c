@@ -20,7 +20,7 @@ static bool load_weight(Graph *g, TfliteTensor *tensor)
 {
     if (!check_type(&tensor->type, g->err))
         return false;
-    if (!tensor->data && type_count(&tensor->type))
+    if (!tensor->data && type_fixed_count(&tensor->type))
         return fail(g->err, "it has no data, and no earlier operator computes it");
     Tensor value = tensor->data ? (Tensor){tensor->type, tensor->data} : tensor_new(g->arena, tensor->type);
     size_t size = (size_t)type_bytes(&tensor->type);

@@ -16,11 +16,11 @@ int option_byte(const TfliteNode *node, int field)
 const Tensor *operand_values(Graph *g, const TfliteNode *node, int input, int64_t most, const char *what)
 {
     Node *x = node->in[input];
-    if (count_of(x) > most || (x->type.elem != I32 && x->type.elem != I64))
+    if (fixed_count(x) > most || (x->type.elem != I32 && x->type.elem != I64))
         fail(g->err, "%s is %s, but must be int32 or int64, with a limit of %" PRId64 " values", what,
              type_text(&x->type).text, most);
     const Tensor *values = require_const(g, node->import, x, what);
-    for (int64_t i = 0; values && i < count_of(x); i++) {
+    for (int64_t i = 0; values && i < fixed_count(x); i++) {
         int64_t value = tensor_get(values, i).i;
         if (value < INT32_MIN || value > INT32_MAX)
             fail(g->err, "%s has the value %" PRId64 ", which is past the limit of 32 bits", what, value);
@@ -32,7 +32,7 @@ Ints operand_ints(Graph *g, const TfliteNode *node, int input, const char *what)
 {
     Ints list = {0};
     const Tensor *values = operand_values(g, node, input, MAX_RANK, what);
-    for (int64_t i = 0; values && i < type_count(&values->type); i++)
+    for (int64_t i = 0; values && i < type_fixed_count(&values->type); i++)
         ints_push(&list, tensor_get(values, i).i);
     return list;
 }
@@ -69,7 +69,7 @@ Node *with_new_axis(Graph *g, Node *x, int64_t wanted)
     int place = resolve_axis(g, wanted, x->type.rank + 1);
     Ints shape = {0};
     for (int axis = 0; axis <= x->type.rank && !g->err->failed; axis++)
-        ints_push(&shape, axis == place ? 1 : dim_of(x, axis - (axis > place)));
+        ints_push(&shape, axis == place ? 1 : fixed_dim(x, axis - (axis > place)));
     return op_reshape(g, x, shape);
 }
 
@@ -78,7 +78,7 @@ Node *without_axes(Graph *g, Node *y, Ints axes)
     Ints shape = {0};
     for (int axis = 0; axis < y->type.rank; axis++)
         if (!ints_contain(axes, axis))
-            ints_push(&shape, dim_of(y, axis));
+            ints_push(&shape, fixed_dim(y, axis));
     return op_reshape(g, y, shape);
 }
 

@@ -56,7 +56,7 @@ Node *channel_scales(Graph *g, const TfliteTensor *weights, int axis)
 {
     int count = weights->scales.len;
     if (has_valid_scales(g, weights) && count > 1 &&
-        (count != dim_of(weights->node, axis) || (weights->node->type.rank > 1 && weights->quantized_axis != axis)))
+        (count != fixed_dim(weights->node, axis) || (weights->node->type.rank > 1 && weights->quantized_axis != axis)))
         fail(g->err, "the %d scales of '%s' do not fit its axis %d", count, weights->name, axis);
     if (g->err->failed)
         return graph_placeholder(g);

@@ -29,7 +29,7 @@ static bool run_nest(const Node *node, const Tensor *result, Error *err)
 static void unpack(unsigned char *to, const Tensor *from, unsigned sign)
 {
     int bits = elem_bits(from->type.elem);
-    for (int64_t i = 0, count = type_count(&from->type); i < count; i++) {
+    for (int64_t i = 0, count = type_fixed_count(&from->type); i < count; i++) {
         unsigned field = from->blob->data[i * bits / 8] >> (i * bits % 8) & ((1U << bits) - 1);
         to[i] = (unsigned char)((field ^ sign) - sign);
     }
@@ -44,8 +44,8 @@ static void copy_view(const Layout *layout, const Tensor *to, const Tensor *from
         layout_copy(layout, (size_t)elem_size(from->type.elem), to->blob->data, from->blob->data);
         return;
     }
-    int64_t count = type_count(&to->type);
-    unsigned char *before = heap_alloc((size_t)type_count(&from->type));
+    int64_t count = type_fixed_count(&to->type);
+    unsigned char *before = heap_alloc((size_t)type_fixed_count(&from->type));
     unsigned char *after = heap_alloc((size_t)count);
     unpack(before, from, 0);
     layout_copy(layout, 1, after, before);
@@ -68,7 +68,7 @@ static bool compute(Node *node, Error *err)
     Tensor result =
         node->op == OP_RESHAPE ? (Tensor){node->type, x->value.blob} : tensor_new(node->graph->arena, node->type);
     blob_retain(result.blob);
-    Layout layout = layout_dense(count_of(x));
+    Layout layout = layout_dense(fixed_count(x));
     if (is_view(node) && node->op != OP_RESHAPE && view_layout(node, &layout)) {
         copy_view(&layout, &result, &x->value);
     } else if (node->op != OP_RESHAPE && !run_nest(node, &result, err)) {
@@ -139,7 +139,7 @@ Tensor tensor_cast(Arena *arena, const Tensor *tensor, Elem elem)
     Elem from = tensor->type.elem;
     if (is_integer(from) && elem_bits(from) < 8 && is_byte(elem))
         unpack(result.blob->data, tensor, is_signed(from) ? 1U << (elem_bits(from) - 1) : 0);
-    else if (count_of(&cast))
+    else if (fixed_count(&cast))
         run_nest(&cast, &result, &(Error){0});
     return result;
 }

@@ -118,7 +118,7 @@ Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *fir
         return graph_placeholder(g);
     if (only_picks(node))
         node->quantization = node->in.at[0]->quantization;
-    return count_of(node) ? append(g, node) : graph_constant(g, NULL, tensor_new(g->arena, node->type));
+    return fixed_count(node) ? append(g, node) : graph_constant(g, NULL, tensor_new(g->arena, node->type));
 }
 
 Node *graph_add(Graph *g, Op op, Node *const *in, int count, const Attrs *attrs)
@@ -167,7 +167,7 @@ bool node_number(const Node *node, double *value)
         *value = scalar_to_double(node->type.elem, node->attrs.value);
         return true;
     }
-    if (node->op != OP_CONSTANT || count_of(node) != 1)
+    if (node->op != OP_CONSTANT || fixed_count(node) != 1)
         return false;
     Arena arena = {0};
     Tensor wide = tensor_widen(&arena, &node->value);
@@ -191,10 +191,10 @@ int64_t node_macs(const Node *node)
 {
     int64_t total = 0;
     switch (node->op) {
-    case OP_MATMUL: return sat_mul(count_of(node), dim_of(node->in.at[0], -1));
+    case OP_MATMUL: return sat_mul(fixed_count(node), fixed_dim(node->in.at[0], -1));
     case OP_CONV:
     case OP_WEIGHT_ONLY_CONV:
-        total = sat_mul(count_of(node), count_of(node->in.at[1]) / dim_of(node, -1));
+        total = sat_mul(fixed_count(node), fixed_count(node->in.at[1]) / fixed_dim(node, -1));
         return total / ints_product(node->attrs.input_dilations, 0, node->attrs.input_dilations.len);
     case OP_FUSED:
         EACH (const Node, part, node->bodies[0]->nodes)

@@ -129,19 +129,19 @@ const char *node_op_name(const Node *node); /* a map goes by its scalar operatio
 const char *op_name(Op op);
 int64_t node_macs(const Node *node); /* multiply-accumulates of its products and convolutions */
 
-static inline Ints shape_of(const Node *node)
+static inline Ints fixed_shape(const Node *node)
 {
-    return type_shape(&node->type);
+    return type_fixed_shape(&node->type);
 }
 
-static inline int64_t dim_of(const Node *node, int64_t axis)
+static inline int64_t fixed_dim(const Node *node, int64_t axis)
 {
-    return type_dim(&node->type, (int)axis);
+    return type_fixed_dim(&node->type, (int)axis);
 }
 
-static inline int64_t count_of(const Node *node)
+static inline int64_t fixed_count(const Node *node)
 {
-    return type_count(&node->type);
+    return type_fixed_count(&node->type);
 }
 
 /* infer.c */

@@ -87,8 +87,8 @@ static bool infer_quantized(const Node *node, Type *type, Error *err)
         return fail(err, "cannot %s %s with a scale of type %s and a zero point of type %s", scalar_info(op)->name,
                     TEXT(IN(0)), elem_name(scale), elem_name(zero));
     Ints shape;
-    return broadcast_shapes(shape_of(IN(0)), shape_of(IN(1)), &shape, err) &&
-           broadcast_shapes(shape, shape_of(IN(2)), &shape, err) &&
+    return broadcast_shapes(fixed_shape(IN(0)), fixed_shape(IN(1)), &shape, err) &&
+           broadcast_shapes(shape, fixed_shape(IN(2)), &shape, err) &&
            result(type, op == S_DEQUANTIZE ? scale : zero, shape);
 }
 
@@ -107,7 +107,8 @@ static bool infer_map(const Node *node, Type *type, Error *err)
         bool is_condition = op == S_SELECT && i == 0;
         if (is_condition && IN(i)->type.elem != BOOL)
             return fail(err, "the condition is %s, not of type bool", TEXT(IN(i)));
-        if ((!is_condition && !same_elem(IN(i), last, err)) || !broadcast_shapes(shape, shape_of(IN(i)), &shape, err))
+        if ((!is_condition && !same_elem(IN(i), last, err)) ||
+            !broadcast_shapes(shape, fixed_shape(IN(i)), &shape, err))
             return false;
     }
     if (op == S_BITCAST && elem_bits(node->attrs.elem) != elem_bits(last->type.elem))
@@ -120,7 +121,7 @@ static bool infer_map(const Node *node, Type *type, Error *err)
 static bool infer_reshape(const Node *node, Type *type, Error *err)
 {
     result(type, IN(0)->type.elem, node->attrs.shape);
-    return type_count(type) == count_of(IN(0)) ||
+    return type_fixed_count(type) == fixed_count(IN(0)) ||
            fail(err, "cannot reshape %s to the shape %s", TEXT(IN(0)), shape_text(node->attrs.shape).text);
 }
 
@@ -132,7 +133,7 @@ static bool infer_transpose(const Node *node, Type *type, Error *err)
         valid &= ints_contain(perm, i);
     if (!valid)
         return fail(err, "perm [%s] is not a permutation of the axes of %s", ints_text(perm, ", ").text, TEXT(IN(0)));
-    return result(type, IN(0)->type.elem, ints_permute(shape_of(IN(0)), perm));
+    return result(type, IN(0)->type.elem, ints_permute(fixed_shape(IN(0)), perm));
 }
 
 static bool infer_slice(const Node *node, Type *type, Error *err)
@@ -144,7 +145,7 @@ static bool infer_slice(const Node *node, Type *type, Error *err)
         if (a->shape.at[i] <= 0)
             continue;
         int64_t last = sat_add(a->starts.at[i], sat_mul(a->shape.at[i] - 1, a->strides.at[i]));
-        valid = min_i64(a->starts.at[i], last) >= 0 && max_i64(a->starts.at[i], last) < dim_of(IN(0), i) &&
+        valid = min_i64(a->starts.at[i], last) >= 0 && max_i64(a->starts.at[i], last) < fixed_dim(IN(0), i) &&
                 a->strides.at[i] >= -MAX_ELEMENTS && a->strides.at[i] <= MAX_ELEMENTS;
     }
     return (valid || fail(err, "the slice does not lie within %s", TEXT(IN(0)))) &&
@@ -154,7 +155,7 @@ static bool infer_slice(const Node *node, Type *type, Error *err)
 static bool infer_broadcast(const Node *node, Type *type, Error *err)
 {
     Ints shape;
-    if (!broadcast_shapes(shape_of(IN(0)), node->attrs.shape, &shape, err) || !ints_equal(shape, node->attrs.shape))
+    if (!broadcast_shapes(fixed_shape(IN(0)), node->attrs.shape, &shape, err) || !ints_equal(shape, node->attrs.shape))
         return fail(err, "%s does not broadcast to the shape %s", TEXT(IN(0)), shape_text(node->attrs.shape).text);
     return result(type, IN(0)->type.elem, shape);
 }
@@ -172,7 +173,7 @@ static bool all_within(const char *name, Ints list, int len, int64_t low, int64_
 
 static bool infer_pad(const Node *node, Type *type, Error *err)
 {
-    Ints shape = shape_of(IN(0));
+    Ints shape = fixed_shape(IN(0));
     if (!all_within("pads", node->attrs.pads_begin, shape.len, 0, MAX_ELEMENTS, err) ||
         !all_within("pads", node->attrs.pads_end, shape.len, 0, MAX_ELEMENTS, err))
         return false;
@@ -186,11 +187,11 @@ static bool infer_concat(const Node *node, Type *type, Error *err)
     int64_t axis = node->attrs.axis;
     if (!has_axis(IN(0), axis, err))
         return false;
-    Ints shape = shape_of(IN(0));
+    Ints shape = fixed_shape(IN(0));
     int64_t total = 0;
     EACH (const Node, part, node->in) {
-        shape.at[axis] = dim_of(part, axis);
-        if (!ints_equal(shape, shape_of(part)))
+        shape.at[axis] = fixed_dim(part, axis);
+        if (!ints_equal(shape, fixed_shape(part)))
             return fail(err, "the shapes of %s and %s do not join on axis %" PRId64, TEXT(IN(0)), TEXT(part), axis);
         if (!same_elem(IN(0), part, err))
             return false;
@@ -211,9 +212,9 @@ static bool infer_gather(const Node *node, Type *type, Error *err)
     Ints shape = {0};
     for (int i = 0; i < IN(0)->type.rank; i++) {
         for (int j = 0; i == node->attrs.axis && j < IN(1)->type.rank; j++)
-            ints_push(&shape, dim_of(IN(1), j));
+            ints_push(&shape, fixed_dim(IN(1), j));
         if (i != node->attrs.axis)
-            ints_push(&shape, dim_of(IN(0), i));
+            ints_push(&shape, fixed_dim(IN(0), i));
     }
     return result(type, IN(0)->type.elem, shape);
 }
@@ -224,30 +225,31 @@ static bool infer_scatter(const Node *node, Type *type, Error *err)
         return false;
     if (!type_equal(type, &IN(2)->type))
         return fail(err, "the updates are %s where %s is needed", TEXT(IN(2)), type_text(type).text);
-    return result(type, IN(0)->type.elem, shape_of(IN(0)));
+    return result(type, IN(0)->type.elem, fixed_shape(IN(0)));
 }
 
 static bool with_axis_size(const Node *node, int64_t size, Elem elem, Type *type, Error *err)
 {
     if (!has_axis(IN(0), node->attrs.axis, err))
         return false;
-    Ints shape = shape_of(IN(0));
+    Ints shape = fixed_shape(IN(0));
     shape.at[node->attrs.axis] = size;
     return result(type, elem, shape);
 }
 
 static bool infer_resample(const Node *node, Type *type, Error *err)
 {
-    if (!is_real(IN(0), err) || !with_axis_size(node, dim_of(IN(1), 0), IN(0)->type.elem, type, err))
+    if (!is_real(IN(0), err) || !with_axis_size(node, fixed_dim(IN(1), 0), IN(0)->type.elem, type, err))
         return false;
-    bool valid = IN(1)->type.elem == I32 && IN(1)->type.rank == 2 && ints_equal(shape_of(IN(1)), shape_of(IN(2))) &&
-                 IN(2)->type.elem == elem_info(type->elem)->compute && count_of(IN(0)) > 0;
+    bool valid = IN(1)->type.elem == I32 && IN(1)->type.rank == 2 &&
+                 ints_equal(fixed_shape(IN(1)), fixed_shape(IN(2))) &&
+                 IN(2)->type.elem == elem_info(type->elem)->compute && fixed_count(IN(0)) > 0;
     return valid || fail(err, "cannot resample %s by the tables %s and %s", TEXT(IN(0)), TEXT(IN(1)), TEXT(IN(2)));
 }
 
 static bool infer_reduce(const Node *node, Type *type, Error *err)
 {
-    Ints shape = shape_of(IN(0));
+    Ints shape = fixed_shape(IN(0));
     Ints axes = node->attrs.axes;
     for (int i = 0; i < axes.len; i++) {
         if (!has_axis(IN(0), axes.at[i], err))
@@ -264,29 +266,29 @@ static bool infer_reduce(const Node *node, Type *type, Error *err)
 static bool infer_argreduce(const Node *node, Type *type, Error *err)
 {
     return orders(node, err) && with_axis_size(node, 1, I64, type, err) &&
-           (dim_of(IN(0), node->attrs.axis) > 0 || fail(err, "the axis of %s is empty", TEXT(IN(0))));
+           (fixed_dim(IN(0), node->attrs.axis) > 0 || fail(err, "the axis of %s is empty", TEXT(IN(0))));
 }
 
 /* Prefix and softmax. */
 static bool infer_along_axis(const Node *node, Type *type, Error *err)
 {
     return (node->op == OP_PREFIX ? combines(node, err) : is_real(IN(0), err)) &&
-           has_axis(IN(0), node->attrs.axis, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
+           has_axis(IN(0), node->attrs.axis, err) && result(type, IN(0)->type.elem, fixed_shape(IN(0)));
 }
 
 static bool infer_normalize(const Node *node, Type *type, Error *err)
 {
-    return is_real(IN(0), err) && has_axis(IN(0), 0, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
+    return is_real(IN(0), err) && has_axis(IN(0), 0, err) && result(type, IN(0)->type.elem, fixed_shape(IN(0)));
 }
 
 static bool infer_sort(const Node *node, Type *type, Error *err)
 {
-    Ints shape = shape_of(IN(0));
+    Ints shape = fixed_shape(IN(0));
     if (!orders(node, err) || !has_axis(IN(0), 0, err))
         return false;
-    if (node->attrs.count < 0 || node->attrs.count > dim_of(IN(0), -1))
+    if (node->attrs.count < 0 || node->attrs.count > fixed_dim(IN(0), -1))
         return fail(err, "cannot take k = %" PRId64 " elements of an axis of %" PRId64, node->attrs.count,
-                    dim_of(IN(0), -1));
+                    fixed_dim(IN(0), -1));
     shape.at[shape.len - 1] = node->attrs.count;
     return result(type, I64, shape);
 }
@@ -299,15 +301,15 @@ static bool accumulates(const Node *node, Ints shape, Type *type, Error *err)
     if (!widens && (!accepts(S_MUL, IN(0), err) || !same_elem(IN(0), IN(1), err)))
         return false;
     result(type, widens ? I32 : elem, shape);
-    Type bias = type_new(type->elem, INTS(type_dim(type, -1)));
+    Type bias = type_new(type->elem, INTS(type_fixed_dim(type, -1)));
     return node->in.len < 3 || type_equal(&IN(2)->type, &bias) ||
            fail(err, "the bias is %s where the shape and type %s are needed", TEXT(IN(2)), type_text(&bias).text);
 }
 
 static bool infer_matmul(const Node *node, Type *type, Error *err)
 {
-    Ints a = shape_of(IN(0));
-    Ints b = shape_of(IN(1));
+    Ints a = fixed_shape(IN(0));
+    Ints b = fixed_shape(IN(1));
     if (a.len < 2 || b.len < 2 || a.at[a.len - 1] != b.at[b.len - 2])
         return fail(err, "the shapes of %s and %s do not multiply as matrices", TEXT(IN(0)), TEXT(IN(1)));
     a.at[a.len - 1] = b.at[b.len - 2] = 1;
@@ -319,7 +321,7 @@ static bool infer_matmul(const Node *node, Type *type, Error *err)
 static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape, Error *err)
 {
     const Attrs *a = &node->attrs;
-    *shape = shape_of(IN(0));
+    *shape = fixed_shape(IN(0));
     int n = shape->len - 2;
     int64_t least_pad = node->op == OP_POOL ? 0 : -MAX_WINDOW;
     if (n < 1)
@@ -349,10 +351,11 @@ static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape
 static bool has_scale_table(const Node *node, Error *err)
 {
     const Node *table = IN(2);
-    int64_t filters = dim_of(IN(1), 0);
+    int64_t filters = fixed_dim(IN(1), 0);
     bool valid = IN(0)->type.elem == F32 && is_integer(IN(1)->type.elem) && elem_bits(IN(1)->type.elem) <= 8 &&
-                 table->type.elem == F32 && table->type.rank == 3 && count_of(table) > 0 && dim_of(table, 0) <= 2 &&
-                 dim_of(table, 2) == filters && count_of(IN(1)) / filters % dim_of(table, 1) == 0;
+                 table->type.elem == F32 && table->type.rank == 3 && fixed_count(table) > 0 &&
+                 fixed_dim(table, 0) <= 2 && fixed_dim(table, 2) == filters &&
+                 fixed_count(IN(1)) / filters % fixed_dim(table, 1) == 0;
     return valid || fail(err, "cannot convolve %s with %s scaled by %s", TEXT(IN(0)), TEXT(IN(1)), TEXT(table));
 }
 
@@ -362,18 +365,18 @@ static bool infer_conv(const Node *node, Type *type, Error *err)
     int64_t group = node->attrs.group;
     if (filter->type.rank != IN(0)->type.rank)
         return fail(err, "the weights have rank %d, and the input rank %d", filter->type.rank, IN(0)->type.rank);
-    if (group < 1 || dim_of(filter, 0) % group || sat_mul(dim_of(filter, -1), group) != dim_of(IN(0), -1))
+    if (group < 1 || fixed_dim(filter, 0) % group || sat_mul(fixed_dim(filter, -1), group) != fixed_dim(IN(0), -1))
         return fail(err,
                     "the input has %" PRId64 " channels, but the weights have %" PRId64 " filters of %" PRId64
                     " channels, with group = %" PRId64,
-                    dim_of(IN(0), -1), dim_of(filter, 0), dim_of(filter, -1), group);
+                    fixed_dim(IN(0), -1), fixed_dim(filter, 0), fixed_dim(filter, -1), group);
     Ints kernel = {0};
     for (int i = 1; i < filter->type.rank - 1; i++)
-        ints_push(&kernel, dim_of(filter, i));
+        ints_push(&kernel, fixed_dim(filter, i));
     Ints shape;
     if (!slide_window(node, kernel, node->attrs.input_dilations, &shape, err))
         return false;
-    shape.at[shape.len - 1] = dim_of(filter, 0);
+    shape.at[shape.len - 1] = fixed_dim(filter, 0);
     if (node->op == OP_WEIGHT_ONLY_CONV)
         return has_scale_table(node, err) && result(type, F32, shape);
     return accumulates(node, shape, type, err);
@@ -391,7 +394,7 @@ static bool infer_pool(const Node *node, Type *type, Error *err)
 
 static bool is_condition(const Node *x, Error *err)
 {
-    return (x->type.elem == BOOL && count_of(x) == 1) || fail(err, "the condition is %s, not one bool", TEXT(x));
+    return (x->type.elem == BOOL && fixed_count(x) == 1) || fail(err, "the condition is %s, not one bool", TEXT(x));
 }
 
 static bool same_types(const char *what, Node *const *a, Node *const *b, int count, Error *err)

@@ -105,14 +105,14 @@ Node *op_bitcast(Graph *g, Node *x, Elem elem)
 
 Node *op_reshape(Graph *g, Node *x, Ints shape)
 {
-    return ints_equal(shape_of(x), shape) ? x : apply(g, OP_RESHAPE, x, (Attrs){.shape = shape});
+    return ints_equal(fixed_shape(x), shape) ? x : apply(g, OP_RESHAPE, x, (Attrs){.shape = shape});
 }
 
 Node *op_with_rank(Graph *g, Node *x, int rank)
 {
     Ints shape = {0};
     for (int axis = -(int)max_i64(rank, x->type.rank); axis < 0; axis++)
-        ints_push(&shape, dim_of(x, axis));
+        ints_push(&shape, fixed_dim(x, axis));
     return op_reshape(g, x, shape);
 }
 
@@ -139,7 +139,7 @@ Node *op_slice(Graph *g, Node *x, Ints starts, Ints strides, Ints shape)
         if (shape.at[i] == 1)
             strides.at[i] = 1;
     int rank = x->type.rank;
-    if (ints_equal(shape, shape_of(x)) && ints_equal(starts, ints_filled(rank, 0)) &&
+    if (ints_equal(shape, fixed_shape(x)) && ints_equal(starts, ints_filled(rank, 0)) &&
         ints_equal(strides, ints_filled(rank, 1)))
         return x;
     return apply(g, OP_SLICE, x, (Attrs){.starts = starts, .strides = strides, .shape = shape});
@@ -151,7 +151,7 @@ Node *op_slice_axis(Graph *g, Node *x, int axis, int64_t start, int64_t stride, 
         return graph_placeholder(g);
     Ints starts = ints_filled(x->type.rank, 0);
     Ints strides = ints_filled(x->type.rank, 1);
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     starts.at[axis] = start;
     strides.at[axis] = stride;
     shape.at[axis] = size;
@@ -160,7 +160,7 @@ Node *op_slice_axis(Graph *g, Node *x, int axis, int64_t start, int64_t stride, 
 
 Node *op_broadcast(Graph *g, Node *x, Ints shape)
 {
-    return ints_equal(shape_of(x), shape) ? x : apply(g, OP_BROADCAST, x, (Attrs){.shape = shape});
+    return ints_equal(fixed_shape(x), shape) ? x : apply(g, OP_BROADCAST, x, (Attrs){.shape = shape});
 }
 
 Node *op_pad(Graph *g, Node *x, Ints before, Ints after, Scalar value)

@@ -216,9 +216,9 @@ static void parse_attr(Parser *p, Attrs *attrs, const char **value)
 Tensor tensor_seeded(Arena *arena, Type type, const char *seed)
 {
     Elem elem = elem_info(type.elem)->compute;
-    Tensor wide = tensor_new(arena, type_new(elem, type_shape(&type)));
+    Tensor wide = tensor_new(arena, type_new(elem, type_fixed_shape(&type)));
     uint64_t state = hash_bytes(0, seed, strlen(seed));
-    for (int64_t i = 0, count = type_count(&type); i < count; i++) {
+    for (int64_t i = 0, count = type_fixed_count(&type); i < count; i++) {
         state = state * UINT64_C(6364136223846793005) + 1; /* Knuth's multiplier; the high bits are the good ones */
         double unit = (double)(state >> 40) * 0x1p-24;
         double choices = elem_bits(type.elem) > 8 ? 4 : (double)elem_highest(type.elem) + 1;
@@ -231,14 +231,14 @@ Tensor tensor_seeded(Arena *arena, Type type, const char *seed)
 
 static Tensor parse_values(Parser *p, Arena *arena, Type type)
 {
-    Tensor wide = tensor_new(arena, type_new(elem_info(type.elem)->compute, type_shape(&type)));
+    Tensor wide = tensor_new(arena, type_new(elem_info(type.elem)->compute, type_fixed_shape(&type)));
     int64_t count = 0;
     for (; list_goes_on(p, count, '}'); count++) {
         Scalar value = parse_scalar(p, type.elem);
-        if (count < type_count(&type))
+        if (count < type_fixed_count(&type))
             tensor_set(&wide, count, value);
     }
-    if (count != type_count(&type))
+    if (count != type_fixed_count(&type))
         fail(p->err, "%s cannot hold %" PRId64 " values", type_text(&type).text, count);
     return tensor_cast(arena, &wide, type.elem);
 }

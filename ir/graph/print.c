@@ -15,18 +15,18 @@ enum { MAX_VALUES = 16 };
 
 static void print_type(FILE *out, const Type *type)
 {
-    fprintf(out, "%s[%s]", elem_info(type->elem)->name, ints_text(type_shape(type), ",").text);
+    fprintf(out, "%s[%s]", elem_info(type->elem)->name, ints_text(type_fixed_shape(type), ",").text);
 }
 
 static void print_constant(FILE *out, Arena *arena, const Node *node)
 {
     fputc(' ', out);
     print_type(out, &node->type);
-    if (count_of(node) > MAX_VALUES)
+    if (fixed_count(node) > MAX_VALUES)
         return;
     Tensor wide = tensor_widen(arena, &node->value);
     fputs(" {", out);
-    for (int64_t i = 0; i < count_of(node); i++) {
+    for (int64_t i = 0; i < fixed_count(node); i++) {
         fputs(i ? ", " : "", out);
         print_scalar(out, wide.type.elem, tensor_get(&wide, i));
     }

@@ -69,7 +69,7 @@ void operand_store(Builder *b, const Operand *o, Expr *index, Expr *value, Lanes
 Tensor operand_tensor(Arena *arena, const Operand *o)
 {
     Tensor wide = tensor_widen(arena, o->constant);
-    Type type = type_new(wide.type.elem, type_shape(&o->type));
+    Type type = type_new(wide.type.elem, type_fixed_shape(&o->type));
     if (layout_is_contiguous(&o->layout) && o->layout.offset == 0)
         return (Tensor){type, wide.blob};
     Tensor dense = tensor_new(arena, type);

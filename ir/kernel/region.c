@@ -15,7 +15,7 @@ bool is_view(const Node *node)
 
 bool view_layout(const Node *view, Layout *layout)
 {
-    Ints shape = shape_of(view->in.at[0]);
+    Ints shape = fixed_shape(view->in.at[0]);
     const Attrs *a = &view->attrs;
     switch (view->op) {
     case OP_TRANSPOSE: return layout_transpose(layout, shape, a->perm);
@@ -77,9 +77,9 @@ static int add_step(Region *r, const Node *node, Ints shape)
     EpilogueOp step = {.kind = EPILOGUE_MAP, .node = node};
     if (is_in_memory(r, node)) {
         step = (EpilogueOp){.kind = EPILOGUE_LOAD, .node = node, .source = operand_of(r, node)};
-        r->valid = r->valid && layout_broadcast(&step.source.layout, shape_of(node), shape);
+        r->valid = r->valid && layout_broadcast(&step.source.layout, fixed_shape(node), shape);
     } else if (node->op == OP_RESHAPE) {
-        return add_step(r, node->in.at[0], shape_of(node->in.at[0]));
+        return add_step(r, node->in.at[0], fixed_shape(node->in.at[0]));
     } else if (node == k->anchor || node->op == OP_SPLAT) {
         step.kind = node == k->anchor ? EPILOGUE_ANCHOR : EPILOGUE_NUMBER;
     }
@@ -87,7 +87,7 @@ static int add_step(Region *r, const Node *node, Ints shape)
         if (k->epilogue.at[i].node == node && layout_equal(&k->epilogue.at[i].source.layout, &step.source.layout))
             return i;
     for (int i = 0; step.kind == EPILOGUE_MAP && i < node->in.len; i++)
-        step.args[i] = add_step(r, node->in.at[i], shape_of(node));
+        step.args[i] = add_step(r, node->in.at[i], fixed_shape(node));
     PUSH(k->b->arena, k->epilogue, step);
     return k->epilogue.len - 1;
 }
@@ -98,7 +98,7 @@ static const Node *peel_result(Region *r, const Node *result)
     for (; is_view(result) && !is_in_memory(r, result); result = result->in.at[0])
         if (result->op == OP_TRANSPOSE)
             r->valid =
-                r->valid && layout_transpose(&r->k->out.layout, shape_of(result), perm_inverse(result->attrs.perm));
+                r->valid && layout_transpose(&r->k->out.layout, fixed_shape(result), perm_inverse(result->attrs.perm));
     r->k->out.type = result->type;
     return result;
 }
@@ -108,7 +108,7 @@ static Operand parameter(Builder *b, const char *name, const Node *node, const L
     return (Operand){
         .pointer = builder_param(b, POINTER, name),
         .type = node->type,
-        .layout = layout ? *layout : layout_dense(count_of(node)),
+        .layout = layout ? *layout : layout_dense(fixed_count(node)),
         .constant = node->value.blob ? &node->value : NULL,
     };
 }
@@ -126,7 +126,7 @@ static Kernel *open_region(Builder *b, const Node *node, Operand out, Operand *o
         k->in[i] = operand_of(&r, k->anchor->in.at[i]);
 
     const Node *root = peel_result(&r, body ? body->outputs.at[0] : node);
-    add_step(&r, root, shape_of(root));
+    add_step(&r, root, fixed_shape(root));
     return r.valid ? k : NULL;
 }
 
@@ -140,7 +140,7 @@ static bool open_stages(Kernel *chain, const Graph *body)
     EACH (const Node, node, body->nodes) {
         if (node->op == OP_INPUT)
             continue;
-        Operand between = {.type = node->type, .layout = layout_dense(count_of(node))};
+        Operand between = {.type = node->type, .layout = layout_dense(fixed_count(node))};
         values[node->id] = node == body->outputs.at[0] ? chain->out : between;
         Operand *operands = NEW_ARRAY(arena, Operand, node->in.len);
         for (int i = 0; i < node->in.len; i++)

@@ -61,7 +61,7 @@ static void print_type(FILE *out, const Buffer *buffer)
                 scale * ((double)elem_highest(type->elem) - zero));
     else
         fputs(elem_info(type->elem)->glow_name, out);
-    fprintf(out, "<%s>", type->rank ? ints_text(type_shape(type), " x ").text : "1");
+    fprintf(out, "<%s>", type->rank ? ints_text(type_fixed_shape(type), " x ").text : "1");
 }
 
 static void print_users(FILE *out, Users users)
@@ -95,7 +95,7 @@ static void print_window(FILE *out, bool *any, const Node *node)
     const Attrs *a = &node->attrs;
     Ints kernel = a->kernel;
     for (int i = 1; node->op == OP_CONV && i < node->type.rank - 1; i++)
-        ints_push(&kernel, dim_of(node->in.at[1], i));
+        ints_push(&kernel, fixed_dim(node->in.at[1], i));
     Ints ones = ints_filled(kernel.len, 1);
     list_member(out, any, "Kernels", kernel);
     list_member(out, any, "Strides", a->strides);

@@ -50,12 +50,12 @@ bool buffer_layout(const Buffer *buffer, Layout *layout)
 {
     while (buffer->kind == BUFFER_VIEW && !buffer->offsets.len)
         buffer = buffer->base;
-    *layout = layout_dense(type_count(&buffer->type));
+    *layout = layout_dense(type_fixed_count(&buffer->type));
     if (buffer->kind != BUFFER_VIEW)
         return true;
     Ints steps = ints_filled(buffer->type.rank, 1);
-    return buffer_layout(buffer->base, layout) &&
-           layout_slice(layout, type_shape(&buffer->base->type), buffer->offsets, steps, type_shape(&buffer->type));
+    return buffer_layout(buffer->base, layout) && layout_slice(layout, type_fixed_shape(&buffer->base->type),
+                                                               buffer->offsets, steps, type_fixed_shape(&buffer->type));
 }
 
 Kernel *instr_open_kernel(Arena *arena, const Instr *instr)

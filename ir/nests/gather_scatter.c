@@ -6,7 +6,7 @@ static bool known_in_range(const Operand *indices, int64_t size)
     if (indices->type.elem == U8 && size > UINT8_MAX)
         return true;
     const Tensor *values = indices->constant;
-    for (int64_t i = 0; values && i < type_count(&values->type); i++)
+    for (int64_t i = 0; values && i < type_fixed_count(&values->type); i++)
         if (tensor_get(values, i).i < -size || tensor_get(values, i).i >= size)
             return false;
     return values != NULL;
@@ -17,7 +17,7 @@ static void check_indices(Builder *b, const Operand *indices, int64_t size)
 {
     if (known_in_range(indices, size))
         return;
-    FOR (b, i, type_count(&indices->type)) {
+    FOR (b, i, type_fixed_count(&indices->type)) {
         Expr *index = ex_convert(b, operand_load(b, indices, i, SCALAR), I64);
         Expr *too_low = ex_lt(b, index, ex_int(b, I64, -size));
         IF (b, ex_or(b, too_low, ex_le(b, ex_int(b, I64, size), index)))
@@ -34,14 +34,14 @@ static Expr *load_position(Builder *b, const Operand *indices, Expr *i, int64_t 
 /* The shape of what is gathered or scattered; empty if the axis is, since then no index is valid. */
 static Ints picked_shape(Ints around, const Operand *indices)
 {
-    return INTS(around.at[0], around.at[1] ? type_count(&indices->type) : 0, around.at[2]);
+    return INTS(around.at[0], around.at[1] ? type_fixed_count(&indices->type) : 0, around.at[2]);
 }
 
 /* Picks single elements, but fills vectors with them for the steps that follow. */
 static void gather_elements(Kernel *k, Ints around)
 {
     Builder *b = k->b;
-    FOR_ELEMENTS (k, e, INTS(around.at[0], type_count(&k->in[1].type)), k->lanes) {
+    FOR_ELEMENTS (k, e, INTS(around.at[0], type_fixed_count(&k->in[1].type)), k->lanes) {
         Expr *picked[MAX_LANES];
         for (int i = 0; i < e.lanes.count; i++) {
             Expr *entry = ix_plus(b, e.at[1], min_i64(i, e.lanes.active - 1));
@@ -55,7 +55,7 @@ static void gather_elements(Kernel *k, Ints around)
 void nest_gather(Kernel *k)
 {
     Builder *b = k->b;
-    Ints around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
+    Ints around = shape_around(type_fixed_shape(&k->in[0].type), k->anchor->attrs.axis);
     check_indices(b, &k->in[1], around.at[1]);
     if (around.at[1] > 0 && around.at[2] == 1 && k->epilogue.len > 1) {
         gather_elements(k, around);
@@ -71,7 +71,7 @@ void nest_scatter(Kernel *k)
 {
     Builder *b = k->b;
     ScalarOp combine = k->anchor->attrs.scalar;
-    Ints around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
+    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis);
     check_indices(b, &k->in[1], around.at[1]);
     k->parallel = false; /* indices may repeat */
     FOR_ELEMENTS (k, e, picked_shape(around, &k->in[1]), k->lanes) {
@@ -87,9 +87,9 @@ void nest_resample(Kernel *k)
 {
     Builder *b = k->b;
     int64_t axis = k->anchor->attrs.axis;
-    int64_t taps = type_dim(&k->in[1].type, 1);
-    Ints around = shape_around(type_shape(&k->in[0].type), axis);
-    FOR_ELEMENTS (k, e, shape_around(shape_of(k->anchor), axis), k->lanes) {
+    int64_t taps = type_fixed_dim(&k->in[1].type, 1);
+    Ints around = shape_around(type_fixed_shape(&k->in[0].type), axis);
+    FOR_ELEMENTS (k, e, shape_around(fixed_shape(k->anchor), axis), k->lanes) {
         Expr *sum = ex_local(b, "sum", ex_splat(b, ex_number(b, k->in[2].type.elem, 0), e.lanes.count));
         FOR (b, tap, taps) {
             Expr *entry = ix_madd(b, e.at[1], taps, tap);

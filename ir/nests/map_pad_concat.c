@@ -16,7 +16,7 @@ static int64_t next_boundary(const Layout *layout, int64_t inner, int64_t least)
 /* The fewest loops that keep divisions out of the addresses, where the layouts allow that. */
 static Ints loop_shape(const Kernel *k)
 {
-    int64_t count = type_count(&k->out.type);
+    int64_t count = type_fixed_count(&k->out.type);
     int64_t sizes[MAX_RANK];
     int len = 0;
     for (int64_t inner = 1; inner < count; len++) {
@@ -41,7 +41,7 @@ void nest_map(Kernel *k)
 void nest_iota(Kernel *k)
 {
     Elem elem = elem_info(k->anchor->type.elem)->compute;
-    PARALLEL_FOR (k, i, count_of(k->anchor))
+    PARALLEL_FOR (k, i, fixed_count(k->anchor))
         kernel_store(k, i, ex_convert(k->b, i, elem), SCALAR);
 }
 
@@ -56,7 +56,7 @@ static void store_box(Kernel *k, Ints corner, Ints size, const Operand *source)
             at[axis] = ix_plus(b, e.at[axis], corner.at[axis]);
         Expr *value = source ? operand_load(b, source, e.index, e.lanes)
                              : ex_const(b, elem_info(node->type.elem)->compute, node->attrs.value);
-        kernel_store(k, ix_flatten(b, at, shape_of(node)), value, e.lanes);
+        kernel_store(k, ix_flatten(b, at, fixed_shape(node)), value, e.lanes);
     }
 }
 
@@ -64,10 +64,10 @@ static void store_box(Kernel *k, Ints corner, Ints size, const Operand *source)
 void nest_pad(Kernel *k)
 {
     const Attrs *a = &k->anchor->attrs;
-    Ints size = shape_of(k->anchor);
+    Ints size = fixed_shape(k->anchor);
     Ints corner = ints_filled(size.len, 0);
     for (int axis = 0; axis < size.len; axis++) {
-        int64_t kept = type_dim(&k->in[0].type, axis);
+        int64_t kept = type_fixed_dim(&k->in[0].type, axis);
         size.at[axis] = a->pads_begin.at[axis];
         store_box(k, corner, size, NULL);
         corner.at[axis] = a->pads_begin.at[axis] + kept;
@@ -84,7 +84,7 @@ void nest_concat(Kernel *k)
     Ints corner = ints_filled(k->anchor->type.rank, 0);
     int axis = (int)k->anchor->attrs.axis;
     for (int i = 0; i < k->anchor->in.len; i++) {
-        store_box(k, corner, type_shape(&k->in[i].type), &k->in[i]);
-        corner.at[axis] += type_dim(&k->in[i].type, axis);
+        store_box(k, corner, type_fixed_shape(&k->in[i].type), &k->in[i]);
+        corner.at[axis] += type_fixed_dim(&k->in[i].type, axis);
     }
 }

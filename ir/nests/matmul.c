@@ -24,10 +24,10 @@ Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
     Expr *index = ix(b, 0);
     int64_t stride = 1;
     for (int axis = -3; axis >= -matmul->type.rank; axis--) {
-        int64_t size = dim_of(matmul->in.at[operand], axis);
+        int64_t size = fixed_dim(matmul->in.at[operand], axis);
         if (size > 1)
             index = ix_madd(b, ix_mod(b, batch, size), stride, index);
-        batch = ix_div(b, batch, dim_of(matmul, axis));
+        batch = ix_div(b, batch, fixed_dim(matmul, axis));
         stride *= size;
     }
     return index;
@@ -36,10 +36,10 @@ Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
 void nest_matmul(Kernel *k)
 {
     Builder *b = k->b;
-    int64_t rows = dim_of(k->anchor, -2);
-    int64_t columns = dim_of(k->anchor, -1);
-    int64_t depth = type_dim(&k->in[0].type, -1);
-    FOR_ELEMENTS (k, e, INTS(count_of(k->anchor) / rows / columns, rows, columns), k->lanes) {
+    int64_t rows = fixed_dim(k->anchor, -2);
+    int64_t columns = fixed_dim(k->anchor, -1);
+    int64_t depth = type_fixed_dim(&k->in[0].type, -1);
+    FOR_ELEMENTS (k, e, INTS(fixed_count(k->anchor) / rows / columns, rows, columns), k->lanes) {
         Expr *left_row = ix_madd(b, matmul_batch(b, k->anchor, 0, e.at[0]), rows, e.at[1]);
         Expr *right_matrix = matmul_batch(b, k->anchor, 1, e.at[0]);
         Expr *sum = product_start_sum(k, e.at[2], e.lanes);

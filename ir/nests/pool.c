@@ -12,10 +12,10 @@ void nest_pool(Kernel *k)
     Builder *b = k->b;
     const Attrs *a = &k->anchor->attrs;
     Elem elem = elem_info(k->anchor->type.elem)->compute;
-    Ints input = type_shape(&k->in[0].type);
+    Ints input = type_fixed_shape(&k->in[0].type);
     int axes = a->kernel.len;
 
-    FOR_ELEMENTS (k, e, shape_of(k->anchor), k->lanes) {
+    FOR_ELEMENTS (k, e, fixed_shape(k->anchor), k->lanes) {
         Expr *starts[MAX_RANK] = {0};
         Expr *first[MAX_RANK] = {0};
         Expr *end[MAX_RANK] = {0};
@@ -34,7 +34,7 @@ void nest_pool(Kernel *k)
         Expr *pixel[MAX_RANK] = {e.at[0]};
         pixel[axes + 1] = e.at[axes + 1];
         int depth = b->open.len;
-        bool reached = type_count(&k->in[0].type) > 0;
+        bool reached = type_fixed_count(&k->in[0].type) > 0;
         for (int i = 0; reached && i < axes; i++) {
             Expr *tap = loop_open(b, ST_FOR, "tap", first[i], end[i]);
             reached = tap != NULL;

@@ -72,7 +72,7 @@ static Expr *average(const Line *line, Term term, Expr *context)
 /* Brings the reduced axes together, at the place of the last one. */
 static Ints gather_axes(Operand *x, Ints axes)
 {
-    Ints shape = type_shape(&x->type);
+    Ints shape = type_fixed_shape(&x->type);
     int last = (int)axes.at[axes.len - 1];
     Ints perm = {0};
     for (int axis = 0; axis < last; axis++)
@@ -82,7 +82,8 @@ static Ints gather_axes(Operand *x, Ints axes)
     for (int axis = 0; axis < shape.len; axis++)
         if (ints_contain(axes, axis) || axis > last)
             ints_push(&perm, axis);
-    if (type_count(&x->type) && !ints_equal(perm, ints_iota(perm.len)) && !layout_transpose(&x->layout, shape, perm))
+    if (type_fixed_count(&x->type) && !ints_equal(perm, ints_iota(perm.len)) &&
+        !layout_transpose(&x->layout, shape, perm))
         UNREACHABLE(); /* fusion leaves the operand of a reduction dense */
     shape = ints_permute(shape, perm);
     return INTS(ints_product(shape, 0, first), ints_product(shape, first, last + 1),
@@ -114,7 +115,7 @@ static Expr *line_places(const Line *line, const Strip *v, Elem elem)
 void nest_argreduce(Kernel *k)
 {
     Builder *b = k->b;
-    Ints around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
+    Ints around = shape_around(type_fixed_shape(&k->in[0].type), k->anchor->attrs.axis);
     Elem elem = around.at[1] < INT32_MAX - MAX_LANES ? I32 : I64;
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &k->in[0], around, &e);
@@ -184,7 +185,7 @@ static void softmax_line(Kernel *k, Line line)
 
 void nest_softmax(Kernel *k)
 {
-    Ints around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
+    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis);
     FOR_LINES (k, e, around)
         softmax_line(k, line_at(k, &k->in[0], around, &e));
 }
@@ -192,7 +193,7 @@ void nest_softmax(Kernel *k)
 void softmax_row(Kernel *k, Expr *row)
 {
     Cursor cursor = {.at = {row, ix(k->b, 0)}, .lanes = SCALAR};
-    softmax_line(k, line_at(k, &k->in[0], shape_around(shape_of(k->anchor), k->anchor->attrs.axis), &cursor));
+    softmax_line(k, line_at(k, &k->in[0], shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis), &cursor));
 }
 
 static Expr *signed_distance(const Line *line, const Strip *v, Expr *mean)
@@ -218,7 +219,7 @@ void nest_normalize(Kernel *k)
 {
     Builder *b = k->b;
     const Attrs *a = &k->anchor->attrs;
-    Ints around = shape_around(shape_of(k->anchor), k->anchor->type.rank - 1);
+    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->type.rank - 1);
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &k->in[0], around, &e);
         Expr *mean = a->mean ? precise_mean(&line) : NULL;

@@ -6,7 +6,7 @@ void nest_prefix(Kernel *k)
     Builder *b = k->b;
     ScalarOp op = k->anchor->attrs.scalar;
     Elem elem = elem_info(k->anchor->type.elem)->compute;
-    Ints around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
+    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis);
     FOR_ELEMENTS (k, e, INTS(around.at[0], around.at[2]), k->lanes) {
         Expr *total = ex_local(b, "total", ex_splat(b, ex_const(b, elem, scalar_identity(op, elem)), e.lanes.count));
         FOR (b, i, around.at[1]) {
@@ -86,8 +86,8 @@ void nest_sort(Kernel *k)
 {
     Builder *b = k->b;
     int64_t count = k->anchor->attrs.count;
-    PARALLEL_FOR (k, line, count_of(k->anchor) / count) {
-        Heap h = {k, line, type_dim(&k->in[0].type, -1), count};
+    PARALLEL_FOR (k, line, fixed_count(k->anchor) / count) {
+        Heap h = {k, line, type_fixed_dim(&k->in[0].type, -1), count};
         FOR (b, i, count) {
             Expr *slot = ix_madd(b, i, -1, ix(b, count - 1));
             sift(&h, slot, slot, ix(b, count));

@@ -61,12 +61,12 @@ Node *op_rescale(Graph *g, Node *x, Node *multiplier, Rounding rounding)
     const Tensor *reals = g->err->failed ? NULL : node_evaluate(multiplier, g->err);
     if (!reals)
         return graph_placeholder(g);
-    Type type = type_new(I32, shape_of(multiplier));
+    Type type = type_new(I32, fixed_shape(multiplier));
     Tensor factors = tensor_new(g->arena, type);
     Tensor multipliers = tensor_new(g->arena, type);
     Tensor shifts = tensor_new(g->arena, type);
     bool enlarges = false;
-    for (int64_t i = 0; i < type_count(&type); i++) {
+    for (int64_t i = 0; i < type_fixed_count(&type); i++) {
         double real = tensor_get_double(reals, i);
         if (!(real >= 0 && real < 0x1p29)) {
             fail(g->err, "the ratio of scales %g is out of range for fixed-point arithmetic", real);

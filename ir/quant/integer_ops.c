@@ -14,7 +14,7 @@ static const Tensor *known(Graph *g, Node *node)
 static bool is_all_zero(Graph *g, Node *node)
 {
     const Tensor *values = known(g, node);
-    for (int64_t i = 0; values && i < count_of(node); i++)
+    for (int64_t i = 0; values && i < fixed_count(node); i++)
         if (tensor_get(values, i).i)
             return false;
     return values != NULL;
@@ -44,7 +44,7 @@ static Node *signed_weights(Graph *g, Node *weights, Node **zero)
 /* The sum over the axes of weights - zero. */
 static Node *centred_sum(Graph *g, Node *weights, Node *zero, Ints axes)
 {
-    int64_t terms = ints_product(ints_permute(shape_of(weights), axes), 0, axes.len);
+    int64_t terms = ints_product(ints_permute(fixed_shape(weights), axes), 0, axes.len);
     Node *sum = op_integer_sum(g, weights, axes);
     return op_sub(g, sum, op_mul(g, zero, op_number(g, I32, (double)terms)));
 }
@@ -54,7 +54,7 @@ static Node *subtract_from_bias(Graph *g, Node **bias, Node *term, int64_t colum
 {
     if (is_all_zero(g, term))
         return NULL;
-    if (!term->is_const_expr || count_of(term) != columns || dim_of(term, -1) != columns)
+    if (!term->is_const_expr || fixed_count(term) != columns || fixed_dim(term, -1) != columns)
         return term;
     term = op_reshape(g, term, INTS(columns));
     *bias = *bias ? op_sub(g, *bias, term) : op_unary(g, S_NEG, term);
@@ -87,9 +87,9 @@ Node *op_integer_conv(Graph *g, Node *x, Node *x_zero, Node *filter, Node *filte
     else
         x = pad_with(g, x, x_zero, &window);
 
-    int64_t channels = dim_of(filter, 0);
+    int64_t channels = fixed_dim(filter, 0);
     Ints per_filter = ints_filled(filter->type.rank, 1);
-    per_filter.at[0] = filter_zero ? count_of(filter_zero) : 1;
+    per_filter.at[0] = filter_zero ? fixed_count(filter_zero) : 1;
     Node *zero = op_reshape(g, wide_zero(g, filter_zero), per_filter);
     filter = signed_weights(g, filter, &zero);
     Ints taps = {0};
@@ -106,10 +106,10 @@ Node *op_integer_conv(Graph *g, Node *x, Node *x_zero, Node *filter, Node *filte
     }
     Node *sum = op_conv(g, x, filter, bias, window);
     if (!is_centred) {
-        Ints one_filter = shape_of(filter);
+        Ints one_filter = fixed_shape(filter);
         one_filter.at[0] = 1;
         Node *x_sums = op_conv(g, x, op_splat(g, I8, one_filter, 1), NULL, window);
-        sum = op_sub(g, sum, op_mul(g, x_sums, op_reshape(g, zero, INTS(count_of(zero)))));
+        sum = op_sub(g, sum, op_mul(g, x_sums, op_reshape(g, zero, INTS(fixed_count(zero)))));
     }
     return x_term ? op_sub(g, sum, x_term) : sum;
 }
@@ -124,7 +124,7 @@ Node *op_integer_matmul(Graph *g, Node *a, Node *a_zero, Node *b, Node *b_zero, 
     Node *a_term = NULL;
     if (!is_all_zero(g, a_zero)) {
         Node *column_sums = centred_sum(g, b, b_zero, INTS(b->type.rank - 2));
-        a_term = subtract_from_bias(g, &bias, op_mul(g, column_sums, a_zero), dim_of(b, -1));
+        a_term = subtract_from_bias(g, &bias, op_mul(g, column_sums, a_zero), fixed_dim(b, -1));
     }
     Node *sum = op_matmul(g, a, b, bias);
     if (!is_all_zero(g, b_zero))
@@ -141,7 +141,7 @@ Node *op_window_sum(Graph *g, Node *x, Attrs window)
 
 Node *op_window_count(Graph *g, const Node *x, Attrs window)
 {
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     shape.at[0] = shape.at[max_i64(shape.len - 1, 0)] = 1;
     Node *inside = op_window_sum(g, op_splat(g, I8, shape, 1), window);
     if (!window.count_pads || g->err->failed)
@@ -152,7 +152,7 @@ Node *op_window_count(Graph *g, const Node *x, Attrs window)
         shape.at[axis] += window.pads_begin.at[axis - 1] + window.pads_end.at[axis - 1];
     unpadded.pads_begin = unpadded.pads_end = (Ints){0};
     Node *counts = op_window_sum(g, op_splat(g, I8, shape, 1), unpadded);
-    return op_slice(g, counts, ints_filled(shape.len, 0), ints_filled(shape.len, 1), shape_of(inside));
+    return op_slice(g, counts, ints_filled(shape.len, 0), ints_filled(shape.len, 1), fixed_shape(inside));
 }
 
 /* Constant weights are summed natively: interpreting would take longer than the rest of compiling. */
@@ -172,7 +172,7 @@ static Node *sum_now(Graph *g, const Tensor *x, Ints around)
 /* A pool, since that widens as it reads. */
 Node *op_integer_sum(Graph *g, Node *x, Ints axes)
 {
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     Ints result = shape;
     int first = shape.len;
     int end = 0;
@@ -185,7 +185,7 @@ Node *op_integer_sum(Graph *g, Node *x, Ints axes)
     }
     Ints around =
         INTS(ints_product(shape, 0, first), ints_product(shape, first, end), ints_product(shape, end, shape.len));
-    if (!is_byte(x->type.elem) || !axes.len || end - first != axes.len || !count_of(x) || around.at[1] > MAX_WINDOW)
+    if (!is_byte(x->type.elem) || !axes.len || end - first != axes.len || !fixed_count(x) || around.at[1] > MAX_WINDOW)
         return op_reduce(g, S_ADD, op_cast(g, x, I32), axes);
     if (known(g, x))
         return op_reshape(g, sum_now(g, &x->value, around), result);

@@ -3,22 +3,22 @@
 
 static int64_t filter_size(const Node *conv)
 {
-    return count_of(conv->in.at[1]) / dim_of(conv, -1);
+    return fixed_count(conv->in.at[1]) / fixed_dim(conv, -1);
 }
 
 int64_t scaled_block(const Node *conv)
 {
-    return filter_size(conv) / dim_of(conv->in.at[2], 1);
+    return filter_size(conv) / fixed_dim(conv->in.at[2], 1);
 }
 
 Expr *scaled_weights(Kernel *k, Expr *q, Expr *block, Expr *channel, Lanes lanes)
 {
     Builder *b = k->b;
     const Operand *table = &k->in[2];
-    Expr *index = ix_madd(b, block, type_dim(&table->type, 2), channel);
+    Expr *index = ix_madd(b, block, type_fixed_dim(&table->type, 2), channel);
     Expr *steps = ex_convert(b, ex_convert(b, q, I32), F32);
-    if (type_dim(&table->type, 0) == 2)
-        steps = ex_sub(b, steps, operand_load(b, table, ix_plus(b, index, type_count(&table->type) / 2), lanes));
+    if (type_fixed_dim(&table->type, 0) == 2)
+        steps = ex_sub(b, steps, operand_load(b, table, ix_plus(b, index, type_fixed_count(&table->type) / 2), lanes));
     return ex_mul(b, steps, operand_load(b, table, index, lanes));
 }
 

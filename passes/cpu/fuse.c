@@ -43,16 +43,16 @@ static int uses_inside(const Region *r, const Node *node)
     int uses = 0;
     EACH (const Node, member, r->members)
         for (int i = 0; member != r->anchor && i < member->in.len; i++)
-            uses += member->in.at[i] == node && count_of(node) == count_of(member);
+            uses += member->in.at[i] == node && fixed_count(node) == fixed_count(member);
     return uses;
 }
 
 /* Whether the result can be stored through the region's reshapes and transposes in whole vectors. */
 static bool stores_in_runs(const Region *r)
 {
-    Layout layout = layout_dense(count_of(r->result));
+    Layout layout = layout_dense(fixed_count(r->result));
     EACH (const Node, view, r->members)
-        if (view->op == OP_TRANSPOSE && !layout_transpose(&layout, shape_of(view), perm_inverse(view->attrs.perm)))
+        if (view->op == OP_TRANSPOSE && !layout_transpose(&layout, fixed_shape(view), perm_inverse(view->attrs.perm)))
             return false;
     return layout_run(&layout).stride == 1;
 }
@@ -104,7 +104,7 @@ static Region grow(Arena *arena, Node *result)
 static bool chain_layout(const Node *node, Layout *layout, int depth)
 {
     if (!is_view(node)) {
-        *layout = layout_dense(count_of(node));
+        *layout = layout_dense(fixed_count(node));
         return true;
     }
     return depth < MAX_MEMBERS && chain_layout(node->in.at[0], layout, depth + 1) && view_layout(node, layout);
@@ -114,11 +114,11 @@ static bool chain_layout(const Node *node, Layout *layout, int depth)
 static bool is_image(const Node *conv, const Node *view, const Layout *layout)
 {
     const Attrs *a = &conv->attrs;
-    bool fits = conv->type.elem == F32 && a->group == 1 && dim_of(view, -1) <= FEW_CHANNELS;
+    bool fits = conv->type.elem == F32 && a->group == 1 && fixed_dim(view, -1) <= FEW_CHANNELS;
     for (int i = 0; i < a->pads_begin.len; i++)
         fits &= a->pads_begin.at[i] <= 0 && a->pads_end.at[i] <= 0 && a->input_dilations.at[i] == 1;
     for (int axis = 0; axis < view->type.rank; axis++)
-        fits &= layout_axis_stride(layout, shape_of(view), axis, &(int64_t){0});
+        fits &= layout_axis_stride(layout, fixed_shape(view), axis, &(int64_t){0});
     return fits;
 }
 
@@ -140,11 +140,11 @@ static bool reads_through(const Node *user, int operand)
     case OP_CONV:
         if (operand == 0 && is_image(user, view, &layout))
             return true;
-        return run.stride == 1 && run.size % dim_of(view, -1) == 0;
+        return run.stride == 1 && run.size % fixed_dim(view, -1) == 0;
     case OP_MATMUL:
-        return layout_axis_stride(&layout, shape_of(view), view->type.rank - 1, &stride) &&
-               layout_axis_stride(&layout, shape_of(view), view->type.rank - 2, &stride);
-    default: return run.stride == 1 && run.size % dim_of(view, -1) == 0;
+        return layout_axis_stride(&layout, fixed_shape(view), view->type.rank - 1, &stride) &&
+               layout_axis_stride(&layout, fixed_shape(view), view->type.rank - 2, &stride);
+    default: return run.stride == 1 && run.size % fixed_dim(view, -1) == 0;
     }
 }
 
@@ -159,7 +159,7 @@ typedef struct Copier {
 static Node *as_splat(Graph *body, const Node *constant)
 {
     Tensor wide = tensor_widen(body->arena, &constant->value);
-    Attrs attrs = {.elem = constant->type.elem, .shape = shape_of(constant), .value = tensor_get(&wide, 0)};
+    Attrs attrs = {.elem = constant->type.elem, .shape = fixed_shape(constant), .value = tensor_get(&wide, 0)};
     return graph_add(body, OP_SPLAT, NULL, 0, &attrs);
 }
 
@@ -176,7 +176,7 @@ static Node *copy(Copier *c, Node *node, bool inside)
         for (int i = 0; i < node->in.len; i++) {
             Node *operand = node->in.at[i];
             bool viewed = c->region->through_views && reads_through(node, i);
-            if (node->op == OP_MAP && operand->op == OP_CONSTANT && count_of(operand) == 1)
+            if (node->op == OP_MAP && operand->op == OP_CONSTANT && fixed_count(operand) == 1)
                 in[i] = as_splat(c->body, operand);
             else
                 in[i] =

@@ -23,7 +23,7 @@ static bool may_be_stage(const Node *node)
     const Node *anchor = node && !node->is_const_expr && !is_chain(node) ? anchor_of(node) : NULL;
     Op op = anchor ? anchor->op : OP_INPUT;
     return (op == OP_SOFTMAX || op == OP_MATMUL || op == OP_CONV || op == OP_POOL) && anchor->type.elem == F32 &&
-           anchor->in.at[0]->type.elem == F32 && count_of(anchor->in.at[0]) > 0;
+           anchor->in.at[0]->type.elem == F32 && fixed_count(anchor->in.at[0]) > 0;
 }
 
 /* The kernel whose whole result, in the order computed, is the first operand of this one's anchor and nothing else. */
@@ -38,7 +38,7 @@ static Node *feeder(const Node *node)
         Node *operand = node->in.at[i];
         const Expr *pointer = k->b->fn->params.at[i + 1];
         if (pointer == k->in[0].pointer && operand->uses == 1 && may_be_stage(operand) &&
-            is_read_only_as_first(k, pointer) && count_of(operand) == type_count(&k->in[0].type) &&
+            is_read_only_as_first(k, pointer) && fixed_count(operand) == type_fixed_count(&k->in[0].type) &&
             layout_is_contiguous(&kernel_open(&arena, operand, NULL)->out.layout))
             found = operand;
     }
@@ -62,8 +62,8 @@ static bool slides(const Node *node)
 {
     const Node *conv = anchored_by(node, OP_CONV);
     const Node *layer = conv ? conv : anchored_by(node, OP_POOL);
-    return layer && layer->type.rank == 4 && dim_of(layer, 2) >= MIN_WIDTH && layer->attrs.dilations.at[0] == 1 &&
-           (!conv || (conv->attrs.group > 1 && dim_of(conv->in.at[1], -1) == 1));
+    return layer && layer->type.rank == 4 && fixed_dim(layer, 2) >= MIN_WIDTH && layer->attrs.dilations.at[0] == 1 &&
+           (!conv || (conv->attrs.group > 1 && fixed_dim(conv->in.at[1], -1) == 1));
 }
 
 /* One that would not gain from Winograd. After the window it must also take each pixel from the same place. */
@@ -73,9 +73,10 @@ static bool is_light_conv(const Node *node, bool pointwise_only)
     if (!conv || conv->type.rank != 4 || conv->attrs.group != 1 || type_bytes(&conv->in.at[1]->type) > MAX_WEIGHT_BYTES)
         return false;
     const Attrs *a = &conv->attrs;
-    bool pointwise = dim_of(conv->in.at[1], 1) * dim_of(conv->in.at[1], 2) == 1 && ints_equal(a->strides, INTS(1, 1)) &&
-                     ints_equal(a->pads_begin, INTS(0, 0)) && ints_equal(a->pads_end, INTS(0, 0));
-    return pointwise || (!pointwise_only && dim_of(conv->in.at[1], -1) <= FEW_CHANNELS);
+    bool pointwise = fixed_dim(conv->in.at[1], 1) * fixed_dim(conv->in.at[1], 2) == 1 &&
+                     ints_equal(a->strides, INTS(1, 1)) && ints_equal(a->pads_begin, INTS(0, 0)) &&
+                     ints_equal(a->pads_end, INTS(0, 0));
+    return pointwise || (!pointwise_only && fixed_dim(conv->in.at[1], -1) <= FEW_CHANNELS);
 }
 
 static bool is_band(Node *const *stages, int count)

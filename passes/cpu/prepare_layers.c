@@ -17,8 +17,8 @@ static Node *pad_first(Graph *g, const Node *conv)
     enum { FEW_IN_GROUP = 32 };
     Node *x = conv->in.at[0];
     Attrs window = conv->attrs;
-    int64_t channels = dim_of(conv->in.at[1], -1);
-    bool is_depthwise = window.group > 1 && channels == 1 && dim_of(conv, -1) == window.group;
+    int64_t channels = fixed_dim(conv->in.at[1], -1);
+    bool is_depthwise = window.group > 1 && channels == 1 && fixed_dim(conv, -1) == window.group;
     if (is_depthwise || channels > (window.group > 1 ? FEW_IN_GROUP : FEW_CHANNELS) ||
         ints_product(window.input_dilations, 0, window.input_dilations.len) > 1)
         return NULL;
@@ -79,7 +79,7 @@ static Node *weights_to_the_right(Graph *g, const Node *matmul)
     Node *weights = matmul->in.at[0];
     Node *x = matmul->in.at[1];
     if (!weights->is_const_expr || x->is_const_expr || weights->type.rank != 2 || weights->uses > 1 ||
-        matmul->in.len > 2 || dim_of(x, -1) > FEW_COLUMNS || dim_of(weights, 0) <= dim_of(x, -1))
+        matmul->in.len > 2 || fixed_dim(x, -1) > FEW_COLUMNS || fixed_dim(weights, 0) <= fixed_dim(x, -1))
         return NULL;
     int last = x->type.rank - 1;
     Node *rows = op_move_axis(g, x, last, last - 1);
@@ -104,8 +104,8 @@ static Node *pool_by_axes(Graph *g, const Node *pool)
     if (pool->attrs.scalar != S_MAX || kernel.len != 2)
         return NULL;
     /* The taps for one column of the result. */
-    int64_t whole = sat_mul(dim_of(pool, 1), kernel.at[0] * kernel.at[1]);
-    int64_t apart = dim_of(x, 1) * kernel.at[1] + dim_of(pool, 1) * kernel.at[0];
+    int64_t whole = sat_mul(fixed_dim(pool, 1), kernel.at[0] * kernel.at[1]);
+    int64_t apart = fixed_dim(x, 1) * kernel.at[1] + fixed_dim(pool, 1) * kernel.at[0];
     return whole / MIN_GAIN >= apart ? op_pool(g, op_pool(g, x, pool_along(pool, 1)), pool_along(pool, 0)) : NULL;
 }
 
@@ -113,7 +113,7 @@ static Node *pool_by_axes(Graph *g, const Node *pool)
 static Node *reduce_by_runs(Graph *g, const Node *reduce)
 {
     Ints axes = reduce->attrs.axes;
-    Ints shape = shape_of(reduce->in.at[0]);
+    Ints shape = fixed_shape(reduce->in.at[0]);
     int64_t longest = 0;
     Attrs first = reduce->attrs;
     for (int i = 0, end = 0; i < axes.len; i = end) {
@@ -124,7 +124,8 @@ static Node *reduce_by_runs(Graph *g, const Node *reduce)
         first.axes = length >= longest ? run : first.axes;
         longest = max_i64(longest, length);
     }
-    if (reduce->type.elem != F32 || count_of(reduce) == 0 || longest * count_of(reduce) == count_of(reduce->in.at[0]))
+    if (reduce->type.elem != F32 || fixed_count(reduce) == 0 ||
+        longest * fixed_count(reduce) == fixed_count(reduce->in.at[0]))
         return NULL;
     Node *part = graph_add(g, OP_REDUCE, reduce->in.at, 1, &first);
     return op_like(g, reduce, &part);

@@ -36,7 +36,7 @@ static bool lines_up(const Node *node, int operand)
     const Node *x = node->in.at[operand];
     bool has_axis = x->type.rank == node->type.rank;
     if (node->op == OP_MAP || (node->op == OP_MATMUL && (node->type.rank > 2 || operand == 0)))
-        return x->is_const_expr ? !has_axis || dim_of(x, 0) == 1 : has_axis && dim_of(x, 0) == dim_of(node, 0);
+        return x->is_const_expr ? !has_axis || fixed_dim(x, 0) == 1 : has_axis && fixed_dim(x, 0) == fixed_dim(node, 0);
     return x->is_const_expr == (operand > 0 && node->op != OP_CONCAT);
 }
 
@@ -51,8 +51,8 @@ static bool keeps_first_axis(const Node *node)
     case OP_WEIGHT_ONLY_CONV:
     case OP_POOL: return true;
     case OP_TRANSPOSE: return a->perm.at[0] == 0;
-    case OP_SLICE: return a->strides.at[0] == 1 && dim_of(node, 0) == dim_of(node->in.at[0], 0);
-    case OP_BROADCAST: return node->in.at[0]->type.rank == node->type.rank && dim_of(node->in.at[0], 0) > 1;
+    case OP_SLICE: return a->strides.at[0] == 1 && fixed_dim(node, 0) == fixed_dim(node->in.at[0], 0);
+    case OP_BROADCAST: return node->in.at[0]->type.rank == node->type.rank && fixed_dim(node->in.at[0], 0) > 1;
     case OP_PAD: return a->pads_begin.at[0] == 0 && a->pads_end.at[0] == 0;
     case OP_CONCAT:
     case OP_GATHER:
@@ -66,7 +66,7 @@ static bool keeps_first_axis(const Node *node)
 
 static bool is_apart(const Split *s, const Node *node)
 {
-    if (node->is_const_expr || node->type.rank == 0 || dim_of(node, 0) % s->batch || elem_bits(node->type.elem) < 8)
+    if (node->is_const_expr || node->type.rank == 0 || fixed_dim(node, 0) % s->batch || elem_bits(node->type.elem) < 8)
         return false;
     for (int i = 0; i < node->in.len; i++)
         if (!(node->in.at[i]->is_const_expr || s->members[node->in.at[i]->id].is_apart) || !lines_up(node, i))
@@ -129,14 +129,14 @@ static bool mark_loop_members(Split *s)
 
 static Ints part_shape(const Split *s, const Node *node)
 {
-    Ints shape = shape_of(node);
+    Ints shape = fixed_shape(node);
     shape.at[0] /= s->batch;
     return shape;
 }
 
 static Ints by_sample(const Split *s, const Node *node)
 {
-    return INTS(s->batch, count_of(node) / s->batch);
+    return INTS(s->batch, fixed_count(node) / s->batch);
 }
 
 /* Static nodes are copied too, so that the body's kernels see their weights as the model's would. */
@@ -183,7 +183,7 @@ static Node *build_loop(Split *s)
         if (!m->result)
             continue;
         body->origins = m->node->origins;
-        Node *row = op_reshape(body, m->part, INTS(count_of(m->part)));
+        Node *row = op_reshape(body, m->part, INTS(fixed_count(m->part)));
         graph_output(body, NULL, op_scatter(body, body->inputs.at[m->result], sample, row, 0, S_NONE));
     }
     return op_while(g, op_number(g, BOOL, true), initial, body);
@@ -195,7 +195,7 @@ static Node *take_from_loop(Graph *g, const Node *node, void *context)
     if (g != s->g || !is_inside(s, node) || !s->members[node->id].result)
         return NULL;
     s->loop = s->loop ? s->loop : build_loop(s);
-    return op_reshape(g, op_result(g, s->loop, s->members[node->id].result), shape_of(node));
+    return op_reshape(g, op_result(g, s->loop, s->members[node->id].result), fixed_shape(node));
 }
 
 bool split_batch(Graph *g)
@@ -203,10 +203,11 @@ bool split_batch(Graph *g)
     graph_remove_dead(g);
     const Node *first = g->inputs.len ? g->inputs.at[0] : NULL;
     /* The loop takes the place of its first result, so the inputs must all come before that. */
-    if (!first || first->type.rank < 2 || dim_of(first, 0) < 2 || g->inputs.at[g->inputs.len - 1]->id >= g->inputs.len)
+    if (!first || first->type.rank < 2 || fixed_dim(first, 0) < 2 ||
+        g->inputs.at[g->inputs.len - 1]->id >= g->inputs.len)
         return false;
     Arena arena = {0};
-    Split s = {g, dim_of(first, 0), NEW_ARRAY(&arena, Member, g->nodes.len)};
+    Split s = {g, fixed_dim(first, 0), NEW_ARRAY(&arena, Member, g->nodes.len)};
     find_end(&s);
     bool changed = mark_loop_members(&s) && graph_rewrite(g, take_from_loop, &s);
     arena_free(&arena);

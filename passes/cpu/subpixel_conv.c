@@ -12,33 +12,33 @@ enum { MAX_FILTERS = 15, MAX_AXES = (MAX_RANK - 2) / 2 };
 static int64_t unspread_axis(const Node *conv, int axis, Attrs *window)
 {
     int64_t spread = window->input_dilations.at[axis];
-    int64_t kernel = dim_of(conv->in.at[1], axis + 1);
+    int64_t kernel = fixed_dim(conv->in.at[1], axis + 1);
     int64_t cropped = kernel - 1 - window->pads_begin.at[axis];
     if (spread == 1)
         return 0;
     if (kernel % spread || cropped < 0 || window->strides.at[axis] != 1 || window->dilations.at[axis] != 1)
         return -1;
-    int64_t pixels = ceil_div(cropped + dim_of(conv, axis + 1), spread);
+    int64_t pixels = ceil_div(cropped + fixed_dim(conv, axis + 1), spread);
     window->input_dilations.at[axis] = 1;
     window->pads_begin.at[axis] = kernel / spread - 1 - cropped / spread;
-    window->pads_end.at[axis] = pixels - dim_of(conv->in.at[0], axis + 1);
+    window->pads_end.at[axis] = pixels - fixed_dim(conv->in.at[0], axis + 1);
     return window->pads_begin.at[axis] < 0 || window->pads_end.at[axis] < 0 ? -1 : cropped % spread;
 }
 
 /* [filters, (taps, phases)..., channels] becomes [(phases..., filters), taps..., channels]. */
 static Node *filter_by_phase(Graph *g, Node *filter, Ints spread)
 {
-    Ints split = INTS(dim_of(filter, 0));
-    Ints result = INTS(dim_of(filter, 0) * ints_product(spread, 0, spread.len));
+    Ints split = INTS(fixed_dim(filter, 0));
+    Ints result = INTS(fixed_dim(filter, 0) * ints_product(spread, 0, spread.len));
     Ints perm = {0};
     for (int i = 0; i < spread.len; i++) {
-        ints_push(&result, dim_of(filter, i + 1) / spread.at[i]);
+        ints_push(&result, fixed_dim(filter, i + 1) / spread.at[i]);
         ints_push(&split, result.at[i + 1]);
         ints_push(&perm, split.len);
         ints_push(&split, spread.at[i]);
     }
-    ints_push(&split, dim_of(filter, -1));
-    ints_push(&result, dim_of(filter, -1));
+    ints_push(&split, fixed_dim(filter, -1));
+    ints_push(&result, fixed_dim(filter, -1));
     filter = op_reshape(g, filter, split);
     for (int i = 0; i < spread.len; i++)
         filter = op_slice_axis(g, filter, (int)perm.at[i], spread.at[i] - 1, -1, spread.at[i]);
@@ -51,7 +51,7 @@ static Node *filter_by_phase(Graph *g, Node *filter, Ints spread)
 /* [batch, pixels..., (phases..., filters)] becomes [batch, (pixels, phases)..., filters]. */
 static Node *interleave(Graph *g, Node *y, Ints spread, int64_t filters)
 {
-    Ints split = shape_of(y);
+    Ints split = fixed_shape(y);
     Ints result = split;
     Ints perm = INTS(0);
     split.len--;
@@ -72,7 +72,7 @@ Node *convolve_by_phase(Graph *g, const Node *conv)
     Attrs window = conv->attrs;
     Ints spread = window.input_dilations;
     int64_t phases = ints_product(spread, 0, spread.len);
-    int64_t filters = dim_of(conv, -1);
+    int64_t filters = fixed_dim(conv, -1);
     if (phases == 1 || filters > MAX_FILTERS || window.group > 1 || spread.len > MAX_AXES ||
         conv->in.at[1]->op != OP_CONSTANT)
         return NULL;
@@ -85,5 +85,5 @@ Node *convolve_by_phase(Graph *g, const Node *conv)
     Node *bias = conv->in.len > 2 ? op_broadcast(g, conv->in.at[2], INTS(phases, filters)) : NULL;
     Node *y = op_conv(g, conv->in.at[0], filter_by_phase(g, conv->in.at[1], spread),
                       bias ? op_reshape(g, bias, INTS(phases * filters)) : NULL, window);
-    return op_slice(g, interleave(g, y, spread, filters), starts, ints_filled(starts.len, 1), shape_of(conv));
+    return op_slice(g, interleave(g, y, spread, filters), starts, ints_filled(starts.len, 1), fixed_shape(conv));
 }

@@ -6,7 +6,7 @@
 
 static bool is_finite(const Tensor *tensor)
 {
-    for (int64_t i = 0; i < type_count(&tensor->type); i++)
+    for (int64_t i = 0; i < type_fixed_count(&tensor->type); i++)
         if (!isfinite(tensor_get(tensor, i).f))
             return false;
     return true;
@@ -34,7 +34,7 @@ static Node *absorb_affine(Graph *g, const Node *map)
     Node *c = map->in.at[1];
     bool scales = map->attrs.scalar == S_MUL;
     if ((layer->op != OP_CONV && layer->op != OP_MATMUL) || layer->uses != 1 || !has_constant_weights(layer) ||
-        c->op != OP_CONSTANT || count_of(c) != dim_of(c, -1) || !type_equal(&layer->type, &map->type) ||
+        c->op != OP_CONSTANT || fixed_count(c) != fixed_dim(c, -1) || !type_equal(&layer->type, &map->type) ||
         (map->type.elem != F32 && map->type.elem != F64) || !is_finite(&c->value))
         return NULL;
     Node *weights = layer->in.at[1];
@@ -44,10 +44,10 @@ static Node *absorb_affine(Graph *g, const Node *map)
     graph_inherit(g, layer);
     Node *bias = layer->in.len > 2 ? layer->in.at[2] : NULL;
     const char *bias_name = bias ? bias->name : c->name;
-    c = op_broadcast(g, op_reshape(g, c, INTS(count_of(c))), INTS(dim_of(layer, -1)));
+    c = op_broadcast(g, op_reshape(g, c, INTS(fixed_count(c))), INTS(fixed_dim(layer, -1)));
     if (scales) {
         Ints per_filter = ints_filled(layer->op == OP_CONV ? weights->type.rank : 1, 1);
-        per_filter.at[0] = count_of(c);
+        per_filter.at[0] = fixed_count(c);
         weights = folded(g, op_mul(g, weights, op_reshape(g, c, per_filter)), weights->name);
     }
     if (bias || !scales)
@@ -59,7 +59,7 @@ static Node *absorb_affine(Graph *g, const Node *map)
 static Node *absorb_padding(Graph *g, const Node *conv)
 {
     const Node *pad = defined_by(conv->in.at[0], OP_PAD);
-    if (!pad || count_of(pad->in.at[0]) == 0 ||
+    if (!pad || fixed_count(pad->in.at[0]) == 0 ||
         scalar_to_double(pad->type.elem, pad->attrs.value) != scalar_to_double(conv->type.elem, conv->attrs.value))
         return NULL;
     Attrs window = conv->attrs;

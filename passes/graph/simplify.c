@@ -15,7 +15,7 @@ static Node *merge_transposes(Graph *g, const Node *outer)
 static Node *merge_reshapes(Graph *g, const Node *outer)
 {
     const Node *inner = defined_by(outer->in.at[0], OP_RESHAPE);
-    return inner ? op_reshape(g, inner->in.at[0], shape_of(outer)) : NULL;
+    return inner ? op_reshape(g, inner->in.at[0], fixed_shape(outer)) : NULL;
 }
 
 /* slice(slice(x))  =>  slice(x) */
@@ -35,14 +35,14 @@ static Node *merge_slices(Graph *g, const Node *outer)
 /* A broadcast that repeats nothing is a reshape. */
 static Node *drop_broadcast(Graph *g, const Node *node)
 {
-    return count_of(node) == count_of(node->in.at[0]) ? op_reshape(g, node->in.at[0], shape_of(node)) : NULL;
+    return fixed_count(node) == fixed_count(node->in.at[0]) ? op_reshape(g, node->in.at[0], fixed_shape(node)) : NULL;
 }
 
 static Node *drop_empty_parts(Graph *g, const Node *concat)
 {
     Nodes parts = {0};
     EACH (Node, part, concat->in)
-        if (count_of(part))
+        if (fixed_count(part))
             PUSH(g->arena, parts, part);
     return parts.len < concat->in.len ? op_concat(g, parts.at, parts.len, (int)concat->attrs.axis) : NULL;
 }
@@ -54,10 +54,10 @@ static Node *gather_as_slice(Graph *g, const Node *gather)
     if (!indices)
         return NULL;
     int axis = (int)gather->attrs.axis;
-    int64_t size = dim_of(gather->in.at[0], axis);
+    int64_t size = fixed_dim(gather->in.at[0], axis);
     int64_t start = 0;
     int64_t stride = 1;
-    for (int64_t i = 0; i < count_of(indices); i++) {
+    for (int64_t i = 0; i < fixed_count(indices); i++) {
         int64_t index = tensor_get(&indices->value, i).i;
         if (index < -size || index >= size)
             return NULL;
@@ -67,7 +67,8 @@ static Node *gather_as_slice(Graph *g, const Node *gather)
         if (index != start + i * stride || stride == 0)
             return NULL;
     }
-    return op_reshape(g, op_slice_axis(g, gather->in.at[0], axis, start, stride, count_of(indices)), shape_of(gather));
+    return op_reshape(g, op_slice_axis(g, gather->in.at[0], axis, start, stride, fixed_count(indices)),
+                      fixed_shape(gather));
 }
 
 /* x + 0, x - 0, x * 1, x / 1, x ^ 1, max(x, -inf), min(x, inf)  =>  x */
@@ -82,7 +83,7 @@ static Node *drop_identity(Graph *g, const Node *node)
     bool commutes = op != S_SUB && op != S_DIV && op != S_POW;
     for (int side = 0; side <= commutes; side++)
         if (node_is_number(node->in.at[1 - side], identity))
-            return op_broadcast(g, node->in.at[side], shape_of(node));
+            return op_broadcast(g, node->in.at[side], fixed_shape(node));
     return NULL;
 }
 
@@ -93,7 +94,7 @@ static Node *expand_power(Graph *g, const Node *node)
     if (!mapped_by(node, S_POW) || (!node_is_number(node->in.at[1], 2) && !node_is_number(node->in.at[1], 3)))
         return NULL;
     Node *square = op_mul(g, x, x);
-    return op_broadcast(g, node_is_number(node->in.at[1], 2) ? square : op_mul(g, square, x), shape_of(node));
+    return op_broadcast(g, node_is_number(node->in.at[1], 2) ? square : op_mul(g, square, x), fixed_shape(node));
 }
 
 /* x ^ c  =>  sqrt(x) or exp(c * log(x)) for a small fraction c. Unlike libm's pow, these work on vectors. */
@@ -108,7 +109,7 @@ static Node *expand_root(Graph *g, const Node *node)
     x = op_select(g, lowest, op_number(g, F32, INFINITY), x);
     Node *root =
         c == 0.5 ? op_unary(g, S_SQRT, x) : op_unary(g, S_EXP, op_mul(g, op_unary(g, S_LOG, x), node->in.at[1]));
-    return op_broadcast(g, root, shape_of(node));
+    return op_broadcast(g, root, fixed_shape(node));
 }
 
 /* Constants go second, so that other rules need look only there; x - c  =>  x + -c. */
@@ -129,7 +130,7 @@ static Node *decide_select(Graph *g, const Node *node)
     double condition = 0;
     if (!mapped_by(node, S_SELECT) || !node_number(node->in.at[0], &condition))
         return NULL;
-    return op_broadcast(g, node->in.at[condition != 0 ? 1 : 2], shape_of(node));
+    return op_broadcast(g, node->in.at[condition != 0 ? 1 : 2], fixed_shape(node));
 }
 
 /* map(broadcast(x), y)  =>  broadcast(map(x, y)): a map broadcasts by itself. */
@@ -142,7 +143,7 @@ static Node *broadcast_later(Graph *g, const Node *node)
         in[i] = broadcast ? broadcast->in.at[0] : node->in.at[i];
         found |= broadcast != NULL;
     }
-    return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
+    return found ? op_broadcast(g, op_like(g, node, in), fixed_shape(node)) : NULL;
 }
 
 /* A map's constant operand that repeats one value shrinks to it. */
@@ -153,7 +154,8 @@ static Node *shrink_uniform_operand(Graph *g, const Node *node)
     for (int i = 0; i < node->in.len; i++) {
         in[i] = node->in.at[i];
         size_t size = (size_t)elem_size(in[i]->type.elem);
-        if (node->is_const_expr || in[i]->op != OP_CONSTANT || count_of(in[i]) < 2 || elem_bits(in[i]->type.elem) < 8)
+        if (node->is_const_expr || in[i]->op != OP_CONSTANT || fixed_count(in[i]) < 2 ||
+            elem_bits(in[i]->type.elem) < 8)
             continue;
         const unsigned char *data = in[i]->value.blob->data;
         if (memcmp(data, data + size, (size_t)type_bytes(&in[i]->type) - size) != 0)
@@ -163,7 +165,7 @@ static Node *shrink_uniform_operand(Graph *g, const Node *node)
         in[i] = graph_constant(g, in[i]->name, one);
         found = true;
     }
-    return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
+    return found ? op_broadcast(g, op_like(g, node, in), fixed_shape(node)) : NULL;
 }
 
 static const struct {

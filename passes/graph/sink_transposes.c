@@ -40,7 +40,7 @@ static Node *untransposed(Graph *g, Node *x, Ints perm)
         through = ints_permute(x->attrs.perm, inverse);
         x = x->in.at[0];
     }
-    Ints shape = shape_of(op_with_rank(g, x, perm.len));
+    Ints shape = fixed_shape(op_with_rank(g, x, perm.len));
     /* A reshape and not a transpose, which would sink right back. */
     return is_free_transpose(shape, through) ? op_reshape(g, x, ints_permute(shape, through)) : NULL;
 }
@@ -51,7 +51,7 @@ static Node *through_all_operands(Graph *g, const Node *node)
     const Node *leader = NULL;
     EACH (const Node, operand, node->in)
         if (sinkable(operand) && operand->type.rank == node->type.rank &&
-            (!leader || count_of(operand) > count_of(leader)))
+            (!leader || fixed_count(operand) > fixed_count(leader)))
             leader = operand;
     if (!leader)
         return NULL;
@@ -122,9 +122,9 @@ static int compare_places(const void *a, const void *b)
 /* The groups go through in their old order. Any shuffle inside a group has to stay before the reshape. */
 static Node *through_reshape(Graph *g, const Node *reshape, const Node *transpose)
 {
-    Ints to = shape_of(reshape);
+    Ints to = fixed_shape(reshape);
     Group groups[MAX_RANK];
-    int count = find_groups(shape_of(transpose), to, transpose->attrs.perm, groups);
+    int count = find_groups(fixed_shape(transpose), to, transpose->attrs.perm, groups);
     qsort(groups, (size_t)count, sizeof *groups, compare_places);
     Ints stays = {0};
     Ints order = {0};
@@ -135,7 +135,7 @@ static Node *through_reshape(Graph *g, const Node *reshape, const Node *transpos
             ints_push(&order, axis);
     }
     Node *x = transpose->in.at[0];
-    bool all_goes = is_free_transpose(shape_of(x), stays);
+    bool all_goes = is_free_transpose(fixed_shape(x), stays);
     if (ints_equal(order, ints_iota(order.len)) || (!all_goes && transpose->uses > 1))
         return NULL;
     Node *reshaped = op_reshape(g, all_goes ? x : op_transpose(g, x, stays), ints_permute(to, order));

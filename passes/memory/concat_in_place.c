@@ -81,12 +81,12 @@ static bool place_parts(Program *p, const Instr *concat, Usage *usages, int bloc
         Buffer *place = program_buffer(p, BUFFER_VIEW, arena_printf(p->arena, "%s_part", concat->name), operand->type);
         place->base = whole;
         place->offsets = corner;
-        corner.at[concat->node->attrs.axis] += type_dim(&operand->type, (int)concat->node->attrs.axis);
+        corner.at[concat->node->attrs.axis] += type_fixed_dim(&operand->type, (int)concat->node->attrs.axis);
         Usage *usage = &usages[part->id];
         if (part->kind == BUFFER_ACTIVATION && usage->writers == 1 && usage->block == block &&
             type_bytes(&part->type) == type_bytes(&operand->type) && move_into(part, place, usage))
             moved = true;
-        else if (type_count(&operand->type))
+        else if (type_fixed_count(&operand->type))
             PUSH(p->arena, *insertions, insertion(p, concat, i, place));
     }
     return moved;

@@ -48,7 +48,7 @@ static Instr *emit(Program *p, InstrKind kind, const char *name)
 
 static void emit_copy(Program *p, Buffer *to, Buffer *from)
 {
-    if (buffer_root(to) == buffer_root(from) || type_count(&to->type) == 0)
+    if (buffer_root(to) == buffer_root(from) || type_fixed_count(&to->type) == 0)
         return;
     Instr *copy = emit(p, INSTR_COPY, "copy");
     instr_use(p, copy, to, ACCESS_OUT);

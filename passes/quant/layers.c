@@ -20,7 +20,8 @@ typedef struct Weights {
 /* How many terms each of the product's sums has. */
 static int64_t depth_of(const Node *product)
 {
-    return product->op == OP_MATMUL ? dim_of(product->in.at[0], -1) : count_of(product->in.at[1]) / dim_of(product, -1);
+    return product->op == OP_MATMUL ? fixed_dim(product->in.at[0], -1)
+                                    : fixed_count(product->in.at[1]) / fixed_dim(product, -1);
 }
 
 /* A float16 model rounds its dequantised weights, which a kernel that expands them has no need to do. */
@@ -42,7 +43,7 @@ static Node *view_integers(Graph *g, const Node *node)
     if (is_rounding(node))
         return view_integers(g, node->in.at[0]);
     if (!is_view(node))
-        return op_broadcast(g, node->in.at[0], shape_of(node));
+        return op_broadcast(g, node->in.at[0], fixed_shape(node));
     Node *x = view_integers(g, node->in.at[0]);
     Node *view = op_like(g, node, &x);
     view->name = x->name;
@@ -54,8 +55,8 @@ static bool parameter_layout(const Node *node, int operand, Layout *layout)
 {
     if (is_view(node) || is_rounding(node))
         return parameter_layout(node->in.at[0], operand, layout) && (is_rounding(node) || view_layout(node, layout));
-    *layout = layout_dense(count_of(node->in.at[operand]));
-    return layout_broadcast(layout, shape_of(node->in.at[operand]), shape_of(node));
+    *layout = layout_dense(fixed_count(node->in.at[operand]));
+    return layout_broadcast(layout, fixed_shape(node->in.at[operand]), fixed_shape(node));
 }
 
 static int64_t greatest_divisor(int64_t a, int64_t b)
@@ -67,7 +68,7 @@ static Node *parameter_table(Graph *g, Node *parameter, const Layout *layout, In
 {
     Tensor values = tensor_widen(g->arena, &parameter->value);
     Tensor table = tensor_new(g->arena, type_new(values.type.elem, shape));
-    for (int64_t i = 0; i < type_count(&table.type); i++) {
+    for (int64_t i = 0; i < type_fixed_count(&table.type); i++) {
         int64_t index = (i % shape.at[1] * shape.at[0] + i / shape.at[1]) * block;
         int64_t offset = layout->offset;
         for (int d = layout->len - 1; d >= 0; index /= layout->at[d--].size)
@@ -80,9 +81,9 @@ static Node *parameter_table(Graph *g, Node *parameter, const Layout *layout, In
 static bool find_blocks(Graph *g, const Node *product, const Node *source, Weights *w)
 {
     const Node *operand = product->in.at[1];
-    int64_t channels = dim_of(product, -1);
+    int64_t channels = fixed_dim(product, -1);
     int64_t depth = depth_of(product);
-    if (w->scale->op != OP_CONSTANT || w->zero->op != OP_CONSTANT || count_of(operand) != channels * depth)
+    if (w->scale->op != OP_CONSTANT || w->zero->op != OP_CONSTANT || fixed_count(operand) != channels * depth)
         return false;
     Layout layouts[2];
     for (int i = 0; i < 2; i++) {
@@ -102,10 +103,10 @@ static bool find_blocks(Graph *g, const Node *product, const Node *source, Weigh
 static bool match_weights(Graph *g, const Node *product, Weights *w)
 {
     const Node *source = behind_views(product->in.at[1]);
-    if (!source || elem_bits(source->in.at[0]->type.elem) > 8 || count_of(product->in.at[0]) == 0)
+    if (!source || elem_bits(source->in.at[0]->type.elem) > 8 || fixed_count(product->in.at[0]) == 0)
         return false;
     *w = (Weights){.scale = source->in.at[1], .zero = source->in.at[2], .block = depth_of(product)};
-    if (count_of(w->scale) == 1 && count_of(w->zero) == 1) {
+    if (fixed_count(w->scale) == 1 && fixed_count(w->zero) == 1) {
         w->scale = op_reshape(g, w->scale, INTS(1, 1));
         w->zero = op_reshape(g, w->zero, INTS(1, 1));
     } else if (!find_blocks(g, product, source, w)) {
@@ -139,11 +140,11 @@ Node *integer_product(Graph *g, const Node *product)
         !match_weights(g, product, &w) || !is_byte(w.q->type.elem) || w.block != depth_of(product))
         return NULL;
     Node *x_zero = op_reshape(g, c.zero, (Ints){0});
-    Node *w_zero = op_reshape(g, w.zero, INTS(count_of(w.zero)));
+    Node *w_zero = op_reshape(g, w.zero, INTS(fixed_count(w.zero)));
     Node *sum = product->op == OP_CONV ? op_integer_conv(g, c.x, x_zero, w.q, w_zero, NULL, product->attrs)
                                        : op_integer_matmul(g, c.x, x_zero, w.q, w_zero, NULL);
     Node *x_scale = op_reshape(g, c.scale, (Ints){0});
-    Node *step = try_fold(g, op_mul(g, op_reshape(g, w.scale, INTS(count_of(w.scale))), x_scale));
+    Node *step = try_fold(g, op_mul(g, op_reshape(g, w.scale, INTS(fixed_count(w.scale))), x_scale));
     return add_bias(g, product, op_dequantize(g, sum, step, op_number(g, I32, 0)));
 }
 
@@ -152,7 +153,8 @@ static Node *whole_steps(Graph *g, const Node *bias, const Node *step, int64_t c
 {
     Tensor steps = tensor_new(g->arena, type_new(I32, INTS(channels)));
     for (int64_t i = 0; i < channels; i++) {
-        double exact = tensor_get(&bias->value, i % count_of(bias)).f / tensor_get(&step->value, i % count_of(step)).f;
+        double exact =
+            tensor_get(&bias->value, i % fixed_count(bias)).f / tensor_get(&step->value, i % fixed_count(step)).f;
         if (!(fabs(exact) <= most && fabs(exact - rint(exact)) <= fabs(exact) * 0x1p-21))
             return NULL;
         tensor_set(&steps, i, (Scalar){.i = llrint(exact)});
@@ -162,7 +164,7 @@ static Node *whole_steps(Graph *g, const Node *bias, const Node *step, int64_t c
 
 static bool is_per_channel(const Node *node)
 {
-    return node->op == OP_CONSTANT && count_of(node) == dim_of(node, -1);
+    return node->op == OP_CONSTANT && fixed_count(node) == fixed_dim(node, -1);
 }
 
 /* A bound on the size of an integer product's results. */
@@ -170,7 +172,7 @@ static double largest_sum(Graph *g, const Node *product)
 {
     double bias = 0;
     const Tensor *values = product->in.len > 2 ? &try_fold(g, product->in.at[2])->value : NULL;
-    for (int64_t i = 0; values && i < dim_of(product, -1); i++)
+    for (int64_t i = 0; values && i < fixed_dim(product, -1); i++)
         bias = values->blob ? fmax(bias, fabs(tensor_get_double(values, i))) : INFINITY;
     return bias + (double)depth_of(product) * LARGEST_TERM;
 }
@@ -182,12 +184,12 @@ Node *integer_bias(Graph *g, const Node *add)
     const Node *product = real ? real->in.at[0] : NULL;
     if (!product || (product->op != OP_CONV && product->op != OP_MATMUL) || !is_byte(product->in.at[0]->type.elem) ||
         real->uses != 1 || product->uses != 1 || add->type.elem != F32 ||
-        !ints_equal(shape_of(add), shape_of(product)) || !node_is_number(real->in.at[2], 0))
+        !ints_equal(fixed_shape(add), fixed_shape(product)) || !node_is_number(real->in.at[2], 0))
         return NULL;
     const Node *bias = try_fold(g, add->in.at[1]);
     if (!is_per_channel(bias) || !is_per_channel(real->in.at[1]))
         return NULL;
-    Node *steps = whole_steps(g, bias, real->in.at[1], dim_of(product, -1), INT32_MAX - largest_sum(g, product));
+    Node *steps = whole_steps(g, bias, real->in.at[1], fixed_dim(product, -1), INT32_MAX - largest_sum(g, product));
     if (!steps)
         return NULL;
     graph_inherit(g, product);
@@ -201,7 +203,7 @@ static Node *scale_table(Graph *g, const Weights *w, Ints shape)
 {
     Node *parts[] = {op_cast(g, w->scale, F32), try_fold(g, op_cast(g, w->zero, F32))};
     bool has_zeros = false;
-    for (int64_t i = 0; parts[1]->value.blob && i < count_of(parts[1]); i++)
+    for (int64_t i = 0; parts[1]->value.blob && i < fixed_count(parts[1]); i++)
         has_zeros |= tensor_get(&parts[1]->value, i).f != 0;
     for (int i = 0; i < 2; i++)
         parts[i] = op_broadcast(g, parts[i], shape);
@@ -214,18 +216,18 @@ static Node *scale_table(Graph *g, const Weights *w, Ints shape)
 Node *weight_only_layer(Graph *g, const Node *product)
 {
     Weights w;
-    int64_t channels = dim_of(product, -1);
+    int64_t channels = fixed_dim(product, -1);
     int64_t depth = depth_of(product);
     if (!product->in.at[1]->is_const_expr || product->is_const_expr || product->type.elem == F64 ||
-        count_of(product->in.at[1]) != channels * depth || !match_weights(g, product, &w))
+        fixed_count(product->in.at[1]) != channels * depth || !match_weights(g, product, &w))
         return NULL;
     Node *table = scale_table(g, &w, INTS(1, depth / w.block, channels));
     Node *x = op_cast(g, product->in.at[0], F32);
     if (product->op == OP_MATMUL) {
-        x = op_reshape(g, x, INTS(1, count_of(x) / depth, depth));
+        x = op_reshape(g, x, INTS(1, fixed_count(x) / depth, depth));
         w.q = op_transpose(g, op_reshape(g, w.q, INTS(depth, 1, channels)), INTS(2, 1, 0));
     }
-    Node *sum = op_reshape(g, op_weight_only_conv(g, x, w.q, table, product->attrs), shape_of(product));
+    Node *sum = op_reshape(g, op_weight_only_conv(g, x, w.q, table, product->attrs), fixed_shape(product));
     return add_bias(g, product, op_cast(g, sum, product->type.elem));
 }
 
@@ -240,9 +242,9 @@ Node *whole_blocks(Graph *g, const Node *matmul)
         !ints_equal(slice->attrs.strides, INTS(1, 1)))
         return NULL;
     Node *whole = flip ? op_transpose(g, slice->in.at[0], flip->attrs.perm) : slice->in.at[0];
-    int64_t block = count_of(source) / count_of(source->in.at[1]);
-    int64_t added = dim_of(whole, 0) - dim_of(operand, 0);
-    if (dim_of(whole, 1) != dim_of(operand, 1) || added >= block)
+    int64_t block = fixed_count(source) / fixed_count(source->in.at[1]);
+    int64_t added = fixed_dim(whole, 0) - fixed_dim(operand, 0);
+    if (fixed_dim(whole, 1) != fixed_dim(operand, 1) || added >= block)
         return NULL;
     Ints none = ints_filled(matmul->in.at[0]->type.rank, 0);
     Ints after = none;

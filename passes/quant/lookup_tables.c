@@ -13,7 +13,7 @@ typedef struct Formula {
 static bool is_lookup(const Node *node)
 {
     return node->op == OP_GATHER && node->in.at[0]->is_const_expr && node->in.at[1]->type.elem == U8 &&
-           ints_equal(shape_of(node->in.at[0]), INTS(256));
+           ints_equal(fixed_shape(node->in.at[0]), INTS(256));
 }
 
 static bool is_costly(const Node *node)
@@ -26,7 +26,7 @@ static bool is_costly(const Node *node)
 static bool trace(Formula *f, const Node *node)
 {
     if (node == f->source || node->is_const_expr)
-        return node == f->source || count_of(node) == 1;
+        return node == f->source || fixed_count(node) == 1;
     if ((node->op != OP_MAP && !is_lookup(node)) || ++f->steps > MAX_STEPS)
         return false;
     f->is_costly |= is_costly(node);
@@ -71,7 +71,7 @@ Node *activation_as_lookup(Graph *g, const Node *quantize)
     if (!f.is_costly)
         return NULL;
     Node *results = replay(g, &f, (Node *)quantize, op_all_values(g, f.source->type.elem));
-    Node *table = op_reshape(g, results, INTS(count_of(results)));
+    Node *table = op_reshape(g, results, INTS(fixed_count(results)));
     table->name = "table";
-    return op_reshape(g, op_lookup(g, f.source, try_fold(g, table)), shape_of(quantize));
+    return op_reshape(g, op_lookup(g, f.source, try_fold(g, table)), fixed_shape(quantize));
 }

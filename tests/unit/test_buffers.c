@@ -55,7 +55,7 @@ static void assert_gives(Arena *arena, const char *text, int input, Ints expecte
         const Tensor *outputs = run_module(m, backend, &x);
         Ints actual = {0};
         for (int i = 0; i < m->program->outputs.len; i++)
-            for (int64_t j = 0; j < type_count(&outputs[i].type); j++)
+            for (int64_t j = 0; j < type_fixed_count(&outputs[i].type); j++)
                 ints_push(&actual, tensor_get(&outputs[i], j).i);
         assert_string_equal(ints_text(actual, " ").text, ints_text(expected, " ").text);
     }

@@ -49,7 +49,7 @@ static void check_function(int index, const Tensor *points, const Tensor *result
 {
     const char *name = scalar_info(functions[index].op)->name;
     double worst = 0, worst_at = 0;
-    for (int64_t i = 0; i < type_count(&points->type); i++) {
+    for (int64_t i = 0; i < type_fixed_count(&points->type); i++) {
         double x = tensor_get(points, i).f, actual = tensor_get(results, i).f, exact = functions[index].exact(x);
         bool is_settled = functions[index].settled != 0 && fabs(x) >= functions[index].settled;
         if (actual == (float)exact || (isnan(actual) && isnan(exact)))

@@ -57,7 +57,7 @@ static void every_float_code_decodes(void **state)
     for (const Format *f = formats; f < formats + COUNT_OF(formats); f++) {
         Tensor codes = all_codes(*state, f->elem);
         Tensor values = tensor_widen(*state, &codes);
-        for (int code = 0; code < type_count(&codes.type); code++)
+        for (int code = 0; code < type_fixed_count(&codes.type); code++)
             assert_same_float(f->elem, code, tensor_get(&values, code).f, meaning(f, code));
     }
 }
@@ -114,7 +114,7 @@ static void packed_integers_are_twos_complement(void **state)
     for (int i = 0; i < COUNT_OF(elems); i++) {
         Tensor codes = all_codes(*state, elems[i]);
         Tensor values = tensor_cast(*state, &codes, I32);
-        int64_t count = type_count(&codes.type);
+        int64_t count = type_fixed_count(&codes.type);
         for (int code = 0; code < count; code++)
             assert_int_equal(tensor_get(&values, code).i,
                              is_signed(elems[i]) && code >= count / 2 ? code - count : code);

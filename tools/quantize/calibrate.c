@@ -31,13 +31,13 @@ static void observe_named_tensors(Graph *g, const Listing *listing, Observer *o)
     o->first_output = g->outputs.len;
     EACH (const ListedTensor, tensor, listing->graphs.at[0]->tensors) {
         Node *node = tensor->node;
-        if (!node || node->is_const_expr || node->type.elem != F32 || count_of(node) == 0)
+        if (!node || node->is_const_expr || node->type.elem != F32 || fixed_count(node) == 0)
             continue;
         Statistics *statistics = NEW(g->arena, Statistics);
         statistics->name = tensor->name;
-        if (axes[node->id] && dim_of(node, axes[node->id] - 1) <= MAX_CHANNELS) {
+        if (axes[node->id] && fixed_dim(node, axes[node->id] - 1) <= MAX_CHANNELS) {
             statistics->axis = axes[node->id] - 1;
-            statistics->channels = (int)dim_of(node, statistics->axis);
+            statistics->channels = (int)fixed_dim(node, statistics->axis);
         }
         PUSH(g->arena, o->profile.tensors, statistics);
         graph_output(g, tensor->name, node);

@@ -67,7 +67,7 @@ static void compare_sample(void *comparison, const Tensor *outputs)
     const Comparison *c = comparison;
     for (Row *row = c->rows.at; row < c->rows.at + c->rows.len; row++, outputs += COPIES) {
         const float *exact = (const float *)outputs[COPY_FLOAT].blob->data;
-        for (int64_t i = 0, count = type_count(&outputs->type); i < count; i++) {
+        for (int64_t i = 0, count = type_fixed_count(&outputs->type); i < count; i++) {
             row->signal += (double)exact[i] * exact[i];
             for (int copy = COPY_QUANTIZED; copy <= COPY_ISOLATED; copy++) {
                 double error = fabs((double)((const float *)outputs[copy].blob->data)[i] - exact[i]);

@@ -91,7 +91,7 @@ static Node *copy_input(Graph *g, const Node *node, const NodePlan *p, CopyKind 
 {
     if (kind == COPY_FLOAT || !p->is_stored)
         return node_annotate(graph_input(g, node->name, node->type), node->quantization);
-    return dequantized(g, graph_input(g, node->name, type_new(I8, shape_of(node))), p->quantization);
+    return dequantized(g, graph_input(g, node->name, type_new(I8, fixed_shape(node))), p->quantization);
 }
 
 static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind kind, const Copy *floats,

@@ -21,7 +21,7 @@ static void observe_range(Statistics *s, const Tensor *sample)
     float low = s->samples ? s->min : FLT_MAX;
     float high = s->samples ? s->max : -FLT_MAX;
     bool finite = true;
-    for (int64_t i = 0, count = type_count(&sample->type); i < count; i++) {
+    for (int64_t i = 0, count = type_fixed_count(&sample->type); i < count; i++) {
         float value = element(sample, i);
         finite &= fabsf(value) <= FLT_MAX;
         low = value < low ? value : low;
@@ -49,7 +49,7 @@ static void widen_to_cover(Arena *arena, Histogram *h, double magnitude)
 static void observe_histogram(Histogram *h, const Tensor *sample)
 {
     double per_width = 1 / h->bin_width;
-    for (int64_t i = 0, count = type_count(&sample->type); i < count; i++) {
+    for (int64_t i = 0, count = type_fixed_count(&sample->type); i < count; i++) {
         float value = element(sample, i);
         if (value != 0)
             h->counts[(int)(value * per_width + HALF_BINS)]++;
@@ -58,8 +58,8 @@ static void observe_histogram(Histogram *h, const Tensor *sample)
 
 static void observe_means(Statistics *s, const Tensor *sample)
 {
-    int64_t count = type_count(&sample->type);
-    int64_t run = ints_product(type_shape(&sample->type), s->axis + 1, sample->type.rank);
+    int64_t count = type_fixed_count(&sample->type);
+    int64_t run = ints_product(type_fixed_shape(&sample->type), s->axis + 1, sample->type.rank);
     double weight = (double)s->channels / (double)count / (double)s->samples;
     for (int channel = 0; channel < s->channels; channel++)
         s->means[channel] *= 1 - 1 / (double)s->samples;

@@ -17,11 +17,11 @@ typedef struct Filter {
 static Filter filter_of(const Node *layer)
 {
     const Node *weights = layer->in.at[1];
-    int64_t channels = dim_of(layer, -1);
-    int64_t terms = count_of(weights) / channels;
+    int64_t channels = fixed_dim(layer, -1);
+    int64_t terms = fixed_count(weights) / channels;
     if (layer->op == OP_MATMUL)
         return (Filter){&weights->value, channels, 1, terms, 1, channels};
-    return (Filter){&weights->value, channels, terms / dim_of(weights, -1), dim_of(weights, -1), terms, 1};
+    return (Filter){&weights->value, channels, terms / fixed_dim(weights, -1), fixed_dim(weights, -1), terms, 1};
 }
 
 /* The terms of a channel count through its taps, and within each through the depth. */
@@ -93,14 +93,14 @@ static bool has_float_weights(const Node *layer)
     for (int i = 1; i < layer->in.len; i++)
         if (layer->in.at[i]->op != OP_CONSTANT)
             return false;
-    return layer->type.elem == F32 && count_of(weights) > 0 &&
-           (layer->op == OP_CONV || count_of(weights) == dim_of(weights, -1) * dim_of(weights, -2));
+    return layer->type.elem == F32 && fixed_count(weights) > 0 &&
+           (layer->op == OP_CONV || fixed_count(weights) == fixed_dim(weights, -1) * fixed_dim(weights, -2));
 }
 
 static Ints scales_shape(const Node *layer)
 {
     Ints shape = ints_filled(layer->in.at[1]->type.rank, 1);
-    shape.at[layer->op == OP_CONV ? 0 : shape.len - 1] = dim_of(layer, -1);
+    shape.at[layer->op == OP_CONV ? 0 : shape.len - 1] = fixed_dim(layer, -1);
     return shape;
 }
 
@@ -110,7 +110,7 @@ void quantize_weights(const Plan *plan, const Node *layer)
         return;
     const Node *weights = layer->in.at[1];
     const QuantizedWeights **shared = &plan->nodes[weights->id].weights;
-    if (*shared && ints_equal(type_shape(&(*shared)->scales.type), scales_shape(layer))) {
+    if (*shared && ints_equal(type_fixed_shape(&(*shared)->scales.type), scales_shape(layer))) {
         plan->nodes[layer->id].weights = *shared;
         return;
     }
@@ -121,7 +121,7 @@ void quantize_weights(const Plan *plan, const Node *layer)
     float *scales = (float *)packed->scales.blob->data;
     if (!choose_scales(&f, scales))
         return;
-    packed->values = tensor_new(arena, type_new(I8, shape_of(weights)));
+    packed->values = tensor_new(arena, type_new(I8, fixed_shape(weights)));
     for (int64_t channel = 0; channel < f.channels; channel++)
         for (int64_t i = 0; i < f.depth; i++)
             round_taps(&f, place_of(&f, channel, i), scales[channel], (int8_t *)packed->values.blob->data);

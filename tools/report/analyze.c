@@ -15,7 +15,7 @@ static void print_field(FILE *out, const char *label, const char *text)
 static void print_values(FILE *out, const Tensor *value, int64_t most)
 {
     Arena arena = {0};
-    int64_t count = min_i64(type_count(&value->type), most);
+    int64_t count = min_i64(type_fixed_count(&value->type), most);
     Tensor first = tensor_widen(&arena, &(Tensor){type_new(value->type.elem, INTS(count)), value->blob});
     fputc('[', out);
     for (int64_t i = 0; i < count; i++) {
@@ -25,7 +25,7 @@ static void print_values(FILE *out, const Tensor *value, int64_t most)
         else
             print_scalar(out, first.type.elem, tensor_get(&first, i));
     }
-    fputs(count < type_count(&value->type) ? ", ...]" : "]", out);
+    fputs(count < type_fixed_count(&value->type) ? ", ...]" : "]", out);
     arena_free(&arena);
 }
 
@@ -48,7 +48,7 @@ static void print_operands(FILE *out, ListedTensors tensors, bool with_values)
         }
         print_reference(out, tensor);
         const Tensor *value = &tensor->value;
-        if (with_values && value->blob && is_integer(value->type.elem) && type_count(&value->type) <= MAX_INLINE)
+        if (with_values && value->blob && is_integer(value->type.elem) && type_fixed_count(&value->type) <= MAX_INLINE)
             print_values(out, value, MAX_INLINE);
     }
 }

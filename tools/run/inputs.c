@@ -59,7 +59,7 @@ bool match_inputs(Arena *arena, const InputOptions *options, Strings names, cons
 bool load_input(Arena *arena, const char *path, Type type, Quantization quantization, const InputOptions *options,
                 Tensor *tensor, Error *err)
 {
-    TensorRequest request = {type.elem, true, type_shape(&type), quantization, &options->picture};
+    TensorRequest request = {type.elem, true, type_fixed_shape(&type), quantization, &options->picture};
     return parse_tensor_argument(arena, path, &request, tensor, err);
 }
 
@@ -92,10 +92,10 @@ static bool bind_shape(Arena *arena, const ListedTensor *input, const char *path
     Tensor value;
     if (!parse_tensor_argument(arena, first_sample(arena, path, err), &request, &value, err))
         return fail_within(err, "input '%s'", input->name);
-    bind(arena, &import->shapes, input->name, shape_text(type_shape(&value.type)).text);
+    bind(arena, &import->shapes, input->name, shape_text(type_fixed_shape(&value.type)).text);
     for (int i = 0; i < input->shape.len; i++)
         if (request.shape.at[i] < 0 && input->symbols[i] && input->symbols[i][0] != '?')
-            bind(arena, &import->dims, input->symbols[i], shape_text(INTS(type_dim(&value.type, i))).text);
+            bind(arena, &import->dims, input->symbols[i], shape_text(INTS(type_fixed_dim(&value.type, i))).text);
     return true;
 }
 
@@ -162,8 +162,8 @@ Graph *load_graph_for_inputs(Arena *arena, CompileOptions *compile, InputOptions
 /* Floats lie in [-1, 1) and bytes take any value. Wider integers may be indices, sizes or masks, so they are 1. */
 static Tensor seeded_tensor(Arena *arena, Type type, uint64_t seed)
 {
-    Tensor tensor = tensor_new(arena, type_new(elem_info(type.elem)->compute, type_shape(&type)));
-    for (int64_t i = 0; i < type_count(&type); i++) {
+    Tensor tensor = tensor_new(arena, type_new(elem_info(type.elem)->compute, type_fixed_shape(&type)));
+    for (int64_t i = 0; i < type_fixed_count(&type); i++) {
         Scalar value = {.u = hash_bytes(seed, &i, sizeof i) >> 40};
         if (is_float(type.elem))
             value.f = (double)value.u * 0x1p-23 - 1;

@@ -36,7 +36,7 @@ static const char *first_values(Arena *arena, const Result *result)
 {
     enum { ALL_UP_TO = 32, FIRST = 8 };
     Elem elem = result->tensor.type.elem;
-    int64_t count = type_count(&result->tensor.type);
+    int64_t count = type_fixed_count(&result->tensor.type);
     Capture capture;
     FILE *out = capture_begin(&capture);
     for (int64_t i = 0; i < (count <= ALL_UP_TO ? count : FIRST); i++) {
@@ -76,7 +76,7 @@ static void print_result(FILE *out, Arena *arena, const Result *result, Range ra
     print_text(out, result->buffer->model_name);
     fprintf(out, ": %s%s", type_text(&result->buffer->type).text,
             result->buffer->quantization.scale != 0 ? ", dequantised" : "");
-    if (type_count(&result->tensor.type) > range.others + 1)
+    if (type_fixed_count(&result->tensor.type) > range.others + 1)
         fprintf(out, ", min %.7g, max %.7g, mean %.7g", range.least, range.most, range.mean);
     if (range.others)
         fprintf(out, ", %" PRId64 " not finite", range.others);
@@ -93,12 +93,12 @@ void print_summary(FILE *out, const Runner *r, Format format)
     for (int i = 0; i < r->m->program->outputs.len; i++) {
         Result result = result_at(&arena, r, i);
         const Type *type = &result.buffer->type;
-        Range range = range_of(&result, 0, type_count(type));
+        Range range = range_of(&result, 0, type_fixed_count(type));
         if (format == FORMAT_TEXT)
             print_result(out, &arena, &result, range);
         table_text(&table, result.buffer->model_name);
         table_text(&table, elem_name(type->elem));
-        table_shape(&table, type_shape(type));
+        table_shape(&table, type_fixed_shape(type));
         table_text(&table, number_text(&arena, range.least));
         table_text(&table, number_text(&arena, range.most));
         table_text(&table, number_text(&arena, range.mean));
@@ -114,9 +114,9 @@ void print_summary(FILE *out, const Runner *r, Format format)
 static int64_t class_count(const Type *type)
 {
     int axis = type->rank - 1;
-    while (axis > 0 && type_dim(type, axis) == 1)
+    while (axis > 0 && type_fixed_dim(type, axis) == 1)
         axis--;
-    return type->rank ? type_dim(type, axis) : 1;
+    return type->rank ? type_fixed_dim(type, axis) : 1;
 }
 
 typedef struct Class {
@@ -156,7 +156,7 @@ static Class *rank_classes(Arena *arena, const Result *result, int64_t row, int6
 static void add_top_rows(Table *table, const Result *result, int top, Strings labels)
 {
     int64_t count = class_count(&result->tensor.type);
-    for (int64_t row = 0; row * count < type_count(&result->tensor.type); row++) {
+    for (int64_t row = 0; row * count < type_fixed_count(&result->tensor.type); row++) {
         Arena scratch = {0};
         const Class *classes = rank_classes(&scratch, result, row, count);
         for (int64_t i = 0; i < min_i64(top, count); i++) {

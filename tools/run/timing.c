@@ -131,7 +131,7 @@ static int64_t add_kernel_row(Table *table, const Instr *instr, const KernelTime
     table_real(table, gigaflops(macs, times->median), 1);
     table_int(table, times->calls / runs);
     table_text(table, instr_kind_name(instr));
-    table_shape(table, type_shape(&instr->operands.at[0].buffer->type));
+    table_shape(table, type_fixed_shape(&instr->operands.at[0].buffer->type));
     table_text(table, instr->plan ? instr->plan : "");
     table_text(table, origin_names(table->arena, instr));
     return macs;

@@ -73,7 +73,8 @@ static bool bind_open_shapes(DataSet *set)
         if ((!input->has_shape || ints_contain(input->shape, -1)) && !find_binding(given, input->name) &&
             read_tensor_file(&set->arena, numbered_path(set, "input", i), NULL, &value, &(Error){0}))
             bind(set, &set->compile.import.shapes,
-                 (Binding){input->name, arena_printf(&set->arena, "%s", shape_text(type_shape(&value.type)).text)});
+                 (Binding){input->name,
+                           arena_printf(&set->arena, "%s", shape_text(type_fixed_shape(&value.type)).text)});
     }
     return set->compile.import.shapes.len > given.len;
 }

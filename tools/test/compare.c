@@ -22,7 +22,7 @@ bool compare_tensors(const Tensor *actual, const Tensor *expected, Tolerance tol
     Arena arena = {0};
     Tensor x = tensor_widen(&arena, actual);
     Tensor y = tensor_widen(&arena, expected);
-    int64_t count = type_count(&x.type);
+    int64_t count = type_fixed_count(&x.type);
     int64_t differing = 0;
     int64_t worst = 0;
     double most = 0;
@@ -33,8 +33,8 @@ bool compare_tensors(const Tensor *actual, const Tensor *expected, Tolerance tol
         most = fmax(most, off);
     }
     if (differing) {
-        Ints place = type_shape(&x.type);
-        for (int64_t axis = place.len - 1, rest = worst; axis >= 0; rest /= type_dim(&x.type, (int)axis--))
+        Ints place = type_fixed_shape(&x.type);
+        for (int64_t axis = place.len - 1, rest = worst; axis >= 0; rest /= type_fixed_dim(&x.type, (int)axis--))
             place.at[axis] = rest % place.at[axis];
         fail(err, "%" PRId64 " of %" PRId64 " values differ; the worst, at [%s], is %.9g where %.9g is expected",
              differing, count, ints_text(place, ", ").text, tensor_get_double(&x, worst), tensor_get_double(&y, worst));

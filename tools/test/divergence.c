@@ -48,7 +48,7 @@ typedef enum Likeness { SAME_OPERATION, SAME_MODEL_NODE, LIKENESSES } Likeness;
 static Twins **twins_slot(Search *search, const Instr *instr, Likeness likeness, int64_t parts)
 {
     const Node *node = last_operation(instr->node);
-    Ints shape = shape_of(node);
+    Ints shape = fixed_shape(node);
     if (shape.len)
         shape.at[0] = sat_mul(shape.at[0], parts);
     Type whole = type_new(node->type.elem, shape);
@@ -101,7 +101,7 @@ static void keep(Search *search, const Instr *instr)
 static Divergence measure(const Tensor *actual, const Tensor *plain, int64_t part, Tolerance tolerance)
 {
     Elem elem = actual->type.elem;
-    Divergence d = {.count = type_count(&actual->type)};
+    Divergence d = {.count = type_fixed_count(&actual->type)};
     for (int64_t i = 0; i < d.count; i++) {
         Scalar x = tensor_get(actual, i);
         Scalar y = tensor_get(plain, part * d.count + i);
@@ -137,7 +137,7 @@ static void check(Search *search, const Instr *instr)
     Arena arena = {0};
     Tensor actual = read_result(&arena, search->runner, instr);
     Divergence closest = {0};
-    int64_t parts = type_count(&twins->values.at[0].type) / type_count(&actual.type);
+    int64_t parts = type_fixed_count(&twins->values.at[0].type) / type_fixed_count(&actual.type);
     int64_t count = twins->values.len * parts;
     int64_t first = twins->next;
     for (int64_t i = 0; i < count && (i == 0 || closest.differing); i++) {
@@ -161,7 +161,7 @@ static void after_instruction(void *context, int next)
 {
     Search *search = context;
     const Instr *instr = search->running < 0 ? NULL : search->runner->m->program->code.at[search->running];
-    if (instr && instr->kind == INSTR_COMPUTE && type_count(&instr->node->type))
+    if (instr && instr->kind == INSTR_COMPUTE && type_fixed_count(&instr->node->type))
         search->take(search, instr);
     search->running = next;
 }
@@ -178,7 +178,7 @@ bool find_divergence(const Runner *optimized, const Runner *plain, Tolerance tol
 {
     Search search = {.twins = {.arena = &search.arena}, .tolerance = tolerance};
     const Program *p = optimized->m->program;
-    search.batch = p->inputs.len && p->inputs.at[0]->type.rank > 1 ? type_dim(&p->inputs.at[0]->type, 0) : 1;
+    search.batch = p->inputs.len && p->inputs.at[0]->type.rank > 1 ? type_fixed_dim(&p->inputs.at[0]->type, 0) : 1;
     int depth = 0;
     EACH (const Instr, instr, p->code) {
         depth += (instr->kind == INSTR_IF || instr->kind == INSTR_WHILE) - (instr->kind == INSTR_END);

@@ -25,8 +25,8 @@ static bool read_attention(KernelContext *ctx, Attention *a)
     return softmax && matmul_product(&a->scoring, &a->scores) && matmul_product(&a->mixing, &a->mix) &&
            a->scores.segments == 1 && a->mix.segments == 1 && a->scores.batches == a->mix.batches &&
            a->scores.length == a->mix.length &&
-           a->scores.batches * a->scores.length * a->mix.depth == count_of(softmax) &&
-           a->scores.columns == a->mix.depth && dim_of(softmax, -1) == a->mix.depth &&
+           a->scores.batches * a->scores.length * a->mix.depth == fixed_count(softmax) &&
+           a->scores.columns == a->mix.depth && fixed_dim(softmax, -1) == a->mix.depth &&
            softmax->attrs.axis == softmax->type.rank - 1;
 }
 

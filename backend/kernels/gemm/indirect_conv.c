@@ -155,10 +155,10 @@ static void multiply(KernelContext *ctx, const Product *p, const Place *place, c
 static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
 {
     const Attrs *w = &k->anchor->attrs;
-    Ints input = type_shape(&k->in[0].type);
+    Ints input = type_fixed_shape(&k->in[0].type);
     int last = input.len - 1;
     *c = (Conv){.window = w,
-                .channels = type_dim(&k->in[1].type, -1),
+                .channels = type_fixed_dim(&k->in[1].type, -1),
                 .pointwise = true,
                 .phases = w->input_dilations.at[last - 2]};
     for (int axis = 0; axis <= last; axis++) {
@@ -168,10 +168,10 @@ static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
     }
     for (int axis = 0; axis < last; axis++) {
         ints_push(&c->input, input.at[axis]);
-        ints_push(&c->output, dim_of(k->anchor, axis));
+        ints_push(&c->output, fixed_dim(k->anchor, axis));
     }
     for (int i = 0; i < last - 1; i++) {
-        ints_push(&c->kernel, type_dim(&k->in[1].type, i + 1));
+        ints_push(&c->kernel, type_fixed_dim(&k->in[1].type, i + 1));
         bool padded = w->pads_begin.at[i] > 0 || w->pads_end.at[i] > 0;
         *reads_outside |= padded || (w->input_dilations.at[i] > 1);
         c->pointwise &= c->kernel.at[i] == 1 && w->strides.at[i] == 1 && w->input_dilations.at[i] == 1 &&
@@ -205,7 +205,7 @@ bool conv_product(KernelContext *ctx, Product *p, bool in_lines)
     *p = (Product){
         .name = c->pointwise ? "pointwise" : "direct", .batches = 1, .groups = c->window->group, .context = c};
     p->matrices = p->groups;
-    p->columns = dim_of(k->anchor, -1) / p->groups;
+    p->columns = fixed_dim(k->anchor, -1) / p->groups;
     p->depth = ints_product(c->kernel, 0, c->kernel.len) * c->channels;
     Operand filter = k->in[1];
     filter.type = type_new(filter.type.elem, INTS(p->groups * p->columns, p->depth));

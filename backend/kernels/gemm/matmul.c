@@ -36,13 +36,13 @@ bool matmul_product(KernelContext *ctx, Product *p)
     *p = (Product){.name = "product", .groups = 1, .most_rows = MAX_TILE_ROWS, .context = left};
     if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_matrix(&k->in[1], &p->right))
         return false;
-    p->length = dim_of(k->anchor, -2);
-    p->columns = dim_of(k->anchor, -1);
-    p->depth = type_dim(&k->in[0].type, -1);
+    p->length = fixed_dim(k->anchor, -2);
+    p->columns = fixed_dim(k->anchor, -1);
+    p->depth = type_fixed_dim(&k->in[0].type, -1);
     p->row_bytes = p->depth * 4;
-    p->matrices = type_count(&k->in[1].type) / p->depth / p->columns;
+    p->matrices = type_fixed_count(&k->in[1].type) / p->depth / p->columns;
 
-    int64_t count = count_of(k->anchor) / p->length / p->columns;
+    int64_t count = fixed_count(k->anchor) / p->length / p->columns;
     p->batches = p->matrices > 1 ? count : 1;
     p->segments = count / p->batches;
     int64_t stride = 0;

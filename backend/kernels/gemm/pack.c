@@ -4,7 +4,7 @@
 bool operand_matrix(const Operand *o, Matrix *matrix)
 {
     *matrix = (Matrix){0};
-    Ints shape = type_shape(&o->type);
+    Ints shape = type_fixed_shape(&o->type);
     return o->type.elem == F32 && layout_axis_stride(&o->layout, shape, shape.len - 2, &matrix->row_stride) &&
            layout_axis_stride(&o->layout, shape, shape.len - 1, &matrix->column_stride);
 }

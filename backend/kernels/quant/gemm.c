@@ -26,17 +26,17 @@ static QuantGemm read_product(KernelContext *ctx)
 {
     const Node *anchor = ctx->k->anchor;
     const Node *weights = anchor->in.at[1];
-    QuantGemm p = {ctx, .columns = dim_of(anchor, -1)};
+    QuantGemm p = {ctx, .columns = fixed_dim(anchor, -1)};
     if (anchor->op == OP_MATMUL) {
-        p.depth = dim_of(weights, -2);
-        p.matrices = count_of(weights) / p.depth / p.columns;
-        p.parts = p.matrices > 1 ? count_of(anchor) / dim_of(anchor, -2) / p.columns : 1;
+        p.depth = fixed_dim(weights, -2);
+        p.matrices = fixed_count(weights) / p.depth / p.columns;
+        p.parts = p.matrices > 1 ? fixed_count(anchor) / fixed_dim(anchor, -2) / p.columns : 1;
     } else {
-        p.depth = count_of(weights) / p.columns;
+        p.depth = fixed_count(weights) / p.columns;
         p.parts = p.matrices = anchor->attrs.group;
         p.columns /= p.parts;
     }
-    p.rows = count_of(anchor) / p.parts / p.columns;
+    p.rows = fixed_count(anchor) / p.parts / p.columns;
     return p;
 }
 

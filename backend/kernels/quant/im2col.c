@@ -18,7 +18,7 @@ static Ints kernel_shape(const Node *conv)
 {
     Ints kernel = {0};
     for (int axis = 1; axis < conv->type.rank - 1; axis++)
-        ints_push(&kernel, dim_of(conv->in.at[1], axis));
+        ints_push(&kernel, fixed_dim(conv->in.at[1], axis));
     return kernel;
 }
 
@@ -31,8 +31,8 @@ static Expr *tap_index(const QuantGemm *p, Expr *group, Expr *const *pixel, Expr
     Expr *at[MAX_RANK] = {pixel[0]};
     for (int axis = 1; axis < last; axis++)
         at[axis] = conv_tap_position(b, conv, axis - 1, pixel[axis], tap[axis - 1], inside);
-    at[last] = ix_times(b, group, dim_of(conv->in.at[1], last));
-    return ix_flatten(b, at, shape_of(conv->in.at[0]));
+    at[last] = ix_times(b, group, fixed_dim(conv->in.at[1], last));
+    return ix_flatten(b, at, fixed_shape(conv->in.at[0]));
 }
 
 static void gather_taps(const QuantGemm *p, Expr *group, Expr *const *pixel, Expr *to)
@@ -40,7 +40,7 @@ static void gather_taps(const QuantGemm *p, Expr *group, Expr *const *pixel, Exp
     Builder *b = p->ctx->b;
     const Node *conv = p->ctx->k->anchor;
     Ints kernel = kernel_shape(conv);
-    int64_t channels = dim_of(conv->in.at[1], -1);
+    int64_t channels = fixed_dim(conv->in.at[1], -1);
     Expr *tap[MAX_RANK];
     FOR_ALL (b, tap, kernel) {
         Expr *inside = ex_int(b, BOOL, true);
@@ -58,7 +58,7 @@ static bool joins_taps(const QuantGemm *p)
 {
     const Kernel *k = p->ctx->k;
     const Attrs *a = &k->anchor->attrs;
-    return dim_of(k->anchor->in.at[1], -1) < 16 && dim_of(k->anchor->in.at[1], -2) > 1 && a->group == 1 &&
+    return fixed_dim(k->anchor->in.at[1], -1) < 16 && fixed_dim(k->anchor->in.at[1], -2) > 1 && a->group == 1 &&
            a->dilations.at[a->dilations.len - 1] == 1 &&
            ints_product(a->input_dilations, 0, a->input_dilations.len) == 1 && layout_is_contiguous(&k->in[0].layout);
 }
@@ -69,7 +69,7 @@ static void gather_runs(const QuantGemm *p, Expr *const *pixel, Expr *to)
     const Node *conv = p->ctx->k->anchor;
     Ints kernel = kernel_shape(conv);
     int last = kernel.len - 1;
-    int64_t channels = dim_of(conv->in.at[1], -1);
+    int64_t channels = fixed_dim(conv->in.at[1], -1);
     int64_t taps = kernel.at[last];
     Expr *across = ex_int(b, BOOL, true);
     conv_tap_position(b, conv, last, pixel[last + 1], ix(b, 0), &across);
@@ -95,8 +95,8 @@ static bool is_pointwise(const Node *conv)
 {
     const Attrs *a = &conv->attrs;
     for (int i = 0; i < a->strides.len; i++)
-        if (dim_of(conv->in.at[1], i + 1) * a->strides.at[i] * a->input_dilations.at[i] != 1 || a->pads_begin.at[i] ||
-            a->pads_end.at[i])
+        if (fixed_dim(conv->in.at[1], i + 1) * a->strides.at[i] * a->input_dilations.at[i] != 1 ||
+            a->pads_begin.at[i] || a->pads_end.at[i])
             return false;
     return true;
 }
@@ -111,7 +111,7 @@ void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
     } else if (is_pointwise(anchor)) {
         copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, row, p->parts, part), p->depth), p->depth);
     } else {
-        Ints pixels = shape_of(anchor);
+        Ints pixels = fixed_shape(anchor);
         pixels.at[--pixels.len] = 0;
         Expr *pixel[MAX_RANK];
         ix_unflatten(b, row, pixels, pixel);

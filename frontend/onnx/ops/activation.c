@@ -34,13 +34,13 @@ static bool import_prelu(Importer *im, const OnnxNode *node)
     Node *slope = node->in[1];
     if (node->opset < 7 && slope->type.rank == 1 && x->type.rank > 2) {
         Ints shape = ints_filled(x->type.rank - 1, 1);
-        shape.at[0] = count_of(slope);
+        shape.at[0] = fixed_count(slope);
         slope = op_reshape(g, slope, shape);
     }
     node->out[0] = op_by_sign(g, x, op_mul(g, x, slope), x);
-    return ints_equal(shape_of(node->out[0]), shape_of(x)) ||
+    return ints_equal(fixed_shape(node->out[0]), fixed_shape(x)) ||
            fail(im->err, "the slope %s does not broadcast to the shape %s", type_text(&slope->type).text,
-                shape_text(shape_of(x)).text);
+                shape_text(fixed_shape(x)).text);
 }
 
 Node *elu(Graph *g, Node *x, double alpha)
@@ -175,7 +175,7 @@ static bool import_dropout(Importer *im, const OnnxNode *node)
     }
     node->out[0] = x;
     if (node->outputs > 1)
-        node->out[1] = op_splat(im->graph, node->opset < 10 ? x->type.elem : BOOL, shape_of(x), 1);
+        node->out[1] = op_splat(im->graph, node->opset < 10 ? x->type.elem : BOOL, fixed_shape(x), 1);
     return true;
 }
 

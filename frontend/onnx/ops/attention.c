@@ -8,9 +8,9 @@ static Node *split_heads(Importer *im, Node *x, const char *what, int64_t heads)
 {
     if (!expect_rank(im, x, what, 3, 3) || !expect_range(im, heads, "the number of heads", 1, MAX_WINDOW))
         return x;
-    if (dim_of(x, 2) % heads)
+    if (fixed_dim(x, 2) % heads)
         fail(im->err, "%s is %s, which does not split into %" PRId64 " heads", what, type_text(&x->type).text, heads);
-    return op_reshape(im->graph, x, INTS(dim_of(x, 0), dim_of(x, 1), heads, dim_of(x, 2) / heads));
+    return op_reshape(im->graph, x, INTS(fixed_dim(x, 0), fixed_dim(x, 1), heads, fixed_dim(x, 2) / heads));
 }
 
 static bool check_head_counts(Importer *im, int64_t query, int64_t key)
@@ -44,14 +44,14 @@ static Node *attention_bias(Importer *im, const OnnxNode *node, Ints scores, Ele
     Node *keys = op_iota(g, I64, scores.at[3]);
     if (bias && expect_rank(im, bias, "attn_mask", 0, 4)) {
         bias = op_with_rank(g, bias->type.elem == BOOL ? mask_where(g, bias, NULL, elem) : op_cast(g, bias, elem), 4);
-        int64_t missing = node->in[3]->type.rank ? max_i64(scores.at[3] - dim_of(bias, 3), 0) : 0;
+        int64_t missing = node->in[3]->type.rank ? max_i64(scores.at[3] - fixed_dim(bias, 3), 0) : 0;
         /* Keys that a short mask does not reach are left out. Before opset 24, one column stood for all. */
-        if (node->opset >= 24 || dim_of(bias, 3) != 1)
+        if (node->opset >= 24 || fixed_dim(bias, 3) != 1)
             bias = op_pad(g, bias, INTS(0, 0, 0, 0), INTS(0, 0, 0, missing), (Scalar){.f = -INFINITY});
         expect_broadcast(im, bias, "attn_mask", scores);
     }
     if (attr_int(node, "is_causal", 0)) {
-        Node *queries = shifted(g, op_iota(g, I64, scores.at[2]), node->in[4] ? (double)dim_of(node->in[4], 2) : 0);
+        Node *queries = shifted(g, op_iota(g, I64, scores.at[2]), node->in[4] ? (double)fixed_dim(node->in[4], 2) : 0);
         bias = mask_where(g, op_binary(g, S_LE, keys, along_axis(g, queries, 0, 2)), bias, elem);
     }
     if (node->in[6] && expect_shape(im, node->in[6], "nonpad_kv_seqlen", INTS(scores.at[0])))
@@ -64,8 +64,8 @@ static Node *grouped(Graph *g, Node *x, int64_t query_heads, int64_t key_heads)
 {
     if (query_heads == key_heads)
         return x;
-    Ints heads = dim_of(x, 1) == query_heads ? INTS(key_heads, query_heads / key_heads) : INTS(dim_of(x, 1), 1);
-    return op_reshape(g, x, INTS(dim_of(x, 0), heads.at[0], heads.at[1], dim_of(x, 2), dim_of(x, 3)));
+    Ints heads = fixed_dim(x, 1) == query_heads ? INTS(key_heads, query_heads / key_heads) : INTS(fixed_dim(x, 1), 1);
+    return op_reshape(g, x, INTS(fixed_dim(x, 0), heads.at[0], heads.at[1], fixed_dim(x, 2), fixed_dim(x, 3)));
 }
 
 /* y = softmax(softcap(scale * q * k') + bias) * v. A query that may see no key gives zeros. */
@@ -78,13 +78,13 @@ static bool import_attention(Importer *im, const OnnxNode *node)
     Node *q = widened(g, read_heads(node, 0, "Q", NULL));
     Node *k = node->out[1] = read_heads(node, 1, "K", node->in[4]);
     Node *v = node->out[2] = read_heads(node, 2, "V", node->in[5]);
-    Ints scores = INTS(dim_of(q, 0), dim_of(q, 1), dim_of(q, 2), dim_of(k, 2));
-    int64_t heads = dim_of(q, 1);
-    int64_t key_heads = dim_of(k, 1);
+    Ints scores = INTS(fixed_dim(q, 0), fixed_dim(q, 1), fixed_dim(q, 2), fixed_dim(k, 2));
+    int64_t heads = fixed_dim(q, 1);
+    int64_t key_heads = fixed_dim(k, 1);
     int64_t shown = attr_int(node, "qk_matmul_output_mode", PRODUCT);
     if (!check_head_counts(im, heads, key_heads) || !expect_range(im, shown, "qk_matmul_output_mode", 0, WEIGHTS) ||
-        !expect_shape(im, k, "K", INTS(scores.at[0], key_heads, scores.at[3], dim_of(q, 3))) ||
-        !expect_shape(im, v, "V", INTS(scores.at[0], key_heads, scores.at[3], dim_of(v, 3))))
+        !expect_shape(im, k, "K", INTS(scores.at[0], key_heads, scores.at[3], fixed_dim(q, 3))) ||
+        !expect_shape(im, v, "V", INTS(scores.at[0], key_heads, scores.at[3], fixed_dim(v, 3))))
         return false;
     Elem elem = q->type.elem;
     Node *bias = attention_bias(im, node, scores, elem);
@@ -93,7 +93,7 @@ static bool import_attention(Importer *im, const OnnxNode *node)
 
     Node *stages[STAGES];
     double cap = attr_float(node, "softcap", 0);
-    double scale = attr_float(node, "scale", 1 / sqrt((double)dim_of(q, 3)));
+    double scale = attr_float(node, "scale", 1 / sqrt((double)fixed_dim(q, 3)));
     Node *s = stages[PRODUCT] = scaled(g, op_matmul(g, grouped(g, q, heads, key_heads), k, NULL), scale);
     s = stages[CAPPED] = cap > 0 ? scaled(g, op_unary(g, S_TANH, scaled(g, s, 1 / cap)), cap) : s;
     s = stages[BIASED] = bias ? op_add(g, s, grouped(g, bias, heads, key_heads)) : s;
@@ -101,9 +101,9 @@ static bool import_attention(Importer *im, const OnnxNode *node)
     s = graph_add(g, OP_SOFTMAX, &s, 1, &(Attrs){.axis = s->type.rank - 1, .guarded = node->in[3] || node->in[6]});
     s = stages[WEIGHTS] = op_cast(g, s, elem);
 
-    Node *y = op_reshape(g, op_matmul(g, s, v, NULL), INTS(scores.at[0], heads, scores.at[2], dim_of(v, -1)));
+    Node *y = op_reshape(g, op_matmul(g, s, v, NULL), INTS(scores.at[0], heads, scores.at[2], fixed_dim(v, -1)));
     if (node->in[0]->type.rank == 3)
-        y = op_reshape(g, op_move_axis(g, y, 1, 2), INTS(scores.at[0], scores.at[2], heads * dim_of(v, -1)));
+        y = op_reshape(g, op_move_axis(g, y, 1, 2), INTS(scores.at[0], scores.at[2], heads * fixed_dim(v, -1)));
     node->out[0] = op_cast(g, y, node->in[0]->type.elem);
     node->out[3] = op_cast(g, op_reshape(g, stages[shown], scores), node->in[0]->type.elem);
     return true;
@@ -115,12 +115,12 @@ static Node *read_angles(Importer *im, const OnnxNode *node, int input, Ints wan
     Graph *g = im->graph;
     const char *what = input == 1 ? "cos_cache" : "sin_cache";
     Node *table = node->in[input];
-    if (node->in[3] && expect_shape(im, table, what, INTS(dim_of(table, 0), wanted.at[2])))
+    if (node->in[3] && expect_shape(im, table, what, INTS(fixed_dim(table, 0), wanted.at[2])))
         table = op_gather(g, table, node->in[3], 0);
     expect_broadcast(im, table, what, wanted);
-    int64_t time = dim_of(table, -2);
+    int64_t time = fixed_dim(table, -2);
     bool heads_first = node->in[0]->type.rank == 4;
-    Ints shape = INTS(dim_of(table, -3), heads_first ? 1 : time, heads_first ? time : 1, wanted.at[2]);
+    Ints shape = INTS(fixed_dim(table, -3), heads_first ? 1 : time, heads_first ? time : 1, wanted.at[2]);
     return op_reshape(g, table, shape);
 }
 
@@ -129,18 +129,18 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int64_t time = dim_of(x, -2);
+    int64_t time = fixed_dim(x, -2);
     if (expect_rank(im, x, "the input", 3, 4) && x->type.rank == 3 && require_attr(node, "num_heads"))
         x = split_heads(im, x, "the input", attr_int(node, "num_heads", 0));
     int64_t turned = attr_int(node, "rotary_embedding_dim", 0);
-    turned = turned ? turned : dim_of(x, 3);
-    if (!expect_range(im, turned, "rotary_embedding_dim", 0, dim_of(x, 3)) || turned % 2)
+    turned = turned ? turned : fixed_dim(x, 3);
+    if (!expect_range(im, turned, "rotary_embedding_dim", 0, fixed_dim(x, 3)) || turned % 2)
         return fail(im->err, "the %" PRId64 " elements to rotate do not form pairs", turned);
 
     int64_t pairs = turned / 2;
     bool interleaved = attr_int(node, "interleaved", 0);
-    Node *cosine = read_angles(im, node, 1, INTS(dim_of(x, 0), time, pairs));
-    Node *sine = read_angles(im, node, 2, INTS(dim_of(x, 0), time, pairs));
+    Node *cosine = read_angles(im, node, 1, INTS(fixed_dim(x, 0), time, pairs));
+    Node *sine = read_angles(im, node, 2, INTS(fixed_dim(x, 0), time, pairs));
     Node *a = op_slice_axis(g, x, 3, 0, 1 + interleaved, pairs);
     Node *b = op_slice_axis(g, x, 3, interleaved ? 1 : pairs, 1 + interleaved, pairs);
     Node *halves[] = {op_mul(g, a, cosine), op_mul(g, a, sine)};
@@ -148,11 +148,11 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
     halves[1] = op_add(g, halves[1], op_mul(g, b, cosine));
     for (int i = 0; interleaved && i < 2; i++)
         halves[i] = insert_axis(g, halves[i], 4);
-    Ints shape = INTS(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), turned);
+    Ints shape = INTS(fixed_dim(x, 0), fixed_dim(x, 1), fixed_dim(x, 2), turned);
     Node *y = op_reshape(g, op_concat(g, halves, 2, 3 + interleaved), shape);
-    if (turned < dim_of(x, 3))
-        y = op_concat(g, (Node *[]){y, part_of(g, x, 3, turned, dim_of(x, 3) - turned)}, 2, 3);
-    node->out[0] = op_reshape(g, y, shape_of(node->in[0]));
+    if (turned < fixed_dim(x, 3))
+        y = op_concat(g, (Node *[]){y, part_of(g, x, 3, turned, fixed_dim(x, 3) - turned)}, 2, 3);
+    node->out[0] = op_reshape(g, y, fixed_shape(node->in[0]));
     return true;
 }
 
@@ -160,12 +160,12 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
 static bool import_tensor_scatter(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Ints cache = shape_of(node->in[0]);
+    Ints cache = fixed_shape(node->in[0]);
     int axis = checked_axis(im, attr_int(node, "axis", -2), cache.len);
     bool circular = attr_choice(node, "mode", "linear circular");
     int64_t room = cache.at[axis];
     Ints update = cache;
-    update.at[axis] = dim_of(node->in[1], axis);
+    update.at[axis] = fixed_dim(node->in[1], axis);
     if (!expect_range(im, axis, "axis", 1, MAX_RANK) || !expect_shape(im, node->in[1], "the update", update) ||
         !expect_range(im, update.at[axis], "the length of the update", 0, room) ||
         !expect_shape(im, node->in[2], "write_indices", INTS(cache.at[0])))
@@ -196,7 +196,7 @@ typedef struct Tokens {
 
 static Node *per_head(Importer *im, const OnnxNode *node, int input, const char *what, Ints head)
 {
-    Ints lead = INTS(dim_of(node->in[0], 0), dim_of(node->in[0], 1));
+    Ints lead = INTS(fixed_dim(node->in[0], 0), fixed_dim(node->in[0], 1));
     expect_shape(im, node->in[input], what, ints_joined(lead, INTS(ints_product(head, 0, head.len))));
     return op_reshape(im->graph, widened(im->graph, node->in[input]), ints_joined(lead, head));
 }
@@ -213,16 +213,16 @@ static bool read_tokens(Importer *im, const OnnxNode *node, Tokens *t)
     if (!node->in[4] == (rule == GATED_DELTA || rule == GATED) ||
         !node->in[5] == (rule == GATED_DELTA || rule == DELTA))
         return fail(im->err, "the gated rules, and only they, take decay; the delta rules, and only they, take beta");
-    int64_t size = dim_of(split_heads(im, node->in[0], "the query", query_heads), 3);
+    int64_t size = fixed_dim(split_heads(im, node->in[0], "the query", query_heads), 3);
     t->queries = per_head(im, node, 0, "the query", INTS(heads, query_heads / heads, size));
     t->key = per_head(im, node, 1, "the key", INTS(heads, 1, size));
-    t->value = per_head(im, node, 2, "the value", INTS(heads, 1, dim_of(node->in[2], 2) / heads));
+    t->value = per_head(im, node, 2, "the value", INTS(heads, 1, fixed_dim(node->in[2], 2) / heads));
     if (node->in[4]) {
-        Ints column = INTS(heads, dim_of(node->in[4], 2) == heads ? 1 : size, 1);
+        Ints column = INTS(heads, fixed_dim(node->in[4], 2) == heads ? 1 : size, 1);
         t->decay = op_unary(im->graph, S_EXP, per_head(im, node, 4, "decay", column));
     }
     if (node->in[5])
-        t->rate = per_head(im, node, 5, "beta", INTS(dim_of(node->in[5], 2) == 1 ? 1 : heads, 1, 1));
+        t->rate = per_head(im, node, 5, "beta", INTS(fixed_dim(node->in[5], 2) == 1 ? 1 : heads, 1, 1));
     return !im->err->failed;
 }
 
@@ -235,9 +235,9 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     if (!read_tokens(im, node, &t))
         return false;
     assert(t.queries);
-    Ints outputs = shape_of(t.queries);
-    outputs.at[4] = dim_of(t.value, 4);
-    Ints shape = INTS(outputs.at[0], outputs.at[2], dim_of(t.key, 4), outputs.at[4]);
+    Ints outputs = fixed_shape(t.queries);
+    outputs.at[4] = fixed_dim(t.value, 4);
+    Ints shape = INTS(outputs.at[0], outputs.at[2], fixed_dim(t.key, 4), outputs.at[4]);
     Elem elem = t.queries->type.elem;
     Node *past = node->in[3] ? node->in[3] : op_splat(g, node->in[0]->type.elem, shape, 0);
     if (!expect_shape(im, past, "past_state", shape))

@@ -47,7 +47,7 @@ static int64_t clamp_index(int64_t index, int rank)
 
 static bool import_shape(Importer *im, const OnnxNode *node)
 {
-    Ints shape = shape_of(node->in[0]);
+    Ints shape = fixed_shape(node->in[0]);
     int64_t start = clamp_index(attr_int(node, "start", 0), shape.len);
     int64_t end = clamp_index(attr_int(node, "end", shape.len), shape.len);
     node->out[0] = op_int64s(im->graph, shape.at + start, max_i64(end - start, 0));
@@ -56,7 +56,7 @@ static bool import_shape(Importer *im, const OnnxNode *node)
 
 static bool import_size(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = op_number(im->graph, I64, (double)count_of(node->in[0]));
+    node->out[0] = op_number(im->graph, I64, (double)fixed_count(node->in[0]));
     return true;
 }
 
@@ -97,7 +97,7 @@ static bool import_range(Importer *im, const OnnxNode *node)
 /* For each element of a matrix, its column less its row. */
 static Node *diagonals(Graph *g, const Node *matrix)
 {
-    Ints shape = INTS(dim_of(matrix, -2), dim_of(matrix, -1));
+    Ints shape = INTS(fixed_dim(matrix, -2), fixed_dim(matrix, -1));
     Node *column = axis_indices(g, shape, 1);
     return op_sub(g, column, axis_indices(g, shape, 0));
 }

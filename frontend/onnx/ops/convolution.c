@@ -21,8 +21,8 @@ static bool import_conv(Importer *im, const OnnxNode *node)
 static Node *mirrored_filter(Graph *g, Node *weights, const Attrs *window)
 {
     int64_t taps = ints_product(window->kernel, 0, window->kernel.len);
-    int64_t in = dim_of(weights, 0) / window->group;
-    int64_t out = dim_of(weights, 1);
+    int64_t in = fixed_dim(weights, 0) / window->group;
+    int64_t out = fixed_dim(weights, 1);
     Node *filter = op_reshape(g, weights, INTS(window->group, in, out, taps));
     filter = op_move_axis(g, reverse_axis(g, filter, 3), 1, 3);
     return op_reshape(g, filter, ints_joined(ints_joined(INTS(window->group * out), window->kernel), INTS(in)));
@@ -67,9 +67,9 @@ static bool import_conv_transpose(Importer *im, const OnnxNode *node)
     Attrs window;
     if (!read_filter_window(node, weights, &window) || !transpose_window(im, node, &window))
         return false;
-    if (dim_of(weights, 0) != dim_of(node->in[0], 1) || dim_of(weights, 0) % window.group)
+    if (fixed_dim(weights, 0) != fixed_dim(node->in[0], 1) || fixed_dim(weights, 0) % window.group)
         return fail(im->err, "the input has %" PRId64 " channels, but the weights are %s, with group = %" PRId64,
-                    dim_of(node->in[0], 1), type_text(&weights->type).text, window.group);
+                    fixed_dim(node->in[0], 1), type_text(&weights->type).text, window.group);
     Node *x = channels_last(g, node->in[0]);
     node->out[0] = channels_first(g, op_conv(g, x, mirrored_filter(g, weights, &window), node->in[2], window));
     return true;
@@ -81,11 +81,11 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     Node *past = node->in[3];
-    int64_t channels = dim_of(x, 1);
-    int64_t kept = dim_of(node->in[1], 2) - 1;
+    int64_t channels = fixed_dim(x, 1);
+    int64_t kept = fixed_dim(node->in[1], 2) - 1;
     if (!expect_rank(im, x, "the input", 3, 3) ||
         !expect_shape(im, node->in[1], "the weights", INTS(channels, 1, kept + 1)) ||
-        !expect_shape(im, past, "past_state", INTS(dim_of(x, 0), channels, kept)))
+        !expect_shape(im, past, "past_state", INTS(fixed_dim(x, 0), channels, kept)))
         return false;
     Node *whole = past ? op_concat(g, (Node *[]){past, x}, 2, 2) : zero_padded(g, x, 2, kept, 0);
     Node *filter = channels_last(g, node->in[1]);
@@ -93,7 +93,7 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
     if (attr_choice(node, "activation", "none silu swish"))
         y = op_mul(g, y, op_unary(g, S_SIGMOID, y));
     node->out[0] = channels_first(g, y);
-    node->out[1] = part_of(g, whole, 2, dim_of(x, 2), kept);
+    node->out[1] = part_of(g, whole, 2, fixed_dim(x, 2), kept);
     return true;
 }
 
@@ -114,7 +114,7 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
     int64_t taps = ints_product(kernel, 0, kernel.len);
     int64_t columns = ints_product(places, 0, places.len);
     int64_t pixels = ints_product(image, 0, image.len);
-    Ints planes = INTS(dim_of(x, 0), dim_of(x, 1) / taps);
+    Ints planes = INTS(fixed_dim(x, 0), fixed_dim(x, 1) / taps);
     if (!expect_shape(im, x, "the input", INTS(planes.at[0], sat_mul(max_i64(planes.at[1], 1), taps), columns)))
         return false;
 

@@ -102,10 +102,10 @@ static bool parse_operand(Equation *e, Term *term)
         return reject(e, "does not fit the ranks of the inputs");
     for (int i = 0; i < rank; i++) {
         int64_t label = term->labels.at[i];
-        int64_t size = dim_of(term->x, i);
+        int64_t size = fixed_dim(term->x, i);
         bool is_new = !(e->seen & only(label));
         bool broadcasts = size == 1 || e->sizes[label] == 1;
-        if (size != dim_of(term->x, place_of(term->labels, label)) ||
+        if (size != fixed_dim(term->x, place_of(term->labels, label)) ||
             (!is_new && !broadcasts && size != e->sizes[label]))
             return reject(e, "gives one label to axes of different sizes");
         e->sizes[label] = is_new || size != 1 ? size : e->sizes[label];
@@ -154,8 +154,8 @@ static Term with_distinct_labels(const Equation *e, Term t)
     Graph *g = e->im->graph;
     for (int axis = t.labels.len - 1; axis >= 0; axis--) {
         int twin = place_of(t.labels, t.labels.at[axis]);
-        int64_t n = dim_of(t.x, axis);
-        Ints shape = without_axis(shape_of(t.x), axis);
+        int64_t n = fixed_dim(t.x, axis);
+        Ints shape = without_axis(fixed_shape(t.x), axis);
         if (n != e->sizes[t.labels.at[axis]]) {
             t = (Term){op_reshape(g, t.x, shape), without_axis(t.labels, axis)};
         } else if (twin < axis) {

@@ -12,7 +12,7 @@ bool expect_rank(Importer *im, const Node *x, const char *what, int least, int m
 
 bool expect_shape(Importer *im, const Node *x, const char *what, Ints shape)
 {
-    if (!x || ints_equal(shape_of(x), shape))
+    if (!x || ints_equal(fixed_shape(x), shape))
         return !im->err->failed;
     return fail(im->err, "%s is %s, but must have the shape [%s]", what, type_text(&x->type).text,
                 ints_text(shape, ", ").text);
@@ -22,7 +22,7 @@ bool expect_broadcast(Importer *im, const Node *x, const char *what, Ints shape)
 {
     bool fits = !x || x->type.rank <= shape.len;
     for (int i = 1; x && fits && i <= x->type.rank; i++)
-        fits = dim_of(x, -i) == 1 || dim_of(x, -i) == shape.at[shape.len - i];
+        fits = fixed_dim(x, -i) == 1 || fixed_dim(x, -i) == shape.at[shape.len - i];
     if (fits)
         return !im->err->failed;
     return fail(im->err, "%s is %s, which does not broadcast to the shape [%s]", what, type_text(&x->type).text,
@@ -77,7 +77,7 @@ Ints ints_joined(Ints first, Ints second)
 
 Ints spatial_shape(const Node *x)
 {
-    return ints_between(shape_of(x), 2, MAX_RANK);
+    return ints_between(fixed_shape(x), 2, MAX_RANK);
 }
 
 Node *channels_last(Graph *g, Node *x)
@@ -120,7 +120,7 @@ Node *is_between(Graph *g, Node *x, double low, double high)
 Node *along_axis(Graph *g, Node *x, int axis, int rank)
 {
     Ints shape = ints_filled((int)max_i64(rank - axis, 1), 1);
-    shape.at[0] = count_of(x);
+    shape.at[0] = fixed_count(x);
     return op_reshape(g, x, shape);
 }
 

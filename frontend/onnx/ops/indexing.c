@@ -6,10 +6,10 @@ static Node *checked_indices(Importer *im, Node *indices, int64_t size)
 {
     if (indices->type.elem != I32 && indices->type.elem != I64)
         fail(im->err, "the indices are %s, not of type int32 or int64", type_text(&indices->type).text);
-    if (size == 0 && count_of(indices))
+    if (size == 0 && fixed_count(indices))
         fail(im->err, "every index is out of range for an empty axis");
     const Tensor *known = indices->is_const_expr && !im->err->failed ? node_evaluate(indices, &(Error){0}) : NULL;
-    for (int64_t i = 0; known && i < count_of(indices) && !im->err->failed; i++) {
+    for (int64_t i = 0; known && i < fixed_count(indices) && !im->err->failed; i++) {
         int64_t index = tensor_get(known, i).i;
         if (index < -size || index >= size)
             fail(im->err, "the index %" PRId64 " is out of range for an axis of %" PRId64, index, size);
@@ -28,13 +28,13 @@ static bool import_gather(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
-    Node *indices = checked_indices(im, node->in[1], dim_of(x, axis));
-    if (!indices->is_const_expr || count_of(indices) != 1 || indices->type.rank > 1) {
+    Node *indices = checked_indices(im, node->in[1], fixed_dim(x, axis));
+    if (!indices->is_const_expr || fixed_count(indices) != 1 || indices->type.rank > 1) {
         node->out[0] = op_gather(g, x, indices, axis);
         return true;
     }
     int64_t index = require_const_int(im, indices, "the index");
-    Node *line = op_slice_axis(g, x, axis, index < 0 ? index + dim_of(x, axis) : index, 1, 1);
+    Node *line = op_slice_axis(g, x, axis, index < 0 ? index + fixed_dim(x, axis) : index, 1, 1);
     node->out[0] = indices->type.rank ? line : remove_axis(g, line, axis);
     return true;
 }
@@ -45,7 +45,7 @@ static Node *element_offsets(Importer *im, const Node *x, Node *indices, int axi
     Graph *g = im->graph;
     bool fits = indices->type.rank == x->type.rank && x->type.rank > 0;
     for (int i = 0; i < x->type.rank; i++)
-        fits &= i == axis || dim_of(indices, i) <= dim_of(x, i);
+        fits &= i == axis || fixed_dim(indices, i) <= fixed_dim(x, i);
     if (!fits) {
         fail(im->err, "the shape of the indices %s does not fit within that of %s", type_text(&indices->type).text,
              type_text(&x->type).text);
@@ -54,10 +54,10 @@ static Node *element_offsets(Importer *im, const Node *x, Node *indices, int axi
     /* The coordinates are summed apart from the indices, so that they fold into one constant. */
     Node *base = op_number(g, I64, 0);
     for (int i = 0; i < x->type.rank; i++)
-        base = extend_offset(g, base, dim_of(x, i),
-                             i == axis ? op_number(g, I64, 0) : axis_indices(g, shape_of(indices), i));
-    int64_t stride = ints_product(shape_of(x), axis + 1, x->type.rank);
-    return extend_offset(g, positions(im, indices, dim_of(x, axis)), stride, base);
+        base = extend_offset(g, base, fixed_dim(x, i),
+                             i == axis ? op_number(g, I64, 0) : axis_indices(g, fixed_shape(indices), i));
+    int64_t stride = ints_product(fixed_shape(x), axis + 1, x->type.rank);
+    return extend_offset(g, positions(im, indices, fixed_dim(x, axis)), stride, base);
 }
 
 Node *gather_elements(Importer *im, Node *x, Node *indices, int axis)
@@ -79,22 +79,22 @@ static Node *tuple_offsets(Importer *im, const Node *x, Node *indices, int64_t b
 {
     Graph *g = im->graph;
     int last = indices->type.rank - 1;
-    bool fits = batch >= 0 && batch <= last && batch + dim_of(indices, last) <= x->type.rank;
+    bool fits = batch >= 0 && batch <= last && batch + fixed_dim(indices, last) <= x->type.rank;
     for (int i = 0; fits && i < batch; i++)
-        fits = dim_of(indices, i) == dim_of(x, i);
+        fits = fixed_dim(indices, i) == fixed_dim(x, i);
     if (!fits) {
         fail(im->err, "the shape of the indices %s does not fit that of %s, with %" PRId64 " batch axes",
              type_text(&indices->type).text, type_text(&x->type).text, batch);
         return graph_placeholder(g);
     }
-    Ints shape = shape_of(indices);
+    Ints shape = fixed_shape(indices);
     shape.at[--shape.len] = 0;
-    *merged = (int)(batch + dim_of(indices, last));
+    *merged = (int)(batch + fixed_dim(indices, last));
     Node *offset = *merged ? NULL : op_number(g, I64, 0);
     for (int i = 0; i < *merged; i++) {
         Node *part = i < batch ? NULL : op_reshape(g, op_slice_axis(g, indices, last, i - batch, 1, 1), shape);
-        offset = extend_offset(g, offset, dim_of(x, i),
-                               part ? positions(im, part, dim_of(x, i)) : axis_indices(g, shape, i));
+        offset = extend_offset(g, offset, fixed_dim(x, i),
+                               part ? positions(im, part, fixed_dim(x, i)) : axis_indices(g, shape, i));
     }
     return op_broadcast(g, offset, shape);
 }
@@ -116,7 +116,7 @@ static Node *scatter(const OnnxNode *node, Node *offsets, int merged)
     int reduction = attr_choice(node, "reduction", "none add mul max min");
     ScalarOp combine = x->type.elem == BOOL ? for_bools[reduction] : for_numbers[reduction];
     Node *y = op_scatter(g, merge_leading(g, x, merged), offsets, node->in[2], 0, combine);
-    return count_of(offsets) ? op_reshape(g, y, shape_of(x)) : x;
+    return fixed_count(offsets) ? op_reshape(g, y, fixed_shape(x)) : x;
 }
 
 static bool import_scatter_elements(Importer *im, const OnnxNode *node)
@@ -152,7 +152,7 @@ Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto)
     Node *offsets = graph_constant(g, NULL, indices);
     int merged = shape.len;
     offsets = indices.type.rank == 2 ? tuple_offsets(im, zeros, offsets, 0, &merged)
-                                     : checked_indices(im, offsets, count_of(zeros));
+                                     : checked_indices(im, offsets, fixed_count(zeros));
     Node *flat = merge_leading(g, zeros, merged);
     Node *dense = op_reshape(g, op_scatter(g, flat, offsets, graph_constant(g, NULL, values), 0, S_NONE), shape);
     return im->err->failed ? NULL : dense;
@@ -164,7 +164,7 @@ static bool import_one_hot(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     int axis = checked_axis(im, attr_int(node, "axis", -1), node->in[0]->type.rank + 1);
     int64_t depth = require_const_int(im, node->in[1], "the depth");
-    if (depth < 1 || count_of(node->in[2]) != 2)
+    if (depth < 1 || fixed_count(node->in[2]) != 2)
         return fail(im->err, "it needs a positive depth and two values");
     Node *index = insert_axis(g, op_cast(g, node->in[0], I64), axis);
     if (im->err->failed)
@@ -173,7 +173,7 @@ static bool import_one_hot(Importer *im, const OnnxNode *node)
         Node *from_end = op_add(g, index, op_number(g, I64, (double)depth));
         index = op_select(g, op_binary(g, S_LT, index, op_number(g, I64, 0)), from_end, index);
     }
-    Ints shape = shape_of(index);
+    Ints shape = fixed_shape(index);
     shape.at[axis] = depth;
     Node *values = op_reshape(g, node->in[2], INTS(2));
     Node *off = op_slice_axis(g, values, 0, 0, 1, 1);
@@ -191,7 +191,7 @@ static bool import_reverse_sequence(Importer *im, const OnnxNode *node)
     int64_t batch = attr_int(node, "batch_axis", 1);
     if (x->type.rank < 2 || (time != 0 && time != 1) || batch != 1 - time)
         return fail(im->err, "the time axis and the batch axis must be the first two of its input");
-    Ints shape = INTS(dim_of(x, 0), dim_of(x, 1));
+    Ints shape = INTS(fixed_dim(x, 0), fixed_dim(x, 1));
     Ints per_batch = shape;
     per_batch.at[time] = 1;
     Node *length = op_reshape(g, node->in[1], per_batch);

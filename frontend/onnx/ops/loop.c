@@ -55,7 +55,7 @@ static bool import_step(const Loop *loop, Graph *g, Node *index, Values state, I
     *step = (Iteration){.state = {results.at + first, state.len, state.len}};
     if (loop->condition) {
         Node *condition = results.at[0].tensor;
-        if (!condition || condition->type.elem != BOOL || count_of(condition) != 1)
+        if (!condition || condition->type.elem != BOOL || fixed_count(condition) != 1)
             return fail(im->err, "the first output of its body is not one bool");
         step->condition = op_reshape(g, condition, (Ints){0});
     }
@@ -73,7 +73,7 @@ static bool is_known_as(Importer *im, Node *condition, bool value)
 }
 
 /* Negative unless the number of iterations is known without running any. */
-static int64_t fixed_count(const Loop *loop, const Carried *carried, Node *condition)
+static int64_t constant_trip_count(const Loop *loop, const Carried *carried, Node *condition)
 {
     Importer *im = loop->im;
     if (is_known_as(im, loop->condition, false))
@@ -108,7 +108,7 @@ static Node *carry(Graph *body, Nodes *initial, Node *first)
 
 static void carry_stack(Graph *body, Nodes *initial, Node *index, Node *item, int64_t count)
 {
-    Ints shape = shape_of(insert_axis(body, item, 0));
+    Ints shape = fixed_shape(insert_axis(body, item, 0));
     shape.at[0] = count;
     Node *stack = carry(body, initial, op_splat(body->parent, item->type.elem, shape, 0));
     graph_output(body, NULL, op_scatter(body, stack, index, item, 0, S_NONE));
@@ -185,7 +185,7 @@ static Rolled roll(const Loop *loop)
     state = flatten_values(im->arena, step.state);
     EACH (Node, next, state)
         PUSH(im->arena, carried.next, next);
-    int64_t count = fixed_count(loop, &carried, step.condition);
+    int64_t count = constant_trip_count(loop, &carried, step.condition);
     if (loop->stacks && count < 0)
         return (Rolled){.obstacle = "its scan outputs have one entry for each iteration"};
     return close_loop(loop, body, &carried, step, count);
@@ -340,9 +340,9 @@ static bool scan(Importer *im, const OnnxNode *node, Nodes in, Node **out)
         x = op_move_axis(g, x, checked_axis(im, scan_attr(node, "scan_input_axes", (int)scans, i), x->type.rank), 0);
         bool backwards = scan_attr(node, node->opset < 9 ? "directions" : "scan_input_directions", (int)scans, i);
         PUSH(im->arena, loop.scanned, backwards ? reverse_axis(g, x, 0) : x);
-        if (i > 0 && dim_of(x, 0) != length)
+        if (i > 0 && fixed_dim(x, 0) != length)
             return fail(im->err, "its scan inputs differ in length");
-        length = dim_of(x, 0);
+        length = fixed_dim(x, 0);
     }
     loop.limit = op_number(g, I64, (double)length);
 
@@ -369,7 +369,7 @@ static bool scan_batches(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     if (node->in[0] || node->inputs < 2)
         return fail(im->err, "sequence_lens is not supported");
-    int64_t batches = dim_of(node->in[1], 0);
+    int64_t batches = fixed_dim(node->in[1], 0);
     Nodes *entries = NEW_ARRAY(im->arena, Nodes, node->outputs);
     for (int64_t batch = 0; batch < batches; batch++) {
         Nodes in = {0};

@@ -6,10 +6,10 @@
 Product as_product(Importer *im, Node *a, Node *b)
 {
     Graph *g = im->graph;
-    Ints left = shape_of(a);
-    Ints right = shape_of(b);
+    Ints left = fixed_shape(a);
+    Ints right = fixed_shape(b);
     Ints batch = {0};
-    if (left.len == 0 || right.len == 0 || dim_of(a, -1) != dim_of(b, right.len == 1 ? -1 : -2))
+    if (left.len == 0 || right.len == 0 || fixed_dim(a, -1) != fixed_dim(b, right.len == 1 ? -1 : -2))
         fail(im->err, "the shapes of %s and %s do not multiply as matrices", type_text(&a->type).text,
              type_text(&b->type).text);
     if (im->err->failed ||
@@ -18,13 +18,13 @@ Product as_product(Importer *im, Node *a, Node *b)
 
     Product p = {op_with_rank(g, a, 2), b, batch};
     if (left.len > 1)
-        ints_push(&p.shape, dim_of(a, -2));
+        ints_push(&p.shape, fixed_dim(a, -2));
     if (right.len > 1)
-        ints_push(&p.shape, dim_of(b, -1));
+        ints_push(&p.shape, fixed_dim(b, -1));
     if (right.len <= 2) {
         /* One matrix serves every batch, so the batches are more rows of a single product. */
-        p.a = op_reshape(g, a, INTS(ints_product(left, 0, left.len - 1), dim_of(a, -1)));
-        p.b = op_reshape(g, b, INTS(dim_of(b, 0), dim_of(b, 1)));
+        p.a = op_reshape(g, a, INTS(ints_product(left, 0, left.len - 1), fixed_dim(a, -1)));
+        p.b = op_reshape(g, b, INTS(fixed_dim(b, 0), fixed_dim(b, 1)));
     }
     return p;
 }
@@ -55,7 +55,7 @@ static bool import_gemm(Importer *im, const OnnxNode *node)
     Elem elem = a->type.elem;
     Elem sum = is_integer(elem) && (alpha != trunc(alpha) || beta != trunc(beta)) ? F64 : elem;
     Node *y = scaled(g, op_cast(g, op_matmul(g, a, b, NULL), sum), alpha);
-    if (node->in[2] && beta != 0 && expect_broadcast(im, node->in[2], "C", shape_of(y)))
+    if (node->in[2] && beta != 0 && expect_broadcast(im, node->in[2], "C", fixed_shape(y)))
         y = op_add(g, y, scaled(g, op_cast(g, node->in[2], sum), beta));
     node->out[0] = op_cast(g, y, elem);
     return true;
@@ -69,7 +69,7 @@ static void eliminate(Graph *g, Node *k, Node **state)
 {
     Node *a = state[MATRICES];
     Node *zero = scalar_like(g, a, 0);
-    Node *rows = along_axis(g, op_iota(g, I64, dim_of(a, 1)), 0, 2);
+    Node *rows = along_axis(g, op_iota(g, I64, fixed_dim(a, 1)), 0, 2);
     Node *line = op_reshape(g, k, INTS(1));
     Node *sizes = op_unary(g, S_ABS, op_gather(g, a, line, 2));
     Node *is_spent = op_binary(g, S_LT, rows, k);
@@ -90,8 +90,8 @@ static bool import_det(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int64_t n = dim_of(x, -1);
-    Ints batch = ints_between(shape_of(x), 0, x->type.rank - 2);
+    int64_t n = fixed_dim(x, -1);
+    Ints batch = ints_between(fixed_shape(x), 0, x->type.rank - 2);
     if (!expect_shape(im, x, "the input", ints_joined(batch, INTS(n, n))))
         return false;
     int64_t count = ints_product(batch, 0, batch.len);

@@ -15,7 +15,7 @@ static Elem stash_elem(const OnnxNode *node)
 /* With everything from the axis on as the last axis. */
 static Node *as_lines(Graph *g, Node *x, int axis)
 {
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     return op_reshape(g, x, ints_joined(ints_between(shape, 0, axis), INTS(ints_product(shape, axis, shape.len))));
 }
 
@@ -38,7 +38,7 @@ static bool import_batch_norm(Importer *im, const OnnxNode *node)
     }
     Node *x = node->in[0];
     bool per_channel = attr_int(node, "spatial", 1) || node->in[1]->type.rank == 1;
-    Ints shape = per_channel ? INTS(dim_of(x, 1)) : ints_between(shape_of(x), 1, MAX_RANK);
+    Ints shape = per_channel ? INTS(fixed_dim(x, 1)) : ints_between(fixed_shape(x), 1, MAX_RANK);
     Node *in[COUNT_OF(names)];
     for (int i = 0; i < COUNT_OF(names); i++) {
         expect_shape(im, node->in[i + 1], names[i], shape);
@@ -73,10 +73,10 @@ static bool import_layer_norm(Importer *im, const OnnxNode *node)
     Node *x = op_cast(g, node->in[0], stash_elem(node));
     Node *bias = subtract_mean ? node->in[2] : NULL;
     int axis = checked_axis(im, attr_int(node, "axis", -1), x->type.rank);
-    if (!expect_broadcast(im, node->in[1], "the scale", shape_of(x)) ||
-        !expect_broadcast(im, bias, "the bias", shape_of(x)))
+    if (!expect_broadcast(im, node->in[1], "the scale", fixed_shape(x)) ||
+        !expect_broadcast(im, bias, "the bias", fixed_shape(x)))
         return false;
-    Node *y = op_reshape(g, op_normalize(g, as_lines(g, x, axis), subtract_mean, read_epsilon(node)), shape_of(x));
+    Node *y = op_reshape(g, op_normalize(g, as_lines(g, x, axis), subtract_mean, read_epsilon(node)), fixed_shape(x));
     y = op_mul(g, y, op_cast(g, node->in[1], x->type.elem));
     if (bias)
         y = op_add(g, y, op_cast(g, bias, x->type.elem));
@@ -91,7 +91,7 @@ static bool normalize_groups(Importer *im, const OnnxNode *node, int64_t groups,
 {
     Graph *g = im->graph;
     Node *x = op_cast(g, node->in[0], stash_elem(node));
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     Ints parameters = INTS(by_group ? groups : shape.at[1]);
     if (!expect_rank(im, x, "the input", 2, MAX_RANK) || !expect_shape(im, node->in[1], "the scale", parameters) ||
         !expect_shape(im, node->in[2], "the bias", parameters))
@@ -109,7 +109,7 @@ static bool normalize_groups(Importer *im, const OnnxNode *node, int64_t groups,
 
 static bool import_instance_norm(Importer *im, const OnnxNode *node)
 {
-    return normalize_groups(im, node, max_i64(dim_of(node->in[0], 1), 1), false);
+    return normalize_groups(im, node, max_i64(fixed_dim(node->in[0], 1), 1), false);
 }
 
 static bool import_group_norm(Importer *im, const OnnxNode *node)
@@ -154,7 +154,7 @@ static bool import_lrn(Importer *im, const OnnxNode *node)
         !expect_rank(im, node->in[0], "the input", 2, MAX_RANK))
         return false;
     Node *x = node->in[0];
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     Node *squares = op_reshape(g, op_mul(g, x, x), INTS(shape.at[0], shape.at[1], ints_product(shape, 2, shape.len)));
     Attrs window = {
         .scalar = S_ADD, .kernel = INTS(size), .pads_begin = INTS((size - 1) / 2), .pads_end = INTS(size / 2)};
@@ -176,7 +176,7 @@ Node *log_softmax(Graph *g, Node *x, int axis)
 
 static Node *hardmax(Graph *g, Node *x, int axis)
 {
-    Node *places = along_axis(g, op_iota(g, I64, dim_of(x, axis)), axis, x->type.rank);
+    Node *places = along_axis(g, op_iota(g, I64, fixed_dim(x, axis)), axis, x->type.rank);
     return op_cast(g, op_binary(g, S_EQ, op_argreduce(g, S_MAX, x, axis), places), x->type.elem);
 }
 
@@ -190,7 +190,7 @@ static bool import_softmax(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     int axis = checked_axis(im, attr_int(node, "axis", node->opset < 13 ? 1 : -1), x->type.rank);
     Node *lines = node->opset < 13 ? as_lines(g, x, axis) : x;
-    node->out[0] = count_of(x) ? op_reshape(g, apply[node->op->variant](g, lines, axis), shape_of(x)) : x;
+    node->out[0] = fixed_count(x) ? op_reshape(g, apply[node->op->variant](g, lines, axis), fixed_shape(x)) : x;
     return true;
 }
 

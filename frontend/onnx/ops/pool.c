@@ -30,14 +30,14 @@ static Node *max_indices(Graph *g, Node *x, Node *maxima, const Attrs *window, b
 {
     Ints image = spatial_shape(x);
     Ints places = spatial_shape(maxima);
-    int64_t planes = dim_of(x, 0) * dim_of(x, 1);
+    int64_t planes = fixed_dim(x, 0) * fixed_dim(x, 1);
     int64_t pixels = ints_product(image, 0, image.len);
     Node *last = op_number(g, I64, (double)pixels - 1);
     Node *positions = op_min(g, tap_positions(g, window, places, image), last);
     Node *taps = op_gather(g, op_reshape(g, x, INTS(planes, pixels)), positions, 1);
 
     /* A tap in the padding reads the last pixel, and so never comes before a true one. */
-    Node *is_max = op_binary(g, S_EQ, taps, op_reshape(g, maxima, INTS(planes, dim_of(positions, 0), 1)));
+    Node *is_max = op_binary(g, S_EQ, taps, op_reshape(g, maxima, INTS(planes, fixed_dim(positions, 0), 1)));
     Node *is_nan = op_unary(g, S_NOT, op_binary(g, S_EQ, taps, taps));
     Node *first = op_reduce(g, S_MIN, op_select(g, op_binary(g, S_OR, is_max, is_nan), positions, last), INTS(2));
     if (column_major) {
@@ -48,7 +48,7 @@ static Node *max_indices(Graph *g, Node *x, Node *maxima, const Attrs *window, b
         first = op_gather(g, op_reshape(g, order, INTS(pixels)), first, 0);
     }
     Node *plane_starts = along_axis(g, scaled(g, op_iota(g, I64, planes), (double)pixels), 0, 3);
-    return op_reshape(g, op_add(g, first, plane_starts), shape_of(maxima));
+    return op_reshape(g, op_add(g, first, plane_starts), fixed_shape(maxima));
 }
 
 static bool import_max_pool(Importer *im, const OnnxNode *node)
@@ -99,7 +99,7 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     Attrs window;
     if (!expect_shape(im, node->in[1], "the indices", shape) || !read_pool_window(node, spatial_shape(x), &window))
         return false;
@@ -117,8 +117,8 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
     }
 
     Node *zeros = op_splat(g, x->type.elem, INTS(ints_product(shape, 0, shape.len)), 0);
-    Node *indices = op_reshape(g, node->in[1], INTS(count_of(x)));
-    Node *y = op_scatter(g, zeros, indices, op_reshape(g, x, INTS(count_of(x))), 0, S_NONE);
+    Node *indices = op_reshape(g, node->in[1], INTS(fixed_count(x)));
+    Node *y = op_scatter(g, zeros, indices, op_reshape(g, x, INTS(fixed_count(x))), 0, S_NONE);
     node->out[0] = op_pad(g, op_reshape(g, y, shape), ints_filled(shape.len, 0), added, (Scalar){0});
     return true;
 }
@@ -140,7 +140,7 @@ static Node *pool_region(Graph *g, Node *x, Node *corners, Ints bins)
 {
     Node *is_filled = op_number(g, BOOL, true);
     for (int i = 0; i < 2; i++) {
-        Ints s = shape_of(x);
+        Ints s = fixed_shape(x);
         Node *first = part_of(g, corners, 0, 1 - i, 1);
         Node *members = bin_members(g, first, part_of(g, corners, 0, 3 - i, 1), bins.at[i], s.at[0]);
         is_filled = op_binary(g, S_AND, is_filled, along_axis(g, op_reduce(g, S_OR, members, INTS(1)), i, 3));
@@ -155,7 +155,7 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *rois = node->in[1];
-    int64_t regions = dim_of(rois, 0);
+    int64_t regions = fixed_dim(rois, 0);
     Ints bins = window_attr(node, "pooled_shape", 2, 1);
     if (!require_attr(node, "pooled_shape") || !expect_rank(im, node->in[0], "the input", 4, 4) ||
         !expect_shape(im, rois, "rois", INTS(regions, 5)))
@@ -166,7 +166,7 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
     Node *rounded = op_unary(g, S_FLOOR, shifted(g, op_unary(g, S_ABS, corners), 0.5)); /* half away from zero */
     corners = op_mul(g, rounded, op_unary(g, S_SIGN, corners));
 
-    Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins.at[0], bins.at[1], dim_of(x, 3)), 0);
+    Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins.at[0], bins.at[1], fixed_dim(x, 3)), 0);
     CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, (Node *[MAX_CARRIED]){zeros});
     Graph *body = steps.body;
     Node *image = op_gather(body, x, op_gather(body, images, steps.index, 0), 0);

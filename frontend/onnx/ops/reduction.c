@@ -61,7 +61,7 @@ static bool import_arg_reduce(Importer *im, const OnnxNode *node)
     bool last = attr_flag(node, "select_last_index", false);
     Node *index = op_argreduce(g, (ScalarOp)node->op->variant, last ? reverse_axis(g, x, axis) : x, axis);
     if (last)
-        index = op_sub(g, op_number(g, I64, (double)dim_of(x, axis) - 1), index);
+        index = op_sub(g, op_number(g, I64, (double)fixed_dim(x, axis) - 1), index);
     node->out[0] = keep_dims_if_asked(node, index, INTS(axis));
     return true;
 }
@@ -72,11 +72,11 @@ static Node *accumulate(const OnnxNode *node, int axis)
     ScalarOp op = (ScalarOp)node->op->variant;
     bool reverse = attr_flag(node, "reverse", false);
     Node *x = reverse ? reverse_axis(g, node->in[0], axis) : node->in[0];
-    if (attr_flag(node, "exclusive", false) && count_of(x)) {
+    if (attr_flag(node, "exclusive", false) && fixed_count(x)) {
         Ints none = ints_filled(x->type.rank, 0);
         Ints before = none;
         before.at[axis] = 1;
-        Node *all_but_last = op_slice_axis(g, x, axis, 0, 1, dim_of(x, axis) - 1);
+        Node *all_but_last = op_slice_axis(g, x, axis, 0, 1, fixed_dim(x, axis) - 1);
         x = op_pad(g, all_but_last, before, none, scalar_identity(op, x->type.elem));
     }
     Node *y = op_prefix(g, op, x, axis);

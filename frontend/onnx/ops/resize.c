@@ -114,12 +114,12 @@ static Node *weighted_sum(Graph *g, Node *x, Node *indices, Node *weights, int a
         const Tensor *factors = pixels ? node_evaluate(weights, g->err) : NULL;
         return factors ? op_resample(g, x, *pixels, *factors, axis) : x;
     }
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     Node *lines =
         op_reshape(g, x, INTS(ints_product(shape, 0, axis), shape.at[axis], ints_product(shape, axis + 1, shape.len)));
     Node *taps = op_gather(g, lines, indices, 1);
-    taps = op_mul(g, taps, op_reshape(g, weights, INTS(dim_of(weights, 0), dim_of(weights, 1), 1)));
-    shape.at[axis] = dim_of(weights, 0);
+    taps = op_mul(g, taps, op_reshape(g, weights, INTS(fixed_dim(weights, 0), fixed_dim(weights, 1), 1)));
+    shape.at[axis] = fixed_dim(weights, 0);
     return op_reshape(g, op_reduce(g, S_ADD, taps, INTS(2)), shape);
 }
 
@@ -144,7 +144,7 @@ static Node *interpolate(Graph *g, Node *x, const Method *m, const Stretch *s, N
 /* `count` numbers that are known now. An empty tensor stands for one that is left out, and gives NULL too. */
 static const Tensor *read_numbers(Importer *im, Node *x, const char *what, int count)
 {
-    return x && count_of(x) && expect_shape(im, x, what, INTS(count)) ? require_const_tensor(im, x, what) : NULL;
+    return x && fixed_count(x) && expect_shape(im, x, what, INTS(count)) ? require_const_tensor(im, x, what) : NULL;
 }
 
 static Node *scales_operand(const OnnxNode *node)
@@ -200,7 +200,7 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
     const Node *x = node->in[0];
     Ints axes =
         find_attr(node, "axes") ? checked_axes(im, attr_ints(node, "axes"), x->type.rank) : ints_iota(x->type.rank);
-    bool crops = m->mapping == TF_CROP && node->in[1] && count_of(node->in[1]);
+    bool crops = m->mapping == TF_CROP && node->in[1] && fixed_count(node->in[1]);
     if (m->mapping == TF_CROP && (!crops || !expect_shape(im, node->in[1], "roi", INTS(2 * (int64_t)axes.len))))
         fail(im->err, "tf_crop_and_resize needs the input roi");
     Node *roi = crops ? op_cast(im->graph, node->in[1], F64) : NULL;
@@ -210,7 +210,7 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
                               : NULL;
     for (int i = 0; i < axes.len; i++)
         stretches[i] = (Stretch){.axis = (int)axes.at[i],
-                                 .in = dim_of(x, axes.at[i]),
+                                 .in = fixed_dim(x, axes.at[i]),
                                  .start = roi ? part_of(im->graph, roi, 0, i, 1) : NULL,
                                  .end = roi ? part_of(im->graph, roi, 0, axes.len + i, 1) : NULL};
     if (!scales == !sizes)
@@ -234,8 +234,8 @@ static Node *resize_axis(Importer *im, Node *x, const Method *m, const Stretch *
     if ((s->length == (double)s->in && !crops) ||
         !expect_range(im, s->in, "the size of a resized axis", s->out > 0, INT32_MAX))
         return x;
-    if (s->out == 0 || count_of(x) == 0) {
-        Ints shape = shape_of(x);
+    if (s->out == 0 || fixed_count(x) == 0) {
+        Ints shape = fixed_shape(x);
         shape.at[s->axis] = s->out;
         return op_splat(g, x->type.elem, shape, 0);
     }

@@ -53,7 +53,7 @@ static Taps axis_taps(Graph *g, Node *coordinates, int64_t size, Filter filter, 
     Node *x = with_last_axis(g, clamped(g, coordinates, -0x1p40, 0x1p40));
     if (filter == FILTER_NEAREST) {
         Node *pixels = into_image(g, op_cast(g, op_unary(g, S_ROUND, x), I64), size, border);
-        return (Taps){pixels, op_splat(g, x->type.elem, shape_of(x), 1)};
+        return (Taps){pixels, op_splat(g, x->type.elem, fixed_shape(x), 1)};
     }
     int64_t radius = filter == FILTER_CUBIC ? 2 : 1;
     Node *offsets = shifted(g, op_iota(g, I64, 2 * radius), (double)(1 - radius));
@@ -68,8 +68,8 @@ static Node *pair_up(Graph *g, ScalarOp op, Node *outer, Node *inner)
 {
     Node *columns = with_last_axis(g, outer);
     Node *pairs = op_binary(g, op, columns, insert_axis(g, inner, inner->type.rank - 1));
-    Ints places = ints_between(shape_of(pairs), 0, pairs->type.rank - 2);
-    return op_reshape(g, pairs, ints_joined(places, INTS(dim_of(outer, -1) * dim_of(inner, -1))));
+    Ints places = ints_between(fixed_shape(pairs), 0, pairs->type.rank - 2);
+    return op_reshape(g, pairs, ints_joined(places, INTS(fixed_dim(outer, -1) * fixed_dim(inner, -1))));
 }
 
 /* Adds the next axis, of that size, to the taps so far. */
@@ -92,7 +92,7 @@ static Node *image_rows(Graph *g, Node *x)
     Node *padded = op_pad(g, x, ints_filled(x->type.rank, 0), ints_joined(INTS(0, 0), ints_filled(x->type.rank - 2, 1)),
                           (Scalar){0});
     Node *pixels = channels_last(g, padded);
-    return op_reshape(g, pixels, INTS(ints_product(shape_of(pixels), 0, x->type.rank - 1), dim_of(x, 1)));
+    return op_reshape(g, pixels, INTS(ints_product(fixed_shape(pixels), 0, x->type.rank - 1), fixed_dim(x, 1)));
 }
 
 /* [..., channels]: the weighted taps, combined by op. */
@@ -107,7 +107,7 @@ static Node *sample(Graph *g, Node *rows, Taps taps, ScalarOp op)
 static bool check_image(Importer *im, const Node *x, int least_axes, int most_axes)
 {
     return expect_rank(im, x, "the input", 2 + least_axes, 2 + most_axes) &&
-           (ints_product(shape_of(x), 2, x->type.rank) > 0 || fail(im->err, "the input has no pixels"));
+           (ints_product(fixed_shape(x), 2, x->type.rank) > 0 || fail(im->err, "the input has no pixels"));
 }
 
 static bool import_grid_sample(Importer *im, const OnnxNode *node)
@@ -121,8 +121,8 @@ static bool import_grid_sample(Importer *im, const OnnxNode *node)
     Elem given = node->in[0]->type.elem;
     Elem elem = is_float(given) ? elem_info(given)->compute : F64;
     Ints image = spatial_shape(node->in[0]);
-    int64_t batch = dim_of(node->in[0], 0);
-    Ints places = ints_between(shape_of(node->in[1]), 1, image.len + 1);
+    int64_t batch = fixed_dim(node->in[0], 0);
+    Ints places = ints_between(fixed_shape(node->in[1]), 1, image.len + 1);
     if (!check_image(im, node->in[0], 1, MAX_AXES) ||
         !expect_rank(im, node->in[1], "the grid", image.len + 2, image.len + 2) ||
         !expect_shape(im, node->in[1], "the grid", ints_joined(ints_joined(INTS(batch), places), INTS(image.len))))
@@ -138,7 +138,7 @@ static bool import_grid_sample(Importer *im, const OnnxNode *node)
         taps = extend_taps(g, taps, axis_taps(g, x, image.at[i], filter, border), image.at[i]);
     }
     Node *y = sample(g, image_rows(g, op_cast(g, node->in[0], elem)), taps, S_ADD);
-    y = op_reshape(g, y, ints_joined(ints_joined(INTS(batch), places), INTS(dim_of(node->in[0], 1))));
+    y = op_reshape(g, y, ints_joined(ints_joined(INTS(batch), places), INTS(fixed_dim(node->in[0], 1))));
     node->out[0] = op_cast(g, channels_first(g, y), given);
     return true;
 }
@@ -152,9 +152,9 @@ static bool import_affine_grid(Importer *im, const OnnxNode *node)
     bool corners = attr_int(node, "align_corners", 0);
     int n = places.len;
     if (!expect_range(im, n, "the number of spatial axes", 2, 3) ||
-        !expect_shape(im, theta, "theta", INTS(dim_of(theta, 0), n, n + 1)))
+        !expect_shape(im, theta, "theta", INTS(fixed_dim(theta, 0), n, n + 1)))
         return false;
-    Ints column = ints_joined(ints_joined(INTS(dim_of(theta, 0)), ints_filled(n, 1)), INTS(n));
+    Ints column = ints_joined(ints_joined(INTS(fixed_dim(theta, 0)), ints_filled(n, 1)), INTS(n));
     Node *y = op_reshape(g, part_of(g, theta, 2, n, 1), column);
     for (int i = 0; i < n; i++) {
         double step = 2 / fmax((double)places.at[i] - corners, 1);
@@ -178,12 +178,12 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     Ints image = spatial_shape(x);
-    int64_t batch = dim_of(x, 0);
+    int64_t batch = fixed_dim(x, 0);
     int64_t groups = attr_int(node, "offset_group", 1);
     Attrs window;
     Ints places;
     if (!check_image(im, x, 1, MAX_AXES) || !read_filter_window(node, node->in[1], &window) ||
-        !window_places(im, &window, image, &places) || !expect_range(im, groups, "offset_group", 1, dim_of(x, 1)))
+        !window_places(im, &window, image, &places) || !expect_range(im, groups, "offset_group", 1, fixed_dim(x, 1)))
         return false;
     int64_t kernel = ints_product(window.kernel, 0, image.len);
     int64_t count = ints_product(places, 0, image.len);
@@ -191,8 +191,9 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
     if (!expect_shape(im, node->in[2], "the offsets", ints_joined(INTS(batch, sat_mul(masks, image.len)), places)) ||
         !expect_shape(im, node->in[4], "the mask", ints_joined(INTS(batch, masks), places)))
         return false;
-    if (dim_of(x, 1) % groups)
-        return fail(im->err, "%" PRId64 " channels do not split into %" PRId64 " offset groups", dim_of(x, 1), groups);
+    if (fixed_dim(x, 1) % groups)
+        return fail(im->err, "%" PRId64 " channels do not split into %" PRId64 " offset groups", fixed_dim(x, 1),
+                    groups);
 
     Node *offsets = per_tap(g, node->in[2], INTS(batch * groups, count, kernel, image.len));
     Taps taps = image_taps(g, along_axis(g, op_iota(g, I64, batch * groups), 0, 3), x->type.elem);
@@ -203,14 +204,14 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
         Node *at = op_add(g, regular, op_gather(g, offsets, op_number(g, I64, i), 3));
         taps = extend_taps(g, taps, axis_taps(g, at, image.at[i], FILTER_LINEAR, BORDER_ZEROS), image.at[i]);
     }
-    int64_t channels = dim_of(x, 1) / groups;
+    int64_t channels = fixed_dim(x, 1) / groups;
     Node *y =
         sample(g, image_rows(g, op_reshape(g, x, ints_joined(INTS(batch * groups, channels), image))), taps, S_ADD);
     y = op_move_axis(g, op_reshape(g, y, INTS(batch, groups, count, kernel, channels)), 1, 3);
-    y = op_reshape(g, y, INTS(batch, count, kernel, dim_of(x, 1)));
+    y = op_reshape(g, y, INTS(batch, count, kernel, fixed_dim(x, 1)));
 
-    int64_t filters = dim_of(node->in[1], 0);
-    Node *filter = op_reshape(g, node->in[1], INTS(filters, dim_of(node->in[1], 1), 1, kernel));
+    int64_t filters = fixed_dim(node->in[1], 0);
+    Node *filter = op_reshape(g, node->in[1], INTS(filters, fixed_dim(node->in[1], 1), 1, kernel));
     filter = channels_last(g, filter);
     y = op_conv(g, y, filter, node->in[3], (Attrs){.group = window.group});
     y = op_reshape(g, y, ints_joined(ints_joined(INTS(batch), places), INTS(filters)));
@@ -231,8 +232,8 @@ static Bins read_bins(const OnnxNode *node, Node *corners, int axis)
     bool half_pixel =
         node->opset >= 16 && !attr_choice(node, "coordinate_transformation_mode", "half_pixel output_half_pixel");
     int64_t samples = attr_int(node, "sampling_ratio", 0);
-    Bins bins = {attr_int(node, axis ? "output_width" : "output_height", 1), dim_of(node->in[0], 2 + axis), NULL, NULL,
-                 NULL};
+    Bins bins = {attr_int(node, axis ? "output_width" : "output_height", 1), fixed_dim(node->in[0], 2 + axis), NULL,
+                 NULL, NULL};
     expect_range(node->im, bins.count, "the size of the output", 1, MAX_WINDOW);
     expect_range(node->im, samples, "sampling_ratio", 0, MAX_WINDOW);
     corners = shifted(g, corners, half_pixel ? -0.5 : 0);
@@ -240,7 +241,7 @@ static Bins read_bins(const OnnxNode *node, Node *corners, int axis)
     Node *extent = op_sub(g, op_gather(g, corners, op_number(g, I64, 3 - axis), 1), bins.start);
     extent = half_pixel ? extent : op_max(g, extent, scalar_like(g, extent, 1));
     bins.size = op_div(g, extent, scalar_like(g, extent, (double)bins.count));
-    bins.samples = samples ? op_splat(g, I64, shape_of(extent), (double)samples)
+    bins.samples = samples ? op_splat(g, I64, fixed_shape(extent), (double)samples)
                            : op_cast(g, clamped(g, op_unary(g, S_CEIL, bins.size), 0, MAX_WINDOW), I64);
     return bins;
 }
@@ -272,7 +273,7 @@ static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, S
 {
     Elem elem = rows->type.elem;
     Node *count = op_mul(g, bins[0].samples, bins[1].samples);
-    Node *zeros = op_splat(g, elem, INTS(bins[0].count, bins[1].count, dim_of(rows, 1)), 0);
+    Node *zeros = op_splat(g, elem, INTS(bins[0].count, bins[1].count, fixed_dim(rows, 1)), 0);
     CountedLoop steps = counted_loop_open(g, count, false, (Node *[MAX_CARRIED]){zeros});
     Graph *body = steps.body;
     Taps taps = image_taps(body, image, elem);
@@ -292,7 +293,7 @@ static bool import_roi_align(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int64_t regions = dim_of(node->in[1], 0);
+    int64_t regions = fixed_dim(node->in[1], 0);
     if (!check_image(im, x, 2, 2) || !expect_shape(im, node->in[1], "rois", INTS(regions, 4)) ||
         !expect_shape(im, node->in[2], "batch_indices", INTS(regions)))
         return false;
@@ -302,9 +303,9 @@ static bool import_roi_align(Importer *im, const OnnxNode *node)
     for (int i = 0; i < 2; i++)
         bins[i] = read_bins(node, corners, i);
     Node *rows = image_rows(g, x);
-    Node *images = op_gather(g, op_iota(g, I64, dim_of(x, 0)), node->in[2], 0);
+    Node *images = op_gather(g, op_iota(g, I64, fixed_dim(x, 0)), node->in[2], 0);
 
-    Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins[0].count, bins[1].count, dim_of(x, 1)), 0);
+    Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins[0].count, bins[1].count, fixed_dim(x, 1)), 0);
     CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, (Node *[MAX_CARRIED]){zeros});
     for (int i = 0; i < 2; i++)
         bins[i] = bins_of_region(steps.body, bins[i], steps.index);

@@ -130,8 +130,8 @@ static bool import_split_to_sequence(Importer *im, const OnnxNode *node)
     int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
     Node *sizes = node->in[1];
     if (!sizes || sizes->type.rank == 0)
-        sizes = sizes_of_chunks(im, dim_of(x, axis), sizes ? require_const_int(im, sizes, "the split") : 1);
-    if (!charge_expansion(im, 2 * count_of(sizes)))
+        sizes = sizes_of_chunks(im, fixed_dim(x, axis), sizes ? require_const_int(im, sizes, "the split") : 1);
+    if (!charge_expansion(im, 2 * fixed_count(sizes)))
         return false;
     Nodes parts = split_axis(im, x, axis, sizes);
     for (int i = 0; !node->in[1] && !attr_flag(node, "keepdims", true) && i < parts.len; i++)

@@ -14,7 +14,7 @@ static Node *unsqueeze(Graph *g, Node *x, Ints axes)
     if (!fits_rank(g->err, rank))
         return graph_placeholder(g);
     for (int axis = 0, next = 0; axis < rank; axis++)
-        ints_push(&shape, ints_contain(axes, axis) ? 1 : dim_of(x, next++));
+        ints_push(&shape, ints_contain(axes, axis) ? 1 : fixed_dim(x, next++));
     return op_reshape(g, x, shape);
 }
 
@@ -23,8 +23,8 @@ Node *remove_axes(Graph *g, Node *x, Ints axes)
     Ints shape = {0};
     for (int axis = 0; axis < x->type.rank; axis++) {
         if (!ints_contain(axes, axis))
-            ints_push(&shape, dim_of(x, axis));
-        else if (dim_of(x, axis) != 1)
+            ints_push(&shape, fixed_dim(x, axis));
+        else if (fixed_dim(x, axis) != 1)
             fail(g->err, "cannot squeeze axis %d of %s: its size is not 1", axis, type_text(&x->type).text);
     }
     return op_reshape(g, x, shape);
@@ -57,7 +57,7 @@ static bool import_identity(Importer *im, const OnnxNode *node)
 
 static bool import_flatten(Importer *im, const OnnxNode *node)
 {
-    Ints shape = shape_of(node->in[0]);
+    Ints shape = fixed_shape(node->in[0]);
     int64_t axis = attr_int(node, "axis", 1);
     int split = axis == shape.len ? shape.len : checked_axis(im, axis, shape.len);
     node->out[0] =
@@ -75,15 +75,15 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
     int open_axis = -1;
     for (int i = 0; i < shape.len; i++) {
         if (shape.at[i] == 0 && !attr_flag(node, "allowzero", false) && i < x->type.rank)
-            shape.at[i] = dim_of(x, i);
+            shape.at[i] = fixed_dim(x, i);
         if (shape.at[i] < -1 || (shape.at[i] == -1 && open_axis >= 0))
             return fail(im->err, "the shape [%s] may have one negative size, and only -1", ints_text(shape, ", ").text);
         if (shape.at[i] == -1)
             open_axis = i;
     }
     int64_t others = open_axis < 0 ? 0 : sat_mul(ints_product(shape, 0, shape.len), -1);
-    if (others > 0 && count_of(x) % others == 0)
-        shape.at[open_axis] = count_of(x) / others;
+    if (others > 0 && fixed_count(x) % others == 0)
+        shape.at[open_axis] = fixed_count(x) / others;
     node->out[0] = op_reshape(im->graph, x, shape);
     return true;
 }
@@ -94,7 +94,7 @@ static bool import_squeeze(Importer *im, const OnnxNode *node)
     Ints axes = checked_axes(im, require_const_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
     bool all = !node->in[1] && !axes.len;
     for (int axis = 0; all && axis < x->type.rank; axis++)
-        if (dim_of(x, axis) == 1)
+        if (fixed_dim(x, axis) == 1)
             ints_push(&axes, axis);
     node->out[0] = remove_axes(im->graph, x, axes);
     return true;
@@ -122,7 +122,7 @@ static bool import_concat(Importer *im, const OnnxNode *node)
 {
     Nodes parts = {0};
     for (int i = 0; i < node->inputs; i++)
-        if (!ints_equal(shape_of(node->in[i]), INTS(0)))
+        if (!ints_equal(fixed_shape(node->in[i]), INTS(0)))
             PUSH(im->arena, parts, node->in[i]);
     if (!parts.len)
         PUSH(im->arena, parts, node->in[0]);
@@ -136,7 +136,7 @@ static bool import_concat(Importer *im, const OnnxNode *node)
 static bool import_expand(Importer *im, const OnnxNode *node)
 {
     Ints shape;
-    if (!broadcast_shapes(shape_of(node->in[0]), require_const_ints(im, node->in[1], "the shape"), &shape, im->err))
+    if (!broadcast_shapes(fixed_shape(node->in[0]), require_const_ints(im, node->in[1], "the shape"), &shape, im->err))
         return false;
     node->out[0] = op_broadcast(im->graph, node->in[0], shape);
     return true;
@@ -147,7 +147,7 @@ static bool import_tile(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     Ints repeats = require_const_ints(im, node->in[1], "the repeats");
     if (repeats.len != shape.len)
         return fail(im->err, "it has %d repeats for rank %d", repeats.len, shape.len);
@@ -181,9 +181,9 @@ static bool import_depth_to_space(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     int64_t b = block_size(im, node);
-    if (!b || dim_of(x, 1) % (b * b))
+    if (!b || fixed_dim(x, 1) % (b * b))
         return fail(im->err, "the channels of %s do not divide by the blocksize squared", type_text(&x->type).text);
-    int64_t n = dim_of(x, 0), c = dim_of(x, 1) / (b * b), h = dim_of(x, 2), w = dim_of(x, 3);
+    int64_t n = fixed_dim(x, 0), c = fixed_dim(x, 1) / (b * b), h = fixed_dim(x, 2), w = fixed_dim(x, 3);
     if (attr_choice(node, "mode", "DCR CRD"))
         x = op_transpose(g, op_reshape(g, x, INTS(n, c, b, b, h, w)), INTS(0, 1, 4, 2, 5, 3));
     else
@@ -197,9 +197,9 @@ static bool import_space_to_depth(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     int64_t b = block_size(im, node);
-    if (!b || dim_of(x, 2) % b || dim_of(x, 3) % b)
+    if (!b || fixed_dim(x, 2) % b || fixed_dim(x, 3) % b)
         return fail(im->err, "the height and width of %s do not divide by the blocksize", type_text(&x->type).text);
-    int64_t n = dim_of(x, 0), c = dim_of(x, 1), h = dim_of(x, 2) / b, w = dim_of(x, 3) / b;
+    int64_t n = fixed_dim(x, 0), c = fixed_dim(x, 1), h = fixed_dim(x, 2) / b, w = fixed_dim(x, 3) / b;
     x = op_transpose(g, op_reshape(g, x, INTS(n, c, h, b, w, b)), INTS(0, 3, 5, 1, 2, 4));
     node->out[0] = op_reshape(g, x, INTS(n, sat_mul(c, b * b), h, w));
     return true;

@@ -43,7 +43,7 @@ static Node *complex_product(Graph *g, Node *x, Node *w)
 {
     int last = x->type.rank - 1;
     Node *y = op_mul(g, part_of(g, x, last, 0, 1), w);
-    if (dim_of(x, -1) == 1)
+    if (fixed_dim(x, -1) == 1)
         return y;
     Node *turned = times_i(g, w);
     return op_add(g, y, op_mul(g, part_of(g, x, last, 1, 1), turned));
@@ -54,21 +54,21 @@ static Node *transform(Importer *im, Node *x, int sign);
 static Node *transform_directly(Importer *im, Node *x, int sign)
 {
     Graph *g = im->graph;
-    int64_t n = dim_of(x, 1);
-    int64_t parts = dim_of(x, 2);
+    int64_t n = fixed_dim(x, 1);
+    int64_t parts = fixed_dim(x, 2);
     Node *matrix = op_reshape(g, roots(im, x->type.elem, n, n, n, sign), INTS(n, 1, n, 2));
     if (parts == 2)
         matrix = op_concat(g, (Node *[]){matrix, times_i(g, matrix)}, 2, 1);
     matrix = op_reshape(g, matrix, INTS(n * parts, n * 2));
-    Node *y = op_matmul(g, op_reshape(g, x, INTS(dim_of(x, 0), n * parts)), matrix, NULL);
-    return op_reshape(g, y, INTS(dim_of(x, 0), n, 2));
+    Node *y = op_matmul(g, op_reshape(g, x, INTS(fixed_dim(x, 0), n * parts)), matrix, NULL);
+    return op_reshape(g, y, INTS(fixed_dim(x, 0), n, 2));
 }
 
 /* [rows, a, b, parts] becomes [rows, b, a, 2], transformed along a. */
 static Node *transform_columns(Importer *im, Node *x, int sign)
 {
     Graph *g = im->graph;
-    Ints s = shape_of(x);
+    Ints s = fixed_shape(x);
     Node *lines = op_reshape(g, op_move_axis(g, x, 2, 1), INTS(s.at[0] * s.at[2], s.at[1], s.at[3]));
     return op_reshape(g, transform(im, lines, sign), INTS(s.at[0], s.at[2], s.at[1], 2));
 }
@@ -76,17 +76,17 @@ static Node *transform_columns(Importer *im, Node *x, int sign)
 static Node *transform_in_two(Importer *im, Node *x, int64_t a, int sign)
 {
     Graph *g = im->graph;
-    int64_t n = dim_of(x, 1);
-    Node *y = transform_columns(im, op_reshape(g, x, INTS(dim_of(x, 0), a, n / a, dim_of(x, 2))), sign);
+    int64_t n = fixed_dim(x, 1);
+    Node *y = transform_columns(im, op_reshape(g, x, INTS(fixed_dim(x, 0), a, n / a, fixed_dim(x, 2))), sign);
     y = transform_columns(im, complex_product(g, y, roots(im, x->type.elem, n / a, a, n, sign)), sign);
-    return op_reshape(g, op_move_axis(g, y, 2, 1), INTS(dim_of(x, 0), n, 2));
+    return op_reshape(g, op_move_axis(g, y, 2, 1), INTS(fixed_dim(x, 0), n, 2));
 }
 
 /* Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp, between two products with it. */
 static Node *transform_by_chirp(Importer *im, Node *x, int sign)
 {
     Graph *g = im->graph;
-    int64_t n = dim_of(x, 1);
+    int64_t n = fixed_dim(x, 1);
     int64_t size = 1;
     while (size < 2 * n - 1)
         size *= 2;
@@ -110,7 +110,7 @@ static Node *transform(Importer *im, Node *x, int sign)
 {
     if (im->err->failed)
         return x;
-    int64_t n = dim_of(x, 1);
+    int64_t n = fixed_dim(x, 1);
     int64_t factor = (int64_t)sqrt((double)n);
     while (n % factor)
         factor--;
@@ -122,7 +122,7 @@ static Node *transform(Importer *im, Node *x, int sign)
 /* Cut short, or filled up with zeros. */
 static Node *with_length(Graph *g, Node *x, int64_t n)
 {
-    return n < dim_of(x, 1) ? part_of(g, x, 1, 0, n) : zero_padded(g, x, 1, 0, n - dim_of(x, 1));
+    return n < fixed_dim(x, 1) ? part_of(g, x, 1, 0, n) : zero_padded(g, x, 1, 0, n - fixed_dim(x, 1));
 }
 
 /* The real signal with that half of a spectrum. Each bin counts twice, unless it is its own mirror image. */
@@ -137,7 +137,7 @@ static Node *real_inverse(Importer *im, Node *half, int64_t n)
 
 static bool check_signal(Importer *im, const Node *x, int64_t length)
 {
-    return expect_range(im, dim_of(x, -1), "the size of the axis of real and imaginary parts", 1, 2) &&
+    return expect_range(im, fixed_dim(x, -1), "the size of the axis of real and imaginary parts", 1, 2) &&
            expect_range(im, length, "the length of the transform", 1, MAX_WINDOW);
 }
 
@@ -150,19 +150,19 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     int64_t given =
         node->in[2] ? require_const_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
     int axis = checked_axis(im, given, last + 2);
-    int64_t size = dim_of(node->in[0], axis);
+    int64_t size = fixed_dim(node->in[0], axis);
     int64_t n = inverse && onesided ? 2 * (size - 1) : size;
     n = node->in[1] ? require_const_int(im, node->in[1], "dft_length") : n;
     if (!expect_range(im, axis, "axis", 0, last) || !check_signal(im, node->in[0], n))
         return false;
 
     Node *x = op_move_axis(g, node->in[0], axis, last);
-    Ints batch = ints_between(shape_of(x), 0, last);
-    x = op_reshape(g, x, INTS(ints_product(batch, 0, last), size, dim_of(x, -1)));
+    Ints batch = ints_between(fixed_shape(x), 0, last);
+    x = op_reshape(g, x, INTS(ints_product(batch, 0, last), size, fixed_dim(x, -1)));
     Node *y =
         inverse && onesided ? real_inverse(im, x, n) : transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD);
     y = inverse ? scaled(g, y, 1 / (double)n) : part_of(g, y, 1, 0, onesided ? n / 2 + 1 : n);
-    y = op_reshape(g, y, ints_joined(batch, INTS(dim_of(y, 1), dim_of(y, 2))));
+    y = op_reshape(g, y, ints_joined(batch, INTS(fixed_dim(y, 1), fixed_dim(y, 2))));
     node->out[0] = op_move_axis(g, y, last, axis);
     return true;
 }
@@ -173,22 +173,23 @@ static bool import_stft(Importer *im, const OnnxNode *node)
     if (!expect_rank(im, node->in[0], "the signal", 2, 3)) /* PyTorch leaves out the axis of parts */
         return false;
     Node *x = node->in[0];
-    x = op_reshape(g, x, INTS(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2)));
+    x = op_reshape(g, x, INTS(fixed_dim(x, 0), fixed_dim(x, 1), fixed_dim(x, 2)));
     Node *window = node->in[2];
     int64_t hop = require_const_int(im, node->in[1], "frame_step");
-    int64_t n = window ? count_of(window) : dim_of(x, 1);
+    int64_t n = window ? fixed_count(window) : fixed_dim(x, 1);
     n = node->in[3] ? require_const_int(im, node->in[3], "frame_length") : n;
     Attrs frame = {.kernel = INTS(n), .strides = INTS(hop), .dilations = INTS(1)};
     Ints count;
     if (!check_signal(im, x, n) || !expect_range(im, hop, "frame_step", 1, MAX_ELEMENTS) ||
-        !expect_shape(im, window, "the window", INTS(n)) || !window_places(im, &frame, INTS(dim_of(x, 1)), &count))
+        !expect_shape(im, window, "the window", INTS(n)) || !window_places(im, &frame, INTS(fixed_dim(x, 1)), &count))
         return false;
 
     Node *frames = op_gather(g, x, tap_coordinates(g, &frame, count, 0), 1);
     frames = window ? op_mul(g, frames, along_axis(g, window, 0, 2)) : frames;
-    Node *y = transform(im, op_reshape(g, frames, INTS(sat_mul(dim_of(x, 0), count.at[0]), n, dim_of(x, 2))), FORWARD);
+    Node *y =
+        transform(im, op_reshape(g, frames, INTS(sat_mul(fixed_dim(x, 0), count.at[0]), n, fixed_dim(x, 2))), FORWARD);
     int64_t bins = attr_int(node, "onesided", 1) ? n / 2 + 1 : n;
-    y = op_reshape(g, part_of(g, y, 1, 0, bins), INTS(dim_of(x, 0), count.at[0], bins, 2));
+    y = op_reshape(g, part_of(g, y, 1, 0, bins), INTS(fixed_dim(x, 0), count.at[0], bins, 2));
     node->out[0] = y;
     return true;
 }

@@ -3,7 +3,7 @@
 
 Node *reverse_axis(Graph *g, Node *x, int axis)
 {
-    return op_slice_axis(g, x, axis, max_i64(dim_of(x, axis) - 1, 0), -1, dim_of(x, axis));
+    return op_slice_axis(g, x, axis, max_i64(fixed_dim(x, axis) - 1, 0), -1, fixed_dim(x, axis));
 }
 
 /* The axes that an operand names, or else the first `count`. */
@@ -33,7 +33,7 @@ static bool import_slice(Importer *im, const OnnxNode *node)
 
     Ints first = ints_filled(x->type.rank, 0);
     Ints strides = ints_filled(x->type.rank, 1);
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     for (int i = 0; i < axes.len; i++) {
         int64_t axis = axes.at[i];
         int64_t size = shape.at[axis];
@@ -56,16 +56,17 @@ Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes)
     const Tensor *known = require_const_tensor(im, op_cast(im->graph, sizes, I64), "the split");
     Nodes parts = {0};
     int64_t start = 0;
-    for (int64_t i = 0; known && i < count_of(sizes); i++) {
+    for (int64_t i = 0; known && i < fixed_count(sizes); i++) {
         int64_t size = tensor_get(known, i).i;
         if (size < 0)
             fail(im->err, "the split has the negative size %" PRId64, size);
-        if (size >= 0 && size <= dim_of(x, axis) - start)
+        if (size >= 0 && size <= fixed_dim(x, axis) - start)
             PUSH(im->arena, parts, op_slice_axis(im->graph, x, axis, start, 1, size));
         start = sat_add(start, max_i64(size, 0));
     }
-    if (start != dim_of(x, axis))
-        fail(im->err, "the sizes of the split sum to %" PRId64 ", but the axis has %" PRId64, start, dim_of(x, axis));
+    if (start != fixed_dim(x, axis))
+        fail(im->err, "the sizes of the split sum to %" PRId64 ", but the axis has %" PRId64, start,
+             fixed_dim(x, axis));
     return im->err->failed ? (Nodes){0} : parts;
 }
 
@@ -88,10 +89,10 @@ static bool import_split(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
     Node *sizes = input_or_ints(node, 1, "split");
-    if (!sizes || !count_of(sizes))
-        sizes = equal_sizes(im, node, dim_of(x, axis));
-    if (count_of(sizes) != node->outputs)
-        return fail(im->err, "the split has %" PRId64 " sizes for %d outputs", count_of(sizes), node->outputs);
+    if (!sizes || !fixed_count(sizes))
+        sizes = equal_sizes(im, node, fixed_dim(x, axis));
+    if (fixed_count(sizes) != node->outputs)
+        return fail(im->err, "the split has %" PRId64 " sizes for %d outputs", fixed_count(sizes), node->outputs);
     Nodes parts = split_axis(im, x, axis, sizes);
     for (int i = 0; i < parts.len; i++)
         node->out[i] = parts.at[i];
@@ -106,7 +107,7 @@ typedef struct Border {
 static Node *crop(Graph *g, Node *x, Border *border)
 {
     Ints starts = ints_filled(x->type.rank, 0);
-    Ints shape = shape_of(x);
+    Ints shape = fixed_shape(x);
     for (int axis = 0; axis < shape.len; axis++) {
         starts.at[axis] = max_i64(-border->pads_begin.at[axis], 0);
         shape.at[axis] -= starts.at[axis] + max_i64(-border->pads_end.at[axis], 0);
@@ -127,7 +128,7 @@ static Node *pad_with(Importer *im, Node *x, Border border, Node *value)
     Node *padded = op_pad(g, x, border.pads_begin, border.pads_end, known ? tensor_get(known, 0) : (Scalar){0});
     if (known)
         return padded;
-    Node *inside = op_pad(g, op_splat(g, BOOL, shape_of(x), 1), border.pads_begin, border.pads_end, (Scalar){0});
+    Node *inside = op_pad(g, op_splat(g, BOOL, fixed_shape(x), 1), border.pads_begin, border.pads_end, (Scalar){0});
     return op_select(g, inside, padded, value);
 }
 
@@ -147,7 +148,7 @@ static Node *source_positions(Graph *g, Node *position, int64_t size, PadMode mo
 static Node *pad_from_inside(Graph *g, Node *x, Border border, PadMode mode)
 {
     for (int axis = 0; axis < x->type.rank; axis++) {
-        int64_t size = dim_of(x, axis);
+        int64_t size = fixed_dim(x, axis);
         int64_t padded = border.pads_begin.at[axis] + size + border.pads_end.at[axis];
         if (padded == size)
             continue;
@@ -168,7 +169,7 @@ static bool read_border(Importer *im, const OnnxNode *node, Border *border)
     Ints axes = axes_or_first(im, node->in[3], rank, rank);
     if (!pads)
         return fail(im->err, "its pads are missing");
-    if (count_of(pads) != 2 * (int64_t)axes.len || !is_integer(pads->type.elem))
+    if (fixed_count(pads) != 2 * (int64_t)axes.len || !is_integer(pads->type.elem))
         return fail(im->err, "its pads are %s, but must be %d integers", type_text(&pads->type).text, 2 * axes.len);
     const Tensor *known = require_const_tensor(im, pads, "the pads");
     *border = (Border){ints_filled(rank, 0), ints_filled(rank, 0)};
@@ -189,8 +190,8 @@ static bool import_pad(Importer *im, const OnnxNode *node)
         return false;
     Node *x = crop(g, node->in[0], &border);
     PadMode mode = (PadMode)attr_choice(node, "mode", "constant reflect edge wrap");
-    Node *value = node->in[2] && count_of(node->in[2]) ? checked_scalar(im, node->in[2], "the value")
-                                                       : scalar_like(g, x, attr_float(node, "value", 0));
+    Node *value = node->in[2] && fixed_count(node->in[2]) ? checked_scalar(im, node->in[2], "the value")
+                                                          : scalar_like(g, x, attr_float(node, "value", 0));
     node->out[0] = mode == PAD_CONSTANT ? pad_with(im, x, border, value) : pad_from_inside(g, x, border, mode);
     return true;
 }
@@ -208,7 +209,7 @@ static bool import_center_crop_pad(Importer *im, const OnnxNode *node)
     for (int i = 0; i < axes.len; i++) {
         if (sizes.at[i] < 0 || sizes.at[i] > MAX_ELEMENTS)
             return fail(im->err, "the shape [%s] is out of range", ints_text(sizes, ", ").text);
-        int64_t growth = sizes.at[i] - dim_of(x, axes.at[i]);
+        int64_t growth = sizes.at[i] - fixed_dim(x, axes.at[i]);
         border.pads_begin.at[axes.at[i]] = growth / 2;
         border.pads_end.at[axes.at[i]] = growth - growth / 2;
     }

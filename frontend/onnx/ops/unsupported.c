@@ -11,17 +11,17 @@ static bool import_non_zero(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     const Tensor *set = require_const_tensor(im, op_cast(im->graph, x, BOOL), "its input");
     int64_t found = 0;
-    for (int64_t i = 0; set && i < count_of(x); i++)
+    for (int64_t i = 0; set && i < fixed_count(x); i++)
         found += tensor_get(set, i).i;
     Type type = type_new(I64, INTS(x->type.rank, found));
     if (!set || type_bytes(&type) > MAX_FOLD_BYTES)
         return fail(im->err, "its result is past the limit of %" PRId64 " bytes for folding", MAX_FOLD_BYTES);
     Tensor result = tensor_new(im->arena, type);
-    for (int64_t i = 0, column = 0; i < count_of(x); i++) {
+    for (int64_t i = 0, column = 0; i < fixed_count(x); i++) {
         if (!tensor_get(set, i).i)
             continue;
-        for (int64_t axis = x->type.rank - 1, rest = i; axis >= 0; rest /= dim_of(x, axis--))
-            tensor_set(&result, axis * found + column, (Scalar){.i = rest % dim_of(x, axis)});
+        for (int64_t axis = x->type.rank - 1, rest = i; axis >= 0; rest /= fixed_dim(x, axis--))
+            tensor_set(&result, axis * found + column, (Scalar){.i = rest % fixed_dim(x, axis)});
         column++;
     }
     node->out[0] = graph_constant(im->graph, NULL, result);

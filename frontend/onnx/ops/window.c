@@ -4,8 +4,8 @@
 Ints window_attr(const OnnxNode *node, const char *name, int count, int64_t least)
 {
     Node *list = attr_int_list(node, name);
-    if (list && count_of(list) != count)
-        fail(node->im->err, "%s has %" PRId64 " values where %d are needed", name, count_of(list), count);
+    if (list && fixed_count(list) != count)
+        fail(node->im->err, "%s has %" PRId64 " values where %d are needed", name, fixed_count(list), count);
     Ints values = require_const_ints(node->im, list, name);
     for (int i = 0; i < values.len; i++)
         if (values.at[i] < least || values.at[i] > MAX_WINDOW)
@@ -82,7 +82,7 @@ static Node *coordinates(Graph *g, Ints shape, int axis, int64_t step)
 {
     Node *line = scaled(g, op_iota(g, I64, shape.at[axis]), (double)step);
     Node *all = op_broadcast(g, along_axis(g, line, axis, shape.len), shape);
-    return op_reshape(g, all, INTS(count_of(all)));
+    return op_reshape(g, all, INTS(fixed_count(all)));
 }
 
 Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis)

@@ -160,13 +160,13 @@ static void import_local_response(Graph *g, const TfliteNode *node)
 {
     enum { RADIUS, BIAS, ALPHA, BETA };
     Node *x = node->in[0];
-    int64_t radius = min_i64(option_int(node, RADIUS), dim_of(x, -1));
+    int64_t radius = min_i64(option_int(node, RADIUS), fixed_dim(x, -1));
     Attrs window = {
         .scalar = S_ADD, .kernel = INTS(2 * radius + 1), .pads_begin = INTS(radius), .pads_end = INTS(radius)};
     if (!require_rank(g, x, 4))
         return;
-    Node *squares = op_reshape(g, op_mul(g, x, x), INTS(ints_product(shape_of(x), 0, 3), dim_of(x, 3), 1));
-    Node *sums = op_reshape(g, op_pool(g, squares, window), shape_of(x));
+    Node *squares = op_reshape(g, op_mul(g, x, x), INTS(ints_product(fixed_shape(x), 0, 3), fixed_dim(x, 3), 1));
+    Node *sums = op_reshape(g, op_pool(g, squares, window), fixed_shape(x));
     Node *base = op_mul(g, sums, scalar_like(g, x, flat_float(node->options, ALPHA)));
     base = op_add(g, base, scalar_like(g, x, flat_float(node->options, BIAS)));
     node->out[0] = op_div(g, x, op_binary(g, S_POW, base, scalar_like(g, x, flat_float(node->options, BETA))));

@@ -106,7 +106,7 @@ static bool is_filled_with(Node *x, double value)
 {
     const Tensor *values = x->is_const_expr && x->type.elem == I32 ? node_evaluate(x, &(Error){0}) : NULL;
     bool is = values != NULL;
-    for (int64_t i = 0; is && i < count_of(x); i++)
+    for (int64_t i = 0; is && i < fixed_count(x); i++)
         is = tensor_get_double(values, i) == value;
     return is;
 }
@@ -122,7 +122,7 @@ static Node *leading_bound(Node *bounds, double rest)
     }
     while (bounds->op == OP_RESHAPE)
         bounds = bounds->in.at[0];
-    return count_of(bounds) == 1 ? bounds : NULL;
+    return fixed_count(bounds) == 1 ? bounds : NULL;
 }
 
 static void import_list_write(Graph *g, const TfliteNode *node)

@@ -10,7 +10,7 @@ static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t 
     bool fits =
         batch > 0 && batch <= min_i64(axis, indices->type.rank) && axis + indices->type.rank - batch <= MAX_RANK;
     for (int i = 0; fits && i < batch; i++)
-        fits = dim_of(x, i) == dim_of(indices, i);
+        fits = fixed_dim(x, i) == fixed_dim(indices, i);
     if (!fits) {
         fail(g->err, "the indices %s do not fit %s, with %" PRId64 " batch axes", type_text(&indices->type).text,
              type_text(&x->type).text, batch);
@@ -18,14 +18,15 @@ static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t 
     }
     Ints shape = {0};
     for (int i = 0; i < axis; i++)
-        ints_push(&shape, i < batch ? dim_of(x, i) : 1);
+        ints_push(&shape, i < batch ? fixed_dim(x, i) : 1);
     for (int i = (int)batch; i < indices->type.rank; i++)
-        ints_push(&shape, dim_of(indices, i));
-    Node *positions = index_positions(g, op_reshape(g, indices, shape), dim_of(x, axis));
+        ints_push(&shape, fixed_dim(indices, i));
+    Node *positions = index_positions(g, op_reshape(g, indices, shape), fixed_dim(x, axis));
     Node *offsets = NULL;
     for (int i = 0; i < axis; i++)
-        offsets = extend_offset(g, offsets, dim_of(x, i), axis_indices(g, ints_filled(shape.len, dim_of(x, i)), i));
-    return op_gather(g, merge_leading(g, x, axis + 1), extend_offset(g, offsets, dim_of(x, axis), positions), 0);
+        offsets =
+            extend_offset(g, offsets, fixed_dim(x, i), axis_indices(g, ints_filled(shape.len, fixed_dim(x, i)), i));
+    return op_gather(g, merge_leading(g, x, axis + 1), extend_offset(g, offsets, fixed_dim(x, axis), positions), 0);
 }
 
 static void import_gather(Graph *g, const TfliteNode *node)
@@ -42,15 +43,15 @@ static void import_gather_nd(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     Node *indices = node->in[1];
     int last = indices->type.rank - 1;
-    if (last < 0 || dim_of(indices, last) < 1 || dim_of(indices, last) > x->type.rank) {
+    if (last < 0 || fixed_dim(indices, last) < 1 || fixed_dim(indices, last) > x->type.rank) {
         fail(g->err, "the indices %s do not fit %s", type_text(&indices->type).text, type_text(&x->type).text);
         return;
     }
-    int merged = (int)dim_of(indices, last);
+    int merged = (int)fixed_dim(indices, last);
     Node *offsets = NULL;
     for (int i = 0; i < merged; i++) {
         Node *index = without_axes(g, op_slice_axis(g, indices, last, i, 1, 1), INTS(last));
-        offsets = extend_offset(g, offsets, dim_of(x, i), index_positions(g, index, dim_of(x, i)));
+        offsets = extend_offset(g, offsets, fixed_dim(x, i), index_positions(g, index, fixed_dim(x, i)));
     }
     node->out[0] = op_gather(g, merge_leading(g, x, merged), offsets, 0);
 }

@@ -62,7 +62,7 @@ static Ints kernel_of(const Node *filter)
 {
     Ints kernel = {0};
     for (int axis = 1; axis < filter->type.rank - 1; axis++)
-        ints_push(&kernel, dim_of(filter, axis));
+        ints_push(&kernel, fixed_dim(filter, axis));
     return kernel;
 }
 
@@ -90,14 +90,14 @@ static Node *layer_bias(Graph *g, const TfliteNode *node, const Layer *layer)
     Node *bias = layer->bias < node->inputs.len ? node->in[layer->bias] : NULL;
     if (is_integer_layer(node, layer))
         quantization_of(g, node->inputs.at[layer->x]);
-    return bias ? op_reshape(g, bias, INTS(count_of(bias))) : NULL;
+    return bias ? op_reshape(g, bias, INTS(fixed_count(bias))) : NULL;
 }
 
 /* Whether a sum times a multiplier can lie exactly between two integers, as with scales that are powers of two. */
 static bool has_ties(Graph *g, Node *multipliers)
 {
     const Tensor *values = g->err->failed ? NULL : node_evaluate(multipliers, g->err);
-    for (int64_t i = 0; values && i < count_of(multipliers); i++) {
+    for (int64_t i = 0; values && i < fixed_count(multipliers); i++) {
         double shifted = ldexp(tensor_get_double(values, i), 24);
         if (shifted > 0 && shifted == floor(shifted))
             return true;
@@ -150,7 +150,7 @@ static Node *multiply(Graph *g, const TfliteNode *node, const Layer *layer, Node
 static bool are_images(Graph *g, const Node *x, const Node *filter)
 {
     return require_rank(g, x, 4) && require_rank(g, filter, 4) &&
-           ((count_of(x) && count_of(filter)) || fail(g->err, "its input or its filter is empty"));
+           ((fixed_count(x) && fixed_count(filter)) || fail(g->err, "its input or its filter is empty"));
 }
 
 static void import_conv(Graph *g, const TfliteNode *node)
@@ -161,8 +161,8 @@ static void import_conv(Graph *g, const TfliteNode *node)
     Node *filter = layer_weights(g, node, &layer);
     if (!are_images(g, x, filter))
         return;
-    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
-    window.group = dim_of(x, 3) / dim_of(filter, 3);
+    Attrs window = read_window(g, node, fixed_shape(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
+    window.group = fixed_dim(x, 3) / fixed_dim(filter, 3);
     node->out[0] = convolve(g, node, &layer, filter, window);
 }
 
@@ -175,8 +175,8 @@ static void import_depthwise(Graph *g, const TfliteNode *node)
     Node *filter = layer_weights(g, node, &layer);
     if (!are_images(g, x, filter))
         return;
-    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
-    window.group = dim_of(x, 3);
+    Attrs window = read_window(g, node, fixed_shape(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
+    window.group = fixed_dim(x, 3);
     node->out[0] = convolve(g, node, &layer, op_transpose(g, filter, INTS(3, 1, 2, 0)), window);
 }
 
@@ -188,7 +188,7 @@ static void import_conv_3d(Graph *g, const TfliteNode *node)
     if (!require_rank(g, x, 5) || !require_rank(g, node->in[1], 5))
         return;
     Node *filter = op_move_axis(g, node->in[1], 4, 0);
-    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 3, 1));
+    Attrs window = read_window(g, node, fixed_shape(x), kernel_of(filter), per_axis(node, DILATIONS, 3, 1));
     node->out[0] = fused_activation(g, node, ACTIVATION, op_conv(g, x, filter, node->in[2], window));
 }
 
@@ -209,7 +209,7 @@ static Node *convolve_transposed(Graph *g, const TfliteNode *node, const Layer *
         filter = op_slice_axis(g, filter, i + 1, size - 1, -1, size);
         ints_push(&window.pads_begin, (size - 1) * dilations.at[i] - back.pads_begin.at[i]);
         ints_push(&window.pads_end,
-                  shape.at[i + 1] - 1 - (dim_of(x, i + 1) - 1) * back.strides.at[i] + back.pads_begin.at[i]);
+                  shape.at[i + 1] - 1 - (fixed_dim(x, i + 1) - 1) * back.strides.at[i] + back.pads_begin.at[i]);
     }
     return convolve(g, node, layer, filter, window);
 }
@@ -241,18 +241,18 @@ static void import_fully_connected(Graph *g, const TfliteNode *node)
     const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_ONCE};
     Node *x = node->in[0];
     Node *weights = layer_weights(g, node, &layer);
-    int64_t depth = dim_of(weights, 1);
+    int64_t depth = fixed_dim(weights, 1);
     if (option_byte(node, WEIGHTS_FORMAT))
         fail(g->err, "shuffled weights are not supported");
-    if (require_rank(g, weights, 2) && (x->type.rank == 0 || depth == 0 || count_of(x) % depth))
+    if (require_rank(g, weights, 2) && (x->type.rank == 0 || depth == 0 || fixed_count(x) % depth))
         fail(g->err, "the input %s does not fit the weights %s", type_text(&x->type).text,
              type_text(&weights->type).text);
     if (g->err->failed || depth == 0)
         return;
-    Node *rows = op_reshape(g, x, INTS(count_of(x) / depth, depth));
+    Node *rows = op_reshape(g, x, INTS(fixed_count(x) / depth, depth));
     Node *y = multiply(g, node, &layer, rows, op_transpose(g, weights, INTS(1, 0)));
-    Ints shape = shape_of(x);
-    shape.at[shape.len - 1] = dim_of(weights, 0);
+    Ints shape = fixed_shape(x);
+    shape.at[shape.len - 1] = fixed_dim(weights, 0);
     node->out[0] = option_byte(node, KEEP_RANK) ? op_reshape(g, y, shape) : y;
 }
 
@@ -286,7 +286,7 @@ static void import_pool(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     if (!require_rank(g, x, 4))
         return;
-    Attrs window = read_window(g, node, shape_of(x), per_axis(node, KERNEL, 2, 0), INTS(1, 1));
+    Attrs window = read_window(g, node, fixed_shape(x), per_axis(node, KERNEL, 2, 0), INTS(1, 1));
     window.scalar = (ScalarOp)node->op->variant;
     window.mean = window.scalar == S_ADD;
     Node *y = window.mean && is_byte(x->type.elem) ? integer_average(g, x, window) : op_pool(g, x, window);

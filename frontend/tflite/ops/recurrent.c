@@ -21,7 +21,7 @@ static bool is_plain(Graph *g, const TfliteNode *node)
     for (int i = W; i < MOST; i++)
         if ((i < PEEPHOLES || (i >= BIASES && i < PROJECTION)) != (node->in[i] != NULL))
             return fail(g->err, "coupled gates, peepholes, projection and normalisation are not supported");
-    return require_rank(g, node->in[X], 3) && (count_of(node->in[X]) || fail(g->err, "its input is empty"));
+    return require_rank(g, node->in[X], 3) && (fixed_count(node->in[X]) || fail(g->err, "its input is empty"));
 }
 
 static Node *times_weights(Graph *g, const TfliteNode *node, Node *x, int input, Node *bias)
@@ -64,13 +64,13 @@ static void import_lstm(Graph *g, const TfliteNode *node)
         from_x[i] = times_weights(g, node, x, W + i, node->in[BIASES + i]);
 
     Node *initial[MAX_CARRIED];
-    initial[HIDDEN] = initial[CELL] = op_splat(g, F32, INTS(dim_of(x, 1), dim_of(from_x[0], 2)), 0);
-    initial[RESULTS] = op_splat(g, F32, shape_of(from_x[0]), 0);
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)dim_of(x, 0)), false, initial);
+    initial[HIDDEN] = initial[CELL] = op_splat(g, F32, INTS(fixed_dim(x, 1), fixed_dim(from_x[0], 2)), 0);
+    initial[RESULTS] = op_splat(g, F32, fixed_shape(from_x[0]), 0);
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)fixed_dim(x, 0)), false, initial);
     take_step(&steps, node, from_x);
     counted_loop_close(&steps);
     node->out[0] = op_move_axis(g, steps.state[RESULTS], 0, time);
-    node->source->macs = sat_mul(count_of(node->out[0]), GATES * (dim_of(x, 2) + dim_of(node->out[0], 2)));
+    node->source->macs = sat_mul(fixed_count(node->out[0]), GATES * (fixed_dim(x, 2) + fixed_dim(node->out[0], 2)));
 }
 
 const TfliteOp tflite_recurrent_ops[] = {

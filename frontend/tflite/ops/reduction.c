@@ -35,8 +35,8 @@ static void import_mean(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Ints axes = reduced_axes(g, node);
-    Attrs image = {.scalar = S_ADD, .mean = true, .kernel = INTS(dim_of(x, 1), dim_of(x, 2))};
-    bool pools = x->type.rank == 4 && is_float(x->type.elem) && count_of(x) && ints_equal(axes, INTS(1, 2));
+    Attrs image = {.scalar = S_ADD, .mean = true, .kernel = INTS(fixed_dim(x, 1), fixed_dim(x, 2))};
+    bool pools = x->type.rank == 4 && is_float(x->type.elem) && fixed_count(x) && ints_equal(axes, INTS(1, 2));
     set_result(g, node, pools ? op_pool(g, x, image) : op_mean(g, x, axes), axes);
 }
 
@@ -70,7 +70,7 @@ static void import_fixed_sum(Graph *g, const TfliteNode *node)
     double ratio = (double)from.scale / quantization_of(g, node->outputs.at[0]).scale;
     if (g->err->failed)
         return;
-    int64_t count = ints_product(ints_permute(shape_of(x), axes), 0, axes.len);
+    int64_t count = ints_product(ints_permute(fixed_shape(x), axes), 0, axes.len);
     Node *sum = op_integer_sum(g, x, axes);
     sum = op_sub(g, sum, op_number(g, I32, (double)count * from.zero_point));
     Node *steps = rescale_mean(g, sum, ratio, node->op->import == import_mean ? count : 1);
@@ -89,7 +89,7 @@ static void import_cumulative_sum(Graph *g, const TfliteNode *node)
     enum { EXCLUSIVE, REVERSE };
     Node *x = node->in[0];
     int axis = resolve_axis(g, operand_int(g, node, 1, "the axis"), x->type.rank);
-    int64_t size = dim_of(x, axis);
+    int64_t size = fixed_dim(x, axis);
     int64_t stride = option_byte(node, REVERSE) ? -1 : 1;
     int64_t first = stride < 0 ? size - 1 : 0;
     Ints none = ints_filled(x->type.rank, 0);

@@ -18,9 +18,9 @@ static bool read_axes(Graph *g, const TfliteNode *node, int first_flag, Axis axe
     if (size.len != 2 || min_i64(size.at[0], size.at[1]) < 1 || max_i64(size.at[0], size.at[1]) > MAX_WINDOW)
         return fail(g->err, "the new size %s is not a height and a width within the limits", shape_text(size).text);
     for (int i = 0; i < 2; i++)
-        axes[i] = (Axis){i + 1, dim_of(node->in[0], i + 1), size.at[i], option_byte(node, first_flag),
+        axes[i] = (Axis){i + 1, fixed_dim(node->in[0], i + 1), size.at[i], option_byte(node, first_flag),
                          option_byte(node, first_flag + 1)};
-    return require_rank(g, node->in[0], 4) && (count_of(node->in[0]) || fail(g->err, "its input is empty"));
+    return require_rank(g, node->in[0], 4) && (fixed_count(node->in[0]) || fail(g->err, "its input is empty"));
 }
 
 /* The distance in the input between two pixels of the output. */

@@ -8,7 +8,7 @@ static Node *int_list(Graph *g, Ints values, Elem elem)
 
 static void import_shape(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = int_list(g, shape_of(node->in[0]), node->outputs.at[0]->type.elem);
+    node->out[0] = int_list(g, fixed_shape(node->in[0]), node->outputs.at[0]->type.elem);
 }
 
 static void import_rank(Graph *g, const TfliteNode *node)
@@ -29,7 +29,7 @@ static void import_reshape(Graph *g, const TfliteNode *node)
             continue;
         shape.at[axis] = 1;
         int64_t others = ints_product(shape, 0, shape.len);
-        shape.at[axis] = others > 0 ? count_of(x) / others : -1;
+        shape.at[axis] = others > 0 ? fixed_count(x) / others : -1;
     }
     node->out[0] = op_reshape(g, x, shape);
 }
@@ -42,8 +42,8 @@ static void import_squeeze(Graph *g, const TfliteNode *node)
         axes.at[i] = resolve_axis(g, axes.at[i], x->type.rank);
     Ints shape = {0};
     for (int axis = 0; axis < x->type.rank; axis++)
-        if (axes.len ? !ints_contain(axes, axis) : dim_of(x, axis) != 1)
-            ints_push(&shape, dim_of(x, axis));
+        if (axes.len ? !ints_contain(axes, axis) : fixed_dim(x, axis) != 1)
+            ints_push(&shape, fixed_dim(x, axis));
     node->out[0] = op_reshape(g, x, shape);
 }
 
@@ -92,7 +92,7 @@ static void import_pack(Graph *g, const TfliteNode *node)
 static bool read_margins(Graph *g, const TfliteNode *node, int input, int first, int count, Ints margins[2])
 {
     const Tensor *pairs = operand_values(g, node, input, (int64_t)2 * MAX_RANK, "the padding");
-    if (!pairs || type_count(&pairs->type) != (int64_t)2 * count)
+    if (!pairs || type_fixed_count(&pairs->type) != (int64_t)2 * count)
         return fail(g->err, "the padding needs two numbers for each of %d axes", count);
     margins[0] = margins[1] = ints_filled(node->in[0]->type.rank, 0);
     for (int i = 0; i < 2 * count; i++) {
@@ -112,7 +112,7 @@ static void import_pad(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Ints margins[2] = {0};
-    if (node->in[2] && (count_of(node->in[2]) != 1 || node->in[2]->type.elem != x->type.elem))
+    if (node->in[2] && (fixed_count(node->in[2]) != 1 || node->in[2]->type.elem != x->type.elem))
         fail(g->err, "the value to pad with is %s, not one %s", type_text(&node->in[2]->type).text,
              elem_name(x->type.elem));
     const Tensor *value = node->in[2] ? require_const(g, node->import, node->in[2], "the value to pad with") : NULL;
@@ -134,7 +134,7 @@ static void import_mirror_pad(Graph *g, const TfliteNode *node)
         if (before == 0 && after == 0)
             continue;
         Node *parts[] = {op_slice_axis(g, x, axis, before - 1 + skipped, -1, before), x, NULL};
-        parts[2] = op_slice_axis(g, x, axis, dim_of(x, axis) - 1 - skipped, -1, after);
+        parts[2] = op_slice_axis(g, x, axis, fixed_dim(x, axis) - 1 - skipped, -1, after);
         x = op_concat(g, parts, COUNT_OF(parts), axis);
     }
     node->out[0] = x;
@@ -147,7 +147,7 @@ static void import_tile(Graph *g, const TfliteNode *node)
     if (repeats.len != x->type.rank)
         fail(g->err, "there are %d repeats for %d axes", repeats.len, x->type.rank);
     for (int axis = 0; axis < repeats.len && !g->err->failed; axis++) {
-        Ints shape = shape_of(x);
+        Ints shape = fixed_shape(x);
         Ints once = INTS(ints_product(shape, 0, axis), 1, ints_product(shape, axis, shape.len));
         Node *repeated = op_broadcast(g, op_reshape(g, x, once), INTS(once.at[0], repeats.at[axis], once.at[2]));
         shape.at[axis] = sat_mul(shape.at[axis], repeats.at[axis]);
@@ -178,7 +178,7 @@ static void import_fill(Graph *g, const TfliteNode *node)
 static void import_zeros_like(Graph *g, const TfliteNode *node)
 {
     Node *zero = scalar_like(g, node->in[0], tensor_quantization(node->outputs.at[0]).zero_point);
-    node->out[0] = op_broadcast(g, zero, shape_of(node->in[0]));
+    node->out[0] = op_broadcast(g, zero, fixed_shape(node->in[0]));
 }
 
 static Node *rearranged(Graph *g, Node *x, Ints split, Ints perm, Ints shape)
@@ -199,7 +199,7 @@ static void import_space_to_depth(Graph *g, const TfliteNode *node)
     int64_t block = option_int(node, 0);
     if (!require_rank(g, node->in[0], 4) || !are_blocks(g, INTS(block)))
         return;
-    Ints s = shape_of(node->in[0]);
+    Ints s = fixed_shape(node->in[0]);
     Ints split = INTS(s.at[0], s.at[1] / block, block, s.at[2] / block, block, s.at[3]);
     Ints shape = INTS(s.at[0], split.at[1], split.at[3], sat_mul(s.at[3], block * block));
     node->out[0] = rearranged(g, node->in[0], split, INTS(0, 1, 3, 2, 4, 5), shape);
@@ -210,7 +210,7 @@ static void import_depth_to_space(Graph *g, const TfliteNode *node)
     int64_t block = option_int(node, 0);
     if (!require_rank(g, node->in[0], 4) || !are_blocks(g, INTS(block)))
         return;
-    Ints s = shape_of(node->in[0]);
+    Ints s = fixed_shape(node->in[0]);
     Ints split = INTS(s.at[0], s.at[1], s.at[2], block, block, s.at[3] / (block * block));
     Ints shape = INTS(s.at[0], sat_mul(s.at[1], block), sat_mul(s.at[2], block), split.at[5]);
     node->out[0] = rearranged(g, node->in[0], split, INTS(0, 1, 3, 2, 4, 5), shape);
@@ -231,7 +231,7 @@ static bool read_blocks(Graph *g, const TfliteNode *node, Ints *blocks, Ints mar
 
 static Ints image_shape(const Node *x)
 {
-    return INTS(dim_of(x, 0), dim_of(x, 1), x->type.rank == 4 ? dim_of(x, 2) : 1, dim_of(x, -1));
+    return INTS(fixed_dim(x, 0), fixed_dim(x, 1), x->type.rank == 4 ? fixed_dim(x, 2) : 1, fixed_dim(x, -1));
 }
 
 static Ints of_rank(Ints image, int rank)

@@ -9,7 +9,7 @@ static void import_slice(Graph *g, const TfliteNode *node)
     Ints shape = operand_ints(g, node, 2, "the size");
     for (int axis = 0; axis < shape.len; axis++)
         if (shape.at[axis] == -1)
-            shape.at[axis] = dim_of(x, axis) - starts.at[axis];
+            shape.at[axis] = fixed_dim(x, axis) - starts.at[axis];
     node->out[0] = op_slice(g, x, starts, ints_filled(x->type.rank, 1), shape);
 }
 
@@ -30,7 +30,7 @@ static int64_t clamp_bound(int64_t bound, int64_t size, int64_t stride)
 
 static Node *slice_entry(Graph *g, const TfliteNode *node, const Ints operands[3], int entry, Node *x, int axis)
 {
-    int64_t size = dim_of(x, axis);
+    int64_t size = fixed_dim(x, axis);
     int64_t begin = operands[0].at[entry];
     int64_t stride = operands[2].at[entry];
     if (stride == 0) {
@@ -73,17 +73,17 @@ static void import_strided_slice(Graph *g, const TfliteNode *node)
     for (int entry = 0; entry < entries && !g->err->failed; entry++) {
         if (masked(node, ELLIPSIS, entry)) {
             for (; unnamed > 0; unnamed--)
-                push_size(g, &shape, dim_of(x, axis++));
+                push_size(g, &shape, fixed_dim(x, axis++));
         } else if (masked(node, NEW_AXIS, entry)) {
             push_size(g, &shape, 1);
         } else {
             x = slice_entry(g, node, operands, entry, x, axis++);
             if (!masked(node, SHRINK, entry))
-                push_size(g, &shape, dim_of(x, axis - 1));
+                push_size(g, &shape, fixed_dim(x, axis - 1));
         }
     }
     while (axis < x->type.rank)
-        push_size(g, &shape, dim_of(x, axis++));
+        push_size(g, &shape, fixed_dim(x, axis++));
     node->out[0] = op_reshape(g, x, shape);
 }
 
@@ -91,9 +91,10 @@ static void import_split(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[1];
     int axis = resolve_axis(g, operand_int(g, node, 0, "the axis"), x->type.rank);
-    int64_t size = dim_of(x, axis) / node->outputs.len;
-    if (dim_of(x, axis) % node->outputs.len)
-        fail(g->err, "an axis of %" PRId64 " does not split into %d equal parts", dim_of(x, axis), node->outputs.len);
+    int64_t size = fixed_dim(x, axis) / node->outputs.len;
+    if (fixed_dim(x, axis) % node->outputs.len)
+        fail(g->err, "an axis of %" PRId64 " does not split into %d equal parts", fixed_dim(x, axis),
+             node->outputs.len);
     for (int i = 0; i < node->outputs.len; i++)
         node->out[i] = op_slice_axis(g, x, axis, i * size, 1, size);
 }
@@ -104,11 +105,11 @@ static void import_split_sizes(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     int axis = resolve_axis(g, operand_int(g, node, 2, "the axis"), x->type.rank);
     const Tensor *sizes = operand_values(g, node, 1, node->outputs.len, "the list of sizes");
-    if (!sizes || type_count(&sizes->type) != node->outputs.len) {
+    if (!sizes || type_fixed_count(&sizes->type) != node->outputs.len) {
         fail(g->err, "it needs a size for each of its %d outputs", node->outputs.len);
         return;
     }
-    int64_t rest = dim_of(x, axis);
+    int64_t rest = fixed_dim(x, axis);
     for (int i = 0; i < node->outputs.len; i++)
         rest -= max_i64(tensor_get(sizes, i).i, 0);
     int64_t start = 0;
@@ -117,8 +118,8 @@ static void import_split_sizes(Graph *g, const TfliteNode *node)
         node->out[i] = op_slice_axis(g, x, axis, start, 1, size);
         start += size;
     }
-    if (start != dim_of(x, axis))
-        fail(g->err, "the sizes add up to %" PRId64 ", but the axis has %" PRId64, start, dim_of(x, axis));
+    if (start != fixed_dim(x, axis))
+        fail(g->err, "the sizes add up to %" PRId64 ", but the axis has %" PRId64, start, fixed_dim(x, axis));
 }
 
 static void import_unpack(Graph *g, const TfliteNode *node)
@@ -126,8 +127,8 @@ static void import_unpack(Graph *g, const TfliteNode *node)
     enum { AXIS = 1 };
     Node *x = node->in[0];
     int axis = resolve_axis(g, option_int(node, AXIS), x->type.rank);
-    if (dim_of(x, axis) != node->outputs.len)
-        fail(g->err, "it has %d outputs for an axis of %" PRId64, node->outputs.len, dim_of(x, axis));
+    if (fixed_dim(x, axis) != node->outputs.len)
+        fail(g->err, "it has %d outputs for an axis of %" PRId64, node->outputs.len, fixed_dim(x, axis));
     for (int i = 0; i < node->outputs.len; i++)
         node->out[i] = without_axes(g, op_slice_axis(g, x, axis, i, 1, 1), INTS(axis));
 }
@@ -138,7 +139,7 @@ static void import_reverse(Graph *g, const TfliteNode *node)
     Ints axes = operand_ints(g, node, 1, "the list of axes");
     for (int i = 0; i < axes.len; i++) {
         int axis = resolve_axis(g, axes.at[i], x->type.rank);
-        x = op_slice_axis(g, x, axis, dim_of(x, axis) - 1, -1, dim_of(x, axis));
+        x = op_slice_axis(g, x, axis, fixed_dim(x, axis) - 1, -1, fixed_dim(x, axis));
     }
     node->out[0] = x;
 }
