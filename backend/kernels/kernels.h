@@ -37,9 +37,9 @@ Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count);
 /* Names the algorithm and its choices, for dumps and profiles. */
 void context_describe(KernelContext *ctx, const char *format, ...) PRINTF_LIKE(2);
 
-/* select.c: the job's kernel, by the first generator that takes it. */
+/* select.c: the instruction's kernel, by the first generator that takes it. */
 void generate_kernel(KernelContext *ctx);
-/* The same job, for one stage of its chain. */
+/* The context for one stage of a chain. */
 KernelContext stage_context(const KernelContext *ctx, int stage);
 
 /* The generators, in the order of the table in select.c. Each returns false, having generated nothing, to decline. */

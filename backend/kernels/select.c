@@ -2,8 +2,8 @@
 #include "backend/kernels/quant/quant.h"
 
 static bool (*const generators[])(KernelContext *ctx) = {
-    generate_int8_depthwise, generate_int8_product, generate_attention, generate_bands,     generate_slide,
-    generate_winograd,       generate_conv,         generate_matmul,    generate_transpose,
+    generate_quant_depthwise, generate_quant_gemm, generate_attention, generate_bands,     generate_slide,
+    generate_winograd,        generate_conv,       generate_matmul,    generate_transpose,
 };
 
 /* Tuned kernels take operands with elements, and store whole bytes. */

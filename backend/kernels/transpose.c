@@ -4,17 +4,17 @@
  * along `across`. Squares of vectors are loaded one way and transposed in registers. */
 #include "backend/kernels/gemm/microkernel.h"
 
-/* The step that is read the other way, with the digit along which it is contiguous. */
-static EpilogueOp *find_transposed(const Kernel *k, int *digit)
+/* The epilogue operand that is read the other way, with the axis along which it is contiguous. */
+static EpilogueOp *find_transposed(const Kernel *k, int *axis)
 {
     for (int i = 0; i < k->epilogue.len; i++) {
-        EpilogueOp *step = &k->epilogue.at[i];
-        const Layout *layout = &step->source.layout;
-        if (step->kind != EPILOGUE_LOAD || elem_bits(step->source.type.elem) != 32 || layout_run(layout).stride <= 1)
+        EpilogueOp *op = &k->epilogue.at[i];
+        const Layout *layout = &op->source.layout;
+        if (op->kind != EPILOGUE_LOAD || elem_bits(op->source.type.elem) != 32 || layout_run(layout).stride <= 1)
             continue;
-        for (*digit = 0; *digit < layout->len - 1; ++*digit)
-            if (layout->at[*digit].stride == 1)
-                return step;
+        for (*axis = 0; *axis < layout->len - 1; ++*axis)
+            if (layout->at[*axis].stride == 1)
+                return op;
     }
     return NULL;
 }
@@ -39,36 +39,36 @@ bool generate_transpose(KernelContext *ctx)
 {
     Kernel *k = ctx->k;
     Builder *b = ctx->b;
-    int digit = 0;
-    EpilogueOp *step = k->anchor || k->lanes == 1 ? NULL : find_transposed(k, &digit);
-    if (!step)
+    int axis = 0;
+    EpilogueOp *op = k->anchor || k->lanes == 1 ? NULL : find_transposed(k, &axis);
+    if (!op)
         return false;
-    Operand source = step->source;
-    step->kind = EPILOGUE_ANCHOR;
+    Operand source = op->source;
+    op->kind = EPILOGUE_ANCHOR;
     Ints sizes = {0};
     for (int d = 0; d < source.layout.len; d++)
         ints_push(&sizes, source.layout.at[d].size);
-    Ints shape = INTS(ints_product(sizes, 0, digit), sizes.at[digit], ints_product(sizes, digit + 1, sizes.len - 1),
+    Ints shape = INTS(ints_product(sizes, 0, axis), sizes.at[axis], ints_product(sizes, axis + 1, sizes.len - 1),
                       sizes.at[sizes.len - 1]);
     int lanes = lanes_for(max_i64(shape.at[1], shape.at[3]), k->lanes);
     context_describe(ctx, "transpose, tile %dx%d", lanes, lanes);
 
-    /* A band is as deep as a cache line, so that each line is read once. */
-    Partition bands = partition_greedily(shape.at[1], CACHE_LINE / 4);
+    /* A strip is as deep as a cache line, so that each line is read once. */
+    Partition strips = partition_greedily(shape.at[1], CACHE_LINE / 4);
     Partition columns = partition_greedily(shape.at[3], lanes);
-    Ints items = INTS(shape.at[0], shape.at[2], bands.count);
+    Ints items = INTS(shape.at[0], shape.at[2], strips.count);
     PARALLEL_FOR (k, item, ints_product(items, 0, items.len)) {
         Expr *of[MAX_RANK];
         ix_unflatten(b, item, items, of);
         Expr *at[] = {ex_let(b, of[0]), NULL, NULL, NULL};
         at[2] = ex_let(b, of[1]);
-        FOR_EACH_SIZE (b, band, bands, of[2])
+        FOR_EACH_SIZE (b, strip, strips, of[2])
             FOR (b, column, columns.count)
                 FOR_EACH_SIZE (b, across, columns, column)
-                    for (int first = 0; first < band.size; first += lanes) {
-                        at[1] = ix_plus(b, band.start, first);
+                    for (int first = 0; first < strip.size; first += lanes) {
+                        at[1] = ix_plus(b, strip.start, first);
                         at[3] = across.start;
-                        move_square(k, &source, shape, at, (int)min_i64(lanes, band.size - first),
+                        move_square(k, &source, shape, at, (int)min_i64(lanes, strip.size - first),
                                     (Lanes){lanes, across.size});
                     }
     }

@@ -1,7 +1,7 @@
-/* Takes one statement from each strand in turn. */
+/* Takes one statement from each sequence in turn. */
 #include "ir/loop/interleave.h"
 
-/* Shorter strands overlap by themselves, and would only hold more registers. */
+/* Shorter sequences overlap by themselves, and would only hold more registers. */
 enum { MIN_LENGTH = 12 };
 
 void interleave_sequence(Builder *b, Interleaver *interleaver)
@@ -14,15 +14,15 @@ void interleave_sequence(Builder *b, Interleaver *interleaver)
 void interleave_finish(Builder *b, Interleaver *interleaver)
 {
     Block *block = b->open.at[b->open.len - 1];
-    int strands = interleaver->count;
+    int sequences = interleaver->count;
     int *starts = interleaver->starts;
     interleaver->count = 0;
-    starts[strands] = block->len;
-    if (strands < 2 || block->len - starts[0] < MIN_LENGTH * strands)
+    starts[sequences] = block->len;
+    if (sequences < 2 || block->len - starts[0] < MIN_LENGTH * sequences)
         return;
     Stmt **old = arena_copy(b->arena, block->at + starts[0], (size_t)(block->len - starts[0]) * sizeof(Stmt *));
     for (int step = 0, next = starts[0]; next < block->len; step++)
-        for (int i = 0; i < strands; i++)
+        for (int i = 0; i < sequences; i++)
             if (starts[i] + step < starts[i + 1])
                 block->at[next++] = old[starts[i] - starts[0] + step];
 }

@@ -13,7 +13,7 @@ typedef struct Interleaver {
     int starts[MAX_SEQUENCES + 1];
 } Interleaver;
 
-/* What is built next, in the present block, needs nothing from the other strands. */
+/* What is built next, in the present block, needs nothing from the other sequences. */
 void interleave_sequence(Builder *b, Interleaver *interleaver);
 void interleave_finish(Builder *b, Interleaver *interleaver);
 

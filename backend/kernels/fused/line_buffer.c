@@ -15,8 +15,8 @@
 typedef struct Side {
     bool exists;
     KernelContext ctx;
-    Product product;
-    ProductPlan plan;
+    Gemm product;
+    GemmPlan plan;
 } Side;
 
 typedef struct Bands {
@@ -33,7 +33,7 @@ static bool read_side(KernelContext *ctx, int stage, Side *side)
     if (side->exists)
         side->ctx = stage_context(ctx, stage);
     Window w;
-    return !side->exists || (window_of(side->ctx.k, &w) && conv_product(&side->ctx, &side->product, true));
+    return !side->exists || (window_of(side->ctx.k, &w) && conv_as_gemm(&side->ctx, &side->product, true));
 }
 
 static bool read_bands(KernelContext *ctx, Bands *s)
@@ -53,7 +53,7 @@ static void compute_side(Side *side, Expr *first_line, Expr *end_line)
     Builder *b = side->ctx.b;
     int64_t per_line = side->plan.tiling.rows.count;
     Expr *first = ex_let(b, ix_times(b, first_line, per_line));
-    product_tiles(&side->ctx, &side->product, &side->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
+    gemm_tiles(&side->ctx, &side->product, &side->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
 }
 
 static Expr *clamped_row(Builder *b, const Axis *axis, Expr *y, int64_t offset)
@@ -100,7 +100,7 @@ bool generate_bands(KernelContext *ctx)
     Side *sides[] = {&s.before, &s.after};
     for (int i = 0; i < COUNT_OF(sides); i++)
         if (sides[i]->exists)
-            sides[i]->plan = product_prepare(&sides[i]->ctx, &sides[i]->product, NULL);
+            sides[i]->plan = gemm_prepare(&sides[i]->ctx, &sides[i]->product, NULL);
     prepare_slide(&s.slide);
     s.ring_rows = (w->y.kernel - 1) * w->y.dilation + 1;
     s.ring_size = s.before.exists ? round_up(s.ring_rows * w->x.input * w->channels, CACHE_LINE) : 0;
@@ -113,7 +113,7 @@ bool generate_bands(KernelContext *ctx)
     PARALLEL_FOR (ctx->k, item, w->images * shares) {
         for (int i = 0; i < COUNT_OF(sides); i++)
             if (sides[i]->exists)
-                product_pack(&sides[i]->ctx, &sides[i]->product, &sides[i]->plan, ix(b, 0));
+                gemm_pack(&sides[i]->ctx, &sides[i]->product, &sides[i]->plan, ix(b, 0));
         Expr *image = ex_let(b, ix_div(b, item, shares));
         Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, shares), shares, w->y.output));
         compute_share(ctx, &s, image, first,

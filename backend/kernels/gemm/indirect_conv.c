@@ -21,38 +21,38 @@ typedef struct Conv {
     Expr *zeros;
 } Conv;
 
-static Expr *matrix_number(KernelContext *ctx, const Place *place)
+static Expr *matrix_number(KernelContext *ctx, const TileOrigin *origin)
 {
     (void)ctx;
-    return place->group;
+    return origin->group;
 }
 
-static void output_pixel(Builder *b, const Product *p, const Place *place, int row, Expr **at)
+static void output_pixel(Builder *b, const Gemm *p, const TileOrigin *origin, int row, Expr **at)
 {
     const Conv *c = p->context;
-    Expr *along = ix_plus(b, place->row, row);
+    Expr *along = ix_plus(b, origin->row, row);
     if (p->segments == 1 && c->phases == 1) {
         ix_unflatten(b, along, c->output, at);
         return;
     }
     Ints lines = c->output;
     lines.at[lines.len - 1] = c->phases;
-    ix_unflatten(b, place->segment, lines, at);
+    ix_unflatten(b, origin->segment, lines, at);
     at[lines.len - 1] = ix_madd(b, along, c->phases, at[lines.len - 1]);
 }
 
-static Expr *result_index(KernelContext *ctx, const Product *p, const Place *place, int row, Expr **exists)
+static Expr *result_index(KernelContext *ctx, const Gemm *p, const TileOrigin *origin, int row, Expr **exists)
 {
     Builder *b = ctx->b;
     const Conv *c = p->context;
-    Expr *pixel = ix_madd(b, place->segment, p->length, ix_plus(b, place->row, row));
+    Expr *pixel = ix_madd(b, origin->segment, p->m, ix_plus(b, origin->row, row));
     if (c->phases > 1) {
         int64_t width = c->output.at[c->output.len - 1];
-        Expr *x = ix_madd(b, ix_plus(b, place->row, row), c->phases, ex_let(b, ix_mod(b, place->segment, c->phases)));
+        Expr *x = ix_madd(b, ix_plus(b, origin->row, row), c->phases, ex_let(b, ix_mod(b, origin->segment, c->phases)));
         *exists = ex_lt(b, x, ix(b, width));
-        pixel = ix_madd(b, ex_let(b, ix_div(b, place->segment, c->phases)), width, ix_assume(b, x, width));
+        pixel = ix_madd(b, ex_let(b, ix_div(b, origin->segment, c->phases)), width, ix_assume(b, x, width));
     }
-    return ix_times(b, ix_madd(b, pixel, p->groups, place->group), p->columns);
+    return ix_times(b, ix_madd(b, pixel, p->groups, origin->group), p->n);
 }
 
 /* A tile's rows, as far as the taps of the outer axes have placed them. */
@@ -134,18 +134,18 @@ static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, c
     }
 }
 
-static void multiply(KernelContext *ctx, const Product *p, const Place *place, const Tile *tile, Panel panel,
+static void multiply(KernelContext *ctx, const Gemm *p, const TileOrigin *origin, const Tile *tile, Panel panel,
                      Prefetch prefetch)
 {
     Builder *b = ctx->b;
     const Conv *c = p->context;
-    Expr *channel = ix_times(b, place->group, c->channels * c->strides.at[c->input.len]);
+    Expr *channel = ix_times(b, origin->group, c->channels * c->strides.at[c->input.len]);
     Expr *start = ex_add(b, operand_offset(b, &ctx->k->in[0], ix(b, 0)), channel);
     Rows rows = {.tap = ix(b, 0)};
     for (int r = 0; r < tile->rows; r++) {
-        output_pixel(b, p, place, r, rows.pixels[r]);
+        output_pixel(b, p, origin, r, rows.pixels[r]);
         rows.inside[r] = ex_int(b, BOOL, true);
-        Expr *pixel = ix_madd(b, place->segment, p->length, ix_plus(b, place->row, r));
+        Expr *pixel = ix_madd(b, origin->segment, p->m, ix_plus(b, origin->row, r));
         rows.offsets[r] = ix_madd(b, c->pointwise ? pixel : rows.pixels[r][0], c->strides.at[0], start);
     }
     multiply_taps(ctx, c, tile, &rows, c->pointwise ? c->kernel.len : 0, panel, prefetch);
@@ -184,31 +184,30 @@ static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
     return !*reads_outside || c->channels == 1 || c->strides.at[last] == 1;
 }
 
-/* A tile along a line shares most of its address arithmetic, but a short line may not cut into good tiles. */
-static bool prefers_lines(const KernelContext *ctx, const Product *p, const Conv *c, int most_in_line)
+/* A tile along a line shares most of its address arithmetic, but a short line may not divide into good tiles. */
+static bool prefers_lines(const KernelContext *ctx, const Gemm *p, const Conv *c, int most_in_line)
 {
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    double along_lines = choose_tiling(ctx->target, width, p->depth, p->columns, most_in_line).cycles / (double)width;
-    double overall = choose_tiling(ctx->target, pixels, p->depth, p->columns, MAX_POINTERS).cycles / (double)pixels;
+    double along_lines = choose_tiling(ctx->target, width, p->k, p->n, most_in_line).cycles / (double)width;
+    double overall = choose_tiling(ctx->target, pixels, p->k, p->n, MAX_POINTERS).cycles / (double)pixels;
     return ints_product(c->window->input_dilations, 0, c->kernel.len) > 1 ||
-           (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->depth));
+           (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->k));
 }
 
-bool conv_product(KernelContext *ctx, Product *p, bool in_lines)
+bool conv_as_gemm(KernelContext *ctx, Gemm *p, bool in_lines)
 {
     const Kernel *k = ctx->k;
     Conv *c = NEW(ctx->temp_arena, Conv);
     bool reads_outside = false;
     if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c, &reads_outside))
         return false;
-    *p = (Product){
-        .name = c->pointwise ? "pointwise" : "direct", .batches = 1, .groups = c->window->group, .context = c};
+    *p = (Gemm){.name = c->pointwise ? "pointwise" : "direct", .batches = 1, .groups = c->window->group, .context = c};
     p->matrices = p->groups;
-    p->columns = fixed_dim(k->anchor, -1) / p->groups;
-    p->depth = ints_product(c->kernel, 0, c->kernel.len) * c->channels;
+    p->n = fixed_dim(k->anchor, -1) / p->groups;
+    p->k = ints_product(c->kernel, 0, c->kernel.len) * c->channels;
     Operand filter = k->in[1];
-    filter.type = type_new(filter.type.elem, INTS(p->groups * p->columns, p->depth));
+    filter.type = type_new(filter.type.elem, INTS(p->groups * p->n, p->k));
     Matrix strides;
     if (!operand_matrix(&filter, &strides))
         return false;
@@ -218,10 +217,10 @@ bool conv_product(KernelContext *ctx, Product *p, bool in_lines)
     int64_t width = c->output.at[c->output.len - 1];
     int most_in_line = reads_outside ? MAX_POINTERS : MAX_TILE_ROWS;
     in_lines = in_lines || prefers_lines(ctx, p, c, most_in_line);
-    p->length = in_lines ? ceil_div(width, c->phases) : pixels;
+    p->m = in_lines ? ceil_div(width, c->phases) : pixels;
     p->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
-    p->most_rows = in_lines || c->pointwise ? most_in_line : MAX_POINTERS;
-    p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->depth * 4));
+    p->max_rows = in_lines || c->pointwise ? most_in_line : MAX_POINTERS;
+    p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->k * 4));
     if (reads_outside)
         c->zeros = context_add_weights(ctx, context_new_weights(ctx, F32, INTS(c->channels)));
     p->matrix_number = matrix_number;
@@ -232,9 +231,9 @@ bool conv_product(KernelContext *ctx, Product *p, bool in_lines)
 
 bool generate_conv(KernelContext *ctx)
 {
-    Product p;
-    if (!conv_product(ctx, &p, false))
+    Gemm p;
+    if (!conv_as_gemm(ctx, &p, false))
         return false;
-    generate_product(ctx, &p);
+    generate_gemm(ctx, &p);
     return true;
 }

@@ -52,12 +52,12 @@ Tiling choose_panels(const Target *target, Partition rows, int64_t depth, int64_
     return best;
 }
 
-Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int most_rows)
+Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int max_rows)
 {
     Tiling best = {.cycles = INFINITY};
     for (int vectors = 1; vectors <= MAX_TILE_VECTORS; vectors++) {
-        Partition cut = partition_evenly(rows, (int)min_i64(tallest(target, vectors), most_rows));
-        Tiling t = choose_panels(target, cut, depth, columns);
+        Partition heights = partition_evenly(rows, (int)min_i64(tallest(target, vectors), max_rows));
+        Tiling t = choose_panels(target, heights, depth, columns);
         best = t.cycles < best.cycles ? t : best;
     }
     return best;

@@ -21,8 +21,8 @@ typedef struct Tiling {
     double cycles; /* for one step of k over all rows and panels */
 } Tiling;
 
-/* `most_rows` limits the tile's height, where each row needs a pointer of its own. */
-Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int most_rows);
+/* `max_rows` limits the tile's height, where each row needs a pointer of its own. */
+Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int max_rows);
 
 /* The best with the given rows. */
 Tiling choose_panels(const Target *target, Partition rows, int64_t depth, int64_t columns);

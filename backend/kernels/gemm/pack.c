@@ -56,9 +56,9 @@ void transpose_vectors(Builder *b, Expr **vectors, int lanes)
 static void pack_transposing(Builder *b, Panel to, Matrix from, int64_t rows, int first, Lanes columns)
 {
     int lanes = columns.count;
-    Partition cut = partition_greedily(rows, lanes);
-    FOR (b, square, cut.count)
-        FOR_EACH_SIZE (b, part, cut, square) {
+    Partition heights = partition_greedily(rows, lanes);
+    FOR (b, square, heights.count)
+        FOR_EACH_SIZE (b, part, heights, square) {
             Expr *vectors[MAX_LANES] = {0};
             for (int i = 0; i < lanes; i++) {
                 Expr *index = ix_plus(b, part.start, (first + i) * from.column_stride);

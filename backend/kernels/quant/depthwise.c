@@ -20,7 +20,7 @@ enum { BAND_BYTES = 96 << 10 };
 typedef struct Depthwise {
     KernelContext *ctx;
     Window w;
-    Arithmetic arithmetic;
+    DotInstruction dot;
     int steps;       /* along a row of the filter */
     int64_t reach;   /* the input rows that an output row spans, and the ring holds */
     int64_t spacing; /* the pixels from one entry of a ring row to the next */
@@ -36,15 +36,15 @@ typedef struct Depthwise {
 
 static Elem entry_type(const Depthwise *d)
 {
-    return d->arithmetic.group == 2 ? I32 : d->arithmetic.factor;
+    return d->dot.group == 2 ? I32 : d->dot.factor;
 }
 
 static void plan_ring(Depthwise *d)
 {
     const Window *w = &d->w;
-    d->steps = (int)ceil_div(w->x.kernel, d->arithmetic.group);
+    d->steps = (int)ceil_div(w->x.kernel, d->dot.group);
     d->reach = (w->y.kernel - 1) * w->y.dilation + 1;
-    int64_t step = d->arithmetic.group * w->x.dilation;
+    int64_t step = d->dot.group * w->x.dilation;
     d->spacing = d->steps == 1 || step % w->x.stride == 0 ? w->x.stride : 1;
     d->entries = ((w->x.output - 1) * w->x.stride + (d->steps - 1) * step) / d->spacing + 1;
     int64_t row_bytes = w->x.input * w->channels * elem_size(d->ctx->k->in[0].type.elem) * w->y.stride;
@@ -92,7 +92,7 @@ static Expr *load_weight(const Depthwise *d, int64_t ky, int64_t kx)
 
 static void load_filter(Depthwise *d)
 {
-    int group = d->arithmetic.group;
+    int group = d->dot.group;
     for (int i = 0; i < d->w.y.kernel * d->steps; i++) {
         int64_t kx = (int64_t)(i % d->steps) * group;
         Expr *first = load_weight(d, i / d->steps, kx);
@@ -122,7 +122,7 @@ static void fill_entries(const Depthwise *d, Expr *slot, Expr *row, int64_t begi
     FOR_RANGE (b, entry, ix(b, begin), ix(b, end)) {
         Expr *x = ix_madd(b, entry, d->spacing, ix(b, -d->w.x.before));
         Expr *value = load_pixel(d, row, x);
-        if (d->arithmetic.group == 2)
+        if (d->dot.group == 2)
             value = pair_up(b, value, load_pixel(d, row, ix_plus(b, x, d->w.x.dilation)));
         st_store(b, slot, ix_times(b, entry, d->lanes.count), ex_convert(b, value, entry_type(d)));
     }
@@ -151,7 +151,7 @@ static void fill_row(const Depthwise *d, Expr *padded_row)
     Expr *exists = ix_within(b, row, d->w.y.input);
     IF (b, exists) {
         int64_t first = entry_from(d, 0);
-        int64_t end = max_i64(first, entry_from(d, d->w.x.input - (d->arithmetic.group - 1) * d->w.x.dilation));
+        int64_t end = max_i64(first, entry_from(d, d->w.x.input - (d->dot.group - 1) * d->w.x.dilation));
         Expr *y = ix_assume(b, row, d->w.y.input);
         fill_entries(d, slot, y, 0, first);
         fill_entries(d, slot, y, first, end);
@@ -172,10 +172,10 @@ static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
     FOR (b, x, w->x.output) {
         Expr *sum = bias;
         for (int i = 0; i < w->y.kernel * d->steps; i++) {
-            int64_t ahead = (int64_t)(i % d->steps) * d->arithmetic.group * w->x.dilation / d->spacing;
+            int64_t ahead = (int64_t)(i % d->steps) * d->dot.group * w->x.dilation / d->spacing;
             Expr *index = ix_times(b, ix_madd(b, x, w->x.stride / d->spacing, ix(b, ahead)), d->lanes.count);
             Expr *pixels = ex_load(b, entry_type(d), slots[i / d->steps], index, FULL(d->lanes.count));
-            sum = multiply_add(b, &d->arithmetic, pixels, d->weights[i], sum);
+            sum = multiply_add(b, &d->dot, pixels, d->weights[i], sum);
         }
         kernel_store(k, window_output_index(b, w, d->image, y, x, d->channel), sum, d->lanes);
     }
@@ -196,7 +196,7 @@ static void compute_band(Depthwise *d, Expr *band)
     }
 }
 
-bool generate_int8_depthwise(KernelContext *ctx)
+bool generate_quant_depthwise(KernelContext *ctx)
 {
     Kernel *k = ctx->k;
     Builder *b = ctx->b;
@@ -204,17 +204,16 @@ bool generate_int8_depthwise(KernelContext *ctx)
     if (!has_narrow_weights(k) || k->anchor->op == OP_MATMUL || !conv_window(k->anchor, &d.w) || !k->in[1].constant ||
         d.w.group != d.w.channels || d.w.group != d.w.filters || d.w.y.kernel * d.w.x.kernel > MAX_TAPS)
         return false;
-    d.arithmetic = choose_arithmetic(ctx, 2);
+    d.dot = choose_dot(ctx, 2);
     plan_ring(&d);
     if (sat_mul(d.reach, d.entries) > 16 * (d.w.y.input * d.w.x.input + MAX_TAPS)) /* nearly all of it padding */
         return false;
     pack_filter(&d);
-    context_describe(ctx, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.arithmetic.name);
+    context_describe(ctx, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.dot.name);
 
     /* One vector's sum and epilogue are a long chain, so a second goes beside it. */
-    int least = d.arithmetic.lanes;
-    int lanes =
-        takes_double_vectors(ctx, &d.arithmetic) && d.w.channels > least && !ctx->options->small ? 2 * least : least;
+    int least = d.dot.lanes;
+    int lanes = takes_double_vectors(ctx, &d.dot) && d.w.channels > least && !ctx->options->small ? 2 * least : least;
     int64_t per_task = round_up(d.reach * d.entries * lanes, ctx->tasks > 1 ? 32 : 1);
     Expr *scratch = context_add_scratch(ctx, entry_type(&d), per_task * ctx->tasks);
     Partition vectors = partition_greedily(d.w.channels, lanes);

@@ -4,7 +4,7 @@
 /* The first row that fits is taken. */
 static const struct {
     const char *feature;
-    Arithmetic arithmetic;
+    DotInstruction dot;
 } choices[] = {
     {"avx512vnni", {"dot4", EX_DOT_U8, U8, 4, 16}}, {"avx512bw", {"dot2", EX_DOT_I16, I16, 2, 16}},
     {"avxvnni", {"dot4", EX_DOT_U8, U8, 4, 8}},     {"avx2", {"dot2", EX_DOT_I16, I16, 2, 8}},
@@ -20,34 +20,34 @@ bool has_narrow_weights(const Kernel *k)
            (is_product && is_byte(k->in[0].type.elem) && k->in[1].type.elem != U16);
 }
 
-Arithmetic choose_arithmetic(const KernelContext *ctx, int largest_group)
+DotInstruction choose_dot(const KernelContext *ctx, int largest_group)
 {
     const Target *target = ctx->target;
     if (ctx->k->anchor->op == OP_WEIGHT_ONLY_CONV)
-        return (Arithmetic){"expanding", EX_FMA, F32, 1, target->lanes};
+        return (DotInstruction){"expanding", EX_FMA, F32, 1, target->lanes};
     for (int i = 0; i < COUNT_OF(choices); i++) {
-        const Arithmetic *a = &choices[i].arithmetic;
+        const DotInstruction *a = &choices[i].dot;
         /* The DSP extension of ARMv5 has no dual multiply. */
         bool exists = a->lanes > 1 || target_has(target, "v7");
         if (exists && a->group <= largest_group && a->lanes <= target->lanes && target_has(target, choices[i].feature))
             return *a;
     }
-    return (Arithmetic){"widening", EX_FMA, I16, 1, target->lanes};
+    return (DotInstruction){"widening", EX_FMA, I16, 1, target->lanes};
 }
 
-bool takes_double_vectors(const KernelContext *ctx, const Arithmetic *a)
+bool takes_double_vectors(const KernelContext *ctx, const DotInstruction *a)
 {
     return a->lanes > 1 && !ctx->options->for_c_compiler;
 }
 
-int factor_offset(const Arithmetic *a, Elem activations)
+int factor_offset(const DotInstruction *a, Elem activations)
 {
     if (!is_byte(a->factor) || a->factor == activations)
         return 0;
     return a->factor == U8 ? 128 : -128;
 }
 
-Expr *to_factors(Builder *b, const Arithmetic *a, Expr *x)
+Expr *to_factors(Builder *b, const DotInstruction *a, Expr *x)
 {
     Expr *factors = ex_convert(b, x, a->factor);
     return factor_offset(a, x->elem) ? ex_xor(b, factors, ex_int(b, a->factor, 128)) : factors;
@@ -59,7 +59,7 @@ Expr *padding_value(Kernel *k)
     return is_byte(elem) ? ex_int(k->b, elem, k->anchor->attrs.value.i) : ex_number(k->b, elem, 0);
 }
 
-Expr *multiply_add(Builder *b, const Arithmetic *a, Expr *x, Expr *w, Expr *sum)
+Expr *multiply_add(Builder *b, const DotInstruction *a, Expr *x, Expr *w, Expr *sum)
 {
     if (a->kind != EX_FMA) {
         Expr *parts[MAX_LANES];

@@ -26,17 +26,17 @@ static QuantGemm read_product(KernelContext *ctx)
 {
     const Node *anchor = ctx->k->anchor;
     const Node *weights = anchor->in.at[1];
-    QuantGemm p = {ctx, .columns = fixed_dim(anchor, -1)};
+    QuantGemm p = {ctx, .n = fixed_dim(anchor, -1)};
     if (anchor->op == OP_MATMUL) {
-        p.depth = fixed_dim(weights, -2);
-        p.matrices = fixed_count(weights) / p.depth / p.columns;
-        p.parts = p.matrices > 1 ? fixed_count(anchor) / fixed_dim(anchor, -2) / p.columns : 1;
+        p.k = fixed_dim(weights, -2);
+        p.matrices = fixed_count(weights) / p.k / p.n;
+        p.parts = p.matrices > 1 ? fixed_count(anchor) / fixed_dim(anchor, -2) / p.n : 1;
     } else {
-        p.depth = fixed_count(weights) / p.columns;
+        p.k = fixed_count(weights) / p.n;
         p.parts = p.matrices = anchor->attrs.group;
-        p.columns /= p.parts;
+        p.n /= p.parts;
     }
-    p.rows = fixed_count(anchor) / p.parts / p.columns;
+    p.m = fixed_count(anchor) / p.parts / p.n;
     return p;
 }
 
@@ -45,7 +45,7 @@ static QuantGemm read_product(KernelContext *ctx)
 static void choose_tile(QuantGemm *p)
 {
     const Target *target = p->ctx->target;
-    int lanes = p->arithmetic.lanes;
+    int lanes = p->dot.lanes;
     bool is_roomy = target->registers >= 32 && target->arch != ARCH_ARM;
     int rows = is_roomy ? 6 : 5;
     if (target->registers < 16)
@@ -53,29 +53,29 @@ static void choose_tile(QuantGemm *p)
     int vectors = is_roomy ? 4 : 2;
     if (lanes == 1)
         rows = vectors;
-    if (p->rows == 1)
+    if (p->m == 1)
         vectors *= 2;
-    if (p->columns <= lanes && lanes > 1 && rows > 2)
+    if (p->n <= lanes && lanes > 1 && rows > 2)
         rows = MAX_ROWS;
-    p->tiles = partition_evenly(p->rows, rows);
-    p->panels = partition_greedily(p->columns, vectors * lanes);
+    p->tiles = partition_evenly(p->m, rows);
+    p->panels = partition_greedily(p->n, vectors * lanes);
 }
 
 /* The columns of some vectors of a panel. */
 static Lanes lanes_of(const QuantGemm *p, const Sums *s, int vector, int count)
 {
-    int lanes = p->arithmetic.lanes;
+    int lanes = p->dot.lanes;
     return (Lanes){count * lanes, (int)min_i64((int64_t)count * lanes, s->columns.size - vector * lanes)};
 }
 
 static Expr *column_of(const QuantGemm *p, const Sums *s, int vector)
 {
-    return ix_plus(p->ctx->b, s->columns.start, (int64_t)vector * p->arithmetic.lanes);
+    return ix_plus(p->ctx->b, s->columns.start, (int64_t)vector * p->dot.lanes);
 }
 
 static Expr *channel_of(const QuantGemm *p, const Sums *s, int vector)
 {
-    int64_t per_part = p->ctx->k->anchor->op == OP_MATMUL ? 0 : p->columns;
+    int64_t per_part = p->ctx->k->anchor->op == OP_MATMUL ? 0 : p->n;
     return ix_madd(p->ctx->b, s->part, per_part, column_of(p, s, vector));
 }
 
@@ -86,7 +86,7 @@ static void start_sums(const QuantGemm *p, Sums *s)
         Lanes lanes = lanes_of(p, s, v, 1);
         Expr *start = initial_sums(p->ctx->k, channel_of(p, s, v), lanes);
         if (p->corrections) {
-            Expr *index = ix_madd(b, s->matrix, p->columns, column_of(p, s, v));
+            Expr *index = ix_madd(b, s->matrix, p->n, column_of(p, s, v));
             start = ex_add(b, start, ex_load(b, I32, p->corrections, index, lanes));
         }
         for (int r = 0; r < s->rows.size; r++)
@@ -98,9 +98,9 @@ static void start_sums(const QuantGemm *p, Sums *s)
 static Expr *expand(const QuantGemm *p, const Sums *s, Expr *cells, int vector, Expr *block, int term)
 {
     Builder *b = p->ctx->b;
-    if (p->arithmetic.group == 2)
+    if (p->dot.group == 2)
         return ex_bitcast(b, ex_convert(b, cells, I16), I32);
-    if (p->arithmetic.factor != F32)
+    if (p->dot.factor != F32)
         return cells;
     int bits = 8 / p->step;
     Expr *wide = ex_convert(b, cells, is_signed(p->stored) ? I32 : U32);
@@ -111,7 +111,7 @@ static Expr *expand(const QuantGemm *p, const Sums *s, Expr *cells, int vector, 
 static void multiply_step(const QuantGemm *p, const Sums *s, Expr *block, Expr *step)
 {
     Builder *b = p->ctx->b;
-    const Arithmetic *a = &p->arithmetic;
+    const DotInstruction *a = &p->dot;
     int terms = p->step / a->group;
     Expr *cells[MAX_VECTORS];
     for (int v = 0; v < s->vectors; v++)
@@ -133,7 +133,7 @@ static void multiply(const QuantGemm *p, const Sums *s)
 {
     Builder *b = p->ctx->b;
     const Node *anchor = p->ctx->k->anchor;
-    int64_t blocks = anchor->op == OP_WEIGHT_ONLY_CONV ? p->depth / scaled_block(anchor) : 1;
+    int64_t blocks = anchor->op == OP_WEIGHT_ONLY_CONV ? p->k / scaled_block(anchor) : 1;
     FOR (b, block, blocks)
         FOR (b, step, p->steps / blocks)
             multiply_step(p, s, block, ix_madd(b, block, p->steps / blocks, step));
@@ -144,8 +144,8 @@ static Expr *result_index(const QuantGemm *p, const Sums *s, int r, int vector)
     Builder *b = p->ctx->b;
     Expr *row = ix_plus(b, s->rows.start, r);
     bool is_batch = p->ctx->k->anchor->op == OP_MATMUL;
-    Expr *line = is_batch ? ix_madd(b, s->part, p->rows, row) : ix_madd(b, row, p->parts, s->part);
-    return ix_madd(b, line, p->columns, column_of(p, s, vector));
+    Expr *line = is_batch ? ix_madd(b, s->part, p->m, row) : ix_madd(b, row, p->parts, s->part);
+    return ix_madd(b, line, p->n, column_of(p, s, vector));
 }
 
 /* Two vectors narrow to bytes in fewer instructions than one at a time. All rows are finished before any is stored,
@@ -153,7 +153,7 @@ static Expr *result_index(const QuantGemm *p, const Sums *s, int r, int vector)
 static void store_sums(const QuantGemm *p, const Sums *s)
 {
     Kernel *k = p->ctx->k;
-    bool joins = takes_double_vectors(p->ctx, &p->arithmetic) && elem_size(k->out.type.elem) == 1;
+    bool joins = takes_double_vectors(p->ctx, &p->dot) && elem_size(k->out.type.elem) == 1;
     for (int v = 0, count = 0; v < s->vectors; v += count) {
         count = joins && v + 1 < s->vectors ? 2 : 1;
         Lanes lanes = lanes_of(p, s, v, count);
@@ -170,14 +170,14 @@ static void compute_rows(const QuantGemm *p, Sums *s, Expr *share, int64_t share
 {
     Builder *b = p->ctx->b;
     FOR (b, r, s->rows.size) {
-        Expr *to = ex_offset(b, s->scratch, p->arithmetic.factor, ix_times(b, r, p->steps * p->step));
+        Expr *to = ex_offset(b, s->scratch, p->dot.factor, ix_times(b, r, p->steps * p->step));
         gather_row(p, s->part, ex_add(b, s->rows.start, r), to);
     }
     Expr *first = ix_div(b, ix_times(b, share, p->panels.count), shares);
     FOR_RANGE (b, panel, first, ix_div(b, ix_times(b, ix_plus(b, share, 1), p->panels.count), shares)) {
         FOR_EACH_SIZE (b, columns, p->panels, panel) {
             s->columns = columns;
-            s->vectors = (int)ceil_div(columns.size, p->arithmetic.lanes);
+            s->vectors = (int)ceil_div(columns.size, p->dot.lanes);
             start_sums(p, s);
             multiply(p, s);
             store_sums(p, s);
@@ -185,25 +185,25 @@ static void compute_rows(const QuantGemm *p, Sums *s, Expr *share, int64_t share
     }
 }
 
-bool generate_int8_product(KernelContext *ctx)
+bool generate_quant_gemm(KernelContext *ctx)
 {
     Kernel *k = ctx->k;
     Builder *b = ctx->b;
     if (!has_narrow_weights(k))
         return false;
     QuantGemm p = read_product(ctx);
-    p.arithmetic = choose_arithmetic(ctx, k->in[1].type.elem == I8 ? 4 : 2);
-    if (!k->in[1].constant && factor_offset(&p.arithmetic, k->in[0].type.elem))
-        p.arithmetic = choose_arithmetic(ctx, 2);
+    p.dot = choose_dot(ctx, k->in[1].type.elem == I8 ? 4 : 2);
+    if (!k->in[1].constant && factor_offset(&p.dot, k->in[0].type.elem))
+        p.dot = choose_dot(ctx, 2);
     choose_tile(&p);
     choose_storage(&p);
-    context_describe(ctx, "int%d %s, tile %dx%d", elem_bits(k->in[1].type.elem), p.arithmetic.name, p.tiles.size,
+    context_describe(ctx, "int%d %s, tile %dx%d", elem_bits(k->in[1].type.elem), p.dot.name, p.tiles.size,
                      p.panels.size);
     pack_panels(&p);
 
     /* Threads keep to cache lines of their own. With too few tiles for them, they share out the panels too. */
     int64_t per_task = round_up(p.tiles.size * p.steps * p.step, ctx->tasks > 1 ? 64 : 1);
-    Expr *scratch = context_add_scratch(ctx, p.arithmetic.factor, per_task * ctx->tasks);
+    Expr *scratch = context_add_scratch(ctx, p.dot.factor, per_task * ctx->tasks);
     int64_t shares = p.parts * p.tiles.count < 4 * (int64_t)ctx->tasks ? min_i64(ctx->tasks, p.panels.count) : 1;
     Ints items = INTS(shares, p.parts, p.tiles.count);
     PARALLEL_FOR (k, item, ints_product(items, 0, items.len)) {
@@ -211,7 +211,7 @@ bool generate_int8_product(KernelContext *ctx)
         ix_unflatten(b, item, items, at);
         Sums s = {.part = ex_let(b, at[1])};
         s.matrix = k->anchor->op == OP_MATMUL ? matmul_batch(b, k->anchor, 1, s.part) : s.part;
-        s.scratch = ex_let(b, ex_offset(b, scratch, p.arithmetic.factor, ix_times(b, b->task, per_task)));
+        s.scratch = ex_let(b, ex_offset(b, scratch, p.dot.factor, ix_times(b, b->task, per_task)));
         FOR_EACH_SIZE (b, rows, p.tiles, at[2]) {
             s.rows = rows;
             compute_rows(&p, &s, at[0], shares);

@@ -7,12 +7,12 @@
 
 enum { MAX_ROWS = 8, MAX_VECTORS = 8 }; /* in a tile */
 
-/* For each part, which is a convolution's group or one of a batch of matrices: [rows, depth] times [depth, columns]. */
+/* For each part, which is a convolution's group or one of a batch of matrices: [m, k] times [k, n]. */
 typedef struct QuantGemm {
     KernelContext *ctx;
-    int64_t parts, rows, depth, columns;
+    int64_t parts, m, n, k;
     int64_t matrices; /* how many different right-hand sides the parts have */
-    Arithmetic arithmetic;
+    DotInstruction dot;
     Partition tiles, panels;
 
     /* A panel holds, for each step along the depth, a cell of `step` weights for each of its columns. */

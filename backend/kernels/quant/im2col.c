@@ -7,7 +7,7 @@ static void copy_run(const QuantGemm *p, Expr *to, Expr *at, Expr *from, int64_t
 {
     Kernel *k = p->ctx->k;
     Builder *b = k->b;
-    const Arithmetic *a = &p->arithmetic;
+    const DotInstruction *a = &p->dot;
     FOR_VECTORS (b, v, count, a->lanes > 1 ? a->lanes * 4 / elem_size(a->factor) : 1) {
         Expr *x = from ? operand_load(b, &k->in[0], ex_add(b, from, v.at), v.lanes) : padding_value(k);
         st_store_part(b, to, ex_add(b, at, v.at), ex_splat(b, to_factors(b, a, x), v.lanes.count), v.lanes.active);
@@ -107,9 +107,9 @@ void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
     const Node *anchor = p->ctx->k->anchor;
     if (anchor->op == OP_MATMUL) {
         Expr *matrix = p->parts > 1 ? matmul_batch(b, anchor, 0, part) : part;
-        copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, p->rows, row), p->depth), p->depth);
+        copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, p->m, row), p->k), p->k);
     } else if (is_pointwise(anchor)) {
-        copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, row, p->parts, part), p->depth), p->depth);
+        copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, row, p->parts, part), p->k), p->k);
     } else {
         Ints pixels = fixed_shape(anchor);
         pixels.at[--pixels.len] = 0;
@@ -122,6 +122,6 @@ void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
         else
             gather_taps(p, part, pixel, to);
     }
-    for (int64_t i = p->depth; i < p->steps * p->step; i++)
-        st_store(b, to, ix(b, i), ex_number(b, p->arithmetic.factor, 0));
+    for (int64_t i = p->k; i < p->steps * p->step; i++)
+        st_store(b, to, ix(b, i), ex_number(b, p->dot.factor, 0));
 }

@@ -4,7 +4,7 @@
 
 #include "backend/kernels/kernels.h"
 
-bool generate_int8_depthwise(KernelContext *ctx);
-bool generate_int8_product(KernelContext *ctx);
+bool generate_quant_depthwise(KernelContext *ctx);
+bool generate_quant_gemm(KernelContext *ctx);
 
 #endif
