@@ -131,10 +131,17 @@ void nest_matmul(Kernel *k);
 void nest_conv(Kernel *k);
 void nest_pool(Kernel *k);
 
-/* A local that holds the column's bias, or zero. */
-Expr *product_start_sum(Kernel *k, Expr *column, Lanes lanes);
+/* sum.c. The type in which to add up to `terms` values of a type. A long float32 sum is made in float64. An integer
+ * sum wraps, but the sum behind a mean must not, so mean_type widens integers too, as far as 64 bits. */
+Elem sum_type(Elem elem, int64_t terms);
+Elem mean_type(Elem elem, int64_t terms);
+Elem pool_total_type(const Node *pool); /* in which it combines a window */
+
+/* A local for a sum of `terms` products, which holds the column's bias, or zero. */
+Expr *product_start_sum(Kernel *k, Expr *column, int64_t terms, Lanes lanes);
 /* An element of an operand, in the type of the sum. */
-Expr *product_load_factor(Kernel *k, int operand, Expr *index, Lanes lanes);
+Expr *product_load_factor(Kernel *k, const Expr *sum, int operand, Expr *index, Lanes lanes);
+void product_store_sum(Kernel *k, Expr *index, Expr *sum, Lanes lanes);
 /* The index of the matrix of a product's operand that goes with matrix `batch` of the result. */
 Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch);
 /* Where a tap falls on one axis of a convolution's input. Clears *inside if that is on padding or between pixels. */

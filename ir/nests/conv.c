@@ -25,7 +25,7 @@ void nest_conv(Kernel *k)
         ints_push(&kernel, filter.at[axis]);
 
     FOR_ELEMENTS (k, e, fixed_shape(conv), 1) {
-        Expr *sum = product_start_sum(k, e.at[last], SCALAR);
+        Expr *sum = product_start_sum(k, e.at[last], ints_product(filter, 1, filter.len), SCALAR);
         Expr *group = ix_div(b, e.at[last], filter.at[0] / conv->attrs.group);
         Expr *pixel[MAX_RANK] = {e.at[0]};
         Expr *weight[MAX_RANK] = {e.at[last]};
@@ -37,17 +37,20 @@ void nest_conv(Kernel *k)
                 FOR (b, channel, filter.at[last]) {
                     pixel[last] = ix_madd(b, group, filter.at[last], channel);
                     weight[last] = channel;
-                    Expr *x = product_load_factor(k, 0, ix_flatten(b, pixel, type_fixed_shape(&k->in[0].type)), SCALAR);
-                    st_set(b, sum, ex_fma(b, x, product_load_factor(k, 1, ix_flatten(b, weight, filter), SCALAR), sum));
+                    Expr *x =
+                        product_load_factor(k, sum, 0, ix_flatten(b, pixel, type_fixed_shape(&k->in[0].type)), SCALAR);
+                    st_set(b, sum,
+                           ex_fma(b, x, product_load_factor(k, sum, 1, ix_flatten(b, weight, filter), SCALAR), sum));
                 }
             IF (b, ex_and(b, ex_int(b, BOOL, conv->attrs.value.i != 0), ex_not(b, inside)))
                 FOR (b, channel, filter.at[last]) {
                     weight[last] = channel;
                     Expr *padding = ex_const(b, sum->elem, conv->attrs.value);
-                    st_set(b, sum,
-                           ex_fma(b, padding, product_load_factor(k, 1, ix_flatten(b, weight, filter), SCALAR), sum));
+                    st_set(
+                        b, sum,
+                        ex_fma(b, padding, product_load_factor(k, sum, 1, ix_flatten(b, weight, filter), SCALAR), sum));
                 }
         }
-        kernel_store(k, e.index, sum, SCALAR);
+        product_store_sum(k, e.index, sum, SCALAR);
     }
 }

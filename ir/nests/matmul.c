@@ -1,22 +1,26 @@
 /* The plain nest of the matrix product, and the steps that the convolution shares with it. */
 #include "ir/quant/weight_only.h"
 
-Expr *product_start_sum(Kernel *k, Expr *column, Lanes lanes)
+Expr *product_start_sum(Kernel *k, Expr *column, int64_t terms, Lanes lanes)
 {
     Builder *b = k->b;
     Expr *zero = ex_number(b, elem_info(k->anchor->type.elem)->compute, 0);
     Expr *start = k->anchor->in.len > 2 && k->anchor->op != OP_WEIGHT_ONLY_CONV
                       ? operand_load(b, &k->in[2], column, lanes)
                       : zero;
-    return ex_local(b, "sum", ex_splat(b, start, lanes.count));
+    return ex_local(b, "sum", ex_splat(b, ex_convert(b, start, sum_type(k->anchor->type.elem, terms)), lanes.count));
 }
 
-Expr *product_load_factor(Kernel *k, int operand, Expr *index, Lanes lanes)
+Expr *product_load_factor(Kernel *k, const Expr *sum, int operand, Expr *index, Lanes lanes)
 {
-    if (k->anchor->op == OP_WEIGHT_ONLY_CONV && operand == 1)
-        return scaled_weight_at(k, index);
-    return ex_convert(k->b, operand_load(k->b, &k->in[operand], index, lanes),
-                      elem_info(k->anchor->type.elem)->compute);
+    bool is_quantized = k->anchor->op == OP_WEIGHT_ONLY_CONV && operand == 1;
+    Expr *factor = is_quantized ? scaled_weight_at(k, index) : operand_load(k->b, &k->in[operand], index, lanes);
+    return ex_convert(k->b, factor, sum->elem);
+}
+
+void product_store_sum(Kernel *k, Expr *index, Expr *sum, Lanes lanes)
+{
+    kernel_store(k, index, ex_convert(k->b, sum, elem_info(k->anchor->type.elem)->compute), lanes);
 }
 
 Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
@@ -42,13 +46,13 @@ void nest_matmul(Kernel *k)
     FOR_ELEMENTS (k, e, INTS(fixed_count(k->anchor) / rows / columns, rows, columns), k->lanes) {
         Expr *left_row = ix_madd(b, matmul_batch(b, k->anchor, 0, e.at[0]), rows, e.at[1]);
         Expr *right_matrix = matmul_batch(b, k->anchor, 1, e.at[0]);
-        Expr *sum = product_start_sum(k, e.at[2], e.lanes);
+        Expr *sum = product_start_sum(k, e.at[2], depth, e.lanes);
         FOR (b, i, depth) {
-            Expr *x = product_load_factor(k, 0, ix_madd(b, left_row, depth, i), SCALAR);
-            Expr *y =
-                product_load_factor(k, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]), e.lanes);
+            Expr *x = product_load_factor(k, sum, 0, ix_madd(b, left_row, depth, i), SCALAR);
+            Expr *y = product_load_factor(k, sum, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]),
+                                          e.lanes);
             st_set(b, sum, ex_fma(b, x, y, sum));
         }
-        kernel_store(k, e.index, sum, e.lanes);
+        product_store_sum(k, e.index, sum, e.lanes);
     }
 }

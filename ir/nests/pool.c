@@ -7,11 +7,20 @@ Expr *taps_before(Builder *b, Expr *start, int64_t dilation, int64_t taps, int64
     return ex_min(b, ix_div(b, room, dilation), ix(b, taps));
 }
 
+Elem pool_total_type(const Node *pool)
+{
+    const Attrs *a = &pool->attrs;
+    int64_t taps = ints_product(a->kernel, 0, a->kernel.len);
+    if (a->mean)
+        return mean_type(pool->in.at[0]->type.elem, taps);
+    return a->scalar == S_ADD ? sum_type(pool->type.elem, taps) : elem_info(pool->type.elem)->compute;
+}
+
 void nest_pool(Kernel *k)
 {
     Builder *b = k->b;
     const Attrs *a = &k->anchor->attrs;
-    Elem elem = elem_info(k->anchor->type.elem)->compute;
+    Elem elem = pool_total_type(k->anchor);
     Ints input = type_fixed_shape(&k->in[0].type);
     int axes = a->kernel.len;
 
@@ -45,7 +54,7 @@ void nest_pool(Kernel *k)
             st_set(b, total, scalar_binary(b, a->scalar, total, ex_convert(b, x, elem)));
         }
         loops_close(b, depth);
-        kernel_store(k, e.index, a->mean ? scalar_binary(b, S_DIV, total, ex_convert(b, counted, elem)) : total,
-                     e.lanes);
+        Expr *value = a->mean ? scalar_binary(b, S_DIV, total, ex_convert(b, counted, elem)) : total;
+        kernel_store(k, e.index, ex_convert(b, value, elem_info(k->anchor->type.elem)->compute), e.lanes);
     }
 }

@@ -47,12 +47,15 @@ static Expr *line_padded(const Line *line, const Strip *v, Expr *x, Expr *filler
     return line->along > 1 ? ex_fill_tail(line->b, ex_splat(line->b, x, line->along), v->lanes.active, filler) : x;
 }
 
-static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
+static Elem line_type(const Line *line)
 {
-    enum { LONGEST_SINGLE_SUM = 4096 }; /* past this many terms a float32 sum loses too much */
+    return elem_info(line->x->type.elem)->compute;
+}
+
+/* Combines the terms of a line, or its elements if `term` is NULL. The result has the type `wide`. */
+static Expr *combine_as(const Line *line, Elem wide, ScalarOp op, Term term, Expr *context)
+{
     Builder *b = line->b;
-    Elem elem = elem_info(line->x->type.elem)->compute;
-    Elem wide = elem == F32 && op == S_ADD && line->around.at[1] / line->along > LONGEST_SINGLE_SUM ? F64 : elem;
     int lanes = line->along * line->cursor->lanes.count;
     Expr *identity = ex_const(b, wide, scalar_identity(op, wide));
     Expr *total = ex_local(b, "total", ex_splat(b, identity, lanes));
@@ -60,13 +63,53 @@ static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
         Expr *x = ex_convert(b, term ? term(line, &v, context) : line_load(line, &v), wide);
         st_set(b, total, scalar_binary(b, op, total, line_padded(line, &v, x, identity)));
     }
-    return ex_convert(b, line->along > 1 ? scalar_across(b, op, total) : total, elem);
+    return line->along > 1 ? scalar_across(b, op, total) : total;
+}
+
+static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
+{
+    Elem elem = line_type(line);
+    Elem wide = op == S_ADD ? sum_type(elem, line->around.at[1] / line->along) : elem;
+    return ex_convert(line->b, combine_as(line, wide, op, term, context), elem);
 }
 
 static Expr *average(const Line *line, Term term, Expr *context)
 {
     Expr *sum = combine(line, S_ADD, term, context);
     return scalar_binary(line->b, S_DIV, sum, ex_like(line->b, sum, (double)line->around.at[1]));
+}
+
+static Expr *quotient(const Line *line, const Strip *v, Expr *divisor)
+{
+    return scalar_binary(line->b, S_DIV, line_load(line, v), divisor);
+}
+
+static Expr *remainder_of(const Line *line, const Strip *v, Expr *divisor)
+{
+    return scalar_binary(line->b, S_REM, line_load(line, v), divisor);
+}
+
+/* The true mean, rounded toward zero, even where the sum does not fit the type. */
+static Expr *integer_average(const Line *line)
+{
+    Builder *b = line->b;
+    Elem elem = line_type(line);
+    Elem wide = mean_type(elem, line->around.at[1]);
+    Expr *count = ex_int(b, wide, line->around.at[1]);
+    if (elem_bits(elem) < 64)
+        return ex_convert(b, scalar_binary(b, S_DIV, combine_as(line, wide, S_ADD, NULL, NULL), count), elem);
+
+    /* No type is wider, so divide first: sum(x) / n = sum(x / n) + sum(x % n) / n. */
+    Expr *quotients = combine(line, S_ADD, quotient, count);
+    Expr *remainders = combine(line, S_ADD, remainder_of, count);
+    Expr *mean = ex_add(b, quotients, scalar_binary(b, S_DIV, remainders, count));
+    Expr *rest = scalar_binary(b, S_REM, remainders, count);
+    /* If what is left has the other sign, the true mean lies between `mean` and the next integer toward zero. */
+    Expr *zero = ex_like(b, mean, 0);
+    Expr *too_high = ex_and(b, ex_lt(b, zero, mean), ex_lt(b, rest, zero));
+    Expr *too_low = ex_and(b, ex_lt(b, mean, zero), ex_lt(b, zero, rest));
+    Expr *one = ex_like(b, mean, 1);
+    return ex_select(b, too_high, ex_sub(b, mean, one), ex_select(b, too_low, ex_add(b, mean, one), mean));
 }
 
 /* Brings the reduced axes together, at the place of the last one. */
@@ -97,7 +140,10 @@ void nest_reduce(Kernel *k)
     Ints around = gather_axes(&x, a->axes);
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &x, around, &e);
-        kernel_store(k, e.index, a->mean ? average(&line, NULL, NULL) : combine(&line, a->scalar, NULL, NULL), e.lanes);
+        Expr *value = !a->mean                ? combine(&line, a->scalar, NULL, NULL)
+                      : is_float(x.type.elem) ? average(&line, NULL, NULL)
+                                              : integer_average(&line);
+        kernel_store(k, e.index, value, e.lanes);
     }
 }
 

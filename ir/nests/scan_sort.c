@@ -7,12 +7,14 @@ void nest_prefix(Kernel *k)
     ScalarOp op = k->anchor->attrs.scalar;
     Elem elem = elem_info(k->anchor->type.elem)->compute;
     Ints around = shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis);
+    Elem wide = op == S_ADD ? sum_type(elem, around.at[1]) : elem;
     FOR_ELEMENTS (k, e, INTS(around.at[0], around.at[2]), k->lanes) {
-        Expr *total = ex_local(b, "total", ex_splat(b, ex_const(b, elem, scalar_identity(op, elem)), e.lanes.count));
+        Expr *total = ex_local(b, "total", ex_splat(b, ex_const(b, wide, scalar_identity(op, wide)), e.lanes.count));
         FOR (b, i, around.at[1]) {
             Expr *index = index_around(b, around, e.at[0], i, e.at[1]);
-            st_set(b, total, scalar_binary(b, op, total, operand_load(b, &k->in[0], index, e.lanes)));
-            kernel_store(k, index, total, e.lanes);
+            Expr *x = ex_convert(b, operand_load(b, &k->in[0], index, e.lanes), wide);
+            st_set(b, total, scalar_binary(b, op, total, x));
+            kernel_store(k, index, ex_convert(b, total, elem), e.lanes);
         }
     }
 }

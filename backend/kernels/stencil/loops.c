@@ -135,6 +135,11 @@ bool plan_slide(KernelContext *ctx, Slide *s)
     /* A pool with one window to a row has nothing to share between windows. */
     if (is_pool ? w->x.output == 1 : w->group != w->channels || w->group != w->filters || w->group == 1)
         return false;
+    /* Totals are kept in the result's own type. Sums that need a wider one are left to the plain nest. */
+    const Node *layer = ctx->k->anchor;
+    Elem total = is_pool ? pool_total_type(layer) : sum_type(layer->type.elem, w->z.kernel * w->y.kernel * w->x.kernel);
+    if (total != elem_info(layer->type.elem)->compute)
+        return false;
     int registers = ctx->target->registers;
     int64_t room = min_i64(registers - 2 - min_i64(w->x.kernel, registers / 2 - 2), registers / 2);
     s->name = is_pool ? "pool" : "depthwise";
