@@ -3,7 +3,6 @@ own integers, give the expected values: onnxruntime makes some of these sums in 
 
 import numpy as np
 import pytest
-
 from support import Net, check_cases, write_case
 
 TERMS = 40_000  # a float32 sum of this many like terms is off by about 1e-4
