@@ -44,8 +44,8 @@ KernelContext stage_context(const KernelContext *ctx, int stage);
 
 /* The generators, in the order of the table in select.c. Each returns false, having generated nothing, to decline. */
 bool generate_attention(KernelContext *ctx);
-bool generate_bands(KernelContext *ctx);
-bool generate_slide(KernelContext *ctx);
+bool generate_line_buffer(KernelContext *ctx);
+bool generate_stencil(KernelContext *ctx);
 bool generate_winograd(KernelContext *ctx);
 bool generate_conv(KernelContext *ctx);
 bool generate_matmul(KernelContext *ctx);

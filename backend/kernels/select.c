@@ -2,7 +2,7 @@
 #include "backend/kernels/quant/quant.h"
 
 static bool (*const generators[])(KernelContext *ctx) = {
-    generate_quant_depthwise, generate_quant_gemm, generate_attention, generate_bands,     generate_slide,
+    generate_quant_depthwise, generate_quant_gemm, generate_attention, generate_line_buffer, generate_stencil,
     generate_winograd,        generate_conv,       generate_matmul,    generate_transpose,
 };
 

@@ -12,48 +12,48 @@
 #include "backend/kernels/stencil/loops.h"
 
 /* A convolution that is computed row by row. */
-typedef struct Side {
+typedef struct RowConv {
     bool exists;
     KernelContext ctx;
     Gemm product;
     GemmPlan plan;
-} Side;
+} RowConv;
 
-typedef struct Bands {
-    Side before, after;
+typedef struct LineBuffer {
+    RowConv before, after;
     KernelContext middle;
-    Slide slide;
+    Stencil stencil;
     int64_t ring_rows, ring_size, row_size; /* the sizes are in floats */
     Expr *scratch;
-} Bands;
+} LineBuffer;
 
-static bool read_side(KernelContext *ctx, int stage, Side *side)
+static bool read_row_conv(KernelContext *ctx, int stage, RowConv *conv)
 {
-    side->exists = stage >= 0 && stage < ctx->k->stages.len;
-    if (side->exists)
-        side->ctx = stage_context(ctx, stage);
+    conv->exists = stage >= 0 && stage < ctx->k->stages.len;
+    if (conv->exists)
+        conv->ctx = stage_context(ctx, stage);
     Window w;
-    return !side->exists || (window_of(side->ctx.k, &w) && conv_as_gemm(&side->ctx, &side->product, true));
+    return !conv->exists || (window_of(conv->ctx.k, &w) && conv_as_gemm(&conv->ctx, &conv->product, true));
 }
 
-static bool read_bands(KernelContext *ctx, Bands *s)
+static bool read_line_buffer(KernelContext *ctx, LineBuffer *s)
 {
     for (int stage = 0; stage < ctx->k->stages.len && stage < 2; stage++) {
         s->middle = stage_context(ctx, stage);
-        if (plan_slide(&s->middle, &s->slide))
-            return stage + 2 >= ctx->k->stages.len && read_side(ctx, stage - 1, &s->before) &&
-                   read_side(ctx, stage + 1, &s->after);
+        if (plan_stencil(&s->middle, &s->stencil))
+            return stage + 2 >= ctx->k->stages.len && read_row_conv(ctx, stage - 1, &s->before) &&
+                   read_row_conv(ctx, stage + 1, &s->after);
     }
     return false;
 }
 
 /* `line` counts the rows of all images. */
-static void compute_side(Side *side, Expr *first_line, Expr *end_line)
+static void compute_rows(RowConv *conv, Expr *first_line, Expr *end_line)
 {
-    Builder *b = side->ctx.b;
-    int64_t per_line = side->plan.tiling.rows.count;
+    Builder *b = conv->ctx.b;
+    int64_t per_line = conv->plan.tiling.rows.count;
     Expr *first = ex_let(b, ix_times(b, first_line, per_line));
-    gemm_tiles(&side->ctx, &side->product, &side->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
+    gemm_tiles(&conv->ctx, &conv->product, &conv->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
 }
 
 static Expr *clamped_row(Builder *b, const Axis *axis, Expr *y, int64_t offset)
@@ -62,10 +62,10 @@ static Expr *clamped_row(Builder *b, const Axis *axis, Expr *y, int64_t offset)
     return ex_min(b, ex_max(b, row, ix(b, 0)), ix(b, axis->input));
 }
 
-static void compute_share(KernelContext *ctx, Bands *s, Expr *image, Expr *first, Expr *end)
+static void compute_share(KernelContext *ctx, LineBuffer *s, Expr *image, Expr *first, Expr *end)
 {
     Builder *b = ctx->b;
-    const Window *w = &s->slide.w;
+    const Window *w = &s->stencil.w;
     Expr *ring = ex_let(b, ex_offset(b, s->scratch, F32, ix_times(b, b->task, s->ring_size + s->row_size)));
     if (s->before.exists)
         link_stages(ctx->k, 0, (Operand){.pointer = ring, .ring = s->ring_rows * w->x.input * w->channels});
@@ -75,7 +75,7 @@ static void compute_share(KernelContext *ctx, Bands *s, Expr *image, Expr *first
         if (s->before.exists) {
             Expr *from = ex_max(b, clamped_row(b, &w->y, y, 0), ready);
             Expr *to = clamped_row(b, &w->y, y, s->ring_rows);
-            compute_side(&s->before, ix_madd(b, image, w->y.input, from), ix_madd(b, image, w->y.input, to));
+            compute_rows(&s->before, ix_madd(b, image, w->y.input, from), ix_madd(b, image, w->y.input, to));
             st_set(b, ready, to);
         }
         Expr *line = ex_let(b, ix_madd(b, image, w->y.output, y));
@@ -84,36 +84,36 @@ static void compute_share(KernelContext *ctx, Bands *s, Expr *image, Expr *first
             place.origin = ix_times(b, line, w->x.output * w->channels);
             link_stages(ctx->k, s->before.exists, place);
         }
-        slide_row(&s->slide, image, y);
+        stencil_row(&s->stencil, image, y);
         if (s->after.exists)
-            compute_side(&s->after, line, ix_plus(b, line, 1));
+            compute_rows(&s->after, line, ix_plus(b, line, 1));
     }
 }
 
-bool generate_bands(KernelContext *ctx)
+bool generate_line_buffer(KernelContext *ctx)
 {
     Builder *b = ctx->b;
-    Bands s = {0};
-    if (!read_bands(ctx, &s))
+    LineBuffer s = {0};
+    if (!read_line_buffer(ctx, &s))
         return false;
-    const Window *w = &s.slide.w;
-    Side *sides[] = {&s.before, &s.after};
-    for (int i = 0; i < COUNT_OF(sides); i++)
-        if (sides[i]->exists)
-            sides[i]->plan = gemm_prepare(&sides[i]->ctx, &sides[i]->product, NULL);
-    prepare_slide(&s.slide);
+    const Window *w = &s.stencil.w;
+    RowConv *convs[] = {&s.before, &s.after};
+    for (int i = 0; i < COUNT_OF(convs); i++)
+        if (convs[i]->exists)
+            convs[i]->plan = gemm_prepare(&convs[i]->ctx, &convs[i]->product, NULL);
+    prepare_stencil(&s.stencil);
     s.ring_rows = (w->y.kernel - 1) * w->y.dilation + 1;
     s.ring_size = s.before.exists ? round_up(s.ring_rows * w->x.input * w->channels, CACHE_LINE) : 0;
     s.row_size = s.after.exists ? round_up(w->x.output * w->channels, CACHE_LINE) : 0;
     s.scratch = context_add_scratch(ctx, F32, ctx->tasks * (s.ring_size + s.row_size));
     context_describe(ctx, "row by row: %s%s%s%s", s.before.exists ? s.before.product.name : "",
-                     s.before.exists ? ", " : "", s.slide.name, s.after.exists ? ", pointwise" : "");
+                     s.before.exists ? ", " : "", s.stencil.name, s.after.exists ? ", pointwise" : "");
 
     int64_t shares = w->images % ctx->tasks ? min_i64(ctx->tasks, w->y.output) : 1;
     PARALLEL_FOR (ctx->k, item, w->images * shares) {
-        for (int i = 0; i < COUNT_OF(sides); i++)
-            if (sides[i]->exists)
-                gemm_pack(&sides[i]->ctx, &sides[i]->product, &sides[i]->plan, ix(b, 0));
+        for (int i = 0; i < COUNT_OF(convs); i++)
+            if (convs[i]->exists)
+                gemm_pack(&convs[i]->ctx, &convs[i]->product, &convs[i]->plan, ix(b, 0));
         Expr *image = ex_let(b, ix_div(b, item, shares));
         Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, shares), shares, w->y.output));
         compute_share(ctx, &s, image, first,

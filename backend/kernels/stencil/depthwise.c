@@ -28,7 +28,7 @@ static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
 }
 
 /* The tap -1 is the bias. */
-static Expr *load_weight(const Slide *s, const Strip *channels, Expr *tap)
+static Expr *load_weight(const Stencil *s, const Strip *channels, Expr *tap)
 {
     Builder *b = s->ctx->b;
     const Kernel *k = s->ctx->k;
@@ -46,17 +46,17 @@ static Expr *load_weight(const Slide *s, const Strip *channels, Expr *tap)
     return ex_join(b, parts, s->lanes);
 }
 
-static Expr *load_bias(const Slide *s, const Strip *channels)
+static Expr *load_bias(const Stencil *s, const Strip *channels)
 {
     return load_weight(s, channels, ix(s->ctx->b, -1));
 }
 
-static Expr *add_product(const Slide *s, Expr *total, Expr *input, Expr *weight)
+static Expr *add_product(const Stencil *s, Expr *total, Expr *input, Expr *weight)
 {
     return ex_fma(s->ctx->b, input, weight, total);
 }
 
-void prepare_depthwise(Slide *s)
+void prepare_depthwise(Stencil *s)
 {
     s->weights = pack_weights(s->ctx, &s->w, s->lanes);
     s->start = load_bias;

@@ -14,7 +14,7 @@
 
 enum { MAX_TOTALS = 16, MAX_VECTORS = 2, MAX_TAPS = 64, MAX_EDGE_TILES = 24 };
 
-static void add_kernel_row(const Slide *s, const Strip *channels, Expr *plane, Expr *row, Expr *x, Expr **totals,
+static void add_kernel_row(const Stencil *s, const Strip *channels, Expr *plane, Expr *row, Expr *x, Expr **totals,
                            int pixels)
 {
     Builder *b = s->ctx->b;
@@ -45,7 +45,7 @@ static void add_kernel_row(const Slide *s, const Strip *channels, Expr *plane, E
     }
 }
 
-static void store_totals(const Slide *s, const Strip *channels, Expr *x, Expr *const *totals, int pixels)
+static void store_totals(const Stencil *s, const Strip *channels, Expr *x, Expr *const *totals, int pixels)
 {
     Builder *b = s->ctx->b;
     Interleaver interleaver = {0};
@@ -66,7 +66,7 @@ static Expr *taps_until(Builder *b, const Axis *axis, Expr *output, int64_t limi
     return taps_before(b, axis_position(b, axis, output, ix(b, 0)), axis->dilation, axis->kernel, limit);
 }
 
-static void generate_tile(const Slide *s, Expr *x, int pixels)
+static void generate_tile(const Stencil *s, Expr *x, int pixels)
 {
     Builder *b = s->ctx->b;
     FOR_VECTORS (b, step, s->w.channels, s->lanes * s->vectors) {
@@ -94,7 +94,7 @@ static bool is_inner(const Axis *x, int64_t first, int64_t pixels)
 }
 
 /* Equal tiles that touch no padding share a loop. Without a builder, only counts the copies of the tile. */
-static int generate_tiles(const Slide *s, Builder *b)
+static int generate_tiles(const Stencil *s, Builder *b)
 {
     Partition cut = s->tiles;
     int copies = 0;
@@ -113,7 +113,7 @@ static int generate_tiles(const Slide *s, Builder *b)
     return copies;
 }
 
-void slide_row(Slide *s, Expr *image, Expr *y)
+void stencil_row(Stencil *s, Expr *image, Expr *y)
 {
     Builder *b = s->ctx->b;
     s->image = image;
@@ -124,9 +124,9 @@ void slide_row(Slide *s, Expr *image, Expr *y)
     generate_tiles(s, b);
 }
 
-bool plan_slide(KernelContext *ctx, Slide *s)
+bool plan_stencil(KernelContext *ctx, Stencil *s)
 {
-    *s = (Slide){.ctx = ctx};
+    *s = (Stencil){.ctx = ctx};
     const Window *w = &s->w;
     if (!volume_window_of(ctx->k, &s->w) || w->x.kernel > MAX_TAPS || w->x.stride > MAX_TAPS ||
         w->x.kernel * w->x.dilation > MAX_TAPS * MAX_TAPS)
@@ -151,23 +151,23 @@ bool plan_slide(KernelContext *ctx, Slide *s)
     return generate_tiles(s, NULL) <= MAX_EDGE_TILES;
 }
 
-void prepare_slide(Slide *s)
+void prepare_stencil(Stencil *s)
 {
     (s->w.group ? prepare_depthwise : prepare_pool)(s);
 }
 
-bool generate_slide(KernelContext *ctx)
+bool generate_stencil(KernelContext *ctx)
 {
     Builder *b = ctx->b;
-    Slide s;
-    if (!plan_slide(ctx, &s) ||
+    Stencil s;
+    if (!plan_stencil(ctx, &s) ||
         (ctx->options->small && defined_by(ctx->k->anchor, OP_POOL))) /* its nest is less code */
         return false;
     context_describe(ctx, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes * s.vectors);
-    prepare_slide(&s);
+    prepare_stencil(&s);
     PARALLEL_FOR (ctx->k, line, s.w.images * s.w.z.output * s.w.y.output) {
         Expr *image = ex_let(b, ix_div(b, line, s.w.y.output));
-        slide_row(&s, image, ex_let(b, ix_mod(b, line, s.w.y.output)));
+        stencil_row(&s, image, ex_let(b, ix_mod(b, line, s.w.y.output)));
     }
     return true;
 }

@@ -5,7 +5,7 @@
 #include "backend/kernels/gemm/microkernel.h"
 #include "backend/kernels/window.h"
 
-typedef struct Slide {
+typedef struct Stencil {
     KernelContext *ctx;
     const char *name;
     Window w;
@@ -16,19 +16,19 @@ typedef struct Slide {
     Expr *z;                       /* the image's place in its volume, or 0 */
 
     /* A result starts as start(), takes in each tap's input and weight by add(), and ends as finish(). */
-    Expr *(*start)(const struct Slide *s, const Strip *channels);
-    Expr *(*weight)(const struct Slide *s, const Strip *channels, Expr *tap); /* may be NULL */
-    Expr *(*add)(const struct Slide *s, Expr *total, Expr *input, Expr *weight);
-    Expr *(*finish)(const struct Slide *s, Expr *total, Expr *x); /* may be NULL */
-} Slide;
+    Expr *(*start)(const struct Stencil *s, const Strip *channels);
+    Expr *(*weight)(const struct Stencil *s, const Strip *channels, Expr *tap); /* may be NULL */
+    Expr *(*add)(const struct Stencil *s, Expr *total, Expr *input, Expr *weight);
+    Expr *(*finish)(const struct Stencil *s, Expr *total, Expr *x); /* may be NULL */
+} Stencil;
 
 /* Declines, or makes the plan; neither generates anything. */
-bool plan_slide(KernelContext *ctx, Slide *s);
+bool plan_stencil(KernelContext *ctx, Stencil *s);
 /* Packs the weights, if there are any, and sets the functions. */
-void prepare_depthwise(Slide *s);
-void prepare_pool(Slide *s);
-void prepare_slide(Slide *s); /* whichever it is */
+void prepare_depthwise(Stencil *s);
+void prepare_pool(Stencil *s);
+void prepare_stencil(Stencil *s); /* whichever it is */
 /* Generates one row of the result. */
-void slide_row(Slide *s, Expr *image, Expr *y);
+void stencil_row(Stencil *s, Expr *image, Expr *y);
 
 #endif

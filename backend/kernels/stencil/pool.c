@@ -1,7 +1,7 @@
 /* What a pool does in the loops of loops.c. */
 #include "backend/kernels/stencil/loops.h"
 
-static Expr *identity(const Slide *s, const Strip *channels)
+static Expr *identity(const Stencil *s, const Strip *channels)
 {
     (void)channels;
     const Node *pool = s->ctx->k->anchor;
@@ -9,7 +9,7 @@ static Expr *identity(const Slide *s, const Strip *channels)
     return ex_const(s->ctx->b, elem, scalar_identity(pool->attrs.scalar, elem));
 }
 
-static Expr *combine(const Slide *s, Expr *total, Expr *input, Expr *weight)
+static Expr *combine(const Stencil *s, Expr *total, Expr *input, Expr *weight)
 {
     (void)weight;
     Builder *b = s->ctx->b;
@@ -23,7 +23,7 @@ static Expr *counted_taps(Builder *b, const Axis *axis, Expr *output, bool count
     return count_pads ? end : ex_sub(b, end, taps_before(b, start, axis->dilation, axis->kernel, 0));
 }
 
-static Expr *average(const Slide *s, Expr *total, Expr *x)
+static Expr *average(const Stencil *s, Expr *total, Expr *x)
 {
     Builder *b = s->ctx->b;
     bool count_pads = s->ctx->k->anchor->attrs.count_pads;
@@ -33,7 +33,7 @@ static Expr *average(const Slide *s, Expr *total, Expr *x)
     return scalar_binary(b, S_DIV, total, ex_convert(b, count, total->elem));
 }
 
-void prepare_pool(Slide *s)
+void prepare_pool(Stencil *s)
 {
     s->start = identity;
     s->add = combine;

@@ -26,10 +26,10 @@ typedef struct Corner {
     Expr *image, *y, *x; /* of a tile's first output */
 } Corner;
 
-static Expr *first_output(Builder *b, const Axis *axis, const Algorithm *algorithm, Expr *tile)
+static Expr *first_output(Builder *b, const Axis *axis, const WinogradAxis *tile_axis, Expr *tile)
 {
     tile = ex_let(b, tile);
-    Expr *first = ix_madd(b, ix_div(b, tile, axis->dilation), algorithm->outputs * axis->dilation,
+    Expr *first = ix_madd(b, ix_div(b, tile, axis->dilation), tile_axis->outputs * axis->dilation,
                           ix_mod(b, tile, axis->dilation));
     return axis->dilation > 1 ? ix_assume(b, ex_let(b, first), axis->output) : first;
 }
@@ -73,8 +73,8 @@ static Expr *masked(Builder *b, Expr *x, const Line *line)
 static void transform_input(const Winograd *g, Expr *tile, Expr *v)
 {
     Builder *b = g->ctx->b;
-    const Algorithm *ay = &g->plan.y;
-    const Algorithm *ax = &g->plan.x;
+    const WinogradAxis *ay = &g->plan.y;
+    const WinogradAxis *ax = &g->plan.x;
     Corner corner = tile_corner(g, tile);
     Line ys[MAX_POINTS] = {0};
     Line xs[MAX_POINTS] = {0};
@@ -220,8 +220,8 @@ static void store_outputs(const Winograd *g, Corner corner, int row, Expr *const
 static void transform_output(const Winograd *g, Corner corner, Expr *m, Expr *filter, Lanes lanes)
 {
     Builder *b = g->ctx->b;
-    const Algorithm *ay = &g->plan.y;
-    const Algorithm *ax = &g->plan.x;
+    const WinogradAxis *ay = &g->plan.y;
+    const WinogradAxis *ax = &g->plan.x;
     Expr *d[MAX_POINTS][MAX_POINTS] = {0};
     for (int j = 0; j < ax->points; j++) {
         for (int i = 0; i < ay->points; i++)

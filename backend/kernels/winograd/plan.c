@@ -38,9 +38,9 @@ static int64_t choose_block(const WinogradPlan *plan, const Window *w, int tasks
     return ceil_div(plan->tiles, round_up(ceil_div(plan->tiles, most), tasks));
 }
 
-int64_t tiles_along(const Axis *axis, const Algorithm *algorithm)
+int64_t tiles_along(const Axis *axis, const WinogradAxis *tile_axis)
 {
-    int64_t span = algorithm->outputs * axis->dilation;
+    int64_t span = tile_axis->outputs * axis->dilation;
     return axis->output / span * axis->dilation + min_i64(axis->output % span, axis->dilation);
 }
 
@@ -107,8 +107,8 @@ static WinogradPlan cheapest_plan(const Window *w, const Target *target, const W
     WinogradPlan plan;
     for (int choice = 0; choice < 2 * MAX_OUTPUTS * MAX_OUTPUTS; choice++) {
         plan.transforms_late = choice % 2;
-        if (!find_algorithm(1 + choice / 2 / MAX_OUTPUTS, w->y.kernel, w->y.stride, &plan.y) ||
-            !find_algorithm(1 + choice / 2 % MAX_OUTPUTS, w->x.kernel, w->x.stride, &plan.x))
+        if (!make_winograd_axis(1 + choice / 2 / MAX_OUTPUTS, w->y.kernel, w->y.stride, &plan.y) ||
+            !make_winograd_axis(1 + choice / 2 % MAX_OUTPUTS, w->x.kernel, w->x.stride, &plan.x))
             continue;
         estimate(&plan, w, target, budget);
         double cost = plan.cycles + price * (double)plan.extra_bytes;

@@ -26,7 +26,7 @@ static void vanishing_polynomial(const double *points, int count, int except, do
 }
 
 /* With a stride, the taps phase, phase + stride, ... are a filter of their own over every stride-th input. */
-static void add_phase(Algorithm *a, int phase, int stride, int taps)
+static void add_phase(WinogradAxis *a, int phase, int stride, int taps)
 {
     int finite = a->outputs + taps - 2;
     const double *points = finite_points[taps > 1 ? finite : 0];
@@ -50,12 +50,12 @@ static void add_phase(Algorithm *a, int phase, int stride, int taps)
     }
 }
 
-bool find_algorithm(int outputs, int64_t kernel, int64_t stride, Algorithm *a)
+bool make_winograd_axis(int outputs, int64_t kernel, int64_t stride, WinogradAxis *a)
 {
     int64_t inputs = (outputs - 1) * stride + kernel;
     if (inputs > MAX_POINTS || stride > kernel || outputs + ceil_div(kernel, stride) - 1 > MAX_POINTS_IN_PHASE)
         return false;
-    *a = (Algorithm){.outputs = outputs, .inputs = (int)inputs};
+    *a = (WinogradAxis){.outputs = outputs, .inputs = (int)inputs};
     for (int phase = 0; phase < stride; phase++)
         add_phase(a, phase, (int)stride, (int)ceil_div(kernel - phase, stride));
     a->input.rows = a->kernel.rows = a->output.columns = a->points;

@@ -16,18 +16,18 @@ typedef struct Transform {
 } Transform;
 
 /* For one axis. */
-typedef struct Algorithm {
+typedef struct WinogradAxis {
     int outputs, points, inputs;
     Transform input, kernel, output; /* B, G and A */
-} Algorithm;
+} WinogradAxis;
 
 /* transforms.c. Fails if the tile would need so many points that it loses accuracy. */
-bool find_algorithm(int outputs, int64_t kernel, int64_t stride, Algorithm *algorithm);
+bool make_winograd_axis(int outputs, int64_t kernel, int64_t stride, WinogradAxis *tile_axis);
 /* Generates y = transform * given. Both are lists of vectors, `step` entries apart. */
 void apply_transform(Builder *b, const Transform *transform, Expr *const *given, Expr **y, int step);
 
 typedef struct WinogradPlan {
-    Algorithm y, x;
+    WinogradAxis y, x;
     int64_t tiles, block; /* in all, and taken together */
     Tiling tiling;        /* of the product at one point: a block of tiles by the filters */
     bool transforms_late; /* the kernel transforms the weights as it goes, so they keep their size */
@@ -36,7 +36,7 @@ typedef struct WinogradPlan {
 } WinogradPlan;
 
 /* With a dilation, a tile's outputs are that far apart, and as many tiles interleave. */
-int64_t tiles_along(const Axis *axis, const Algorithm *algorithm);
+int64_t tiles_along(const Axis *axis, const WinogradAxis *tile_axis);
 
 /* plan.c. Fails if direct convolution is better. May spend the budget's spare bytes. */
 bool plan_winograd(KernelContext *ctx, Window *w, WinogradPlan *plan);
