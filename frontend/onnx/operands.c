@@ -52,23 +52,3 @@ Node *checked_scalar(Importer *im, Node *x, const char *what)
         fail(im->err, "%s is %s, but must be one number", what, type_text(&x->type).text);
     return op_reshape(im->graph, x, (Ints){0});
 }
-
-int checked_axis(Importer *im, int64_t axis, int rank)
-{
-    if (axis >= -rank && axis < rank)
-        return (int)(axis < 0 ? axis + rank : axis);
-    fail(im->err, "axis %" PRId64 " is out of range for rank %d", axis, rank);
-    return 0;
-}
-
-Ints checked_axes(Importer *im, Ints axes, int rank)
-{
-    Ints result = {0};
-    for (int i = 0; i < axes.len; i++) {
-        int axis = checked_axis(im, axes.at[i], rank);
-        if (ints_contain(result, axis))
-            fail(im->err, "axis %d is given twice", axis);
-        ints_push(&result, axis);
-    }
-    return im->err->failed ? (Ints){0} : result;
-}

@@ -92,9 +92,6 @@ int64_t require_const_int(Importer *im, Node *x, const char *what);
 double require_const_number(Importer *im, Node *x, const char *what);
 /* An operand that was an attribute in older opsets. NULL if it is neither. */
 Node *input_or_ints(const OnnxNode *node, int input, const char *name);
-/* Counted from the front. After a failure, 0. */
-int checked_axis(Importer *im, int64_t axis, int rank);
-Ints checked_axes(Importer *im, Ints axes, int rank); /* and none twice */
 
 /* As a tensor of rank 0. */
 Node *checked_scalar(Importer *im, Node *x, const char *what);
@@ -112,10 +109,7 @@ Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto);
 Node *reverse_axis(Graph *g, Node *x, int axis);
 /* Cuts an axis into parts of the given sizes, which must be known. Empty on failure. */
 Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes);
-/* ops/shape.c: with an axis of size 1 put in, or taken out. */
-Node *insert_axis(Graph *g, Node *x, int axis);
-Node *remove_axis(Graph *g, Node *x, int axis);
-Node *remove_axes(Graph *g, Node *x, Ints axes);
+/* ops/shape.c */
 Node *stack_along(Graph *g, Nodes items, int axis); /* a new one */
 
 /* The tables of ops/, each ended by an empty row. */

@@ -45,15 +45,6 @@ int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *wha
     return list.len == 1 ? list.at[0] : 0;
 }
 
-int resolve_axis(Graph *g, int64_t axis, int rank)
-{
-    if (rank > MAX_RANK)
-        fail(g->err, "a rank of %d is past the limit of %d", rank, MAX_RANK);
-    else if (axis < -rank || axis >= rank)
-        fail(g->err, "axis %" PRId64 " is out of range for rank %d", axis, rank);
-    return g->err->failed ? 0 : (int)(axis < 0 ? axis + rank : axis);
-}
-
 bool require_rank(Graph *g, const Node *x, int rank)
 {
     return x->type.rank == rank || fail(g->err, "%s is not of rank %d", type_text(&x->type).text, rank);
@@ -62,24 +53,6 @@ bool require_rank(Graph *g, const Node *x, int rank)
 bool require_outputs(Graph *g, const TfliteNode *node, int count)
 {
     return node->outputs.len == count || fail(g->err, "it cannot have %d outputs", node->outputs.len);
-}
-
-Node *with_new_axis(Graph *g, Node *x, int64_t wanted)
-{
-    int place = resolve_axis(g, wanted, x->type.rank + 1);
-    Ints shape = {0};
-    for (int axis = 0; axis <= x->type.rank && !g->err->failed; axis++)
-        ints_push(&shape, axis == place ? 1 : fixed_dim(x, axis - (axis > place)));
-    return op_reshape(g, x, shape);
-}
-
-Node *without_axes(Graph *g, Node *y, Ints axes)
-{
-    Ints shape = {0};
-    for (int axis = 0; axis < y->type.rank; axis++)
-        if (!ints_contain(axes, axis))
-            ints_push(&shape, fixed_dim(y, axis));
-    return op_reshape(g, y, shape);
 }
 
 Node *fused_activation(Graph *g, const TfliteNode *node, int field, Node *y)

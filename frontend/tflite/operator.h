@@ -69,13 +69,8 @@ const Tensor *operand_values(Graph *g, const TfliteNode *node, int input, int64_
 /* The same with one value for each axis, and with just one. After a failure they are empty and 0. */
 Ints operand_ints(Graph *g, const TfliteNode *node, int input, const char *what);
 int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *what);
-/* Counted from the front. After a failure, 0. */
-int resolve_axis(Graph *g, int64_t axis, int rank);
 bool require_rank(Graph *g, const Node *x, int rank);
 bool require_outputs(Graph *g, const TfliteNode *node, int count);
-/* With one more axis of size 1, and without some. */
-Node *with_new_axis(Graph *g, Node *x, int64_t wanted);
-Node *without_axes(Graph *g, Node *y, Ints axes);
 /* Applies the activation that the options name in this field, to floats or to the integers of the first output. */
 Node *fused_activation(Graph *g, const TfliteNode *node, int field, Node *y);
 

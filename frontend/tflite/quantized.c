@@ -71,7 +71,7 @@ static Node *dequantize_as(Graph *g, Node *x, const TfliteTensor *tensor)
     if (!is_quantized(tensor))
         return x;
     bool per_channel = tensor->scales.len > 1;
-    int axis = per_channel && x->type.rank > 1 ? resolve_axis(g, tensor->quantized_axis, x->type.rank) : 0;
+    int axis = per_channel && x->type.rank > 1 ? checked_axis(g, tensor->quantized_axis, x->type.rank) : 0;
     Ints shape = ints_filled(per_channel ? x->type.rank : 0, 1);
     if (shape.len)
         shape.at[axis] = tensor->scales.len;

@@ -1,35 +1,36 @@
 /* Builds a counted loop as an OP_WHILE that carries its index first. */
 #include "ir/graph/counted_loop.h"
 
-CountedLoop counted_loop_open(Graph *g, Node *count, bool backward, Node *const initial[MAX_CARRIED])
+CountedLoop counted_loop_open(Graph *g, Node *count, bool backward, Node *const *initial, int carried)
 {
-    CountedLoop steps = {.body = graph_new_body(g), .count = count, .backward = backward};
+    CountedLoop loop = {.body = graph_new_body(g), .carried = carried, .count = count, .backward = backward};
+    loop.state = NEW_ARRAY(g->arena, Node *, carried);
     Node *first = backward ? op_add(g, count, op_number(g, I64, -1)) : op_number(g, I64, 0);
-    PUSH(g->arena, steps.initial, first);
-    steps.index = graph_input(steps.body, "step", first->type);
-    for (int i = 0; i < MAX_CARRIED; i++) {
+    PUSH(g->arena, loop.initial, first);
+    loop.index = graph_input(loop.body, "step", first->type);
+    for (int i = 0; i < carried; i++) {
         if (initial[i]) {
-            PUSH(g->arena, steps.initial, initial[i]);
-            steps.state[i] = graph_input(steps.body, "state", initial[i]->type);
+            PUSH(g->arena, loop.initial, initial[i]);
+            loop.state[i] = graph_input(loop.body, "state", initial[i]->type);
         }
     }
-    return steps;
+    return loop;
 }
 
-void counted_loop_close(CountedLoop *steps)
+void counted_loop_close(CountedLoop *loop)
 {
-    Graph *body = steps->body;
+    Graph *body = loop->body;
     Graph *g = body->parent;
-    Node *next = op_add(body, steps->index, op_number(body, I64, steps->backward ? -1 : 1));
-    Node *end = steps->backward ? op_number(body, I64, -1) : steps->count;
-    graph_output(body, NULL, steps->backward ? op_binary(body, S_LT, end, next) : op_binary(body, S_LT, next, end));
+    Node *next = op_add(body, loop->index, op_number(body, I64, loop->backward ? -1 : 1));
+    Node *end = loop->backward ? op_number(body, I64, -1) : loop->count;
+    graph_output(body, NULL, loop->backward ? op_binary(body, S_LT, end, next) : op_binary(body, S_LT, next, end));
     graph_output(body, NULL, next);
-    for (int i = 0; i < MAX_CARRIED; i++)
-        if (steps->state[i])
-            graph_output(body, NULL, steps->state[i]);
+    for (int i = 0; i < loop->carried; i++)
+        if (loop->state[i])
+            graph_output(body, NULL, loop->state[i]);
 
-    Node *loop = op_while(g, op_binary(g, S_LT, op_number(g, I64, 0), steps->count), steps->initial, body);
-    for (int i = 0, result = 1; i < MAX_CARRIED; i++)
-        if (steps->state[i])
-            steps->state[i] = op_result(g, loop, result++);
+    loop->control = op_while(g, op_binary(g, S_LT, op_number(g, I64, 0), loop->count), loop->initial, body);
+    for (int i = 0, result = 1; i < loop->carried; i++)
+        if (loop->state[i])
+            loop->state[i] = op_result(g, loop->control, result++);
 }

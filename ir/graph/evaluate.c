@@ -1,4 +1,4 @@
-/* Computes static nodes while compiling, by interpreting their plain loop nests. */
+/* Computes constant expressions while compiling, by interpreting their plain loop nests. */
 #include "ir/graph/ops.h"
 #include "ir/kernel/kernel.h"
 
@@ -99,6 +99,14 @@ const Tensor *node_evaluate(Node *node, Error *err)
     }
     arena_free(&arena);
     return node->value.blob ? &node->value : NULL;
+}
+
+Node *try_fold(Graph *g, Node *node, const char *name)
+{
+    if (!node->is_const_expr || g->err->failed || (node->op == OP_CONSTANT && (!name || name == node->name)))
+        return node;
+    const Tensor *value = node_evaluate(node, &(Error){0});
+    return value ? graph_constant(g, name ? name : node->name, *value) : node;
 }
 
 /* The outer node that a body's input stands for, if it does. */

@@ -97,7 +97,7 @@ void graph_output(Graph *g, const char *name, Node *node)
 /* Whether the node's elements are some of its first operand's. */
 static bool only_picks(const Node *node)
 {
-    return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_SLICE ||
+    return op_info(node->op)->only_reorders || node->op == OP_SLICE ||
            (node->op == OP_POOL && node->attrs.scalar == S_MAX);
 }
 
@@ -105,7 +105,7 @@ Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *fir
 {
     if (g->err->failed)
         return graph_placeholder(g);
-    Node *node = node_new(g, op, (Type){0});
+    Node *node = node_new(g, op == OP_FUSED && attrs->count > 0 ? OP_CHAIN : op, (Type){0});
     node->attrs = *attrs;
     node->bodies[0] = first;
     node->bodies[1] = second;
@@ -184,7 +184,7 @@ bool node_is_number(const Node *node, double value)
 
 const char *node_op_name(const Node *node)
 {
-    return node->op == OP_MAP ? scalar_info(node->attrs.scalar)->name : op_name(node->op);
+    return node->op == OP_MAP ? scalar_info(node->attrs.scalar)->name : op_info(node->op)->name;
 }
 
 int64_t node_macs(const Node *node)
@@ -197,6 +197,7 @@ int64_t node_macs(const Node *node)
         total = sat_mul(fixed_count(node), fixed_count(node->in.at[1]) / fixed_dim(node, -1));
         return total / ints_product(node->attrs.input_dilations, 0, node->attrs.input_dilations.len);
     case OP_FUSED:
+    case OP_CHAIN:
         EACH (const Node, part, node->bodies[0]->nodes)
             total = sat_add(total, node_macs(part));
         return total;

@@ -41,8 +41,27 @@ typedef enum Op {
     OP_WHILE,  /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
     OP_RESULT, /* an if or a while; index of the branches' output, or of the carried value */
     OP_FUSED,  /* the body's inputs. One kernel, see ir/kernel/kernel.h */
+    OP_CHAIN,  /* the body's inputs; count. That many kernels, which pass their results on a few rows at a time */
     OP_COUNT,
 } Op;
+
+/* The traits of a primitive. One that has a loop nest of its own either takes an epilogue or reads its result. */
+typedef struct OpInfo {
+    const char *name;
+    int min_operands, max_operands;
+    int bodies;
+    bool is_view;         /* it computes nothing, so a kernel can read its operand through a Layout instead */
+    bool only_reorders;   /* a view that has each element of its operand once */
+    bool takes_epilogue;  /* its nest hands each result to kernel_store, so element-wise operations fuse behind it */
+    bool reads_result;    /* its nest works in its result's memory, so nothing fuses with it */
+    bool has_axis;        /* attrs.axis names an axis of the first operand */
+    bool has_window;      /* it slides over the spatial axes by attrs.strides, dilations and pads */
+    bool is_layer;        /* it sums products of its first operand with its second, the weights */
+    bool is_control_flow; /* its bodies are programs, and OP_RESULT reads what they give */
+    bool is_fused;        /* its body is one kernel */
+} OpInfo;
+
+const OpInfo *op_info(Op op);
 
 /* What an operation does not use is zero. A window is strides, dilations and pads, per spatial axis. */
 typedef struct Attrs {
@@ -126,8 +145,17 @@ Node *mapped_by(const Node *node, ScalarOp op);
 bool node_number(const Node *node, double *value);
 bool node_is_number(const Node *node, double value);
 const char *node_op_name(const Node *node); /* a map goes by its scalar operation */
-const char *op_name(Op op);
-int64_t node_macs(const Node *node); /* multiply-accumulates of its products and convolutions */
+int64_t node_macs(const Node *node);        /* multiply-accumulates of its products and convolutions */
+
+static inline bool is_chain(const Node *node)
+{
+    return node->op == OP_CHAIN;
+}
+
+static inline bool is_view(const Node *node)
+{
+    return op_info(node->op)->is_view;
+}
 
 static inline Ints fixed_shape(const Node *node)
 {
@@ -158,6 +186,9 @@ void graph_remove_dead(Graph *g);
 /* evaluate.c. The value of a constant expression, which lasts as long as the node; NULL, with the cause, past the
  * limits. */
 const Tensor *node_evaluate(Node *node, Error *err);
+/* A constant expression's value as a constant, so that the next rule can read it. Any other node, and one past the
+ * limits, comes back as it is. With a NULL name the constant keeps the node's. */
+Node *try_fold(Graph *g, Node *node, const char *name);
 /* An input that the node depends on, or NULL. Looks through the inputs that stand for outer nodes. */
 const Node *node_find_input(const Node *node);
 

@@ -461,54 +461,45 @@ static bool infer_fused(const Node *node, Type *type, Error *err)
     return true;
 }
 
-enum { MANY = INT32_MAX };
-
-static const struct {
-    const char *name;
-    int least, most; /* operands */
-    bool (*infer)(const Node *node, Type *type, Error *err);
-} ops[OP_COUNT] = {
-    [OP_INPUT] = {"input", 0, 0, infer_leaf},
-    [OP_CONSTANT] = {"constant", 0, 0, infer_leaf},
-    [OP_SPLAT] = {"splat", 0, 0, infer_filled},
-    [OP_IOTA] = {"iota", 0, 0, infer_filled},
-    [OP_MAP] = {"map", 1, 3, infer_map},
-    [OP_RESHAPE] = {"reshape", 1, 1, infer_reshape},
-    [OP_TRANSPOSE] = {"transpose", 1, 1, infer_transpose},
-    [OP_SLICE] = {"slice", 1, 1, infer_slice},
-    [OP_BROADCAST] = {"broadcast", 1, 1, infer_broadcast},
-    [OP_PAD] = {"pad", 1, 1, infer_pad},
-    [OP_CONCAT] = {"concat", 1, MANY, infer_concat},
-    [OP_GATHER] = {"gather", 2, 2, infer_gather},
-    [OP_SCATTER] = {"scatter", 3, 3, infer_scatter},
-    [OP_RESAMPLE] = {"resample", 3, 3, infer_resample},
-    [OP_REDUCE] = {"reduce", 1, 1, infer_reduce},
-    [OP_ARGREDUCE] = {"argreduce", 1, 1, infer_argreduce},
-    [OP_PREFIX] = {"prefix", 1, 1, infer_along_axis},
-    [OP_SORT] = {"sort", 1, 1, infer_sort},
-    [OP_SOFTMAX] = {"softmax", 1, 1, infer_along_axis},
-    [OP_NORMALIZE] = {"normalize", 1, 1, infer_normalize},
-    [OP_MATMUL] = {"matmul", 2, 3, infer_matmul},
-    [OP_CONV] = {"conv", 2, 3, infer_conv},
-    [OP_WEIGHT_ONLY_CONV] = {"scaled_conv", 3, 3, infer_conv},
-    [OP_POOL] = {"pool", 1, 1, infer_pool},
-    [OP_IF] = {"if", 1, MANY, infer_if},
-    [OP_WHILE] = {"while", 1, MANY, infer_while},
-    [OP_RESULT] = {"result", 1, 1, infer_result},
-    [OP_FUSED] = {"fused", 0, MANY, infer_fused},
+static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) = {
+    [OP_INPUT] = infer_leaf,
+    [OP_CONSTANT] = infer_leaf,
+    [OP_SPLAT] = infer_filled,
+    [OP_IOTA] = infer_filled,
+    [OP_MAP] = infer_map,
+    [OP_RESHAPE] = infer_reshape,
+    [OP_TRANSPOSE] = infer_transpose,
+    [OP_SLICE] = infer_slice,
+    [OP_BROADCAST] = infer_broadcast,
+    [OP_PAD] = infer_pad,
+    [OP_CONCAT] = infer_concat,
+    [OP_GATHER] = infer_gather,
+    [OP_SCATTER] = infer_scatter,
+    [OP_RESAMPLE] = infer_resample,
+    [OP_REDUCE] = infer_reduce,
+    [OP_ARGREDUCE] = infer_argreduce,
+    [OP_PREFIX] = infer_along_axis,
+    [OP_SORT] = infer_sort,
+    [OP_SOFTMAX] = infer_along_axis,
+    [OP_NORMALIZE] = infer_normalize,
+    [OP_MATMUL] = infer_matmul,
+    [OP_CONV] = infer_conv,
+    [OP_WEIGHT_ONLY_CONV] = infer_conv,
+    [OP_POOL] = infer_pool,
+    [OP_IF] = infer_if,
+    [OP_WHILE] = infer_while,
+    [OP_RESULT] = infer_result,
+    [OP_FUSED] = infer_fused,
+    [OP_CHAIN] = infer_fused,
 };
-
-const char *op_name(Op op)
-{
-    return ops[op].name;
-}
 
 bool infer_type(const Node *node, Type *type, Error *err)
 {
-    if (node->in.len < ops[node->op].least || node->in.len > ops[node->op].most)
-        return fail(err, "%s cannot take %d operands", op_name(node->op), node->in.len);
+    const OpInfo *info = op_info(node->op);
+    if (node->in.len < info->min_operands || node->in.len > info->max_operands)
+        return fail(err, "%s cannot take %d operands", info->name, node->in.len);
     EACH (const Node, operand, node->in)
-        if ((operand->op == OP_IF || operand->op == OP_WHILE) && node->op != OP_RESULT)
+        if (op_info(operand->op)->is_control_flow && node->op != OP_RESULT)
             return fail(err, "control flow is read through its results");
-    return ops[node->op].infer(node, type, err) && check_type(type, err);
+    return rules[node->op](node, type, err) && check_type(type, err);
 }

@@ -103,9 +103,64 @@ Node *op_bitcast(Graph *g, Node *x, Elem elem)
     return x->type.elem == elem ? x : apply(g, OP_MAP, x, (Attrs){.scalar = S_BITCAST, .elem = elem});
 }
 
+int checked_axis(Graph *g, int64_t axis, int rank)
+{
+    if (rank > MAX_RANK)
+        fail(g->err, "the result's rank of %d is past the limit of %d", rank, MAX_RANK);
+    else if (axis < -rank || axis >= rank)
+        fail(g->err, "axis %" PRId64 " is out of range for rank %d", axis, rank);
+    return g->err->failed ? 0 : (int)(axis < 0 ? axis + rank : axis);
+}
+
+Ints checked_axes(Graph *g, Ints axes, int rank)
+{
+    Ints result = {0};
+    for (int i = 0; i < axes.len; i++) {
+        int axis = checked_axis(g, axes.at[i], rank);
+        if (ints_contain(result, axis))
+            fail(g->err, "axis %d is given twice", axis);
+        ints_push(&result, axis);
+    }
+    return g->err->failed ? (Ints){0} : result;
+}
+
 Node *op_reshape(Graph *g, Node *x, Ints shape)
 {
     return ints_equal(fixed_shape(x), shape) ? x : apply(g, OP_RESHAPE, x, (Attrs){.shape = shape});
+}
+
+Node *insert_axes(Graph *g, Node *x, Ints axes)
+{
+    Ints shape = {0};
+    int rank = x->type.rank + axes.len;
+    axes = checked_axes(g, axes, rank);
+    if (g->err->failed)
+        return graph_placeholder(g);
+    for (int axis = 0, next = 0; axis < rank; axis++)
+        ints_push(&shape, ints_contain(axes, axis) ? 1 : fixed_dim(x, next++));
+    return op_reshape(g, x, shape);
+}
+
+Node *insert_axis(Graph *g, Node *x, int axis)
+{
+    return insert_axes(g, x, INTS(axis));
+}
+
+Node *remove_axes(Graph *g, Node *x, Ints axes)
+{
+    Ints shape = {0};
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        if (!ints_contain(axes, axis))
+            ints_push(&shape, fixed_dim(x, axis));
+        else if (fixed_dim(x, axis) != 1)
+            fail(g->err, "cannot squeeze axis %d of %s: its size is not 1", axis, type_text(&x->type).text);
+    }
+    return op_reshape(g, x, shape);
+}
+
+Node *remove_axis(Graph *g, Node *x, int axis)
+{
+    return remove_axes(g, x, INTS(axis));
 }
 
 Node *op_with_rank(Graph *g, Node *x, int rank)

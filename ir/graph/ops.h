@@ -27,8 +27,17 @@ Node *op_by_sign(Graph *g, Node *x, Node *if_negative, Node *otherwise);
 Node *op_cast(Graph *g, Node *x, Elem elem);
 Node *op_bitcast(Graph *g, Node *x, Elem elem);
 
-/* Movement. Axes are never negative. */
+/* A model's axis, which may count from the back, as counted from the front. After a failure, 0 or an empty list. */
+int checked_axis(Graph *g, int64_t axis, int rank);
+Ints checked_axes(Graph *g, Ints axes, int rank); /* and none twice */
+
+/* Movement. Axes are never negative, but for those of insert_axes. */
 Node *op_reshape(Graph *g, Node *x, Ints shape);
+/* With axes of size 1 put in, at these places of the result, or taken out. */
+Node *insert_axes(Graph *g, Node *x, Ints axes);
+Node *insert_axis(Graph *g, Node *x, int axis);
+Node *remove_axes(Graph *g, Node *x, Ints axes);
+Node *remove_axis(Graph *g, Node *x, int axis);
 /* With leading axes of size 1 up to the rank. */
 Node *op_with_rank(Graph *g, Node *x, int rank);
 Node *op_transpose(Graph *g, Node *x, Ints perm);

@@ -157,7 +157,7 @@ static ScalarOp to_scalar_op(Parser *p, const char *word)
 static Op to_op(Parser *p, const char *word, Attrs *attrs)
 {
     for (Op op = OP_CONSTANT + 1; op < OP_COUNT; op++)
-        if (op != OP_MAP && streq(op_name(op), word))
+        if (op != OP_MAP && streq(op_info(op)->name, word))
             return op;
     attrs->scalar = to_scalar_op(p, word);
     return OP_MAP;
@@ -268,8 +268,7 @@ static Node *parse_operation(Parser *p, Scope *scope)
         attrs.value = to_scalar(p, in.len ? in.at[0]->type.elem : attrs.elem, value);
 
     Graph *bodies[2] = {0};
-    int body_count = op == OP_IF ? 2 : op == OP_WHILE || op == OP_FUSED;
-    for (int i = 0; i < body_count; i++)
+    for (int i = 0; i < op_info(op)->bodies; i++)
         parse_graph(p, bodies[i] = graph_new_body(scope->g));
     return graph_add_bodies(scope->g, op, in, &attrs, bodies[0], bodies[1]);
 }

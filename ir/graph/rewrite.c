@@ -40,11 +40,6 @@ static void collect_from(Graph *g, int first)
     arena_free(&scratch);
 }
 
-static bool is_control_flow(const Node *node)
-{
-    return node->op == OP_IF || node->op == OP_WHILE;
-}
-
 static void compact(Graph *g)
 {
     int kept = 0;
@@ -103,7 +98,7 @@ bool graph_rewrite(Graph *g, Rule rule, void *context)
 
     bool changed = false;
     for (int i = 0; i < count; i++) {
-        for (int j = 0; j < 2 && is_control_flow(old[i]) && old[i]->bodies[j]; j++)
+        for (int j = 0; j < 2 && op_info(old[i]->op)->is_control_flow && old[i]->bodies[j]; j++)
             changed |= graph_rewrite(old[i]->bodies[j], rule, context);
         changed |= offer(g, old[i], rule, context);
     }

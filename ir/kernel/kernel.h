@@ -5,7 +5,7 @@
  * A generator sees only the anchor. It reads operands by row-major index, whatever views lie behind them, and hands
  * each result to kernel_store, which does the rest of the region.
  *
- * The body of a chain, an OP_FUSED with a count, is that many such kernels instead. Each is the first operand of the
+ * The body of an OP_CHAIN is several such kernels instead. Each is the first operand of the
  * next one's anchor, so the back end can pass results on a few rows at a time. */
 #ifndef NNCC_IR_KERNEL_KERNEL_H
 #define NNCC_IR_KERNEL_KERNEL_H
@@ -29,7 +29,7 @@ typedef struct EpilogueOp {
     enum { EPILOGUE_ANCHOR, EPILOGUE_LOAD, EPILOGUE_NUMBER, EPILOGUE_MAP } kind;
     const Node *node;
     Operand source; /* EPILOGUE_LOAD, broadcast to the region's size */
-    int args[3];    /* EPILOGUE_MAP: earlier steps */
+    int args[3];    /* EPILOGUE_MAP: earlier operations */
 } EpilogueOp;
 
 typedef struct Kernel {
@@ -48,8 +48,6 @@ typedef struct Kernel {
 Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts);
 /* Says where a stage's result lies, for it and for the next: the place's pointer, ring and origin. */
 void link_stages(Kernel *chain, int stage, Operand place);
-bool is_chain(const Node *node);
-bool is_view(const Node *node);
 /* Turns the layout of a view's operand into that of the view. */
 bool view_layout(const Node *view, Layout *layout);
 /* The anchor of a fused node or NULL; of a chain, the first. Any other node is its own. */
@@ -61,7 +59,7 @@ Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes);
 void operand_store(Builder *b, const Operand *o, Expr *index, Expr *value, Lanes lanes);
 /* The operand's values as a dense tensor of its compute type. It must be constant. */
 Tensor operand_tensor(Arena *arena, const Operand *o);
-/* Takes the anchor's result at `index` (NULL without an anchor) through the steps, and stores what comes out. */
+/* Takes the anchor's result at `index` (NULL without an anchor) through the epilogue, and stores what comes out. */
 void kernel_store(Kernel *k, Expr *index, Expr *value, Lanes lanes);
 /* The same without the store. */
 Expr *kernel_finish_value(Kernel *k, Expr *index, Expr *value, Lanes lanes);

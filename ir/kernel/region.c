@@ -1,4 +1,4 @@
-/* Takes a node apart into its anchor, the layouts of its operands and its element-wise steps. */
+/* Takes a node apart into its anchor, the layouts of its operands and its epilogue. */
 #include "ir/kernel/kernel.h"
 
 typedef struct Region {
@@ -7,11 +7,6 @@ typedef struct Region {
     Operand *operands; /* of the leaves */
     bool valid;
 } Region;
-
-bool is_view(const Node *node)
-{
-    return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_SLICE || node->op == OP_BROADCAST;
-}
 
 bool view_layout(const Node *view, Layout *layout)
 {
@@ -25,11 +20,6 @@ bool view_layout(const Node *view, Layout *layout)
     }
 }
 
-bool is_chain(const Node *node)
-{
-    return node->op == OP_FUSED && node->attrs.count > 0;
-}
-
 static bool is_anchor(const Node *node)
 {
     return !is_view(node) && node->op != OP_MAP && node->op != OP_SPLAT && node->op != OP_INPUT;
@@ -37,7 +27,7 @@ static bool is_anchor(const Node *node)
 
 const Node *anchor_of(const Node *node)
 {
-    if (node->op != OP_FUSED)
+    if (!op_info(node->op)->is_fused)
         return node;
     EACH (const Node, part, node->bodies[0]->nodes)
         if (is_anchor(part))
@@ -70,25 +60,25 @@ static Operand operand_of(Region *r, const Node *node)
     return operand;
 }
 
-/* Adds the steps that give the node's value, as an operand of something with the given shape. */
-static int add_step(Region *r, const Node *node, Ints shape)
+/* Adds the epilogue operations that give the node's value, as an operand of something with the given shape. */
+static int add_to_epilogue(Region *r, const Node *node, Ints shape)
 {
     Kernel *k = r->k;
-    EpilogueOp step = {.kind = EPILOGUE_MAP, .node = node};
+    EpilogueOp op = {.kind = EPILOGUE_MAP, .node = node};
     if (is_in_memory(r, node)) {
-        step = (EpilogueOp){.kind = EPILOGUE_LOAD, .node = node, .source = operand_of(r, node)};
-        r->valid = r->valid && layout_broadcast(&step.source.layout, fixed_shape(node), shape);
+        op = (EpilogueOp){.kind = EPILOGUE_LOAD, .node = node, .source = operand_of(r, node)};
+        r->valid = r->valid && layout_broadcast(&op.source.layout, fixed_shape(node), shape);
     } else if (node->op == OP_RESHAPE) {
-        return add_step(r, node->in.at[0], fixed_shape(node->in.at[0]));
+        return add_to_epilogue(r, node->in.at[0], fixed_shape(node->in.at[0]));
     } else if (node == k->anchor || node->op == OP_SPLAT) {
-        step.kind = node == k->anchor ? EPILOGUE_ANCHOR : EPILOGUE_NUMBER;
+        op.kind = node == k->anchor ? EPILOGUE_ANCHOR : EPILOGUE_NUMBER;
     }
     for (int i = 0; i < k->epilogue.len; i++)
-        if (k->epilogue.at[i].node == node && layout_equal(&k->epilogue.at[i].source.layout, &step.source.layout))
+        if (k->epilogue.at[i].node == node && layout_equal(&k->epilogue.at[i].source.layout, &op.source.layout))
             return i;
-    for (int i = 0; step.kind == EPILOGUE_MAP && i < node->in.len; i++)
-        step.args[i] = add_step(r, node->in.at[i], fixed_shape(node));
-    PUSH(k->b->arena, k->epilogue, step);
+    for (int i = 0; op.kind == EPILOGUE_MAP && i < node->in.len; i++)
+        op.args[i] = add_to_epilogue(r, node->in.at[i], fixed_shape(node));
+    PUSH(k->b->arena, k->epilogue, op);
     return k->epilogue.len - 1;
 }
 
@@ -117,7 +107,7 @@ static Kernel *open_region(Builder *b, const Node *node, Operand out, Operand *o
 {
     Kernel *k = NEW(b->arena, Kernel);
     *k = (Kernel){.b = b, .out = out, .lanes = 1};
-    const Graph *body = node->op == OP_FUSED && !is_chain(node) ? node->bodies[0] : NULL;
+    const Graph *body = node->op == OP_FUSED ? node->bodies[0] : NULL;
     Region r = {k, body ? body->inputs : node->in, operands, .valid = true};
     if (is_anchor(node))
         k->anchor = body ? anchor_of(node) : node;
@@ -126,7 +116,7 @@ static Kernel *open_region(Builder *b, const Node *node, Operand out, Operand *o
         k->in[i] = operand_of(&r, k->anchor->in.at[i]);
 
     const Node *root = peel_result(&r, body ? body->outputs.at[0] : node);
-    add_step(&r, root, fixed_shape(root));
+    add_to_epilogue(&r, root, fixed_shape(root));
     return r.valid ? k : NULL;
 }
 
@@ -172,5 +162,5 @@ Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts)
     for (int i = 0; i < node->in.len; i++)
         operands[i] = parameter(b, "in", node->in.at[i], layouts ? &layouts[i + 1] : NULL);
     Kernel *k = open_region(b, node, out, operands);
-    return k && (!is_chain(node) || open_stages(k, node->bodies[0])) ? k : NULL;
+    return k && (node->op != OP_CHAIN || open_stages(k, node->bodies[0])) ? k : NULL;
 }

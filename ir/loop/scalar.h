@@ -71,6 +71,7 @@ typedef struct ScalarInfo {
     int arity;
     enum { TAKES_ANY, TAKES_NUMBERS, TAKES_FLOATS, TAKES_INTEGERS, TAKES_BITS /* integers and bool */ } takes;
     bool gives_bool;
+    bool is_costly; /* a polynomial or a call to libm, and so slower than a look-up in a table */
 } ScalarInfo;
 
 const ScalarInfo *scalar_info(ScalarOp op);

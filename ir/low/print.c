@@ -34,8 +34,9 @@ static const char *glow_name(const Node *node)
     case OP_SLICE: return "extracttensor";
     case OP_SCATTER: return "scatterdata";
     case OP_RESHAPE: return "inserttensor"; /* a part of a concat; any other reshape is a view */
-    case OP_FUSED: return anchor_of(node) ? glow_name(anchor_of(node)) : region_name(node);
-    default: return op_name(node->op);
+    case OP_FUSED:
+    case OP_CHAIN: return anchor_of(node) ? glow_name(anchor_of(node)) : region_name(node);
+    default: return op_info(node->op)->name;
     }
 }
 
@@ -125,8 +126,7 @@ static void print_members(FILE *out, bool *any, const Node *node)
     if (!ints_equal(a->strides, ints_filled(a->strides.len, 1)))
         list_member(out, any, "Steps", a->strides);
     list_member(out, any, "Axes", a->axes);
-    if (op == OP_CONCAT || (op >= OP_GATHER && op <= OP_RESAMPLE) || op == OP_ARGREDUCE || op == OP_PREFIX ||
-        (op == OP_SOFTMAX && a->axis != node->type.rank - 1))
+    if (op_info(op)->has_axis && (op != OP_SOFTMAX || a->axis != node->type.rank - 1))
         fprintf(member(out, any, "Axis"), "%" PRId64, a->axis);
     if (op != OP_MAP && a->scalar != S_NONE)
         fputs(a->mean ? "mean" : scalar_info(a->scalar)->name, member(out, any, "Kind"));
@@ -142,7 +142,7 @@ static void print_members(FILE *out, bool *any, const Node *node)
 static void list_fused(FILE *out, bool *any, const Node *node, const Node *anchor, bool *listed)
 {
     EACH (const Node, part, node->bodies[0]->nodes) {
-        if (part->op == OP_FUSED) {
+        if (op_info(part->op)->is_fused) {
             list_fused(out, any, part, anchor, listed);
         } else if (part != anchor && part->op != OP_INPUT && part->op != OP_SPLAT && part->op != OP_RESHAPE) {
             fprintf(*listed ? out : member(out, any, "Fused"), "%s%s", *listed ? ", " : "[", node_op_name(part));
@@ -172,7 +172,7 @@ static void print_details(FILE *out, const Instr *instr)
         list_member(out, &any, "Offsets", buffer->offsets.len ? buffer->offsets : whole);
     }
     if (instr->node)
-        (instr->node->op == OP_FUSED ? print_fused : print_members)(out, &any, instr->node);
+        (op_info(instr->node->op)->is_fused ? print_fused : print_members)(out, &any, instr->node);
     if (instr->plan)
         fputs(instr->plan, member(out, &any, "Plan"));
     fputs(any ? "}" : "", out);

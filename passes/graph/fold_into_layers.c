@@ -20,13 +20,6 @@ static bool has_constant_weights(const Node *layer)
     return true;
 }
 
-/* Evaluated at once, so that the next scale or shift finds constant weights again. */
-static Node *folded(Graph *g, Node *node, const char *name)
-{
-    const Tensor *value = g->err->failed ? NULL : node_evaluate(node, g->err);
-    return value ? graph_constant(g, name, *value) : graph_placeholder(g);
-}
-
 /* layer(x, w, b) * c  =>  layer(x, w * c, b * c)        layer(x, w, b) + c  =>  layer(x, w, b + c) */
 static Node *absorb_affine(Graph *g, const Node *map)
 {
@@ -45,13 +38,14 @@ static Node *absorb_affine(Graph *g, const Node *map)
     Node *bias = layer->in.len > 2 ? layer->in.at[2] : NULL;
     const char *bias_name = bias ? bias->name : c->name;
     c = op_broadcast(g, op_reshape(g, c, INTS(fixed_count(c))), INTS(fixed_dim(layer, -1)));
+    /* Evaluated at once, so that the next scale or shift finds constant weights again. */
     if (scales) {
         Ints per_filter = ints_filled(layer->op == OP_CONV ? weights->type.rank : 1, 1);
         per_filter.at[0] = fixed_count(c);
-        weights = folded(g, op_mul(g, weights, op_reshape(g, c, per_filter)), weights->name);
+        weights = try_fold(g, op_mul(g, weights, op_reshape(g, c, per_filter)), weights->name);
     }
     if (bias || !scales)
-        bias = folded(g, bias ? op_binary(g, map->attrs.scalar, bias, c) : c, bias_name);
+        bias = try_fold(g, bias ? op_binary(g, map->attrs.scalar, bias, c) : c, bias_name);
     return graph_add(g, layer->op, (Node *[]){layer->in.at[0], weights, bias}, bias ? 3 : 2, &layer->attrs);
 }
 

@@ -64,7 +64,7 @@ static Node *through_all_operands(Graph *g, const Node *node)
         PUSH(g->arena, in, source);
     }
     Attrs a = node->attrs;
-    a.axis = node->op == OP_CONCAT ? perm.at[a.axis] : 0;
+    a.axis = op_info(node->op)->has_axis ? perm.at[a.axis] : 0;
     return op_transpose(g, graph_add(g, node->op, in.at, in.len, &a), perm);
 }
 
@@ -82,8 +82,7 @@ static Node *through_first_operand(Graph *g, const Node *node, const Node *trans
     for (int axis = 0; axis < perm.len; axis++)
         if (ints_contain(node->attrs.axes, perm_inverse(perm).at[axis]))
             ints_push(&a.axes, axis);
-    bool has_axis = node->op >= OP_GATHER && node->op != OP_REDUCE && node->op != OP_NORMALIZE;
-    a.axis = has_axis ? perm.at[a.axis] : 0;
+    a.axis = op_info(node->op)->has_axis ? perm.at[a.axis] : 0;
 
     Node *in[3] = {x};
     for (int i = 1; i < node->in.len; i++)

@@ -144,7 +144,7 @@ Node *integer_product(Graph *g, const Node *product)
     Node *sum = product->op == OP_CONV ? op_integer_conv(g, c.x, x_zero, w.q, w_zero, NULL, product->attrs)
                                        : op_integer_matmul(g, c.x, x_zero, w.q, w_zero, NULL);
     Node *x_scale = op_reshape(g, c.scale, (Ints){0});
-    Node *step = try_fold(g, op_mul(g, op_reshape(g, w.scale, INTS(fixed_count(w.scale))), x_scale));
+    Node *step = try_fold(g, op_mul(g, op_reshape(g, w.scale, INTS(fixed_count(w.scale))), x_scale), NULL);
     return add_bias(g, product, op_dequantize(g, sum, step, op_number(g, I32, 0)));
 }
 
@@ -171,7 +171,7 @@ static bool is_per_channel(const Node *node)
 static double largest_sum(Graph *g, const Node *product)
 {
     double bias = 0;
-    const Tensor *values = product->in.len > 2 ? &try_fold(g, product->in.at[2])->value : NULL;
+    const Tensor *values = product->in.len > 2 ? &try_fold(g, product->in.at[2], NULL)->value : NULL;
     for (int64_t i = 0; values && i < fixed_dim(product, -1); i++)
         bias = values->blob ? fmax(bias, fabs(tensor_get_double(values, i))) : INFINITY;
     return bias + (double)depth_of(product) * LARGEST_TERM;
@@ -186,7 +186,7 @@ Node *integer_bias(Graph *g, const Node *add)
         real->uses != 1 || product->uses != 1 || add->type.elem != F32 ||
         !ints_equal(fixed_shape(add), fixed_shape(product)) || !node_is_number(real->in.at[2], 0))
         return NULL;
-    const Node *bias = try_fold(g, add->in.at[1]);
+    const Node *bias = try_fold(g, add->in.at[1], NULL);
     if (!is_per_channel(bias) || !is_per_channel(real->in.at[1]))
         return NULL;
     Node *steps = whole_steps(g, bias, real->in.at[1], fixed_dim(product, -1), INT32_MAX - largest_sum(g, product));
@@ -201,7 +201,7 @@ Node *integer_bias(Graph *g, const Node *add)
 /* The scales, and after them the zero points unless all are 0. */
 static Node *scale_table(Graph *g, const Weights *w, Ints shape)
 {
-    Node *parts[] = {op_cast(g, w->scale, F32), try_fold(g, op_cast(g, w->zero, F32))};
+    Node *parts[] = {op_cast(g, w->scale, F32), try_fold(g, op_cast(g, w->zero, F32), NULL)};
     bool has_zeros = false;
     for (int64_t i = 0; parts[1]->value.blob && i < fixed_count(parts[1]); i++)
         has_zeros |= tensor_get(&parts[1]->value, i).f != 0;

@@ -18,8 +18,7 @@ static bool is_lookup(const Node *node)
 
 static bool is_costly(const Node *node)
 {
-    ScalarOp op = node->attrs.scalar;
-    return is_lookup(node) || (op >= S_EXP && op <= S_ATANH) || op == S_POW;
+    return is_lookup(node) || scalar_info(node->attrs.scalar)->is_costly;
 }
 
 /* Whether the node is made of the source, single numbers, maps and lookups. */
@@ -73,5 +72,5 @@ Node *activation_as_lookup(Graph *g, const Node *quantize)
     Node *results = replay(g, &f, (Node *)quantize, op_all_values(g, f.source->type.elem));
     Node *table = op_reshape(g, results, INTS(fixed_count(results)));
     table->name = "table";
-    return op_reshape(g, op_lookup(g, f.source, try_fold(g, table)), fixed_shape(quantize));
+    return op_reshape(g, op_lookup(g, f.source, try_fold(g, table, NULL)), fixed_shape(quantize));
 }

@@ -24,12 +24,6 @@ bool match_conversion(const Node *node, ScalarOp op, Conversion *c)
            c->x->type.rank == node->type.rank;
 }
 
-Node *try_fold(Graph *g, Node *node)
-{
-    const Tensor *value = node->is_const_expr && !g->err->failed ? node_evaluate(node, &(Error){0}) : NULL;
-    return value && node->op != OP_CONSTANT ? graph_constant(g, node->name, *value) : node;
-}
-
 /* Matches a conversion by known numbers with a positive scale, which therefore keeps the order of values. */
 static bool match_rising(const Node *node, ScalarOp op, Conversion *c, Quantization *numbers)
 {
@@ -60,7 +54,7 @@ static Node *dequantize_as(Graph *g, Node *q, Quantization numbers)
 static Node *quantize_as(Graph *g, Node *x, Quantization numbers, Elem elem)
 {
     Node *scale = op_number(g, F32, numbers.scale);
-    return try_fold(g, op_quantize(g, x, scale, op_number(g, elem, numbers.zero_point)));
+    return try_fold(g, op_quantize(g, x, scale, op_number(g, elem, numbers.zero_point)), NULL);
 }
 
 /* Whether every window holds some of the input. */
@@ -101,7 +95,7 @@ static Node *gather_integers(Graph *g, const Node *gather)
         Node *whole = op_with_rank(g, source->in.at[i], source->type.rank);
         bool varies = fixed_dim(whole, axis) == fixed_dim(source, axis);
         Node *picks = varies ? indices : op_splat(g, I32, ints_filled(indices->type.rank, 1), 0);
-        in[i] = try_fold(g, op_gather(g, whole, picks, axis));
+        in[i] = try_fold(g, op_gather(g, whole, picks, axis), NULL);
     }
     return op_broadcast(g, op_dequantize(g, in[0], in[1], in[2]), fixed_shape(gather));
 }
@@ -141,8 +135,8 @@ static Node *sum_integers(Graph *g, const Node *node)
     a.count_pads = false;
     Node *terms = pools ? op_window_count(g, c.x, a) : divisor;
     Node *scale = op_number(g, F32, numbers.scale);
-    scale = try_fold(g, a.mean ? op_div(g, scale, op_cast(g, divisor, F32)) : scale);
-    Node *centred = op_sub(g, sum, try_fold(g, op_mul(g, terms, op_number(g, I32, numbers.zero_point))));
+    scale = try_fold(g, a.mean ? op_div(g, scale, op_cast(g, divisor, F32)) : scale, NULL);
+    Node *centred = op_sub(g, sum, try_fold(g, op_mul(g, terms, op_number(g, I32, numbers.zero_point)), NULL));
     return op_dequantize(g, centred, scale, op_number(g, I32, 0));
 }
 
@@ -167,7 +161,7 @@ static Node *requantize_sum(Graph *g, const Node *node)
         real->in.at[2]->type.rank > real->in.at[0]->type.rank)
         return NULL;
     graph_inherit(g, real);
-    Node *multiplier = try_fold(g, op_div(g, real->in.at[1], node->in.at[1]));
+    Node *multiplier = try_fold(g, op_div(g, real->in.at[1], node->in.at[1]), NULL);
     multiplier->name = multiplier->name ? multiplier->name : "multiplier";
     return op_requantize(g, real->in.at[0], multiplier, node->in.at[2], ROUND_HALF_EVEN);
 }
@@ -229,7 +223,7 @@ static Node *apply_rules(Graph *g, const Node *node, void *is_last)
 static Node *unpack_constant(Graph *g, const Node *node, void *context)
 {
     (void)context;
-    return is_quantized_weight(node) && type_bytes(&node->type) <= MAX_UNPACKED_BYTES ? try_fold(g, (Node *)node)
+    return is_quantized_weight(node) && type_bytes(&node->type) <= MAX_UNPACKED_BYTES ? try_fold(g, (Node *)node, NULL)
                                                                                       : NULL;
 }
 
@@ -245,7 +239,7 @@ bool use_integers(Graph *g)
 static Node *own_dequantizes(Graph *g, const Node *node, void *context)
 {
     (void)context;
-    if (node->op == OP_TRANSPOSE || node->op == OP_RESHAPE) /* which have sunk past it again */
+    if (op_info(node->op)->only_reorders) /* which have sunk past it again */
         return move_integers(g, node);
     Node *in[3] = {0};
     bool found = false;

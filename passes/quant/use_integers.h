@@ -20,8 +20,6 @@ typedef struct Conversion {
 
 /* Matches a conversion of that kind to or from float32, with one scale and one zero point. */
 bool match_conversion(const Node *node, ScalarOp op, Conversion *c);
-/* A static node's value as a constant, so that the next rule can read it; any other node as it is. */
-Node *try_fold(Graph *g, Node *node);
 
 /* Rules: layers.c and lookup_tables.c. */
 Node *integer_product(Graph *g, const Node *product);

@@ -176,7 +176,7 @@ void print_model_dot(FILE *out, const Survey *survey)
 /* "conv + add + max" for a fused node. */
 static const char *operation_text(Arena *arena, const Node *node)
 {
-    if (node->op != OP_FUSED)
+    if (!op_info(node->op)->is_fused)
         return node_op_name(node);
     Strings parts = {0};
     EACH (const Node, part, node->bodies[0]->nodes)
@@ -189,7 +189,7 @@ static void print_nodes(Drawing *d, const Graph *g);
 
 static void print_bodies(Drawing *d, const Node *node)
 {
-    for (int i = 0; i < 2 && node->op != OP_FUSED && node->bodies[i]; i++) {
+    for (int i = 0; i < 2 && op_info(node->op)->is_control_flow && node->bodies[i]; i++) {
         begin_cluster(d, node->bodies[i], node->op == OP_WHILE ? "body" : (const char *[]){"then", "else"}[i]);
         print_nodes(d, node->bodies[i]);
         fputs("  }\n", d->out);

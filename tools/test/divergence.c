@@ -37,8 +37,8 @@ typedef struct Search {
 /* A reshape has no kernel in the plain program, and changes no value. */
 static const Node *last_operation(const Node *node)
 {
-    while (node->op == OP_FUSED || node->op == OP_RESHAPE)
-        node = node->op == OP_FUSED ? node->bodies[0]->outputs.at[0] : node->in.at[0];
+    while (op_info(node->op)->is_fused || node->op == OP_RESHAPE)
+        node = op_info(node->op)->is_fused ? node->bodies[0]->outputs.at[0] : node->in.at[0];
     return node;
 }
 

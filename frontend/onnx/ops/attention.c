@@ -161,7 +161,7 @@ static bool import_tensor_scatter(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Ints cache = fixed_shape(node->in[0]);
-    int axis = checked_axis(im, attr_int(node, "axis", -2), cache.len);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", -2), cache.len);
     bool circular = attr_choice(node, "mode", "linear circular");
     int64_t room = cache.at[axis];
     Ints update = cache;
@@ -243,8 +243,9 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     if (!expect_shape(im, past, "past_state", shape))
         return false;
 
-    Node *initial[MAX_CARRIED] = {op_splat(g, elem, outputs, 0), op_cast(g, past, elem)};
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)outputs.at[1]), false, initial);
+    Node *initial[] = {op_splat(g, elem, outputs, 0), op_cast(g, past, elem)};
+    CountedLoop steps =
+        counted_loop_open(g, op_number(g, I64, (double)outputs.at[1]), false, initial, COUNT_OF(initial));
     Graph *body = steps.body;
     Node *memory = steps.state[MEMORY];
     Node *key = op_gather(body, t.key, steps.index, 1);

@@ -16,7 +16,7 @@ static Node *aligned_operand(Importer *im, const OnnxNode *node)
     if (node->opset >= 7 || !attr_flag(node, "broadcast", false) || !find_attr(node, "axis") || fixed_count(y) == 1)
         return y;
     int rank = node->in[0]->type.rank;
-    int axis = checked_axis(im, attr_int(node, "axis", 0), rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), rank);
     Ints shape = fixed_shape(y);
     if (axis + shape.len > rank)
         fail(im->err, "the shape %s does not fit at axis %d of rank %d", shape_text(shape).text, axis, rank);

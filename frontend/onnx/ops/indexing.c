@@ -27,7 +27,7 @@ static bool import_gather(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
     Node *indices = checked_indices(im, node->in[1], fixed_dim(x, axis));
     if (!indices->is_const_expr || fixed_count(indices) != 1 || indices->type.rank > 1) {
         node->out[0] = op_gather(g, x, indices, axis);
@@ -68,7 +68,7 @@ Node *gather_elements(Importer *im, Node *x, Node *indices, int axis)
 
 static bool import_gather_elements(Importer *im, const OnnxNode *node)
 {
-    int axis = checked_axis(im, attr_int(node, "axis", 0), node->in[0]->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), node->in[0]->type.rank);
     node->out[0] = gather_elements(im, node->in[0], node->in[1], axis);
     return true;
 }
@@ -122,7 +122,7 @@ static Node *scatter(const OnnxNode *node, Node *offsets, int merged)
 static bool import_scatter_elements(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
     node->out[0] = scatter(node, element_offsets(im, x, node->in[1], axis), x->type.rank);
     return true;
 }
@@ -162,7 +162,7 @@ Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto)
 static bool import_one_hot(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    int axis = checked_axis(im, attr_int(node, "axis", -1), node->in[0]->type.rank + 1);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", -1), node->in[0]->type.rank + 1);
     int64_t depth = require_const_int(im, node->in[1], "the depth");
     if (depth < 1 || fixed_count(node->in[2]) != 2)
         return fail(im->err, "it needs a positive depth and two values");

@@ -337,7 +337,8 @@ static bool scan(Importer *im, const OnnxNode *node, Nodes in, Node **out)
     int64_t length = 0;
     for (int i = 0; i < scans; i++) {
         Node *x = in.at[loop.initial.len + i];
-        x = op_move_axis(g, x, checked_axis(im, scan_attr(node, "scan_input_axes", (int)scans, i), x->type.rank), 0);
+        x = op_move_axis(g, x, checked_axis(im->graph, scan_attr(node, "scan_input_axes", (int)scans, i), x->type.rank),
+                         0);
         bool backwards = scan_attr(node, node->opset < 9 ? "directions" : "scan_input_directions", (int)scans, i);
         PUSH(im->arena, loop.scanned, backwards ? reverse_axis(g, x, 0) : x);
         if (i > 0 && fixed_dim(x, 0) != length)
@@ -356,7 +357,7 @@ static bool scan(Importer *im, const OnnxNode *node, Nodes in, Node **out)
             return fail(im->err, "output %d of its body is not a tensor", i);
         if (stack < 0)
             continue;
-        int axis = checked_axis(im, scan_attr(node, "scan_output_axes", loop.stacks, stack), out[i]->type.rank);
+        int axis = checked_axis(im->graph, scan_attr(node, "scan_output_axes", loop.stacks, stack), out[i]->type.rank);
         bool backwards = scan_attr(node, "scan_output_directions", loop.stacks, stack);
         out[i] = op_move_axis(g, backwards ? reverse_axis(g, out[i], 0) : out[i], 0, axis);
     }

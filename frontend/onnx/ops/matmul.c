@@ -97,8 +97,8 @@ static bool import_det(Importer *im, const OnnxNode *node)
     int64_t count = ints_product(batch, 0, batch.len);
     Node *determinants = op_splat(g, x->type.elem, INTS(count, 1, 1), 1);
     if (n > 0) {
-        Node *initial[MAX_CARRIED] = {op_reshape(g, x, INTS(count, n, n)), determinants};
-        CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)n), false, initial);
+        Node *initial[] = {op_reshape(g, x, INTS(count, n, n)), determinants};
+        CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)n), false, initial, COUNT_OF(initial));
         eliminate(steps.body, steps.index, steps.state);
         counted_loop_close(&steps);
         determinants = steps.state[DETERMINANTS];

@@ -72,7 +72,7 @@ static bool import_layer_norm(Importer *im, const OnnxNode *node)
     bool subtract_mean = node->op->variant;
     Node *x = op_cast(g, node->in[0], stash_elem(node));
     Node *bias = subtract_mean ? node->in[2] : NULL;
-    int axis = checked_axis(im, attr_int(node, "axis", -1), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank);
     if (!expect_broadcast(im, node->in[1], "the scale", fixed_shape(x)) ||
         !expect_broadcast(im, bias, "the bias", fixed_shape(x)))
         return false;
@@ -123,7 +123,7 @@ static bool import_lp_norm(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Ints axes = INTS(checked_axis(im, attr_int(node, "axis", -1), x->type.rank));
+    Ints axes = INTS(checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank));
     int64_t p = attr_int(node, "p", 2);
     Node *sum = op_reduce(g, S_ADD, p == 1 ? op_unary(g, S_ABS, x) : op_mul(g, x, x), axes);
     Node *norm = p == 1 ? sum : op_unary(g, S_SQRT, sum);
@@ -137,7 +137,8 @@ static bool import_mean_variance_norm(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Ints axes = checked_axes(im, find_attr(node, "axes") ? attr_ints(node, "axes") : INTS(0, 2, 3), x->type.rank);
+    Ints axes =
+        checked_axes(im->graph, find_attr(node, "axes") ? attr_ints(node, "axes") : INTS(0, 2, 3), x->type.rank);
     axes = axes.len ? axes : ints_iota(x->type.rank);
     Node *centred = op_sub(g, x, op_mean(g, x, axes));
     Node *deviation = op_unary(g, S_SQRT, op_mean(g, op_mul(g, centred, centred), axes));
@@ -188,7 +189,7 @@ static bool import_softmax(Importer *im, const OnnxNode *node)
     static Node *(*const apply[])(Graph *, Node *, int) = {op_softmax, log_softmax, hardmax};
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int axis = checked_axis(im, attr_int(node, "axis", node->opset < 13 ? 1 : -1), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", node->opset < 13 ? 1 : -1), x->type.rank);
     Node *lines = node->opset < 13 ? as_lines(g, x, axis) : x;
     node->out[0] = fixed_count(x) ? op_reshape(g, apply[node->op->variant](g, lines, axis), fixed_shape(x)) : x;
     return true;

@@ -167,7 +167,7 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
     corners = op_mul(g, rounded, op_unary(g, S_SIGN, corners));
 
     Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins.at[0], bins.at[1], fixed_dim(x, 3)), 0);
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, (Node *[MAX_CARRIED]){zeros});
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, &zeros, 1);
     Graph *body = steps.body;
     Node *image = op_gather(body, x, op_gather(body, images, steps.index, 0), 0);
     Node *y = pool_region(body, image, op_gather(body, corners, steps.index, 0), bins);

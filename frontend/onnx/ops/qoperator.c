@@ -45,7 +45,7 @@ static bool import_softmax(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = dequantized_operand(node, 0, PER_TENSOR);
-    int axis = checked_axis(im, attr_int(node, "axis", -1), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank);
     Ints shape = fixed_shape(x);
     /* The attribute says which opset's Softmax this was. Before 13, that took all the axes from `axis` on. */
     if (require_attr(node, "opset") && attr_int(node, "opset", 0) < 13)

@@ -9,7 +9,7 @@ static Node *per_axis(Importer *im, Node *parameter, const char *what, const Nod
 {
     if (fixed_count(parameter) == 1)
         return op_reshape(im->graph, parameter, (Ints){0});
-    int place = checked_axis(im, axis, x->type.rank);
+    int place = checked_axis(im->graph, axis, x->type.rank);
     expect_shape(im, parameter, what, INTS(fixed_dim(x, place)));
     return along_axis(im->graph, parameter, place, x->type.rank);
 }
@@ -60,7 +60,7 @@ static Node *convert_blocks(const OnnxNode *node, Conversion convert, Node *x, N
 {
     Importer *im = node->im;
     Graph *g = im->graph;
-    int axis = checked_axis(im, attr_int(node, "axis", 1), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 1), x->type.rank);
     int64_t size = fixed_dim(x, axis);
     int64_t block = min_i64(attr_int(node, "block_size", 0), max_i64(size, 1));
     if (!expect_range(im, block, "block_size", 1, MAX_ELEMENTS))

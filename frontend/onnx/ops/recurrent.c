@@ -7,7 +7,7 @@
 #include <strings.h>
 
 enum { IN_X, IN_W, IN_R, IN_B, IN_LENGTHS, IN_H, IN_C, IN_PEEPHOLES };
-enum { STATE_Y, STATE_H, STATE_C }; /* what the loop carries, in the order of the outputs */
+enum { STATE_Y, STATE_H, STATE_C, STATE_COUNT }; /* what the loop carries, in the order of the outputs */
 enum { RNN, GRU, LSTM };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 enum { MAX_ACTIVATIONS = 3 };
@@ -219,9 +219,10 @@ static CountedLoop run_direction(Graph *g, const Cell *cell, Node *projected, No
 {
     Node *lengths = cell->node->in[IN_LENGTHS];
     lengths = lengths ? along_axis(g, op_cast(g, lengths, I64), 0, 2) : NULL;
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)fixed_dim(projected, 0)), backward, initial);
+    CountedLoop steps =
+        counted_loop_open(g, op_number(g, I64, (double)fixed_dim(projected, 0)), backward, initial, STATE_COUNT);
     Graph *body = steps.body;
-    Node *next[MAX_CARRIED] = {NULL, steps.state[STATE_H], steps.state[STATE_C]};
+    Node *next[STATE_COUNT] = {NULL, steps.state[STATE_H], steps.state[STATE_C]};
     kinds[cell->node->op->variant].step(body, cell, op_gather(body, projected, steps.index, 0), next);
 
     Node *running = lengths ? op_binary(body, S_LT, steps.index, lengths) : NULL;
@@ -287,7 +288,7 @@ static bool import_recurrent(Importer *im, const OnnxNode *node)
     int last = node->op->variant == LSTM ? STATE_C : STATE_H;
     CountedLoop runs[2];
     for (int d = 0; d < directions; d++) {
-        Node *initial[MAX_CARRIED] = {0};
+        Node *initial[STATE_COUNT] = {0};
         if (node->proto->output[0].len)
             initial[STATE_Y] = op_splat(g, x->type.elem, INTS(fixed_dim(x, 0), fixed_dim(x, 1), hidden), 0);
         for (int i = STATE_H; i <= last; i++) {

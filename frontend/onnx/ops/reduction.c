@@ -45,7 +45,7 @@ static bool import_reduce(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     Node *listed = input_or_ints(node, 1, "axes");
-    Ints axes = checked_axes(im, require_const_ints(im, listed, "the axes"), x->type.rank);
+    Ints axes = checked_axes(im->graph, require_const_ints(im, listed, "the axes"), x->type.rank);
     if (!axes.len && !attr_flag(node, "noop_with_empty_axes", false))
         axes = ints_iota(x->type.rank);
     node->out[0] = keep_dims_if_asked(node, reduce(im->graph, (Reduction)node->op->variant, x, axes), axes);
@@ -57,7 +57,7 @@ static bool import_arg_reduce(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
     bool last = attr_flag(node, "select_last_index", false);
     Node *index = op_argreduce(g, (ScalarOp)node->op->variant, last ? reverse_axis(g, x, axis) : x, axis);
     if (last)
@@ -90,7 +90,7 @@ static bool import_cumulative(Importer *im, const OnnxNode *node)
     int rank = node->in[0]->type.rank;
     Node *axis = checked_scalar(im, node->in[1], "the axis");
     if (axis->is_const_expr || rank == 0) {
-        node->out[0] = accumulate(node, checked_axis(im, require_const_int(im, axis, "the axis"), rank));
+        node->out[0] = accumulate(node, checked_axis(im->graph, require_const_int(im, axis, "the axis"), rank));
         return true;
     }
     Nodes results = {0};
@@ -105,7 +105,7 @@ static bool import_top_k(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     int last = x->type.rank - 1;
-    int axis = checked_axis(im, attr_int(node, "axis", -1), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank);
     int64_t k = node->in[1] ? require_const_int(im, node->in[1], "k") : attr_int(node, "k", 0);
     Node *best = op_sort(g, attr_flag(node, "largest", true) ? S_MAX : S_MIN, op_move_axis(g, x, axis, last), k);
     node->out[1] = op_move_axis(g, best, last, axis);

@@ -198,8 +198,8 @@ static void apply_sizes(const OnnxNode *node, const Tensor *sizes, Stretch *stre
 static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, Stretch *stretches)
 {
     const Node *x = node->in[0];
-    Ints axes =
-        find_attr(node, "axes") ? checked_axes(im, attr_ints(node, "axes"), x->type.rank) : ints_iota(x->type.rank);
+    Ints axes = find_attr(node, "axes") ? checked_axes(im->graph, attr_ints(node, "axes"), x->type.rank)
+                                        : ints_iota(x->type.rank);
     bool crops = m->mapping == TF_CROP && node->in[1] && fixed_count(node->in[1]);
     if (m->mapping == TF_CROP && (!crops || !expect_shape(im, node->in[1], "roi", INTS(2 * (int64_t)axes.len))))
         fail(im->err, "tf_crop_and_resize needs the input roi");

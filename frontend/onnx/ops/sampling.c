@@ -274,7 +274,7 @@ static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, S
     Elem elem = rows->type.elem;
     Node *count = op_mul(g, bins[0].samples, bins[1].samples);
     Node *zeros = op_splat(g, elem, INTS(bins[0].count, bins[1].count, fixed_dim(rows, 1)), 0);
-    CountedLoop steps = counted_loop_open(g, count, false, (Node *[MAX_CARRIED]){zeros});
+    CountedLoop steps = counted_loop_open(g, count, false, &zeros, 1);
     Graph *body = steps.body;
     Taps taps = image_taps(body, image, elem);
     for (int i = 0; i < 2; i++) {
@@ -306,7 +306,7 @@ static bool import_roi_align(Importer *im, const OnnxNode *node)
     Node *images = op_gather(g, op_iota(g, I64, fixed_dim(x, 0)), node->in[2], 0);
 
     Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins[0].count, bins[1].count, fixed_dim(x, 1)), 0);
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, (Node *[MAX_CARRIED]){zeros});
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, &zeros, 1);
     for (int i = 0; i < 2; i++)
         bins[i] = bins_of_region(steps.body, bins[i], steps.index);
     Node *y = align_region(steps.body, rows, op_gather(steps.body, images, steps.index, 0), bins, op);

@@ -106,7 +106,7 @@ static bool import_concat_from_sequence(Importer *im, const OnnxNode *node)
     if (!items.len)
         return fail(im->err, "the sequence is empty");
     bool new_axis = attr_flag(node, "new_axis", false);
-    int axis = checked_axis(im, attr_int(node, "axis", 0), items.at[0]->type.rank + new_axis);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), items.at[0]->type.rank + new_axis);
     node->out[0] = new_axis ? stack_along(im->graph, items, axis) : op_concat(im->graph, items.at, items.len, axis);
     return require_attr(node, "axis");
 }
@@ -127,7 +127,7 @@ static Node *sizes_of_chunks(Importer *im, int64_t total, int64_t chunk)
 static bool import_split_to_sequence(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
     Node *sizes = node->in[1];
     if (!sizes || sizes->type.rank == 0)
         sizes = sizes_of_chunks(im, fixed_dim(x, axis), sizes ? require_const_int(im, sizes, "the split") : 1);

@@ -1,45 +1,6 @@
 /* Operators that give the same elements another shape or order, or repeat them. */
 #include "frontend/onnx/operator.h"
 
-static bool fits_rank(Error *err, int rank)
-{
-    return rank <= MAX_RANK || fail(err, "the result's rank of %d is past the limit of %d", rank, MAX_RANK);
-}
-
-/* The axes are those of the result. */
-static Node *unsqueeze(Graph *g, Node *x, Ints axes)
-{
-    Ints shape = {0};
-    int rank = x->type.rank + axes.len;
-    if (!fits_rank(g->err, rank))
-        return graph_placeholder(g);
-    for (int axis = 0, next = 0; axis < rank; axis++)
-        ints_push(&shape, ints_contain(axes, axis) ? 1 : fixed_dim(x, next++));
-    return op_reshape(g, x, shape);
-}
-
-Node *remove_axes(Graph *g, Node *x, Ints axes)
-{
-    Ints shape = {0};
-    for (int axis = 0; axis < x->type.rank; axis++) {
-        if (!ints_contain(axes, axis))
-            ints_push(&shape, fixed_dim(x, axis));
-        else if (fixed_dim(x, axis) != 1)
-            fail(g->err, "cannot squeeze axis %d of %s: its size is not 1", axis, type_text(&x->type).text);
-    }
-    return op_reshape(g, x, shape);
-}
-
-Node *insert_axis(Graph *g, Node *x, int axis)
-{
-    return unsqueeze(g, x, INTS(axis));
-}
-
-Node *remove_axis(Graph *g, Node *x, int axis)
-{
-    return remove_axes(g, x, INTS(axis));
-}
-
 Node *stack_along(Graph *g, Nodes items, int axis)
 {
     Nodes parts = {0};
@@ -59,7 +20,7 @@ static bool import_flatten(Importer *im, const OnnxNode *node)
 {
     Ints shape = fixed_shape(node->in[0]);
     int64_t axis = attr_int(node, "axis", 1);
-    int split = axis == shape.len ? shape.len : checked_axis(im, axis, shape.len);
+    int split = axis == shape.len ? shape.len : checked_axis(im->graph, axis, shape.len);
     node->out[0] =
         op_reshape(im->graph, node->in[0], INTS(ints_product(shape, 0, split), ints_product(shape, split, shape.len)));
     return true;
@@ -91,7 +52,8 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
 static bool import_squeeze(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    Ints axes = checked_axes(im, require_const_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
+    Ints axes =
+        checked_axes(im->graph, require_const_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
     bool all = !node->in[1] && !axes.len;
     for (int axis = 0; all && axis < x->type.rank; axis++)
         if (fixed_dim(x, axis) == 1)
@@ -104,7 +66,7 @@ static bool import_unsqueeze(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     Ints axes = require_const_ints(im, input_or_ints(node, 1, "axes"), "the axes");
-    node->out[0] = unsqueeze(im->graph, x, checked_axes(im, axes, x->type.rank + axes.len));
+    node->out[0] = insert_axes(im->graph, x, axes);
     return node->in[1] || require_attr(node, "axes");
 }
 
@@ -128,7 +90,7 @@ static bool import_concat(Importer *im, const OnnxNode *node)
         PUSH(im->arena, parts, node->in[0]);
     if (node->opset >= 4)
         require_attr(node, "axis");
-    int axis = checked_axis(im, attr_int(node, "axis", 1), parts.at[0]->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 1), parts.at[0]->type.rank);
     node->out[0] = op_concat(im->graph, parts.at, parts.len, axis);
     return true;
 }

@@ -149,7 +149,7 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     int last = node->in[0]->type.rank - 2;
     int64_t given =
         node->in[2] ? require_const_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
-    int axis = checked_axis(im, given, last + 2);
+    int axis = checked_axis(im->graph, given, last + 2);
     int64_t size = fixed_dim(node->in[0], axis);
     int64_t n = inverse && onesided ? 2 * (size - 1) : size;
     n = node->in[1] ? require_const_int(im, node->in[1], "dft_length") : n;

@@ -9,7 +9,7 @@ Node *reverse_axis(Graph *g, Node *x, int axis)
 /* The axes that an operand names, or else the first `count`. */
 static Ints axes_or_first(Importer *im, Node *axes, int count, int rank)
 {
-    return checked_axes(im, axes ? require_const_ints(im, axes, "the axes") : ints_iota(count), rank);
+    return checked_axes(im->graph, axes ? require_const_ints(im, axes, "the axes") : ints_iota(count), rank);
 }
 
 /* A negative position counts from the end. */
@@ -87,7 +87,7 @@ static Node *equal_sizes(Importer *im, const OnnxNode *node, int64_t total)
 static bool import_split(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
-    int axis = checked_axis(im, attr_int(node, "axis", 0), x->type.rank);
+    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
     Node *sizes = input_or_ints(node, 1, "split");
     if (!sizes || !fixed_count(sizes))
         sizes = equal_sizes(im, node, fixed_dim(x, axis));

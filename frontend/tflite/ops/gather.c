@@ -32,7 +32,7 @@ static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t 
 static void import_gather(Graph *g, const TfliteNode *node)
 {
     enum { AXIS, BATCH_AXES };
-    int axis = resolve_axis(g, option_int(node, AXIS), node->in[0]->type.rank);
+    int axis = checked_axis(g, option_int(node, AXIS), node->in[0]->type.rank);
     int64_t batch = option_int(node, BATCH_AXES);
     node->out[0] = gather_batches(g, node->in[0], node->in[1], axis, batch + (batch < 0 ? node->in[1]->type.rank : 0));
 }
@@ -50,7 +50,7 @@ static void import_gather_nd(Graph *g, const TfliteNode *node)
     int merged = (int)fixed_dim(indices, last);
     Node *offsets = NULL;
     for (int i = 0; i < merged; i++) {
-        Node *index = without_axes(g, op_slice_axis(g, indices, last, i, 1, 1), INTS(last));
+        Node *index = remove_axes(g, op_slice_axis(g, indices, last, i, 1, 1), INTS(last));
         offsets = extend_offset(g, offsets, fixed_dim(x, i), index_positions(g, index, fixed_dim(x, i)));
     }
     node->out[0] = op_gather(g, merge_leading(g, x, merged), offsets, 0);
@@ -76,11 +76,11 @@ static void import_one_hot(Graph *g, const TfliteNode *node)
 {
     enum { INDICES, DEPTH, ON, OFF };
     int rank = node->in[INDICES]->type.rank + 1;
-    int axis = resolve_axis(g, option_int(node, 0), rank);
+    int axis = checked_axis(g, option_int(node, 0), rank);
     int64_t depth = operand_int(g, node, DEPTH, "the depth");
     if (g->err->failed)
         return;
-    Node *index = with_new_axis(g, node->in[INDICES], axis);
+    Node *index = insert_axis(g, node->in[INDICES], axis);
     Node *is_hot = op_binary(g, S_EQ, op_cast(g, index, I64), axis_indices(g, ints_filled(rank, depth), axis));
     node->out[0] = op_select(g, is_hot, node->in[ON], node->in[OFF]);
 }

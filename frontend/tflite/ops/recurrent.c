@@ -12,7 +12,7 @@ enum { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, GATES };
 /* The inputs. There is a W, an R and a bias for each gate. */
 enum { X, W, R = W + GATES, PEEPHOLES = R + GATES, BIASES = 12, PROJECTION = BIASES + GATES, STATES = 18, MOST = 24 };
 enum { ACTIVATION, CELL_CLIP, TIME_MAJOR = 3 };
-enum { HIDDEN, CELL, RESULTS };
+enum { HIDDEN, CELL, RESULTS, CARRIED };
 
 static bool is_plain(Graph *g, const TfliteNode *node)
 {
@@ -63,10 +63,10 @@ static void import_lstm(Graph *g, const TfliteNode *node)
     for (int i = 0; i < GATES; i++)
         from_x[i] = times_weights(g, node, x, W + i, node->in[BIASES + i]);
 
-    Node *initial[MAX_CARRIED];
+    Node *initial[CARRIED];
     initial[HIDDEN] = initial[CELL] = op_splat(g, F32, INTS(fixed_dim(x, 1), fixed_dim(from_x[0], 2)), 0);
     initial[RESULTS] = op_splat(g, F32, fixed_shape(from_x[0]), 0);
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)fixed_dim(x, 0)), false, initial);
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)fixed_dim(x, 0)), false, initial, CARRIED);
     take_step(&steps, node, from_x);
     counted_loop_close(&steps);
     node->out[0] = op_move_axis(g, steps.state[RESULTS], 0, time);

@@ -12,7 +12,7 @@ static Ints reduced_axes(Graph *g, const TfliteNode *node)
     Ints given = operand_ints(g, node, 1, "the list of axes");
     Ints axes = {0};
     for (int i = 0; i < given.len; i++) {
-        int axis = resolve_axis(g, given.at[i], node->in[0]->type.rank);
+        int axis = checked_axis(g, given.at[i], node->in[0]->type.rank);
         if (!ints_contain(axes, axis))
             ints_push(&axes, axis);
     }
@@ -21,7 +21,7 @@ static Ints reduced_axes(Graph *g, const TfliteNode *node)
 
 static void set_result(Graph *g, const TfliteNode *node, Node *y, Ints axes)
 {
-    node->out[0] = option_byte(node, KEEP_AXES) ? y : without_axes(g, y, axes);
+    node->out[0] = option_byte(node, KEEP_AXES) ? y : remove_axes(g, y, axes);
 }
 
 static void import_reduce(Graph *g, const TfliteNode *node)
@@ -79,16 +79,16 @@ static void import_fixed_sum(Graph *g, const TfliteNode *node)
 
 static void import_arg_reduce(Graph *g, const TfliteNode *node)
 {
-    int axis = resolve_axis(g, operand_int(g, node, 1, "the axis"), node->in[0]->type.rank);
+    int axis = checked_axis(g, operand_int(g, node, 1, "the axis"), node->in[0]->type.rank);
     Node *places = op_argreduce(g, (ScalarOp)node->op->variant, node->in[0], axis);
-    node->out[0] = op_cast(g, without_axes(g, places, INTS(axis)), node->outputs.at[0]->type.elem);
+    node->out[0] = op_cast(g, remove_axes(g, places, INTS(axis)), node->outputs.at[0]->type.elem);
 }
 
 static void import_cumulative_sum(Graph *g, const TfliteNode *node)
 {
     enum { EXCLUSIVE, REVERSE };
     Node *x = node->in[0];
-    int axis = resolve_axis(g, operand_int(g, node, 1, "the axis"), x->type.rank);
+    int axis = checked_axis(g, operand_int(g, node, 1, "the axis"), x->type.rank);
     int64_t size = fixed_dim(x, axis);
     int64_t stride = option_byte(node, REVERSE) ? -1 : 1;
     int64_t first = stride < 0 ? size - 1 : 0;

@@ -39,7 +39,7 @@ static void import_squeeze(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     Ints axes = decode_ints(flat_vector(node->options, 0, 4));
     for (int i = 0; i < axes.len; i++)
-        axes.at[i] = resolve_axis(g, axes.at[i], x->type.rank);
+        axes.at[i] = checked_axis(g, axes.at[i], x->type.rank);
     Ints shape = {0};
     for (int axis = 0; axis < x->type.rank; axis++)
         if (axes.len ? !ints_contain(axes, axis) : fixed_dim(x, axis) != 1)
@@ -49,14 +49,15 @@ static void import_squeeze(Graph *g, const TfliteNode *node)
 
 static void import_expand_dims(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = with_new_axis(g, node->in[0], operand_int(g, node, 1, "the axis"));
+    Node *x = node->in[0];
+    node->out[0] = insert_axis(g, x, checked_axis(g, operand_int(g, node, 1, "the axis"), x->type.rank + 1));
 }
 
 static void import_transpose(Graph *g, const TfliteNode *node)
 {
     Ints perm = operand_ints(g, node, 1, "the permutation");
     for (int i = 0; i < perm.len; i++)
-        perm.at[i] = resolve_axis(g, perm.at[i], node->in[0]->type.rank);
+        perm.at[i] = checked_axis(g, perm.at[i], node->in[0]->type.rank);
     node->out[0] = op_transpose(g, node->in[0], perm);
 }
 
@@ -73,7 +74,7 @@ static Node *joined_part(Graph *g, const TfliteNode *node, int input)
 static void import_concatenation(Graph *g, const TfliteNode *node)
 {
     enum { AXIS, ACTIVATION };
-    int axis = resolve_axis(g, option_int(node, AXIS), node->in[0]->type.rank);
+    int axis = checked_axis(g, option_int(node, AXIS), node->in[0]->type.rank);
     for (int i = 0; i < node->inputs.len; i++)
         node->in[i] = joined_part(g, node, i);
     node->out[0] = fused_activation(g, node, ACTIVATION, op_concat(g, node->in, node->inputs.len, axis));
@@ -82,9 +83,9 @@ static void import_concatenation(Graph *g, const TfliteNode *node)
 static void import_pack(Graph *g, const TfliteNode *node)
 {
     enum { AXIS = 1 };
-    int axis = resolve_axis(g, option_int(node, AXIS), node->in[0]->type.rank + 1);
+    int axis = checked_axis(g, option_int(node, AXIS), node->in[0]->type.rank + 1);
     for (int i = 0; i < node->inputs.len; i++)
-        node->in[i] = with_new_axis(g, joined_part(g, node, i), axis);
+        node->in[i] = insert_axis(g, joined_part(g, node, i), axis);
     node->out[0] = op_concat(g, node->in, node->inputs.len, axis);
 }
 

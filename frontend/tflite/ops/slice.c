@@ -90,7 +90,7 @@ static void import_strided_slice(Graph *g, const TfliteNode *node)
 static void import_split(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[1];
-    int axis = resolve_axis(g, operand_int(g, node, 0, "the axis"), x->type.rank);
+    int axis = checked_axis(g, operand_int(g, node, 0, "the axis"), x->type.rank);
     int64_t size = fixed_dim(x, axis) / node->outputs.len;
     if (fixed_dim(x, axis) % node->outputs.len)
         fail(g->err, "an axis of %" PRId64 " does not split into %d equal parts", fixed_dim(x, axis),
@@ -103,7 +103,7 @@ static void import_split(Graph *g, const TfliteNode *node)
 static void import_split_sizes(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
-    int axis = resolve_axis(g, operand_int(g, node, 2, "the axis"), x->type.rank);
+    int axis = checked_axis(g, operand_int(g, node, 2, "the axis"), x->type.rank);
     const Tensor *sizes = operand_values(g, node, 1, node->outputs.len, "the list of sizes");
     if (!sizes || type_fixed_count(&sizes->type) != node->outputs.len) {
         fail(g->err, "it needs a size for each of its %d outputs", node->outputs.len);
@@ -126,11 +126,11 @@ static void import_unpack(Graph *g, const TfliteNode *node)
 {
     enum { AXIS = 1 };
     Node *x = node->in[0];
-    int axis = resolve_axis(g, option_int(node, AXIS), x->type.rank);
+    int axis = checked_axis(g, option_int(node, AXIS), x->type.rank);
     if (fixed_dim(x, axis) != node->outputs.len)
         fail(g->err, "it has %d outputs for an axis of %" PRId64, node->outputs.len, fixed_dim(x, axis));
     for (int i = 0; i < node->outputs.len; i++)
-        node->out[i] = without_axes(g, op_slice_axis(g, x, axis, i, 1, 1), INTS(axis));
+        node->out[i] = remove_axes(g, op_slice_axis(g, x, axis, i, 1, 1), INTS(axis));
 }
 
 static void import_reverse(Graph *g, const TfliteNode *node)
@@ -138,7 +138,7 @@ static void import_reverse(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     Ints axes = operand_ints(g, node, 1, "the list of axes");
     for (int i = 0; i < axes.len; i++) {
-        int axis = resolve_axis(g, axes.at[i], x->type.rank);
+        int axis = checked_axis(g, axes.at[i], x->type.rank);
         x = op_slice_axis(g, x, axis, fixed_dim(x, axis) - 1, -1, fixed_dim(x, axis));
     }
     node->out[0] = x;

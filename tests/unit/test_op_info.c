@@ -1,0 +1,110 @@
+/* Every primitive has an example here, by which its row of OpInfo is checked. */
+#include "graphs.h"
+#include "ir/kernel/kernel.h"
+
+#define X(nodes) OF("f32[2,3]", nodes "\n return %y")
+#define IMAGE(nodes) OF("f32[1,4,4,2]", nodes " strides=[1,1] dilations=[1,1] before=[0,0] after=[0,0]\n return %y")
+#define INDICES "%i = constant i32[2] {1, 0}\n"
+#define BODY(nodes) " graph(%x: f32[2,3]) {\n" nodes "\n}"
+#define BRANCH "%c = constant bool[] {1}\n %0 = if %c, %x, %x" BODY("return %x") BODY("return %x") "\n %y = result %0"
+
+static const char *const examples[OP_COUNT] = {
+    [OP_INPUT] = X("%y = neg %x"),
+    [OP_CONSTANT] = X("%y = constant f32[2]"),
+    [OP_SPLAT] = X("%y = splat elem=f32 shape=[2]"),
+    [OP_IOTA] = X("%y = iota elem=f32 shape=[2]"),
+    [OP_MAP] = X("%y = neg %x"),
+    [OP_RESHAPE] = X("%y = reshape %x shape=[6]"),
+    [OP_TRANSPOSE] = X("%y = transpose %x perm=[1,0]"),
+    [OP_SLICE] = X("%y = slice %x starts=[0,1] strides=[1,1] shape=[2,2]"),
+    [OP_BROADCAST] = X("%y = broadcast %x shape=[2,2,3]"),
+    [OP_PAD] = X("%y = pad %x before=[0,1] after=[0,0]"),
+    [OP_CONCAT] = X("%y = concat %x, %x"),
+    [OP_GATHER] = X(INDICES "%y = gather %x, %i"),
+    [OP_SCATTER] = X(INDICES "%y = scatter %x, %i, %x"),
+    [OP_RESAMPLE] = X("%i = constant i32[1,2] {1, 0}\n %w = constant f32[1,2]\n %y = resample %x, %i, %w"),
+    [OP_REDUCE] = X("%y = reduce %x scalar=add axes=[1]"),
+    [OP_ARGREDUCE] = X("%y = argreduce %x scalar=max"),
+    [OP_PREFIX] = X("%y = prefix %x scalar=add"),
+    [OP_SORT] = X("%y = sort %x scalar=max count=2"),
+    [OP_SOFTMAX] = X("%y = softmax %x"),
+    [OP_NORMALIZE] = X("%y = normalize %x"),
+    [OP_MATMUL] = X("%w = constant f32[3,2]\n %y = matmul %x, %w"),
+    [OP_CONV] = IMAGE("%w = constant f32[3,2,2,2]\n %y = conv %x, %w group=1 spread=[1,1]"),
+    [OP_WEIGHT_ONLY_CONV] = IMAGE("%w = constant i8[3,2,2,2]\n %s = constant f32[1,1,3]\n"
+                                  "%y = scaled_conv %x, %w, %s group=1 spread=[1,1]"),
+    [OP_POOL] = IMAGE("%y = pool %x scalar=max kernel=[2,2]"),
+    [OP_IF] = X(BRANCH),
+    [OP_WHILE] = X("%c = constant bool[] {0}\n %0 = while %c, %x count=1" BODY(
+        "%c = constant bool[] {0}\n return %c, %x") "\n %y = result %0"),
+    [OP_RESULT] = X(BRANCH),
+    [OP_FUSED] = X("%y = fused %x" BODY("%0 = neg %x\n return %0")),
+    [OP_CHAIN] = X("%y = fused %x count=2" BODY("%0 = softmax %x\n %1 = softmax %0\n return %1")),
+};
+
+static Node *example(void *state, Op op)
+{
+    if (!examples[op])
+        fail_msg("primitive %d has no example", op);
+    const Graph *g = parsed(state, examples[op]);
+    EACH (Node, node, g->nodes)
+        if (node->op == op)
+            return node;
+    fail_msg("the example of %s does not use it", op_info(op)->name);
+    return NULL;
+}
+
+static bool is_refused(const Node *node)
+{
+    return !infer_type(node, &(Type){0}, &(Error){0});
+}
+
+static void every_primitive_has_one_place_in_a_kernel(void **state)
+{
+    for (Op op = 0; op < OP_COUNT; op++) {
+        const OpInfo *info = op_info(op);
+        bool computes_nothing = op == OP_INPUT || op == OP_CONSTANT || op == OP_RESULT || info->is_control_flow;
+        bool is_elementwise = op == OP_MAP || op == OP_SPLAT;
+        int places = computes_nothing + is_elementwise + info->is_view + info->is_fused + info->takes_epilogue +
+                     info->reads_result;
+        if (places != 1)
+            fail_msg("%s has %d places", info->name, places);
+        if (!computes_nothing && !info->is_fused) {
+            const Node *node = example(*state, op);
+            nest_generate(kernel_open(node->graph->arena, node, NULL));
+        }
+    }
+}
+
+static void the_traits_agree_with_the_type_rules(void **state)
+{
+    for (Op op = 0; op < OP_COUNT; op++) {
+        const OpInfo *info = op_info(op);
+        const Node *node = example(*state, op);
+        Node bad_axis = *node;
+        bad_axis.attrs.axis = MAX_RANK;
+        Node bad_window = *node;
+        bad_window.attrs.dilations = INTS(0, 0);
+        assert_int_equal(info->has_axis, is_refused(&bad_axis));
+        assert_int_equal(info->has_window, is_refused(&bad_window));
+        assert_int_equal(info->is_layer, node_macs(node) > 0);
+        assert_int_equal(info->only_reorders, info->is_view && fixed_count(node) == fixed_count(node->in.at[0]));
+    }
+}
+
+static void every_scalar_operation_has_a_row(void **state)
+{
+    (void)state;
+    for (ScalarOp op = 0; op < SCALAR_OP_COUNT; op++)
+        assert_non_null(scalar_info(op)->name);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(every_primitive_has_one_place_in_a_kernel),
+        ARENA_TEST(the_traits_agree_with_the_type_rules),
+        cmocka_unit_test(every_scalar_operation_has_a_row),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
