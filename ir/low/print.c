@@ -94,21 +94,21 @@ static void pads_member(FILE *out, bool *any, const Attrs *a)
 static void print_window(FILE *out, bool *any, const Node *node)
 {
     const Attrs *a = &node->attrs;
+    bool has_filter = op_info(node->op)->is_layer;
     Ints kernel = a->kernel;
-    for (int i = 1; node->op == OP_CONV && i < node->type.rank - 1; i++)
+    for (int i = 1; has_filter && i < node->type.rank - 1; i++)
         ints_push(&kernel, fixed_dim(node->in.at[1], i));
     Ints ones = ints_filled(kernel.len, 1);
     list_member(out, any, "Kernels", kernel);
     list_member(out, any, "Strides", a->strides);
     pads_member(out, any, a);
-    if (node->op == OP_CONV)
+    if (has_filter)
         fprintf(member(out, any, "Group"), "%" PRId64, a->group);
-    if (node->op == OP_CONV || !ints_equal(a->dilations, ones))
+    if (has_filter || !ints_equal(a->dilations, ones))
         list_member(out, any, "Dilation", a->dilations);
     if (!ints_equal(a->input_dilations, ones))
         list_member(out, any, "InputDilation", a->input_dilations);
-    fputs(node->op == OP_CONV ? "NHWC, FusedActivation: NONE, FusedActivationArgs: []" : "0",
-          member(out, any, "Layout"));
+    fputs(has_filter ? "NHWC, FusedActivation: NONE, FusedActivationArgs: []" : "0", member(out, any, "Layout"));
     if (node->op == OP_POOL && a->scalar == S_ADD)
         fprintf(member(out, any, "CountIncludePads"), "%d", a->count_pads);
 }
@@ -117,7 +117,7 @@ static void print_members(FILE *out, bool *any, const Node *node)
 {
     const Attrs *a = &node->attrs;
     Op op = node->op;
-    if (op == OP_CONV || op == OP_POOL) {
+    if (op_info(op)->has_window) {
         print_window(out, any, node);
         return;
     }

@@ -58,6 +58,9 @@ def test_activations_stay_bytes(exact, name):
 def test_weights_stay_packed(packed, name):
     text = dump(packed / name / "model.onnx")
     assert "expanding" in text
+    layers = re.findall(r"= scaled_conv .*", text)
+    assert layers
+    assert all(re.search(r"Kernels: .*Pads: .*Group: ", line) for line in layers)
     assert "dequantize" not in text
 
 
