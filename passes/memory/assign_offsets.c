@@ -9,7 +9,7 @@ typedef struct Allocation {
     LIST(struct Allocation *) neighbours;
 } Allocation;
 
-typedef LIST(Allocation *) Tenants;
+typedef LIST(Allocation *) Allocations;
 
 static void place_constants(Program *p, Arena *arena)
 {
@@ -29,10 +29,10 @@ static void place_constants(Program *p, Arena *arena)
     }
 }
 
-static Tenants find_tenants(const Program *p, Arena *arena)
+static Allocations find_allocations(const Program *p, Arena *arena)
 {
-    Tenants all = {0};
-    Tenants live = {0};
+    Allocations all = {0};
+    Allocations live = {0};
     EACH (const Instr, instr, p->code) {
         for (int i = 0; instr->kind == INSTR_DEALLOC && i < live.len; i++)
             if (live.at[i]->buffer == instr->operands.at[0].buffer)
@@ -69,7 +69,7 @@ static int lower_first(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static void place_tenant(Allocation *allocation)
+static void place_in_lowest_gap(Allocation *allocation)
 {
     if (allocation->neighbours.len)
         qsort((void *)allocation->neighbours.at, (size_t)allocation->neighbours.len, sizeof(Allocation *), lower_first);
@@ -85,11 +85,11 @@ void assign_offsets(Program *p)
 {
     Arena arena = {0};
     place_constants(p, &arena);
-    Tenants allocations = find_tenants(p, &arena);
+    Allocations allocations = find_allocations(p, &arena);
     if (allocations.len)
         qsort((void *)allocations.at, (size_t)allocations.len, sizeof(Allocation *), larger_first);
     EACH (Allocation, allocation, allocations) {
-        place_tenant(allocation);
+        place_in_lowest_gap(allocation);
         p->workspace_size = max_i64(p->workspace_size, allocation->buffer->offset + allocation->size);
     }
     arena_free(&arena);

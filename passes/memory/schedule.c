@@ -1,5 +1,5 @@
-/* Orders a graph's nodes for least memory: the better of the model's own order and a depth-first one that computes the
- * hungriest operand first, which is the best order for a tree. */
+/* Orders a graph's nodes for least memory: the better of the model's own order and a depth-first one that computes
+ * first the operand that needs the most memory, which is Sethi and Ullman's best order for a tree. */
 #include "passes/passes.h"
 
 static int64_t bytes_held(const Node *node)
@@ -23,7 +23,7 @@ static int64_t peak_bytes(Arena *arena, Nodes order)
 }
 
 /* For each node, the memory that computing it takes beyond its result, were the graph a tree. */
-static int64_t *estimate_hunger(Arena *arena, const Graph *g)
+static int64_t *estimate_peak_extra_bytes(Arena *arena, const Graph *g)
 {
     int64_t *peak_extra_bytes = NEW_ARRAY(arena, int64_t, g->nodes.len);
     EACH (const Node, node, g->nodes) {
@@ -38,7 +38,7 @@ static int64_t *estimate_hunger(Arena *arena, const Graph *g)
     return peak_extra_bytes;
 }
 
-/* Pushes the operands still to be computed, with the hungriest on top. */
+/* Pushes the operands still to be computed, with the one that needs the most memory on top. */
 static void push_operands(Arena *arena, Nodes *pending, const Node *node, const bool *done,
                           const int64_t *peak_extra_bytes)
 {
@@ -58,7 +58,7 @@ static void push_operands(Arena *arena, Nodes *pending, const Node *node, const 
 
 static Nodes depth_first(Arena *arena, const Graph *g)
 {
-    const int64_t *peak_extra_bytes = estimate_hunger(arena, g);
+    const int64_t *peak_extra_bytes = estimate_peak_extra_bytes(arena, g);
     bool *done = NEW_ARRAY(arena, bool, g->nodes.len);
     Nodes order = {0};
     Nodes pending = {0};

@@ -6,6 +6,7 @@ static int64_t tap_count(const Window *w)
     return w->z.kernel * w->y.kernel * w->x.kernel;
 }
 
+/* NULL if the weights are not constant, or if at -Os packing would enlarge them by a bias or by spare lanes. */
 static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
 {
     const Kernel *k = ctx->k;
@@ -27,7 +28,7 @@ static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
     return context_add_weights(ctx, packed);
 }
 
-/* The tap -1 is the bias. */
+/* One tap's weights for a vector of channels. The bias is packed before the first tap, and so counts as tap -1. */
 static Expr *load_weight(const Stencil *s, const Strip *channels, Expr *tap)
 {
     Builder *b = s->ctx->b;

@@ -1,4 +1,4 @@
-/* The loops of a window that slides over each channel, with vectors along the channels.
+/* The loops of a stencil, with vectors along the channels and a register tile of neighbouring pixels.
  *
  *     parallel for image, output row:
  *         for tile of pixels in the row:
@@ -12,8 +12,17 @@
 
 #include "ir/loop/interleave.h"
 
-enum { MAX_TOTALS = 16, MAX_VECTORS = 2, MAX_TAPS = 64, MAX_EDGE_TILES = 24 };
+enum {
+    MAX_TOTALS = 16, /* vectors in a tile: half of the largest register file */
+    MAX_VECTORS = 2, /* of channels in a tile: two of 8 floats are one cache line */
+    SHORT_TILE = 4,  /* pixels; enough independent totals to hide an addition's latency of up to 4 cycles */
+    /* These two bound the size of the code. A layer past either is left to another kernel. */
+    MAX_TAPS = 64,        /* in a kernel row, which is unrolled */
+    MAX_TILE_COPIES = 24, /* in an output row: each tile that touches padding is generated on its own */
+};
 
+/* Adds one row of the kernel into the totals of a tile whose first output is at `x`. The loop runs over the input
+ * pixels under the tile, so that each is loaded once for all the outputs whose windows hold it. */
 static void add_kernel_row(const Stencil *s, const Strip *channels, Expr *plane, Expr *row, Expr *x, Expr **totals,
                            int pixels)
 {
@@ -87,20 +96,22 @@ static void generate_tile(const Stencil *s, Expr *x, int pixels)
     }
 }
 
+/* Whether the windows of so many outputs, from `first` on, touch no padding. */
 static bool is_inner(const Axis *x, int64_t first, int64_t pixels)
 {
     int64_t last = (first + pixels - 1) * x->stride + (x->kernel - 1) * x->dilation;
     return first * x->stride >= x->before && last - x->before < x->input;
 }
 
-/* Equal tiles that touch no padding share a loop. Without a builder, only counts the copies of the tile. */
+/* Generates the tiles of an output row, and returns how many copies of the tile's code that takes: neighbours of one
+ * size that touch no padding share a loop. If `b` is NULL it only counts. */
 static int generate_tiles(const Stencil *s, Builder *b)
 {
-    Partition cut = s->tiles;
+    Partition tiles = s->tiles;
     int copies = 0;
-    for (int64_t tile = 0, x = 0; tile < cut.count && copies <= MAX_EDGE_TILES; copies++) {
-        int pixels = tile < cut.large ? cut.size : cut.small_size;
-        int64_t limit = tile < cut.large ? cut.large : cut.count;
+    for (int64_t tile = 0, x = 0; tile < tiles.count && copies <= MAX_TILE_COPIES; copies++) {
+        int pixels = tile < tiles.large ? tiles.size : tiles.small_size;
+        int64_t limit = tile < tiles.large ? tiles.large : tiles.count;
         int64_t run = 1;
         while (tile + run < limit && is_inner(&s->w.x, x, (run + 1) * pixels))
             run++;
@@ -124,6 +135,22 @@ void stencil_row(Stencil *s, Expr *image, Expr *y)
     generate_tiles(s, b);
 }
 
+/* Two vectors of channels if that is what fills a cache line, and if the rest of a line would be evicted before the
+ * next vector came to it. That happens when pixels lie a multiple of 512 bytes apart: a first cache with 64 sets then
+ * has only 8 sets for all the pixels under a tile. */
+static int vectors_in_tile(const Window *w, int lanes)
+{
+    enum { CONFLICTING_BYTES = 512 };
+    bool pixels_conflict = w->channels * (int)sizeof(float) % CONFLICTING_BYTES == 0;
+    return pixels_conflict && MAX_VECTORS * lanes * (int)sizeof(float) == CACHE_LINE ? MAX_VECTORS : 1;
+}
+
+/* The totals get half of the registers. The other half holds a kernel row's weights, an input and a temporary. */
+static int totals_in_tile(const Target *target)
+{
+    return (int)min_i64(target->registers / 2, MAX_TOTALS);
+}
+
 bool plan_stencil(KernelContext *ctx, Stencil *s)
 {
     *s = (Stencil){.ctx = ctx};
@@ -132,7 +159,7 @@ bool plan_stencil(KernelContext *ctx, Stencil *s)
         w->x.kernel * w->x.dilation > MAX_TAPS * MAX_TAPS)
         return false;
     bool is_pool = w->group == 0;
-    /* A pool with one window to a row has nothing to share between windows. */
+    /* A tile gains by sharing loads between neighbouring windows, so a pool needs more than one in a row. */
     if (is_pool ? w->x.output == 1 : w->group != w->channels || w->group != w->filters || w->group == 1)
         return false;
     /* Totals are kept in the result's own type. Sums that need a wider one are left to the plain nest. */
@@ -140,15 +167,14 @@ bool plan_stencil(KernelContext *ctx, Stencil *s)
     Elem total = is_pool ? pool_total_type(layer) : sum_type(layer->type.elem, w->z.kernel * w->y.kernel * w->x.kernel);
     if (total != elem_info(layer->type.elem)->compute)
         return false;
-    int registers = ctx->target->registers;
-    int64_t room = min_i64(registers - 2 - min_i64(w->x.kernel, registers / 2 - 2), registers / 2);
     s->name = is_pool ? "pool" : "depthwise";
     s->lanes = lanes_for(w->channels, ctx->target->lanes);
-    /* Pixels a multiple of 512 bytes apart evict one another from the cache, so a tile should use up each line. */
-    s->vectors = w->channels % 128 == 0 && s->lanes == 8 ? MAX_VECTORS : 1;
-    room = min_i64(room, MAX_TOTALS) / s->vectors;
-    s->tiles = partition_evenly(w->x.output, (int)min_i64(room, ctx->options->small || is_pool ? 4 : MAX_TOTALS));
-    return generate_tiles(s, NULL) <= MAX_EDGE_TILES;
+    s->vectors = vectors_in_tile(w, s->lanes);
+    /* A longer tile loads each weight less often, but is more code. A pool has no weights. */
+    int pixels = totals_in_tile(ctx->target) / s->vectors;
+    s->tiles =
+        partition_evenly(w->x.output, ctx->options->small || is_pool ? (int)min_i64(pixels, SHORT_TILE) : pixels);
+    return generate_tiles(s, NULL) <= MAX_TILE_COPIES;
 }
 
 void prepare_stencil(Stencil *s)
@@ -161,7 +187,7 @@ bool generate_stencil(KernelContext *ctx)
     Builder *b = ctx->b;
     Stencil s;
     if (!plan_stencil(ctx, &s) ||
-        (ctx->options->small && defined_by(ctx->k->anchor, OP_POOL))) /* its nest is less code */
+        (ctx->options->small && defined_by(ctx->k->anchor, OP_POOL))) /* the plain nest is less code */
         return false;
     context_describe(ctx, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes * s.vectors);
     prepare_stencil(&s);

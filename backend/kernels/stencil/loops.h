@@ -1,4 +1,4 @@
-/* A window that slides over each channel on its own: the loops of depthwise convolution and of pooling. */
+/* A stencil is a window that slides over each channel on its own. Depthwise convolution and pooling share its loops. */
 #ifndef NNCC_BACKEND_KERNELS_STENCIL_LOOPS_H
 #define NNCC_BACKEND_KERNELS_STENCIL_LOOPS_H
 
@@ -9,9 +9,9 @@ typedef struct Stencil {
     KernelContext *ctx;
     const char *name;
     Window w;
-    int lanes, vectors; /* of channels in a tile */
-    Partition tiles;    /* of an output row */
-    Expr *weights;
+    int lanes, vectors;            /* of channels in a tile */
+    Partition tiles;               /* of an output row */
+    Expr *weights;                 /* packed; NULL if there are none, or if they are read where they lie */
     Expr *image, *y, *first, *end; /* the output row in hand, and its range of kernel rows */
     Expr *z;                       /* the image's place in its volume, or 0 */
 

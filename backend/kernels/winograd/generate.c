@@ -1,9 +1,9 @@
-/* The Winograd kernel.
+/* The Winograd kernel. winograd.h explains the letters.
  *
  *     parallel for block of tiles:
  *         for tile in block:  V[point][tile] = B input B'
  *         for panel of filters:
- *             for point:  M[point] = V[point] x U[point], a tiled product
+ *             for point:  M[point] = V[point] x U[point], a GEMM
  *             for tile in block:  store epilogue(A M[tile] A' + bias)
  *
  * U is stored, or made from the taps just before its use.
@@ -17,8 +17,9 @@ typedef struct Winograd {
     int lanes, points;
     Partition chunks; /* of the channels, for weights that are transformed late */
     Expr *weights, *coefficients, *scratch;
-    /* In floats. Each point has a spare cache line, so that points do not compete for one set of the cache. */
-    int64_t v_row, v_point, m_point, u_point;
+    /* The scratch, in floats. */
+    int64_t v_row;                     /* from one tile's channels to the next one's */
+    int64_t v_point, m_point, u_point; /* from one point's matrix to the next */
     int64_t v_size, m_size, u_size;
 } Winograd;
 
@@ -101,7 +102,7 @@ static void transform_input(const Winograd *g, Expr *tile, Expr *v)
     }
 }
 
-/* Makes U for one row of points. The rows are a loop, so their coefficients come from a table. */
+/* Makes U for one row of points. That row is a loop counter, so its row of G is loaded from a table. */
 static void transform_weights(const Winograd *g, Panel taps, int channels, Expr *row, Expr *u)
 {
     Builder *b = g->ctx->b;
@@ -130,12 +131,12 @@ static void transform_weights(const Winograd *g, Panel taps, int channels, Expr 
 static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int columns, int64_t depth, Prefetch ahead)
 {
     Builder *b = g->ctx->b;
-    Partition cut = g->plan.tiling.rows;
-    ahead.bytes = ceil_div(ahead.bytes, cut.count);
-    FOR (b, number, cut.count) {
+    Partition heights = g->plan.tiling.rows;
+    ahead.bytes = ceil_div(ahead.bytes, heights.count);
+    FOR (b, number, heights.count) {
         Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, ahead.bytes * depth))),
                           ahead.bytes};
-        FOR_EACH_SIZE (b, tiles, cut, number) {
+        FOR_EACH_SIZE (b, tiles, heights, number) {
             Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, tiles.start, g->v_row)));
             Expr *sums = ex_let(b, ex_offset(b, m, F32, ix_times(b, tiles.start, u.stride)));
             Expr *rows[MAX_TILE_ROWS];
@@ -299,22 +300,26 @@ static Expr *add_coefficients(KernelContext *ctx, const Transform *t)
     return context_add_weights(ctx, table);
 }
 
-/* An odd number of cache lines. */
+/* Rounds up to an odd number of cache lines. Rows that far apart fall into different sets of the cache, where rows a
+ * large power of two apart would evict one another. */
 static int64_t staggered(int64_t floats)
 {
     enum { LINE = CACHE_LINE / 4 };
     return (ceil_div(floats, LINE) | 1) * LINE;
 }
 
-/* Every chunk loads and stores all of M, so more tiles need longer chunks. Wider vectors fill the cache sooner. */
+/* How many channels of U to make at a time. A short chunk stays in the first cache. But M is loaded and stored again
+ * for each chunk, and M grows with the tiles, so a block of more tiles needs longer chunks. */
 static int chunk_channels(int64_t tiles, int lanes)
 {
-    enum { LEAST = 32, MOST = 128 };
-    return (int)min_i64(round_up(4 * tiles, LEAST), MOST) / (lanes > 8 ? 2 : 1);
+    enum { MIN_CHUNK = 32, MAX_CHUNK = 128, CHANNELS_PER_TILE = 4, TUNED_LANES = 8 }; /* tuned on Zen 3 */
+    int channels = (int)min_i64(round_up(CHANNELS_PER_TILE * tiles, MIN_CHUNK), MAX_CHUNK);
+    return lanes > TUNED_LANES ? channels / 2 : channels; /* vectors twice as wide fill the cache twice as soon */
 }
 
 bool generate_winograd(KernelContext *ctx)
 {
+    enum { CONFLICTING_FLOATS = 256 }; /* rows 1 KiB apart use only 4 of the first cache's 64 sets */
     Winograd g = {.ctx = ctx};
     const WinogradPlan *plan = &g.plan;
     if (!ctx->budget || !plan_winograd(ctx, &g.w, &g.plan))
@@ -326,7 +331,7 @@ bool generate_winograd(KernelContext *ctx)
     g.points = plan->y.points * plan->x.points;
     int64_t width = round_up(plan->tiling.panels.size, g.lanes);
     g.v_row = round_up(g.w.channels, ctx->target->lanes);
-    g.v_row = g.v_row % 256 ? g.v_row : staggered(g.v_row);
+    g.v_row = g.v_row % CONFLICTING_FLOATS ? g.v_row : staggered(g.v_row);
     g.v_point = staggered(plan->block * g.v_row);
     g.m_point = staggered(plan->block * width);
     g.chunks = partition_greedily(g.w.channels, chunk_channels(plan->block, g.lanes));

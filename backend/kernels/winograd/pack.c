@@ -1,9 +1,10 @@
 /* Packs a Winograd layer's weights while compiling, transformed in double precision or left for the kernel to do. */
 #include "backend/kernels/winograd/winograd.h"
 
-enum { MAX_COLUMNS = MAX_TILE_VECTORS * 16 };
+enum { MAX_FLOAT_LANES = 16 /* AVX-512's */, MAX_COLUMNS = MAX_TILE_VECTORS * MAX_FLOAT_LANES };
 
-/* `taps` is one channel of a panel, [kernel y][kernel x][stride]. Its points go `spacing` apart. */
+/* U = G taps G' for one channel of a panel of `stride` filters. `taps` is [kernel y][kernel x][filter], and the filters
+ * of each point are stored `spacing` floats after those of the point before. */
 static void transform_channel(const WinogradPlan *plan, const float *taps, int64_t stride, float *to, int64_t spacing)
 {
     const Transform *gy = &plan->y.kernel;

@@ -3,10 +3,11 @@
 
 #include "backend/kernels/winograd/winograd.h"
 
+/* The rounding error grows quickly with the number of points. Six is F(4, 3) or F(2, 5). */
 enum { MAX_POINTS_IN_PHASE = 6 };
 
-/* The finite points, by their number; the last point is always infinity. Opposite points share work, and 5/8 and 3/2
- * give half the error of the usual 1 and 2. */
+/* Row n holds the points to use when n finite ones are needed; one more point is always infinity. Points come in pairs
+ * p and -p, whose transforms share terms (see are_mirrored). 5/8 and 3/2 give half the error of the usual 1 and 2. */
 static const double finite_points[MAX_POINTS_IN_PHASE][MAX_POINTS_IN_PHASE - 1] = {
     [1] = {0}, [2] = {0, -1}, [3] = {0, 1, -1}, [4] = {0.625, -0.625, 1.5, -1.5}, [5] = {0, 0.625, -0.625, 1.5, -1.5},
 };
@@ -25,7 +26,8 @@ static void vanishing_polynomial(const double *points, int count, int except, do
     }
 }
 
-/* With a stride, the taps phase, phase + stride, ... are a filter of their own over every stride-th input. */
+/* A strided filter is a sum of unstrided ones, its phases: the taps phase, phase + stride, ... see only every stride-th
+ * input. This appends the points of one phase to B, G and A. A phase of one tap needs no transform. */
 static void add_phase(WinogradAxis *a, int phase, int stride, int taps)
 {
     int finite = a->outputs + taps - 2;
@@ -80,7 +82,8 @@ static Expr *add_scaled(Builder *b, Expr *sum, Expr *x, double scale)
     return ex_fma(b, x, ex_like(b, x, scale), sum);
 }
 
-/* Starts from a coefficient of 1 if there is one. If `factored`, it takes out a factor so that there is. */
+/* The sum of row[j] * x[j]. It starts from a coefficient of 1 if there is one, which saves a multiplication. If
+ * `factored`, the first coefficient is made 1 by leaving it to the caller, as the term's scale. */
 static Term dot(Builder *b, const double *row, Expr *const *x, int count, bool factored)
 {
     int first = -1;
@@ -97,13 +100,15 @@ static Term dot(Builder *b, const double *row, Expr *const *x, int count, bool f
     return (Term){sum, scale};
 }
 
-/* Whether two lists differ only in some signs, and are long enough for sharing to pay. */
+/* Whether two rows or columns differ only in some of their signs, as those of the points p and -p do. With only two
+ * terms, sharing them would save nothing. */
 static bool are_mirrored(const double *a, const double *b, int count, int step)
 {
+    const double rounding_error = 1e-12; /* far above that of making the matrices, far below any coefficient */
     int equal = 0;
     int opposite = 0;
     for (int i = 0; i < count * step; i += step) {
-        if (fabs(fabs(a[i]) - fabs(b[i])) > 1e-12)
+        if (fabs(fabs(a[i]) - fabs(b[i])) > rounding_error)
             return false;
         equal += a[i] * b[i] > 0;
         opposite += a[i] * b[i] < 0;

@@ -1,13 +1,17 @@
-/* Winograd's minimal filtering: a tile of outputs from fewer multiplications than it has taps.
+/* Winograd's minimal filtering F(m, r): m outputs of a filter with r taps, from m + r - 1 multiplications, not m * r.
+ * See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", whose letters these files use.
  *
- * Along one axis, outputs = A (G kernel * B inputs), where * multiplies element by element at a few "points". In two
- * dimensions each matrix is applied along both axes, and summing over channels makes each point a matrix product. */
+ * Along one axis, outputs = A (G kernel * B inputs), where * multiplies element by element. G and B evaluate
+ * two polynomials at a few points, and A interpolates their product. In two dimensions each matrix is applied along
+ * both axes. U is the transformed kernel, V the transformed inputs, and summing over the channels makes each point a
+ * GEMM: M[tiles, filters] = V[tiles, channels] x U[channels, filters]. */
 #ifndef NNCC_BACKEND_KERNELS_WINOGRAD_WINOGRAD_H
 #define NNCC_BACKEND_KERNELS_WINOGRAD_WINOGRAD_H
 
 #include "backend/kernels/gemm/microkernel.h"
 #include "backend/kernels/window.h"
 
+/* Bounds both the points and the inputs of a tile along one axis. F(4, 3) has 6 of each, and 9 at a stride of 2. */
 enum { MAX_POINTS = 10 };
 
 typedef struct Transform {
@@ -15,7 +19,7 @@ typedef struct Transform {
     double at[MAX_POINTS][MAX_POINTS];
 } Transform;
 
-/* For one axis. */
+/* F(m, r) along one axis: a tile makes so many outputs from so many inputs, by one product at each point. */
 typedef struct WinogradAxis {
     int outputs, points, inputs;
     Transform input, kernel, output; /* B, G and A */
@@ -28,14 +32,14 @@ void apply_transform(Builder *b, const Transform *transform, Expr *const *given,
 
 typedef struct WinogradPlan {
     WinogradAxis y, x;
-    int64_t tiles, block; /* in all, and taken together */
+    int64_t tiles, block; /* how many the layer has, and how many are the rows of one GEMM */
     Tiling tiling;        /* of the product at one point: a block of tiles by the filters */
-    bool transforms_late; /* the kernel transforms the weights as it goes, so they keep their size */
-    double cycles;
-    int64_t extra_bytes; /* of weights */
+    bool transforms_late; /* U is made at run time, so the stored weights keep their size */
+    double cycles;        /* estimated, on one thread */
+    int64_t extra_bytes;  /* by which U is larger than the weights that it replaces */
 } WinogradPlan;
 
-/* With a dilation, a tile's outputs are that far apart, and as many tiles interleave. */
+/* With a dilation d, a tile's outputs lie d apart, and d interleaved tiles cover each stretch of the axis. */
 int64_t tiles_along(const Axis *axis, const WinogradAxis *tile_axis);
 
 /* plan.c. Fails if direct convolution is better. May spend the budget's spare bytes. */
