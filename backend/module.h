@@ -15,7 +15,7 @@ typedef struct CodegenOptions {
     int separate_weights; /* a bool; an int so that a flag with choices can set it */
     bool iso_c;           /* nothing but scalar C99 */
     bool for_c_compiler;  /* no vector is wider than a register, since gcc would take it apart */
-    /* Before instruction i computes or copies, call the pool's parallel_for with a count of -1 - i. */
+    /* Before instruction i computes or copies, call the Hook at probe_offset with i. */
     bool probes;
 } CodegenOptions;
 
@@ -53,6 +53,8 @@ typedef struct Module {
 Module *plan_kernels(Program *p, const CodegenOptions *options);
 /* entry.c: adds the functions that call the kernels, once the program has its offsets. */
 void add_entry_points(Module *m);
+/* Where the caller of a module with probes puts its Hook: in the workspace, past all buffers. */
+int64_t probe_offset(const Program *p);
 /* descriptor.c: adds NAME_model. */
 void add_descriptor(Module *m);
 /* NAME_<name>, without fields. */

@@ -163,6 +163,7 @@ static void print_statement(FILE *out, const Stmt *s, int indent, bool iso)
         fputs(");", out);
         break;
     case ST_DISPATCH: print_dispatch(out, s, indent); break;
+    case ST_HOOK: PRINT(out, "(*(void (**)(void *, int32_t))(@))(@, @);", s->pointer, s->pointer, s->value); break;
     case ST_RETURN: PRINT(out, "return @;", s->value); break;
     }
 }

@@ -69,20 +69,16 @@ static void call_kernel(Caller *c, const Instr *instr)
     call_checked(&c->b, instr->kernel, args);
 }
 
-/* A dispatch is the one way out of generated code, and a count below zero asks a pool for no work. */
+int64_t probe_offset(const Program *p)
+{
+    return round_up(p->workspace_size, BUFFER_ALIGNMENT);
+}
+
 static void call_probe(Caller *c, int at)
 {
-    Module *m = c->m;
-    Builder nothing = builder_new(m->arena, arena_printf(m->arena, "%s_probe_%d", m->options.name, at));
-    builder_param(&nothing, POINTER, "pool");
-    builder_param(&nothing, INDEX, "task");
-    builder_param(&nothing, INDEX, "tasks");
-    nothing.fn->is_task = true;
-    Stmt *dispatch = stmt_append(&c->b, ST_DISPATCH);
-    dispatch->callee = add_function(m, &nothing);
-    dispatch->pointer = c->b.fn->params.at[c->b.fn->params.len - 1];
-    dispatch->tasks = -1 - at;
-    PUSH(m->arena, dispatch->args, dispatch->pointer);
+    Builder *b = &c->b;
+    Expr *workspace = b->fn->params.at[b->fn->params.len - 2];
+    st_hook(b, ex_offset(b, workspace, U8, ix(b, probe_offset(c->m->program))), ex_int(b, I32, at));
 }
 
 static Expr *load_condition(Caller *c, const Instr *instr)

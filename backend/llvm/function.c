@@ -78,6 +78,22 @@ static LLVMValueRef make_thunk(const Emitter *outer, const Stmt *dispatch)
     return e.function;
 }
 
+/* Calls the function whose address is the first member of the struct at args[0]. It returns nothing. */
+static void call_first_member(Emitter *e, LLVMValueRef *args, int count)
+{
+    LLVMTypeRef *params = NEW_ARRAY(e->arena, LLVMTypeRef, count);
+    for (int i = 0; i < count; i++)
+        params[i] = LLVMTypeOf(args[i]);
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context), params, (unsigned)count, false);
+    LLVMBuildCall2(e->builder, type, LLVMBuildLoad2(e->builder, params[0], args[0], ""), args, (unsigned)count, "");
+}
+
+static void emit_hook(Emitter *e, const Stmt *s)
+{
+    LLVMValueRef hook = llvm_expr(e, s->pointer);
+    call_first_member(e, (LLVMValueRef[]){hook, llvm_expr(e, s->value)}, 2);
+}
+
 static void emit_dispatch(Emitter *e, const Stmt *s)
 {
     LLVMTypeRef pointer = llvm_type(e, POINTER, 1);
@@ -98,10 +114,7 @@ static void emit_dispatch(Emitter *e, const Stmt *s)
     LLVMValueRef context = LLVMBuildAlloca(e->entry, LLVMArrayType2(pointer, (uint64_t)s->args.len), "context");
     for (int i = 0; i < s->args.len; i++)
         LLVMBuildStore(e->builder, args[i], context_slot(e, context, i));
-    LLVMTypeRef params[] = {pointer, pointer, pointer, llvm_type(e, I32, 1)};
-    LLVMValueRef values[] = {pool, make_thunk(e, s), context, number(e, I32, s->tasks)};
-    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context), params, 4, false);
-    LLVMBuildCall2(e->builder, type, LLVMBuildLoad2(e->builder, pointer, pool, "parallel_for"), values, 4, "");
+    call_first_member(e, (LLVMValueRef[]){pool, make_thunk(e, s), context, number(e, I32, s->tasks)}, 4);
     LLVMBuildBr(e->builder, after);
     LLVMPositionBuilderAtEnd(e->builder, after);
 }
@@ -186,6 +199,7 @@ static void emit_statement(Emitter *e, const Stmt *s)
             e->vars[s->var->id] = value;
         break;
     case ST_DISPATCH: emit_dispatch(e, s); break;
+    case ST_HOOK: emit_hook(e, s); break;
     case ST_RETURN:
         LLVMBuildRet(e->builder, llvm_expr(e, s->value));
         LLVMPositionBuilderAtEnd(e->builder, new_block(e));

@@ -124,6 +124,11 @@ Expr *st_call(Builder *b, const Function *callee, Exprs args)
     return call->var;
 }
 
+void st_hook(Builder *b, Expr *hook, Expr *value)
+{
+    *stmt_append(b, ST_HOOK) = (Stmt){.kind = ST_HOOK, .pointer = hook, .value = value};
+}
+
 void st_return(Builder *b, Expr *status)
 {
     stmt_append(b, ST_RETURN)->value = status;

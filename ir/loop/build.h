@@ -95,6 +95,7 @@ void st_set(Builder *b, Expr *local, Expr *value);
 
 /* Returns the callee's status, or NULL if it has none. */
 Expr *st_call(Builder *b, const Function *callee, Exprs args);
+void st_hook(Builder *b, Expr *hook, Expr *value);
 void st_return(Builder *b, Expr *status);
 
 /* Index arithmetic, which is simplified using the ranges of loop counters (index.c). */

@@ -215,6 +215,12 @@ static void run_call(const Frame *f, const Stmt *s)
     free(args);
 }
 
+static void run_hook(const Frame *f, const Stmt *s)
+{
+    Hook *hook = (Hook *)eval_pointer(f, s->pointer);
+    hook->call(hook, (int32_t)eval_tree(f, s->value));
+}
+
 static bool run_block(Frame *f, const Block *block);
 
 static bool run_iteration(Frame *f, const Stmt *loop)
@@ -252,6 +258,7 @@ static bool run_stmt(Frame *f, const Stmt *s)
     case ST_IF: return run_block(f, eval_tree(f, s->value) ? &s->body : &s->otherwise);
     case ST_CALL:
     case ST_DISPATCH: run_call(f, s); break;
+    case ST_HOOK: run_hook(f, s); break;
     case ST_RETURN: f->status = (int)eval_tree(f, s->value); return false;
     }
     return going;

@@ -82,6 +82,7 @@ typedef enum StmtKind {
     ST_IF,
     ST_CALL,     /* var = callee(args); var is NULL unless the callee returns a status */
     ST_DISPATCH, /* callee(args, task, tasks) for each of up to `tasks` tasks, on the nncc_pool at `pointer` */
+    ST_HOOK,     /* calls the Hook at `pointer` with the I32 `value` */
     ST_RETURN,   /* leave with the status `value` */
 } StmtKind;
 
@@ -106,6 +107,11 @@ typedef struct Function {
     bool is_exported;
     bool is_task; /* the callee of a ST_DISPATCH */
 } Function;
+
+/* A way out of generated code into the program that runs it. Make this the first member of a struct. */
+typedef struct Hook {
+    void (*call)(struct Hook *hook, int32_t value);
+} Hook;
 
 /* The statuses of a run. The values are part of the generated interface. */
 enum { STATUS_OK = 0, STATUS_INDEX_OUT_OF_RANGE = 1, STATUS_BAD_CALL = 2 };

@@ -124,6 +124,10 @@ static void print_head(FILE *out, const Stmt *s)
         fputs("prefetch", out);
         print_list(out, &s->pointer, 1);
         return;
+    case ST_HOOK:
+        fputs("hook", out);
+        print_list(out, (Expr *[]){s->pointer, s->value}, 2);
+        return;
     case ST_FOR:
     case ST_PARALLEL:
         fprintf(out, "%sfor %s.%d in range", s->kind == ST_PARALLEL ? "parallel " : "", s->var->name, s->var->id);

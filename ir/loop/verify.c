@@ -106,6 +106,7 @@ static bool is_well_formed(const Verifier *v, const Stmt *s)
     case ST_IF: return is_scalar(s->value, BOOL);
     case ST_CALL:
     case ST_DISPATCH: return arguments_match(s);
+    case ST_HOOK: return is_scalar(s->pointer, POINTER) && is_scalar(s->value, I32);
     case ST_RETURN: return is_scalar(s->value, I32) && !v->fn->is_task;
     }
     return false;

@@ -54,6 +54,25 @@ static const void *load_through_c(const Module *m, const char *symbol, Error *er
     return dlsym(library, symbol);
 }
 
+typedef struct ProbeHook {
+    Hook hook;
+    Probe probe; /* NULL outside runner_run_probed */
+    void *context;
+} ProbeHook;
+
+static void call_probe(Hook *hook, int32_t at)
+{
+    const ProbeHook *own = (const ProbeHook *)hook;
+    if (own->probe)
+        own->probe(own->context, at);
+}
+
+static ProbeHook *probe_hook(const Runner *r)
+{
+    assert(r->m->options.probes);
+    return (ProbeHook *)((char *)r->call.workspace + probe_offset(r->m->program));
+}
+
 Runner *runner_new(const Module *m, Backend backend, Error *err)
 {
     Arena *arena = m->arena;
@@ -83,7 +102,9 @@ Runner *runner_new(const Module *m, Backend backend, Error *err)
         r->outputs[i] = (Tensor){p->outputs.at[i]->type, blob_slice(arena, &memory, 0, memory.size)};
     }
     r->call = (nncc_call){NNCC_ABI_VERSION, sizeof r->call, r->inputs, outputs,
-                          .workspace = aligned_memory(arena, p->workspace_size)};
+                          .workspace = aligned_memory(arena, probe_offset(p) + (int64_t)sizeof(ProbeHook))};
+    if (m->options.probes)
+        *probe_hook(r) = (ProbeHook){{call_probe}};
     if (!r->model)
         r->call.weights = join_weights(arena, p)->data;
     if (r->model && m->options.threads > 1) {
@@ -129,33 +150,13 @@ bool runner_run(const Runner *r, Error *err)
     return status == NNCC_OK || fail(err, "the run failed with status %d", status);
 }
 
-typedef struct ProbingPool {
-    nncc_pool interface;
-    nncc_pool *threads; /* may be NULL */
-    Probe probe;
-    void *context;
-} ProbingPool;
-
-static void probe_or_share(nncc_pool *interface, void (*task)(void *, int), void *context, int count)
-{
-    const ProbingPool *pool = (const ProbingPool *)interface;
-    if (count < 0)
-        pool->probe(pool->context, -1 - count);
-    else if (pool->threads)
-        pool->threads->parallel_for(pool->threads, task, context, count);
-    else
-        for (int i = 0; i < count; i++)
-            task(context, i);
-}
-
 bool runner_run_probed(const Runner *r, Probe probe, void *context, Error *err)
 {
-    assert(r->model && r->m->options.probes);
-    ProbingPool pool = {{probe_or_share}, r->call.pool, probe, context};
-    Runner probed = *r;
-    probed.call.pool = &pool.interface;
-    if (!runner_run(&probed, err))
-        return false;
-    probe(context, r->m->program->code.len);
-    return true;
+    ProbeHook *hook = probe_hook(r);
+    *hook = (ProbeHook){{call_probe}, probe, context};
+    bool ok = runner_run(r, err);
+    hook->probe = NULL;
+    if (ok)
+        probe(context, r->m->program->code.len);
+    return ok;
 }

@@ -21,7 +21,7 @@ Runner *runner_new(const Module *m, Backend backend, Error *err);
 bool runner_set_input(Runner *r, int index, const Tensor *value, Error *err);
 bool runner_run(const Runner *r, Error *err);
 
-/* Runs a compiled module that has CodegenOptions.probes. The probe gets the place in the code of each instruction that
+/* Runs a module that has CodegenOptions.probes. The probe gets the place in the code of each instruction that
  * computes or copies, just before it runs, and at the end the length of the code. */
 typedef void (*Probe)(void *context, int at);
 bool runner_run_probed(const Runner *r, Probe probe, void *context, Error *err);
