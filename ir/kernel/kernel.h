@@ -126,6 +126,7 @@ void nest_argreduce(Kernel *k);
 void nest_prefix(Kernel *k);
 void nest_sort(Kernel *k);
 void nest_matmul(Kernel *k);
+void matmul_row(Kernel *k, Expr *row); /* one row of the result, counted over all its matrices */
 void nest_conv(Kernel *k);
 void nest_pool(Kernel *k);
 

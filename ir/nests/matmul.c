@@ -37,22 +37,38 @@ Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
     return index;
 }
 
-void nest_matmul(Kernel *k)
+/* Computes the elements of the result that start at [batch, row, column]. */
+static void multiply_at(Kernel *k, Expr *batch, Expr *row, Expr *column, Expr *index, Lanes lanes)
 {
     Builder *b = k->b;
     int64_t rows = fixed_dim(k->anchor, -2);
     int64_t columns = fixed_dim(k->anchor, -1);
     int64_t depth = type_fixed_dim(&k->in[0].type, -1);
-    FOR_ELEMENTS (k, e, INTS(fixed_count(k->anchor) / rows / columns, rows, columns), k->lanes) {
-        Expr *left_row = ix_madd(b, matmul_batch(b, k->anchor, 0, e.at[0]), rows, e.at[1]);
-        Expr *right_matrix = matmul_batch(b, k->anchor, 1, e.at[0]);
-        Expr *sum = product_start_sum(k, e.at[2], depth, e.lanes);
-        FOR (b, i, depth) {
-            Expr *x = product_load_factor(k, sum, 0, ix_madd(b, left_row, depth, i), SCALAR);
-            Expr *y = product_load_factor(k, sum, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, e.at[2]),
-                                          e.lanes);
-            st_set(b, sum, ex_fma(b, x, y, sum));
-        }
-        product_store_sum(k, e.index, sum, e.lanes);
+    Expr *left_row = ix_madd(b, matmul_batch(b, k->anchor, 0, batch), rows, row);
+    Expr *right_matrix = matmul_batch(b, k->anchor, 1, batch);
+    Expr *sum = product_start_sum(k, column, depth, lanes);
+    FOR (b, i, depth) {
+        Expr *x = product_load_factor(k, sum, 0, ix_madd(b, left_row, depth, i), SCALAR);
+        Expr *y =
+            product_load_factor(k, sum, 1, ix_madd(b, ix_madd(b, right_matrix, depth, i), columns, column), lanes);
+        st_set(b, sum, ex_fma(b, x, y, sum));
     }
+    product_store_sum(k, index, sum, lanes);
+}
+
+void nest_matmul(Kernel *k)
+{
+    int64_t rows = fixed_dim(k->anchor, -2);
+    int64_t columns = fixed_dim(k->anchor, -1);
+    FOR_ELEMENTS (k, e, INTS(fixed_count(k->anchor) / rows / columns, rows, columns), k->lanes)
+        multiply_at(k, e.at[0], e.at[1], e.at[2], e.index, e.lanes);
+}
+
+void matmul_row(Kernel *k, Expr *row)
+{
+    Builder *b = k->b;
+    int64_t rows = fixed_dim(k->anchor, -2);
+    int64_t columns = fixed_dim(k->anchor, -1);
+    FOR_VECTORS (b, v, columns, k->lanes)
+        multiply_at(k, ix_div(b, row, rows), ix_mod(b, row, rows), v.at, ix_madd(b, row, columns, v.at), v.lanes);
 }
