@@ -5,7 +5,7 @@
 #include "frontend/onnx/operator.h"
 
 enum {
-    NEWEST_OPSET = 27,
+    NEWEST_OPSET = 29,
     MAX_EXPANSION = 500000, /* nodes that function calls and subgraphs add: the file's and the graph's together */
     MAX_UNROLLING = 4096,   /* iterations of a loop that cannot stay one */
 };

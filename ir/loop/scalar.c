@@ -192,11 +192,12 @@ static Expr *gate(Builder *b, Expr *x, Expr *curve)
     return ex_fma(b, half, curve, half);
 }
 
+/* (1 + tanh(u)) / 2 = sigmoid(2u), which does not cancel where x is far below 0. */
 static Expr *gelu_tanh(Builder *b, Expr *x)
 {
-    double scale = sqrt(2 / M_PI);
+    double scale = 2 * sqrt(2 / M_PI);
     Expr *slope = ex_fma(b, ex_mul(b, x, x), ex_like(b, x, 0.044715 * scale), ex_like(b, x, scale));
-    return gate(b, x, math_tanh(b, ex_mul(b, x, slope)));
+    return ex_mul(b, x, math_sigmoid(b, ex_mul(b, x, slope)));
 }
 
 static Expr *unary(Builder *b, ScalarOp op, Expr *x)

@@ -120,7 +120,15 @@ def test_run_node():
 
 
 def test_the_official_runner():
-    names = ["add_bcast", "reshape_negative_dim", "top_k", "clip", "range_float_type_positive_delta", "Conv2d", "if"]
+    names = [
+        "add_bcast",
+        "reshape_negative_dim",
+        "top_k",
+        "clip",
+        "range_float_type_positive_delta",
+        "conv_with_strides_padding",
+        "if",
+    ]
     with warnings.catch_warnings(action="ignore"):
         runner = onnx.backend.test.BackendTest(nncc.backend, __name__)
     result = unittest.TestResult()

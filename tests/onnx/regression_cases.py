@@ -4,8 +4,8 @@ Usage: regression_cases.py OUTDIR
 """
 
 import numpy as np
-from regression_common import INT64_MAX, INT64_MIN, Cases, Graph, main
 from onnx import TensorProto
+from regression_common import INT64_MAX, INT64_MIN, Cases, Graph, main
 
 case = Cases()
 TO_NHWC, TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
@@ -45,7 +45,7 @@ def same_padding_convs(g: Graph) -> list[str]:
     return [g.conv(g.op("Sub", upper, lower), 4, 2, kernel=2, auto_pad="SAME_LOWER")]
 
 
-@case(opset=19)
+@case(opset=19, spec_ops=["AveragePool"])
 def average_pool_divisors(g: Graph) -> list[str]:
     """The divisor at the border follows count_include_pad and never counts ceil_mode's overhang."""
     x = g.conv(g.input(1, 2, 8, 8), 2, 3, kernel=1)

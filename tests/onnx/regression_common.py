@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from regression_spec_ops import SPEC_OPS
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from regression_spec_ops import SPEC_OPS
 
 RTOL, ATOL = 1e-3, 1e-5
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)

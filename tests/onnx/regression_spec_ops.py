@@ -167,6 +167,19 @@ def upsample(a: Attributes, x: ndarray) -> ndarray:
     return np.kron(x, np.ones([int(scale) for scale in a["scales"]], x.dtype))
 
 
+@spec_op("AveragePool")
+def average_pool(a: Attributes, x: ndarray) -> ndarray:
+    """In ceil_mode, what a window has beyond the padding is not counted. Two spatial axes."""
+    pads = [(0, 0), (0, 0), a["pads"][::2], a["pads"][1::2]]
+    padded = np.pad(x, pads, constant_values=0 if a["count_include_pad"] else np.nan)
+    rows, columns = (
+        [slice(start, start + kernel) for start in range(0, size - kernel + stride, stride)]
+        for size, kernel, stride in zip(padded.shape[2:], a["kernel_shape"], a["strides"], strict=True)
+    )
+    means = [[np.nanmean(padded[..., row, column], axis=(2, 3)) for column in columns] for row in rows]
+    return np.transpose(means, (2, 3, 0, 1))
+
+
 @spec_op("Clip")
 def clip(_: Attributes, x: ndarray, low: ndarray | None, high: ndarray | None) -> ndarray:
     """A bound with an empty name is absent, even after a node has left an output unnamed."""

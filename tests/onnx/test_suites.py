@@ -1,43 +1,96 @@
-"""The test data that ships in the onnx package, on each back end.
+"""The onnx package's tests, on each back end, each at its own tolerance.
 
-expected_failures.tsv lists each case that does not pass, with the reason that nncc gives for refusing it. Any change
-fails: a new failure, another reason, or a listed case that passes.
+expected_failures.tsv lists each case that nncc refuses, with the reason that it gives. doubtful_cases.tsv lists each
+case whose own expectation is in doubt, with the reason. Any change fails: a new failure, another reason, or a listed
+case that passes.
 """
 
+import fcntl
+import json
+import os
+from collections import defaultdict
 from pathlib import Path
 
 import onnx
 import pytest
+from node_cases import write_node_cases
 from support import BACKENDS, run
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-SUITES = {"node": 1765, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 23}
-CASES = [f"{suite}/{case.name}" for suite in SUITES for case in sorted((DATA / suite).glob("test_*"))]
-EXPECTED = dict(line.split("\t") for line in Path(__file__).with_name("expected_failures.tsv").read_text().splitlines())
+
+def read_table(name):
+    return [line.split("\t") for line in Path(__file__).with_name(name).read_text().splitlines()]
+
+
+SUITES = {"node": 2228, "simple": 23}
+REFUSED = dict(read_table("expected_failures.tsv"))
+# The middle column is the tolerance at which the case does pass, or "-".
+DOUBTFUL = {case: (flag, reason) for case, flag, reason in read_table("doubtful_cases.tsv")}
+EXPECTED = REFUSED | dict.fromkeys(DOUBTFUL, "values differ")
 SHARDS = 12
 
 
-def test_the_data_is_complete():
-    assert onnx.__version__ == "1.22.0", "later versions do not ship the data"
-    assert {suite: sum(case.startswith(f"{suite}/") for case in CASES) for suite in SUITES} == SUITES
-    assert set(EXPECTED) <= set(CASES)
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A folder with the suites. The first of pytest-xdist's workers to ask writes it for all of them."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    folder = shared / "onnx-suites"
+    with (shared / "onnx-suites.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            write_node_cases(folder / "node")
+            (folder / "simple").symlink_to(Path(onnx.__file__).parent / "backend/test/data/simple")
+    return folder
+
+
+def cases_in(data):
+    return [f"{suite}/{case.name}" for suite in SUITES for case in sorted((data / suite).glob("test_*"))]
+
+
+def test_the_data_is_complete(data):
+    cases = cases_in(data)
+    assert {suite: sum(case.startswith(f"{suite}/") for case in cases) for suite in SUITES} == SUITES
+    assert set(EXPECTED) <= set(cases)
+    assert not [case for case, reason in REFUSED.items() if "differ" in reason], "a wrong number is no refusal"
 
 
 def test_enough_node_tests_are_expected_to_pass():
-    assert SUITES["node"] - sum(case.startswith("node/") for case in EXPECTED) >= 1620
+    assert SUITES["node"] - sum(case.startswith("node/") for case in EXPECTED) >= 2038
+
+
+def tolerance_flags(folder):
+    given = json.loads((folder / "data.json").read_text()) if (folder / "data.json").exists() else {}
+    return f"-rtol={given.get('rtol', 1e-3)}", f"-atol={given.get('atol', 1e-7)}"
+
+
+def failures_of(data, cases, *flags):
+    result = run("nncc-test", *flags, *cases, cwd=data, status=None)
+    failures = dict(line[5:].split(": ", 1) for line in result.stdout.splitlines() if line.startswith("FAIL "))
+    assert result.stdout.endswith(f"{len(cases) - len(failures)} passed, {len(failures)} failed, 0 skipped\n")
+    assert "warning" not in result.stderr
+    return failures
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_cases(backend, shard):
-    cases = CASES[shard::SHARDS]
-    result = run("nncc-test", f"-backend={backend}", *cases, cwd=DATA, status=None)
-    failures = dict(line[5:].split(": ", 1) for line in result.stdout.splitlines() if line.startswith("FAIL "))
+def test_cases(data, backend, shard):
+    cases = cases_in(data)[shard::SHARDS]
+    by_tolerance = defaultdict(list)
+    for case in cases:
+        by_tolerance[tolerance_flags(data / case)].append(case)
+    failures = {}
+    for flags, alike in by_tolerance.items():
+        failures |= failures_of(data, alike, f"-backend={backend}", *flags)
     changed = {
         case: failures.get(case, "passes")
         for case in cases
         if (case in failures) != (case in EXPECTED) or EXPECTED.get(case, "") not in failures.get(case, "")
     }
     assert not changed
-    assert result.stdout.endswith(f"{len(cases) - len(failures)} passed, {len(failures)} failed, 0 skipped\n")
-    assert "warning" not in result.stderr
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_cases_that_rest_on_rounding_pass_within_it(data, backend):
+    for flag in {flag for flag, _ in DOUBTFUL.values()} - {"-"}:
+        cases = [case for case in DOUBTFUL if DOUBTFUL[case][0] == flag]
+        assert not failures_of(data, cases, f"-backend={backend}", flag)

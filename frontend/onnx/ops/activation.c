@@ -1,12 +1,28 @@
 /* The activation functions, as formulas. */
 #include "frontend/onnx/ops/helpers.h"
 
-/* exp(x) - 1 = 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0. For x <= 0. */
-static Node *exp_minus_one(Graph *g, Node *x)
+/* exp(x) - 1 = 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0. For x <= 1. */
+static Node *exp_minus_one_by_tanh(Graph *g, Node *x)
 {
     Node *t = op_unary(g, S_TANH, scaled(g, x, 0.5));
     Node *twice = scaled(g, t, 2);
     return op_div(g, twice, op_sub(g, scalar_like(g, x, 1), t));
+}
+
+/* For any x. A tiny one is its own result, and halving it could lose it. */
+static Node *exp_minus_one(Graph *g, Node *x)
+{
+    Node *size = op_unary(g, S_ABS, x);
+    Node *near = exp_minus_one_by_tanh(g, x);
+    near = op_select(g, op_binary(g, S_LT, size, scalar_like(g, x, 0x1p-60)), x, near);
+    Node *far = shifted(g, op_unary(g, S_EXP, x), -1);
+    return op_select(g, op_binary(g, S_LT, size, scalar_like(g, x, 1)), near, far);
+}
+
+static bool import_expm1(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = exp_minus_one(im->graph, node->in[0]);
+    return true;
 }
 
 static bool import_relu(Importer *im, const OnnxNode *node)
@@ -45,7 +61,7 @@ static bool import_prelu(Importer *im, const OnnxNode *node)
 
 Node *elu(Graph *g, Node *x, double alpha)
 {
-    return op_by_sign(g, x, scaled(g, exp_minus_one(g, x), alpha), x);
+    return op_by_sign(g, x, scaled(g, exp_minus_one_by_tanh(g, x), alpha), x);
 }
 
 static bool import_elu(Importer *im, const OnnxNode *node)
@@ -68,7 +84,7 @@ static bool import_celu(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     double alpha = attr_float(node, "alpha", 1);
     Node *z = scaled(g, x, 1 / alpha);
-    Node *curve = alpha > 0 ? exp_minus_one(g, z) : op_add(g, op_unary(g, S_EXP, z), scalar_like(g, x, -1));
+    Node *curve = alpha > 0 ? exp_minus_one_by_tanh(g, z) : exp_minus_one(g, z);
     node->out[0] = op_by_sign(g, x, scaled(g, curve, alpha), x);
     return true;
 }
@@ -147,6 +163,23 @@ static bool import_gelu(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* A gated linear unit multiplies the activation of its first input by its second. */
+static bool apply_gate(Importer *im, const OnnxNode *node)
+{
+    node->out[0] = op_mul(im->graph, node->out[0], node->in[1]);
+    return expect_shape(im, node->in[1], "B", fixed_shape(node->in[0]));
+}
+
+static bool import_geglu(Importer *im, const OnnxNode *node)
+{
+    return import_gelu(im, node) && apply_gate(im, node);
+}
+
+static bool import_swiglu(Importer *im, const OnnxNode *node)
+{
+    return import_swish(im, node) && apply_gate(im, node);
+}
+
 /* y = x + bias below -lambd, x - bias above lambd, and 0 between. Both are floats, even for integers. */
 static bool import_shrink(Importer *im, const OnnxNode *node)
 {
@@ -193,6 +226,9 @@ const OnnxOp activation_ops[] = {
      .outputs = 2,
      .import = import_dropout,
      .limit = "not in training mode"},
+    {.name = "GeGLU", .since = 29, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_geglu, .widens = true},
+    {.name = "SwiGLU", .since = 28, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_swiglu, .widens = true},
+    FORMULA("Expm1", 29, import_expm1),
     FORMULA("LeakyRelu", 1, import_leaky_relu),
     FORMULA("Elu", 1, import_elu),
     FORMULA("Selu", 1, import_selu),

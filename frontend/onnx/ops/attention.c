@@ -36,8 +36,34 @@ static Node *mask_where(Graph *g, Node *allowed, Node *bias, Elem elem)
     return op_select(g, allowed, bias ? bias : op_number(g, elem, 0), op_number(g, elem, -INFINITY));
 }
 
+/* How many keys before and after its own place a query may see. */
+typedef struct Span {
+    int64_t before, after;
+} Span;
+
+enum { UNBOUNDED = -1 };
+
+static Span read_span(Importer *im, const OnnxNode *node)
+{
+    Span span = {attr_int(node, "left_window_size", UNBOUNDED), attr_int(node, "right_window_size", UNBOUNDED)};
+    expect_range(im, span.before, "left_window_size", UNBOUNDED, INT64_MAX);
+    expect_range(im, span.after, "right_window_size", UNBOUNDED, INT64_MAX);
+    span.after = attr_int(node, "is_causal", 0) ? 0 : span.after;
+    return (Span){min_i64(span.before, MAX_ELEMENTS), min_i64(span.after, MAX_ELEMENTS)};
+}
+
+/* The place of each query among the keys, as a column. The queries follow past_key, or else are the last of the
+ * nonpad_kv_seqlen keys that each sequence has. */
+static Node *query_places(Graph *g, const OnnxNode *node, int64_t count)
+{
+    Node *places = along_axis(g, op_iota(g, I64, count), 0, 2);
+    if (node->in[4])
+        return shifted(g, places, (double)fixed_dim(node->in[4], 2));
+    return node->in[6] ? op_add(g, along_axis(g, node->in[6], 0, 4), shifted(g, places, (double)-count)) : places;
+}
+
 /* Everything that is added to scores of that shape, as one tensor of rank 4; or NULL. */
-static Node *attention_bias(Importer *im, const OnnxNode *node, Ints scores, Elem elem)
+static Node *attention_bias(Importer *im, const OnnxNode *node, Ints scores, Span span, Elem elem)
 {
     Graph *g = im->graph;
     Node *bias = node->in[3];
@@ -50,12 +76,13 @@ static Node *attention_bias(Importer *im, const OnnxNode *node, Ints scores, Ele
             bias = op_pad(g, bias, INTS(0, 0, 0, 0), INTS(0, 0, 0, missing), (Scalar){.f = -INFINITY});
         expect_broadcast(im, bias, "attn_mask", scores);
     }
-    if (attr_int(node, "is_causal", 0)) {
-        Node *queries = shifted(g, op_iota(g, I64, scores.at[2]), node->in[4] ? (double)fixed_dim(node->in[4], 2) : 0);
-        bias = mask_where(g, op_binary(g, S_LE, keys, along_axis(g, queries, 0, 2)), bias, elem);
-    }
     if (node->in[6] && expect_shape(im, node->in[6], "nonpad_kv_seqlen", INTS(scores.at[0])))
         bias = mask_where(g, op_binary(g, S_LT, keys, along_axis(g, node->in[6], 0, 4)), bias, elem);
+    Node *queries = query_places(g, node, scores.at[2]);
+    if (span.after != UNBOUNDED)
+        bias = mask_where(g, op_binary(g, S_LE, keys, shifted(g, queries, (double)span.after)), bias, elem);
+    if (span.before != UNBOUNDED)
+        bias = mask_where(g, op_binary(g, S_LE, shifted(g, queries, (double)-span.before), keys), bias, elem);
     return bias ? op_with_rank(g, bias, 4) : NULL;
 }
 
@@ -87,7 +114,9 @@ static bool import_attention(Importer *im, const OnnxNode *node)
         !expect_shape(im, v, "V", INTS(scores.at[0], key_heads, scores.at[3], fixed_dim(v, 3))))
         return false;
     Elem elem = q->type.elem;
-    Node *bias = attention_bias(im, node, scores, elem);
+    Span span = read_span(im, node);
+    Node *bias = attention_bias(im, node, scores, span, elem);
+    bool may_see_none = node->in[3] || node->in[6] || span.before != UNBOUNDED;
     k = grouped(g, op_move_axis(g, op_cast(g, k, elem), 3, 2), heads, key_heads);
     v = grouped(g, op_cast(g, v, elem), heads, key_heads);
 
@@ -98,7 +127,7 @@ static bool import_attention(Importer *im, const OnnxNode *node)
     s = stages[CAPPED] = cap > 0 ? scaled(g, op_unary(g, S_TANH, scaled(g, s, 1 / cap)), cap) : s;
     s = stages[BIASED] = bias ? op_add(g, s, grouped(g, bias, heads, key_heads)) : s;
     s = op_cast(g, s, layer_elem(node, "softmax_precision", elem) == F64 ? F64 : elem);
-    s = graph_add(g, OP_SOFTMAX, &s, 1, &(Attrs){.axis = s->type.rank - 1, .guarded = node->in[3] || node->in[6]});
+    s = graph_add(g, OP_SOFTMAX, &s, 1, &(Attrs){.axis = s->type.rank - 1, .guarded = may_see_none});
     s = stages[WEIGHTS] = op_cast(g, s, elem);
 
     Node *y = op_reshape(g, op_matmul(g, s, v, NULL), INTS(scores.at[0], heads, scores.at[2], fixed_dim(v, -1)));
@@ -187,7 +216,7 @@ static bool import_tensor_scatter(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* The operands of LinearAttention, as [batch, time, key heads, rows, columns]. */
+/* The operands of LinearAttention, as [batch, time, value heads, rows, columns]. */
 typedef struct Tokens {
     Node *queries;      /* one row for each query head of the group */
     Node *key, *value;  /* a row each */
@@ -199,6 +228,15 @@ static Node *per_head(Importer *im, const OnnxNode *node, int input, const char 
     Ints lead = INTS(fixed_dim(node->in[0], 0), fixed_dim(node->in[0], 1));
     expect_shape(im, node->in[input], what, ints_joined(lead, INTS(ints_product(head, 0, head.len))));
     return op_reshape(im->graph, widened(im->graph, node->in[input]), ints_joined(lead, head));
+}
+
+/* With each head repeated, until there are that many. */
+static Node *repeated_heads(Graph *g, Node *x, int64_t heads)
+{
+    Node *each = op_reshape(g, x, INTS(fixed_dim(x, 0), fixed_dim(x, 1), fixed_dim(x, 2), 1, fixed_dim(x, 4)));
+    Ints shape = fixed_shape(each);
+    shape.at[3] = heads / shape.at[2];
+    return op_reshape(g, op_broadcast(g, each, shape), INTS(shape.at[0], shape.at[1], heads, 1, shape.at[4]));
 }
 
 static bool read_tokens(Importer *im, const OnnxNode *node, Tokens *t)
@@ -216,6 +254,16 @@ static bool read_tokens(Importer *im, const OnnxNode *node, Tokens *t)
     int64_t size = fixed_dim(split_heads(im, node->in[0], "the query", query_heads), 3);
     t->queries = per_head(im, node, 0, "the query", INTS(heads, query_heads / heads, size));
     t->key = per_head(im, node, 1, "the key", INTS(heads, 1, size));
+    int64_t value_heads = attr_int(node, "v_num_heads", 0);
+    if (!expect_range(im, value_heads, "v_num_heads", 0, MAX_WINDOW))
+        return false;
+    if (value_heads) {
+        if (query_heads != heads || value_heads % heads)
+            return fail(im->err, "v_num_heads must be a multiple of kv_num_heads, and that equal to q_num_heads");
+        heads = value_heads;
+        t->queries = repeated_heads(im->graph, t->queries, heads);
+        t->key = repeated_heads(im->graph, t->key, heads);
+    }
     t->value = per_head(im, node, 2, "the value", INTS(heads, 1, fixed_dim(node->in[2], 2) / heads));
     if (node->in[4]) {
         Ints column = INTS(heads, fixed_dim(node->in[4], 2) == heads ? 1 : size, 1);
@@ -229,7 +277,7 @@ static bool read_tokens(Importer *im, const OnnxNode *node, Tokens *t)
 /* For each token: memory = decay * memory; memory += key' * rate * (value - key * memory); y = queries * memory. */
 static bool import_linear_attention(Importer *im, const OnnxNode *node)
 {
-    enum { Y, MEMORY };
+    enum { Y, MEMORY, HISTORY };
     Graph *g = im->graph;
     Tokens t = {0};
     if (!read_tokens(im, node, &t))
@@ -243,9 +291,12 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     if (!expect_shape(im, past, "past_state", shape))
         return false;
 
-    Node *initial[] = {op_splat(g, elem, outputs, 0), op_cast(g, past, elem)};
+    bool keeps_history = node->outputs > 2 && node->proto->output[2].len;
+    Ints history = ints_joined(ints_between(outputs, 0, 2), ints_between(shape, 1, shape.len));
+    Node *initial[] = {op_splat(g, elem, outputs, 0), op_cast(g, past, elem), NULL};
+    initial[HISTORY] = keeps_history ? op_splat(g, elem, history, 0) : NULL;
     CountedLoop steps =
-        counted_loop_open(g, op_number(g, I64, (double)outputs.at[1]), false, initial, COUNT_OF(initial));
+        counted_loop_open(g, op_number(g, I64, (double)outputs.at[1]), false, initial, HISTORY + keeps_history);
     Graph *body = steps.body;
     Node *memory = steps.state[MEMORY];
     Node *key = op_gather(body, t.key, steps.index, 1);
@@ -259,6 +310,8 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     steps.state[MEMORY] = op_add(body, memory, op_mul(body, op_move_axis(body, key, 3, 2), value));
     Node *y = op_matmul(body, op_gather(body, t.queries, steps.index, 1), steps.state[MEMORY], NULL);
     steps.state[Y] = op_scatter(body, steps.state[Y], steps.index, y, 1, S_NONE);
+    if (keeps_history)
+        steps.state[HISTORY] = op_scatter(body, steps.state[HISTORY], steps.index, steps.state[MEMORY], 1, S_NONE);
     counted_loop_close(&steps);
 
     double scale = attr_float(node, "scale", 0);
@@ -266,6 +319,7 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     y = op_reshape(g, y, INTS(outputs.at[0], outputs.at[1], ints_product(outputs, 2, 5)));
     node->out[0] = op_cast(g, y, node->in[0]->type.elem);
     node->out[1] = op_cast(g, steps.state[MEMORY], past->type.elem);
+    node->out[2] = keeps_history ? op_cast(g, steps.state[HISTORY], past->type.elem) : NULL;
     return true;
 }
 
@@ -286,7 +340,7 @@ const OnnxOp attention_ops[] = {
     {.name = "LinearAttention",
      .since = 27,
      .inputs = {3, 6},
-     .outputs = 2,
+     .outputs = 3,
      .types = TYPES_FLOAT,
      .import = import_linear_attention},
     {0},

@@ -82,14 +82,20 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     Node *past = node->in[3];
     int64_t channels = fixed_dim(x, 1);
-    int64_t kept = fixed_dim(node->in[1], 2) - 1;
+    int64_t taps = fixed_dim(node->in[1], 2);
+    int64_t dilation = attr_int(node, "dilation", 1);
+    if (!expect_range(im, taps, "the size of the kernel", 1, MAX_WINDOW) ||
+        !expect_range(im, dilation, "dilation", 1, MAX_WINDOW))
+        return false;
+    int64_t kept = (taps - 1) * dilation;
     if (!expect_rank(im, x, "the input", 3, 3) ||
-        !expect_shape(im, node->in[1], "the weights", INTS(channels, 1, kept + 1)) ||
+        !expect_shape(im, node->in[1], "the weights", INTS(channels, 1, taps)) ||
         !expect_shape(im, past, "past_state", INTS(fixed_dim(x, 0), channels, kept)))
         return false;
     Node *whole = past ? op_concat(g, (Node *[]){past, x}, 2, 2) : zero_padded(g, x, 2, kept, 0);
     Node *filter = channels_last(g, node->in[1]);
-    Node *y = op_conv(g, channels_last(g, whole), filter, node->in[2], (Attrs){.group = channels});
+    Attrs window = {.group = channels, .dilations = INTS(dilation)};
+    Node *y = fixed_count(x) ? op_conv(g, channels_last(g, whole), filter, node->in[2], window) : channels_last(g, x);
     if (attr_choice(node, "activation", "none silu swish"))
         y = op_mul(g, y, op_unary(g, S_SIGMOID, y));
     node->out[0] = channels_first(g, y);

@@ -92,6 +92,8 @@ Node *floor_mod(Graph *g, Node *x, Node *y)
     if (elem_info(x->type.elem)->kind == KIND_UNSIGNED)
         return rest;
     Node *zero = scalar_like(g, x, 0);
+    if (is_float(x->type.elem)) /* a zero has the divisor's sign too */
+        rest = op_select(g, op_binary(g, S_EQ, rest, zero), op_mul(g, op_unary(g, S_SIGN, y), zero), rest);
     Node *too_low = op_binary(g, S_LT, rest, zero);
     Node *too_high = op_binary(g, S_LT, zero, rest);
     Node *wrong_sign = op_select(g, op_binary(g, S_LT, y, zero), too_high, too_low);
@@ -187,6 +189,7 @@ const OnnxOp elementwise_ops[] = {
     UNARY("Sqrt", 1, TYPES_FLOAT, S_SQRT),
     UNARY("Exp", 1, TYPES_FLOAT, S_EXP),
     UNARY("Log", 1, TYPES_FLOAT, S_LOG),
+    UNARY("Log1p", 29, TYPES_FLOAT, S_LOG1P),
     UNARY("Erf", 9, TYPES_FLOAT, S_ERF),
     UNARY("Sigmoid", 1, TYPES_FLOAT, S_SIGMOID),
     UNARY("Sin", 7, TYPES_FLOAT, S_SIN),

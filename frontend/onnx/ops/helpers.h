@@ -6,10 +6,11 @@
 #include "ir/graph/counted_loop.h"
 
 extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[],
-    sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[], qoperator_ops[];
+    sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[], qoperator_ops[],
+    packing_ops[], gguf_ops[];
 #define LAYER_TABLES                                                                                                   \
     convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops,    \
-        attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops
+        attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops, packing_ops, gguf_ops
 
 /* Checks of an operand, which `what` names for the user. One that is left out passes. */
 bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
@@ -87,6 +88,10 @@ typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granula
 Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity);
 /* By the scale at that input and the zero point after it. Without a zero point, the result has the given type. */
 Node *quantized_result(const OnnxNode *node, Node *y, int scale_input, Elem elem);
+/* reduction.c. log(sum(exp(x))) over the axes, for an x whose largest element is 0. */
+Node *log_sum_exp_of_lowered(Graph *g, Node *x, Ints axes);
+/* A power of two for each line along the axes. Times that, the line's squares neither overflow nor vanish. */
+Node *norm_factor(Graph *g, Node *x, Ints axes);
 /* normalization.c */
 Node *log_softmax(Graph *g, Node *x, int axis);
 

@@ -1,5 +1,5 @@
 /* Operators that read or write at indices. */
-#include "frontend/onnx/operator.h"
+#include "frontend/onnx/ops/helpers.h"
 
 /* Indices that are known are checked now; the others when the model runs. */
 static Node *checked_indices(Importer *im, Node *indices, int64_t size)
@@ -107,16 +107,51 @@ static bool import_gather_nd(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* The mean of each row of x and the updates that go to it. Integers round down. Their sum may fit no type, so they are
+ * divided first: sum(x) / n = sum(x / n) + sum(x % n) / n. */
+static Node *scatter_mean(Graph *g, Node *x, Node *offsets, Node *updates)
+{
+    Elem elem = x->type.elem;
+    Elem wide = is_float(elem) ? F64 : is_signed(elem) ? I64 : U64;
+    Ints each = ints_filled(x->type.rank, 1);
+    each.at[0] = fixed_dim(x, 0);
+    Node *ones = op_splat(g, wide, fixed_shape(offsets), 1);
+    Node *counts = op_reshape(g, op_scatter(g, op_splat(g, wide, INTS(each.at[0]), 1), offsets, ones, 0, S_ADD), each);
+    x = op_cast(g, x, wide);
+    updates = op_cast(g, updates, wide);
+    if (is_float(elem))
+        return op_div(g, op_scatter(g, x, offsets, updates, 0, S_ADD), counts);
+
+    Node *divisors = op_gather(g, counts, offsets, 0);
+    Node *sums[2];
+    for (int i = 0; i < 2; i++) {
+        ScalarOp op = i ? S_REM : S_DIV;
+        Node *own = op_binary(g, op, x, counts);
+        sums[i] = op_scatter(g, own, offsets, op_binary(g, op, updates, divisors), 0, S_ADD);
+    }
+    return op_add(g, sums[0], op_div(g, op_sub(g, sums[1], floor_mod(g, sums[1], counts)), counts));
+}
+
 static Node *scatter(const OnnxNode *node, Node *offsets, int merged)
 {
+    enum { NONE, ADD, MUL, MAX, MIN, MEAN };
     static const ScalarOp for_numbers[] = {S_NONE, S_ADD, S_MUL, S_MAX, S_MIN};
     static const ScalarOp for_bools[] = {S_NONE, S_OR, S_AND, S_OR, S_AND};
     Graph *g = node->im->graph;
-    Node *x = node->in[0];
-    int reduction = attr_choice(node, "reduction", "none add mul max min");
-    ScalarOp combine = x->type.elem == BOOL ? for_bools[reduction] : for_numbers[reduction];
-    Node *y = op_scatter(g, merge_leading(g, x, merged), offsets, node->in[2], 0, combine);
-    return fixed_count(offsets) ? op_reshape(g, y, fixed_shape(x)) : x;
+    Elem elem = node->in[0]->type.elem;
+    int reduction = attr_choice(node, "reduction", elem == BOOL ? "none add mul max min" : "none add mul max min mean");
+    Node *x = merge_leading(g, node->in[0], merged);
+    Node *updates = node->in[2];
+    if (updates->type.elem != elem)
+        fail(g->err, "the element types of %s and its updates differ", type_text(&node->in[0]->type).text);
+    if (reduction == ADD || reduction == MUL) { /* small floats are rounded once, not after each update */
+        x = widened(g, x);
+        updates = widened(g, updates);
+    }
+    Node *y = reduction == MEAN
+                  ? scatter_mean(g, x, offsets, updates)
+                  : op_scatter(g, x, offsets, updates, 0, (elem == BOOL ? for_bools : for_numbers)[reduction]);
+    return fixed_count(offsets) ? op_reshape(g, op_cast(g, y, elem), fixed_shape(node->in[0])) : node->in[0];
 }
 
 static bool import_scatter_elements(Importer *im, const OnnxNode *node)

@@ -42,22 +42,81 @@ static bool import_matmul(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* y = alpha * a' * b' + beta * c */
+static Node *transposed_if(Graph *g, Node *x, bool asked)
+{
+    int last = x->type.rank - 1;
+    return asked && last > 0 ? op_move_axis(g, x, last, last - 1) : x;
+}
+
+/* y = alpha * a' * b' + beta * c. From opset 29, a may be a vector or a batch of matrices. */
 static bool import_gemm(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    if (!expect_rank(im, node->in[0], "A", 2, 2) || !expect_rank(im, node->in[1], "B", 2, 2))
+    bool any_rank = node->opset >= 29;
+    if (!expect_rank(im, node->in[0], "A", any_rank ? 1 : 2, any_rank ? MAX_RANK : 2) ||
+        !expect_rank(im, node->in[1], "B", 2, 2))
         return false;
     double alpha = attr_float(node, "alpha", 1);
     double beta = attr_float(node, "beta", 1);
-    Node *a = op_transpose(g, node->in[0], attr_int(node, "transA", 0) ? INTS(1, 0) : INTS(0, 1));
-    Node *b = op_transpose(g, node->in[1], attr_int(node, "transB", 0) ? INTS(1, 0) : INTS(0, 1));
+    Node *a = transposed_if(g, node->in[0], attr_int(node, "transA", 0));
+    Node *b = transposed_if(g, node->in[1], attr_int(node, "transB", 0));
     Elem elem = a->type.elem;
     Elem sum = is_integer(elem) && (alpha != trunc(alpha) || beta != trunc(beta)) ? F64 : elem;
-    Node *y = scaled(g, op_cast(g, op_matmul(g, a, b, NULL), sum), alpha);
+    Product p = as_product(im, a, b);
+    Node *y = scaled(g, op_cast(g, op_reshape(g, op_matmul(g, p.a, p.b, NULL), p.shape), sum), alpha);
     if (node->in[2] && beta != 0 && expect_broadcast(im, node->in[2], "C", fixed_shape(y)))
         y = op_add(g, y, scaled(g, op_cast(g, node->in[2], sum), beta));
     node->out[0] = op_cast(g, y, elem);
+    return true;
+}
+
+/* Multiplies x[m, k] by all the groups' weights[groups, k, n], and keeps the results that choices[m, s] asks for. */
+static Node *multiply_all_groups(Graph *g, Node *x, Node *weights, Node *choices)
+{
+    int64_t groups = fixed_dim(weights, 0);
+    Node *side_by_side = op_move_axis(g, weights, 0, 1);
+    side_by_side = op_reshape(g, side_by_side, INTS(fixed_dim(x, 1), groups * fixed_dim(weights, 2)));
+    Node *all = op_matmul(g, x, side_by_side, NULL);
+    all = op_reshape(g, all, INTS(fixed_dim(x, 0) * groups, fixed_dim(weights, 2)));
+    Node *tokens = axis_indices(g, fixed_shape(choices), 0);
+    return op_gather(g, all, extend_offset(g, tokens, groups, index_positions(g, choices, groups)), 0);
+}
+
+/* The same, in a loop that fetches one chosen matrix at a time. */
+static Node *multiply_chosen_groups(Graph *g, Node *x, Node *weights, Node *choices)
+{
+    int64_t count = fixed_count(choices);
+    Node *listed = op_reshape(g, choices, INTS(count));
+    Node *rows = insert_axis(g, x, 1);
+    Node *zeros = op_splat(g, x->type.elem, INTS(count, 1, fixed_dim(weights, 2)), 0);
+    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)count), false, &zeros, 1);
+    Graph *body = steps.body;
+    Node *token = op_div(body, steps.index, op_number(body, I64, (double)fixed_dim(choices, 1)));
+    Node *row = op_gather(body, rows, token, 0);
+    Node *matrix = op_gather(body, weights, op_gather(body, listed, steps.index, 0), 0);
+    steps.state[0] = op_scatter(body, steps.state[0], steps.index, op_matmul(body, row, matrix, NULL), 0, S_NONE);
+    counted_loop_close(&steps);
+    return op_reshape(g, steps.state[0], ints_joined(fixed_shape(choices), INTS(fixed_dim(weights, 2))));
+}
+
+/* The layer of a mixture of experts: y[m, i] = x[m] * weights[choices[m, i]] + bias[choices[m, i]].
+ * Fetching a matrix for one row is bound by memory, so the way that reads fewer weights is taken. */
+static bool import_grouped_matmul(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *weights = transposed_if(g, node->in[1], attr_int(node, "transB", 0));
+    Node *choices = node->in[2];
+    int64_t groups = fixed_dim(weights, 0);
+    int64_t n = fixed_dim(weights, 2);
+    if (!expect_rank(im, x, "the input", 2, 2) || !expect_integers(im, choices, "group_indices") ||
+        !expect_shape(im, weights, "the weights", INTS(groups, fixed_dim(x, 1), n)) ||
+        !expect_shape(im, choices, "group_indices", INTS(fixed_dim(x, 0), fixed_dim(choices, 1))) ||
+        !expect_shape(im, node->in[3], "the bias", INTS(groups, n)))
+        return false;
+    bool is_sparse = fixed_count(choices) > 0 && fixed_count(choices) < groups;
+    Node *y = (is_sparse ? multiply_chosen_groups : multiply_all_groups)(g, x, weights, choices);
+    node->out[0] = node->in[3] ? op_add(g, y, op_gather(g, node->in[3], choices, 0)) : y;
     return true;
 }
 
@@ -111,5 +170,11 @@ const OnnxOp product_ops[] = {
     {.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det, .widens = true},
     {.name = "MatMul", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_matmul},
     {.name = "Gemm", .since = 1, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_gemm},
+    {.name = "GroupedMatMul",
+     .since = 29,
+     .inputs = {3, 4},
+     .types = TYPES_FLOAT,
+     .import = import_grouped_matmul,
+     .widens = true},
     {0},
 };

@@ -125,6 +125,7 @@ static bool import_lp_norm(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     Ints axes = INTS(checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank));
     int64_t p = attr_int(node, "p", 2);
+    x = op_mul(g, x, norm_factor(g, x, axes));
     Node *sum = op_reduce(g, S_ADD, p == 1 ? op_unary(g, S_ABS, x) : op_mul(g, x, x), axes);
     Node *norm = p == 1 ? sum : op_unary(g, S_SQRT, sum);
     Node *zero = scalar_like(g, x, 0);
@@ -142,7 +143,7 @@ static bool import_mean_variance_norm(Importer *im, const OnnxNode *node)
     axes = axes.len ? axes : ints_iota(x->type.rank);
     Node *centred = op_sub(g, x, op_mean(g, x, axes));
     Node *deviation = op_unary(g, S_SQRT, op_mean(g, op_mul(g, centred, centred), axes));
-    node->out[0] = op_div(g, centred, shifted(g, deviation, 1e-9));
+    node->out[0] = op_div(g, centred, shifted(g, deviation, attr_float(node, "epsilon", 1e-9F)));
     return true;
 }
 
@@ -171,8 +172,7 @@ Node *log_softmax(Graph *g, Node *x, int axis)
 {
     Node *wide = widened(g, x);
     Node *lowered = op_sub(g, wide, op_reduce(g, S_MAX, wide, INTS(axis)));
-    Node *sum = op_reduce(g, S_ADD, op_unary(g, S_EXP, lowered), INTS(axis));
-    return op_cast(g, op_sub(g, lowered, op_unary(g, S_LOG, sum)), x->type.elem);
+    return op_cast(g, op_sub(g, lowered, log_sum_exp_of_lowered(g, lowered, INTS(axis))), x->type.elem);
 }
 
 static Node *hardmax(Graph *g, Node *x, int axis)
@@ -205,7 +205,7 @@ const OnnxOp normalization_ops[] = {
      .limit = "not in training mode",
      .widens = true},
     {.name = "LayerNormalization",
-     .since = 17,
+     .since = 1, /* ONNX has it from 17, but onnxruntime's optimiser writes it at any opset */
      .inputs = {2, 3},
      .outputs = 3,
      .types = TYPES_FLOAT,

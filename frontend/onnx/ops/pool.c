@@ -73,6 +73,15 @@ static bool import_average_pool(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* What to divide each plane by, so that its largest power is 1 and cannot overflow or vanish. */
+static Node *plane_sizes(Graph *g, Node *sizes, Attrs plane)
+{
+    Node *largest = pool(g, sizes, S_MAX, plane);
+    Node *is_positive = op_binary(g, S_LT, scalar_like(g, sizes, 0), largest);
+    Node *is_finite = op_binary(g, S_LT, largest, scalar_like(g, sizes, INFINITY));
+    return op_select(g, op_binary(g, S_AND, is_positive, is_finite), largest, scalar_like(g, sizes, 1));
+}
+
 /* y = (the sum of |x|^p)^(1 / p) */
 static bool import_lp_pool(Importer *im, const OnnxNode *node)
 {
@@ -82,19 +91,15 @@ static bool import_lp_pool(Importer *im, const OnnxNode *node)
     if (!expect_range(im, p, "p", 1, INT32_MAX) || !read_pool_window(node, spatial_shape(node->in[0]), &window))
         return false;
     Node *x = op_unary(g, S_ABS, node->in[0]);
+    Node *unit = node->op->variant == GLOBAL && p > 1 ? plane_sizes(g, x, window) : NULL;
+    x = unit ? op_div(g, x, unit) : x;
     Node *sum = pool(g, p == 2 ? op_mul(g, x, x) : op_binary(g, S_POW, x, scalar_like(g, x, (double)p)), S_ADD, window);
     Node *root = p == 2 ? op_unary(g, S_SQRT, sum) : op_binary(g, S_POW, sum, scalar_like(g, x, 1 / (double)p));
-    node->out[0] = root;
+    node->out[0] = unit ? op_mul(g, root, unit) : root;
     return true;
 }
 
-static bool comes_from_max_pool(const Node *indices)
-{
-    return indices->origins.len && streq(indices->origins.at[0]->op_type, "MaxPool");
-}
-
-/* The indices count in the shape that the window implies, and a larger output_shape adds zeros at the ends of the axes.
- * But those of a MaxPool count in its input, which is what output_shape is there to restore. */
+/* The indices count in the flattened output, whose shape is output_shape or else the one that the window implies. */
 static bool import_max_unpool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
@@ -104,22 +109,19 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
     if (!expect_shape(im, node->in[1], "the indices", shape) || !read_pool_window(node, spatial_shape(x), &window))
         return false;
     for (int i = 0; i < window.kernel.len; i++) {
-        int64_t pads = node->in[2] ? 0 : window.pads_begin.at[i] + window.pads_end.at[i];
+        int64_t pads = window.pads_begin.at[i] + window.pads_end.at[i];
         shape.at[i + 2] = (shape.at[i + 2] - 1) * window.strides.at[i] + window.kernel.at[i] - pads;
     }
-    Ints wanted = node->in[2] ? require_const_ints(im, node->in[2], "output_shape") : shape;
-    if (wanted.len != shape.len)
-        return fail(im->err, "output_shape has %d values where %d are needed", wanted.len, shape.len);
-    Ints added = wanted;
-    for (int i = 0; i < shape.len && expect_range(im, wanted.at[i], "the size of the output", 0, MAX_ELEMENTS); i++) {
-        shape.at[i] = comes_from_max_pool(node->in[1]) ? wanted.at[i] : min_i64(shape.at[i], wanted.at[i]);
-        added.at[i] -= shape.at[i];
-    }
+    shape = node->in[2] ? require_const_ints(im, node->in[2], "output_shape") : shape;
+    if (shape.len != x->type.rank)
+        return fail(im->err, "output_shape has %d values where %d are needed", shape.len, x->type.rank);
+    for (int i = 0; i < shape.len; i++)
+        expect_range(im, shape.at[i], "the size of the output", 0, MAX_ELEMENTS);
 
     Node *zeros = op_splat(g, x->type.elem, INTS(ints_product(shape, 0, shape.len)), 0);
     Node *indices = op_reshape(g, node->in[1], INTS(fixed_count(x)));
     Node *y = op_scatter(g, zeros, indices, op_reshape(g, x, INTS(fixed_count(x))), 0, S_NONE);
-    node->out[0] = op_pad(g, op_reshape(g, y, shape), ints_filled(shape.len, 0), added, (Scalar){0});
+    node->out[0] = op_reshape(g, y, shape);
     return true;
 }
 

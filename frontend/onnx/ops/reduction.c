@@ -1,9 +1,19 @@
 /* Operators that reduce, accumulate or rank along axes. */
 #include <math.h>
 
-#include "frontend/onnx/operator.h"
+#include "frontend/onnx/ops/helpers.h"
 
 typedef enum Reduction { SUM, MEAN, PRODUCT, LARGEST, SMALLEST, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP } Reduction;
+
+/* One term is exp(0) = 1. Summed apart from it, the others count even if they are far smaller. */
+Node *log_sum_exp_of_lowered(Graph *g, Node *x, Ints axes)
+{
+    Node *zero = scalar_like(g, x, 0);
+    Node *is_largest = op_binary(g, S_EQ, x, zero);
+    Node *ties = op_reduce(g, S_ADD, op_cast(g, is_largest, x->type.elem), axes);
+    Node *others = op_reduce(g, S_ADD, op_select(g, is_largest, zero, op_unary(g, S_EXP, x)), axes);
+    return op_unary(g, S_LOG1P, op_add(g, others, shifted(g, ties, -1)));
+}
 
 /* log(sum(exp(x - m))) + m cannot overflow for the largest m. An infinite m would make NaN of it. */
 static Node *log_sum_exp(Graph *g, Node *x, Ints axes)
@@ -12,8 +22,27 @@ static Node *log_sum_exp(Graph *g, Node *x, Ints axes)
     Node *size = op_unary(g, S_ABS, largest);
     Node *finite = op_binary(g, S_LT, size, scalar_like(g, x, INFINITY));
     Node *shift = op_select(g, finite, largest, scalar_like(g, x, 0));
-    Node *sum = op_reduce(g, S_ADD, op_unary(g, S_EXP, op_sub(g, x, shift)), axes);
-    return op_add(g, op_unary(g, S_LOG, sum), shift);
+    return op_add(g, log_sum_exp_of_lowered(g, op_sub(g, x, shift), axes), shift);
+}
+
+/* Lines of an ordinary size get 1, so that their results stay exactly those of the plain formula. The bound is about
+ * the cube root of the type's range: its square brings either extreme within it, and leaves room for long sums. */
+Node *norm_factor(Graph *g, Node *x, Ints axes)
+{
+    double bound = x->type.elem == F64 ? 0x1p300 : 0x1p44;
+    Node *largest = op_reduce(g, S_MAX, op_unary(g, S_ABS, x), axes);
+    Node *is_tiny = op_binary(g, S_LT, largest, scalar_like(g, x, 1 / bound));
+    Node *is_huge = op_binary(g, S_LT, scalar_like(g, x, bound), largest);
+    Node *raise = scalar_like(g, x, bound * bound);
+    Node *factor = op_select(g, is_tiny, raise, scalar_like(g, x, 1));
+    return op_select(g, is_huge, scalar_like(g, x, 1 / (bound * bound)), factor);
+}
+
+static Node *l2_norm(Graph *g, Node *x, Ints axes)
+{
+    Node *factor = norm_factor(g, x, axes);
+    x = op_mul(g, x, factor);
+    return op_div(g, op_unary(g, S_SQRT, op_reduce(g, S_ADD, op_mul(g, x, x), axes)), factor);
 }
 
 static Node *reduce(Graph *g, Reduction reduction, Node *x, Ints axes)
@@ -28,7 +57,7 @@ static Node *reduce(Graph *g, Reduction reduction, Node *x, Ints axes)
     case LARGEST: return op_reduce(g, elem == BOOL ? S_OR : S_MAX, x, axes);
     case SMALLEST: return op_reduce(g, elem == BOOL ? S_AND : S_MIN, x, axes);
     case L1: return op_reduce(g, S_ADD, op_unary(g, S_ABS, x), axes);
-    case L2: return op_unary(g, S_SQRT, reduce(g, SUM_SQUARE, x, axes));
+    case L2: return l2_norm(g, x, axes);
     case SUM_SQUARE: return op_reduce(g, S_ADD, op_mul(g, x, x), axes);
     case LOG_SUM: return op_unary(g, S_LOG, op_reduce(g, S_ADD, x, axes));
     default: return log_sum_exp(g, x, axes);
@@ -100,6 +129,35 @@ static bool import_cumulative(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* log(exp(a) + exp(b)). Equal operands may be infinite, and then have no difference. */
+static Node *log_add_exp(Graph *g, Node *a, Node *b)
+{
+    Node *larger = op_max(g, a, b);
+    Node *gap = op_sub(g, op_min(g, a, b), larger);
+    Node *is_tie = op_binary(g, S_EQ, a, b);
+    gap = op_select(g, is_tie, scalar_like(g, a, 0), gap);
+    return op_add(g, larger, op_unary(g, S_LOG1P, op_unary(g, S_EXP, gap)));
+}
+
+/* Hillis and Steele's scan: each step doubles the number of elements that a result covers. A result is rounded only
+ * log2(n) times, where a running total would soon be too large for one more element to change it. */
+static bool import_log_cum_sum_exp(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *y = node->in[0];
+    int axis = checked_axis(g, attr_int(node, "axis", 0), y->type.rank);
+    int64_t length = fixed_dim(y, axis);
+    Ints none = ints_filled(y->type.rank, 0);
+    for (int64_t covered = 1; covered < length; covered *= 2) {
+        Ints before = none;
+        before.at[axis] = covered;
+        Node *earlier = op_pad(g, part_of(g, y, axis, 0, length - covered), before, none, (Scalar){.f = -INFINITY});
+        y = log_add_exp(g, y, earlier);
+    }
+    node->out[0] = y;
+    return true;
+}
+
 static bool import_top_k(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
@@ -157,6 +215,12 @@ const OnnxOp reduction_ops[] = {
      .types = TYPES_NUMBER,
      .import = import_cumulative,
      .variant = S_MUL},
+    {.name = "LogCumSumExp",
+     .since = 29,
+     .inputs = {1, 1},
+     .types = TYPES_FLOAT,
+     .import = import_log_cum_sum_exp,
+     .widens = true},
     {.name = "TopK", .since = 1, .inputs = {1, 2}, .outputs = 2, .types = TYPES_NUMBER, .import = import_top_k},
     {0},
 };

@@ -74,7 +74,7 @@ static Node *source_coordinates(Graph *g, const Method *m, const Stretch *s)
     double in = (double)s->in;
     Node *x = op_iota(g, F64, s->out);
     Node *centred = shifted(g, over_scale(g, m, s, shifted(g, x, 0.5)), -0.5);
-    Node *aligned = s->out > 1 ? times_fraction(g, x, in - 1, s->length - 1) : x;
+    Node *aligned = s->out > 1 ? times_fraction(g, x, in - 1, (double)s->out - 1) : x;
     switch (m->mapping) {
     case SYMMETRIC: return shifted(g, over_scale(g, m, s, shifted(g, x, 0.5 - (double)s->out / 2)), (in - 1) / 2);
     case PYTORCH: return s->out > 1 ? centred : x;

@@ -162,7 +162,8 @@ static bool import_space_to_depth(Importer *im, const OnnxNode *node)
     if (!b || fixed_dim(x, 2) % b || fixed_dim(x, 3) % b)
         return fail(im->err, "the height and width of %s do not divide by the blocksize", type_text(&x->type).text);
     int64_t n = fixed_dim(x, 0), c = fixed_dim(x, 1), h = fixed_dim(x, 2) / b, w = fixed_dim(x, 3) / b;
-    x = op_transpose(g, op_reshape(g, x, INTS(n, c, h, b, w, b)), INTS(0, 3, 5, 1, 2, 4));
+    Ints order = attr_choice(node, "mode", "DCR CRD") ? INTS(0, 1, 3, 5, 2, 4) : INTS(0, 3, 5, 1, 2, 4);
+    x = op_transpose(g, op_reshape(g, x, INTS(n, c, h, b, w, b)), order);
     node->out[0] = op_reshape(g, x, INTS(n, sat_mul(c, b * b), h, w));
     return true;
 }

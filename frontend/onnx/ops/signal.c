@@ -202,6 +202,12 @@ static bool import_cosine_window(Importer *im, const OnnxNode *node)
     static const double terms[][3] = {
         [HANN] = {0.5, 0.5, 0}, [HAMMING] = {25.0 / 46, 21.0 / 46, 0}, [BLACKMAN] = {0.42, 0.5, 0.08}};
     const double *term = terms[node->op->variant];
+    double chosen[3] = {0};
+    if (node->op->variant == HAMMING && node->opset >= 29) {
+        chosen[0] = attr_float(node, "alpha", 0.54F);
+        chosen[1] = attr_float(node, "beta", 0.46F);
+        term = chosen;
+    }
     int64_t size = require_const_int(im, node->in[0], "the size");
     Tensor window;
     if (!new_table(im, F64, INTS(size), &window))

@@ -109,12 +109,15 @@ static Node *crop(Graph *g, Node *x, Border *border)
     Ints starts = ints_filled(x->type.rank, 0);
     Ints shape = fixed_shape(x);
     for (int axis = 0; axis < shape.len; axis++) {
-        starts.at[axis] = max_i64(-border->pads_begin.at[axis], 0);
-        shape.at[axis] -= starts.at[axis] + max_i64(-border->pads_end.at[axis], 0);
-        if (shape.at[axis] < 0)
+        int64_t size = shape.at[axis];
+        int64_t padded = border->pads_begin.at[axis] + size + border->pads_end.at[axis];
+        if (padded < 0)
             fail(g->err, "the negative pads cut off more than axis %d of %s has", axis, type_text(&x->type).text);
-        border->pads_begin.at[axis] = max_i64(border->pads_begin.at[axis], 0);
-        border->pads_end.at[axis] = max_i64(border->pads_end.at[axis], 0);
+        /* A cut may go on into the border that the other end gets. */
+        starts.at[axis] = min_i64(max_i64(-border->pads_begin.at[axis], 0), size);
+        shape.at[axis] = max_i64(size - starts.at[axis] + min_i64(border->pads_end.at[axis], 0), 0);
+        border->pads_begin.at[axis] = min_i64(max_i64(border->pads_begin.at[axis], 0), padded);
+        border->pads_end.at[axis] = padded - shape.at[axis] - border->pads_begin.at[axis];
     }
     return op_slice(g, x, starts, ints_filled(shape.len, 1), shape);
 }
