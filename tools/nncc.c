@@ -43,6 +43,8 @@ static bool compile(Outputs *outputs, const Options *o, Error *err)
     const Module *m = p ? compile_program(p, &o->compile, err) : NULL;
     if (!m)
         return false;
+    if (generates_code(o))
+        warn_of_lost_name(m, &o->compile);
     if (o->dump_ir)
         program_print(stdout, p);
     for (int i = 0; o->dump_loops && i < m->functions.len; i++) {

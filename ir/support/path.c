@@ -60,8 +60,10 @@ bool make_folders(Arena *arena, const char *path, Error *err)
         if (path[length] && path[length] != '/')
             continue;
         const char *prefix = arena_strndup(arena, path, length);
-        if (!path_is_folder(prefix) && mkdir(prefix, 0777) != 0)
-            return fail(err, "cannot create the folder '%s': %s", prefix, strerror(errno));
+        /* Another process may be making the same folder, so look only afterwards. */
+        int cause = mkdir(prefix, 0777) == 0 ? 0 : errno;
+        if (cause && !path_is_folder(prefix))
+            return fail(err, "cannot create the folder '%s': %s", prefix, strerror(cause));
     }
     return true;
 }

@@ -1,5 +1,6 @@
 """An output appears whole or not at all, a failed run leaves the old one, and a command always gives the same bytes."""
 
+import fcntl
 import os
 import resource
 import shutil
@@ -77,6 +78,43 @@ def test_a_signal(folder, old, tmp_path_factory, number):
 def test_a_linker_that_fails(folder, old):
     assert "false" in run("nncc", "-emit-shared", "digits.onnx", status=1, env={**os.environ, "CC": "false"}).stderr
     assert contents(folder) == old
+
+
+@pytest.mark.parametrize("triple", ["x86_64-pc-windows-gnu", "x86_64-unknown-freebsd", "riscv64-linux-gnu"])
+def test_a_library_for_a_target_that_cc_cannot_link(folder, old, triple):
+    result = run("nncc", "-emit-shared", f"-target={triple}", "-O0", "digits.onnx", status=1)
+    assert "must be a C compiler for" in result.stderr
+    assert contents(folder) == old
+
+
+def test_temporary_names_do_not_follow_from_the_process_id(folder, tmp_path_factory):
+    """Ids repeat among containers that share a folder. Here getpid is replaced, and the linker starts a second nncc."""
+    tools = tmp_path_factory.mktemp("bin")
+    (tools / "pid.c").write_text("int getpid(void) { return 1; }")
+    run("cc", "-shared", "-o", tools / "pid.so", tools / "pid.c")
+    (tools / "cc").write_text(f'{BUILD}/bin/nncc -emit-obj -O0 -name=b digits.onnx && LD_PRELOAD= cc "$@"')
+    env = {**os.environ, "CC": f"sh {tools}/cc", "LD_PRELOAD": str(tools / "pid.so")}
+    run("nncc", "-emit-obj", "-emit-shared", "-O0", "-name=a", "digits.onnx", env=env)
+    assert all(f" T {name}_run\n" in run("nm", f"{name}.o").stdout for name in "ab")
+
+
+def test_commands_take_turns_to_put_their_files_in_place(folder):
+    """A lock that is never released, as under `flock . make`, only delays."""
+    lock = os.open(folder, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    with subprocess.Popen([BUILD / "bin/nncc", "-emit-c", "-O0", "digits.onnx"]) as process:
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(1)
+        assert process.wait(60) == 0
+    os.close(lock)
+    assert (folder / "digits.h").exists()
+
+
+def test_a_name_that_c_cannot_hold_draws_a_warning(folder):
+    shutil.copy("digits.onnx", "mod\u00e8le.onnx")
+    assert "its C name is 'mod__le'" in run("nncc", "-emit-c", "-O0", "mod\u00e8le.onnx").stderr
+    assert "int mod__le_run(" in (folder / "mod__le.h").read_text()
+    assert run("nncc", "-emit-c", "-O0", "-name=net", "mod\u00e8le.onnx").stderr == ""
 
 
 def dump_and_emit(stdout):

@@ -1,6 +1,8 @@
 /* Names and writes the output files. */
 #include "tools/driver/emit.h"
 
+#include <ctype.h>
+
 #include "backend/c/c.h"
 #include "ir/support/path.h"
 
@@ -55,6 +57,19 @@ bool emits_to_stream(const EmitOptions *options)
 bool emits_several(const EmitOptions *options)
 {
     return output_count(options) > 1;
+}
+
+void warn_of_lost_name(const Module *m, const CompileOptions *options)
+{
+    const char *name = options->codegen.name ? options->codegen.name : path_file_name(options->model);
+    const char *c = name;
+    while (*c && isascii(*c))
+        c++;
+    if (*c)
+        report_warning("nncc", arena_printf(m->arena,
+                                            "'%s' is not ASCII, so its C name is '%s', and another model's files and "
+                                            "symbols may collide with these; choose an ASCII name with -name",
+                                            name, m->options.name));
 }
 
 static const char *path_beside(const Module *m, const EmitOptions *options, const char *extension)

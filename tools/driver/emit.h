@@ -19,6 +19,9 @@ bool emits_anything(const EmitOptions *options);
 bool emits_several(const EmitOptions *options);
 /* Whether -o names a device or a pipe, beside which no other file can go. */
 bool emits_to_stream(const EmitOptions *options);
+/* Warns if the C prefix has lost letters of the name that it was made from, so that another model's could be the same.
+ */
+void warn_of_lost_name(const Module *m, const CompileOptions *options);
 /* Fails if the code is to hold more weights than a linker can place. */
 bool can_embed_weights(const Module *m, Error *err);
 bool emit_files(Outputs *outputs, const Module *m, const EmitOptions *options, Error *err);

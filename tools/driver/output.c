@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -121,6 +123,15 @@ static FILE *open_in_place(const char *path)
     return fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
 }
 
+/* Random, because process ids repeat among the containers and machines that may share a folder. */
+static const char *temporary_name(Arena *arena, const char *path)
+{
+    uint64_t number = 0;
+    while (getrandom(&number, sizeof number, 0) < 0 && errno == EINTR)
+        continue;
+    return arena_printf(arena, "%s/.nncc-%016" PRIx64 ".tmp", path_folder(arena, path), number);
+}
+
 FILE *output_open(Outputs *outputs, const char *path, Error *err)
 {
     Arena *arena = outputs->arena;
@@ -134,13 +145,10 @@ FILE *output_open(Outputs *outputs, const char *path, Error *err)
         }
     }
     if (!is_special)
-        file->temporary = arena_printf(arena, "%s/.nncc-%ld-%d.tmp", path_folder(arena, file->path), (long)getpid(),
-                                       outputs->files.len);
+        file->temporary = temporary_name(arena, file->path);
     watch(file);
     arena_defer(arena, discard, file);
     PUSH(arena, outputs->files, file);
-    if (!is_special)
-        unlink(file->temporary);
     file->stream = is_special ? open_in_place(file->path) : fopen(file->temporary, "wxe");
     if (!file->stream)
         cannot_write(path, err);
@@ -174,6 +182,26 @@ static bool is_same_file(const char *path, const char *other)
     return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+/* Two commands that write the same names take turns to rename, or the object of one could end beside the header of
+ * the other. A turn takes microseconds. A lock that lasts is another program's, as in `flock . make`, and is passed by.
+ * Returns the descriptor that holds the lock, or -1. */
+static int lock_folder(const Outputs *outputs)
+{
+    enum { PATIENCE_MS = 2000 };
+    EACH (const Pending, file, outputs->files) {
+        if (!file->temporary || outputs->files.len == 1)
+            continue;
+        int folder = open(path_folder(outputs->arena, file->path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        for (int ms = 0; folder >= 0 && ms < PATIENCE_MS; ms++) {
+            if (flock(folder, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+                break;
+            usleep(1000);
+        }
+        return folder;
+    }
+    return -1;
+}
+
 bool outputs_commit(Outputs *outputs, Error *err)
 {
     EACH (Pending, file, outputs->files) {
@@ -183,6 +211,7 @@ bool outputs_commit(Outputs *outputs, Error *err)
             if (file->temporary && is_same_file(file->path, source))
                 fail(err, "the output '%s' would replace a file that it is made from", file->path);
     }
+    int lock = lock_folder(outputs);
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -195,6 +224,8 @@ bool outputs_commit(Outputs *outputs, Error *err)
         else
             cannot_write(file->path, err);
     }
+    if (lock >= 0)
+        close(lock);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return !err->failed;
 }

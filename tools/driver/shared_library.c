@@ -5,6 +5,23 @@
 /* The text of runtime/; see cmake/Embed.cmake. */
 extern const char nncc_model_header[], nncc_cpu_header[], nncc_pool_source[];
 
+/* A linker rejects an object for another processor, but not one for another system: GNU ld turns a Windows object
+ * into a Linux library without the model in it. So the C compiler must show whose it is, by a predefined macro. */
+static void print_system_check(FILE *out, const Target *target)
+{
+    static const struct {
+        const char *in_triple, *macro;
+    } systems[] = {
+        {"windows", "_WIN32"},    {"mingw", "_WIN32"},        {"apple", "__APPLE__"},
+        {"darwin", "__APPLE__"},  {"android", "__ANDROID__"}, {"freebsd", "__FreeBSD__"},
+        {"netbsd", "__NetBSD__"}, {"openbsd", "__OpenBSD__"}, {"linux", "__linux__"},
+    };
+    for (int i = 0; i < COUNT_OF(systems); i++)
+        if (strstr(target->triple, systems[i].in_triple))
+            fprintf(out, "#ifndef %s\n#error \"this C compiler is not for %s\"\n#endif\n", systems[i].macro,
+                    systems[i].in_triple);
+}
+
 static bool write_support(Outputs *parts, const Module *m, const char *path, Error *err)
 {
     const char *name = m->options.name;
@@ -13,6 +30,7 @@ static bool write_support(Outputs *parts, const Module *m, const char *path, Err
     if (!source)
         return false;
     fputs(nncc_model_header, header);
+    print_system_check(source, m->options.target);
     fprintf(source, "%s\n%s\n", m->options.threads ? nncc_pool_source : "", nncc_cpu_header);
     fprintf(source, "extern const uint32_t %s_cpu_needs[];\n", name);
     fprintf(source, "int %s_cpu_supported(void) { return nncc_cpu_has(%s_cpu_needs); }\n", name, name);
