@@ -11,7 +11,7 @@
 #   make zoo        check the zoo of real architectures against onnxruntime
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
-                 libcjson-dev libpng-dev libjpeg-dev libstb-dev
+                 libcjson-dev libpng-dev libjpeg-dev libexif-dev libzip-dev libstb-dev
 TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-19 libclang-rt-19-dev lld-19 graphviz nodejs qemu-user qemu-system-arm \
                 gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
                 gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi \

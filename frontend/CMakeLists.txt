@@ -1,8 +1,8 @@
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
-pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET libpng libjpeg)
+pkg_check_modules(TENSOR_FILES REQUIRED IMPORTED_TARGET libpng libjpeg libexif libzip)
 find_program(PROTOC_C protoc-c REQUIRED)
 
-nncc_library(frontend USES nncc_ir PkgConfig::PROTOBUF_C PkgConfig::PICTURES)
+nncc_library(frontend USES nncc_ir PkgConfig::PROTOBUF_C PkgConfig::TENSOR_FILES)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})

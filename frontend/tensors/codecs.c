@@ -17,13 +17,27 @@ bool is_picture(const Blob *file)
     return is_png(file) || (file->size >= 3 && memcmp(file->data, "\xff\xd8\xff", 3) == 0);
 }
 
-static bool allocate_pixels(Arena *arena, Extent size, Picture *picture, Error *err)
+static bool allocate_pixels(Arena *arena, Extent size, int full, Picture *picture, Error *err)
 {
     if (size.height * size.width > MAX_PIXELS)
         return fail(err, "the picture's %" PRId64 "x%" PRId64 " pixels are past the limit of %d", size.height,
                     size.width, MAX_PIXELS);
-    *picture = (Picture){size, blob_new(arena, (size_t)(size.height * size.width * RGBA))->data};
+    *picture = picture_new(arena, size, full);
     return true;
+}
+
+static unsigned char *row_bytes(const Picture *picture, int64_t row)
+{
+    return (unsigned char *)(picture->pixels + row * picture->size.width * RGBA);
+}
+
+/* A decoder of 8 bits fills the first half of each row. Spread its bytes, from the last, over the whole row. */
+static void widen_rows(const Picture *picture)
+{
+    int64_t length = picture->size.width * RGBA;
+    for (int64_t row = 0; row < picture->size.height; row++)
+        for (int64_t i = length - 1; i >= 0; i--)
+            picture->pixels[row * length + i] = row_bytes(picture, row)[i];
 }
 
 static void read_png_bytes(png_structp png, png_bytep bytes, size_t size)
@@ -55,15 +69,34 @@ static void read_png(Arena *arena, png_structp png, png_infop info, Picture *pic
         return;
     png_read_info(png, info);
     png_set_expand(png);
-    png_set_strip_16(png);
+    png_set_swap(png); /* PNG's 16 bits are big-endian */
     png_set_gray_to_rgb(png);
-    png_set_add_alpha(png, 0xff, PNG_FILLER_AFTER);
+    png_set_add_alpha(png, UINT16_MAX, PNG_FILLER_AFTER);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     Extent size = {png_get_image_height(png, info), png_get_image_width(png, info)};
-    if (allocate_pixels(arena, size, picture, err))
-        for (int64_t row = 0; row < passes * size.height; row++)
-            png_read_row(png, picture->pixels + row % size.height * size.width * RGBA, NULL);
+    if (!allocate_pixels(arena, size, png_get_bit_depth(png, info) == 16 ? UINT16_MAX : UINT8_MAX, picture, err))
+        return;
+    for (int64_t row = 0; row < passes * size.height; row++)
+        png_read_row(png, row_bytes(picture, row % size.height), NULL);
+    if (picture->full == UINT8_MAX)
+        widen_rows(picture);
+}
+
+/* Exif data may also come after the pixels. Damage there does not spoil them, so it is no error. */
+static void read_png_end(png_structp png, png_infop info, Error *ignored)
+{
+    png_set_error_fn(png, ignored, on_png_error, ignore_png_warning);
+    if (!setjmp(png_jmpbuf(png)))
+        png_read_end(png, info);
+}
+
+static int png_orientation(Arena *arena, png_structp png, png_infop info)
+{
+    png_uint_32 size = 0;
+    png_bytep exif = NULL;
+    read_png_end(png, info, NEW(arena, Error));
+    return png_get_eXIf_1(png, info, &size, &exif) ? exif_orientation(arena, exif, size) : 0;
 }
 
 static bool decode_png(Arena *arena, const Blob *file, Picture *picture, Error *err)
@@ -75,6 +108,8 @@ static bool decode_png(Arena *arena, const Blob *file, Picture *picture, Error *
     Blob rest = *file;
     png_set_read_fn(png, &rest, read_png_bytes);
     read_png(arena, png, info, picture, err);
+    if (!err->failed)
+        turn_upright(arena, picture, png_orientation(arena, png, info));
     png_destroy_read_struct(&png, &info, NULL);
     return !err->failed;
 }
@@ -101,56 +136,21 @@ static void on_jpeg_message(j_common_ptr jpeg, int level)
         on_jpeg_error(jpeg);
 }
 
-/* A number in an Exif block, which is a small TIFF file; 0 past its end. */
-static size_t tiff_number(const Blob *tiff, size_t at, size_t size)
+static int jpeg_orientation(Arena *arena, const struct jpeg_decompress_struct *jpeg)
 {
-    size_t value = 0;
-    for (size_t i = 0; i < size && at + size <= tiff->size; i++)
-        value = value << 8 | tiff->data[at + (tiff->data[0] == 'M' ? i : size - 1 - i)];
-    return value;
-}
-
-static int exif_orientation(const struct jpeg_decompress_struct *jpeg)
-{
-    enum { ENTRY_SIZE = 12, ORIENTATION_TAG = 0x112 };
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
-        if (marker->data_length < 6 || memcmp(marker->data, "Exif", 5) != 0)
-            continue;
-        Blob tiff = {.data = marker->data + 6, .size = marker->data_length - 6};
-        size_t directory = tiff_number(&tiff, 4, 4);
-        for (size_t i = 0; i < tiff_number(&tiff, directory, 2); i++)
-            if (tiff_number(&tiff, directory + 2 + i * ENTRY_SIZE, 2) == ORIENTATION_TAG)
-                return (int)tiff_number(&tiff, directory + 10 + i * ENTRY_SIZE, 2);
-    }
-    return 1;
-}
-
-/* Orientations 5 to 8 swap the axes. The flips are of the stored picture. */
-static void turn_upright(Arena *arena, Picture *picture, int orientation)
-{
-    if (orientation < 2 || orientation > 8)
-        return;
-    bool swap = orientation >= 5;
-    bool flip_x = orientation == 2 || orientation == 3 || orientation >= 7;
-    bool flip_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-    Picture stored = *picture;
-    Extent size = stored.size;
-    allocate_pixels(arena, swap ? (Extent){size.width, size.height} : size, picture, NULL);
-    for (int64_t i = 0; i < size.height * size.width; i++) {
-        int64_t y = flip_y ? size.height - 1 - i / size.width : i / size.width;
-        int64_t x = flip_x ? size.width - 1 - i % size.width : i % size.width;
-        int64_t place = swap ? x * size.height + y : y * size.width + x;
-        memcpy(picture->pixels + place * RGBA, stored.pixels + i * RGBA, RGBA);
-    }
+    int orientation = 0;
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker && !orientation; marker = marker->next)
+        orientation = exif_orientation(arena, marker->data, marker->data_length);
+    return orientation;
 }
 
 /* JPEG files hold inks inverted: 255 is none. */
 static void inks_to_rgba(const Picture *picture)
 {
     for (int64_t i = 0; i < picture->size.height * picture->size.width; i++) {
-        unsigned char *pixel = picture->pixels + i * RGBA;
+        uint16_t *pixel = picture->pixels + i * RGBA;
         for (int c = 0; c < 3; c++)
-            pixel[c] = (unsigned char)((pixel[c] * pixel[3] + 127) / 255);
+            pixel[c] = (uint16_t)((pixel[c] * pixel[3] + 127) / 255);
         pixel[3] = 255;
     }
 }
@@ -162,16 +162,17 @@ static void read_jpeg(Arena *arena, struct jpeg_decompress_struct *jpeg, const B
     jpeg_mem_src(jpeg, file->data, file->size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(jpeg, TRUE);
-    if (!allocate_pixels(arena, (Extent){jpeg->image_height, jpeg->image_width}, picture, errors->err))
+    if (!allocate_pixels(arena, (Extent){jpeg->image_height, jpeg->image_width}, UINT8_MAX, picture, errors->err))
         return;
     if (jpeg->out_color_space != JCS_CMYK)
         jpeg->out_color_space = JCS_EXT_RGBA;
     jpeg_start_decompress(jpeg);
     while (jpeg->output_scanline < jpeg->output_height)
-        jpeg_read_scanlines(jpeg, &(JSAMPROW){picture->pixels + jpeg->output_scanline * picture->size.width * RGBA}, 1);
+        jpeg_read_scanlines(jpeg, &(JSAMPROW){row_bytes(picture, jpeg->output_scanline)}, 1);
+    widen_rows(picture);
     if (jpeg->out_color_space == JCS_CMYK)
         inks_to_rgba(picture);
-    turn_upright(arena, picture, exif_orientation(jpeg));
+    turn_upright(arena, picture, jpeg_orientation(arena, jpeg));
 }
 
 /* On its own, so that the jump has no variable to clobber. */

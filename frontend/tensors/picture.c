@@ -3,6 +3,12 @@
 
 #include "frontend/tensors/tensor_file.h"
 
+Picture picture_new(Arena *arena, Extent size, int full)
+{
+    size_t bytes = (size_t)(size.height * size.width * RGBA) * sizeof(uint16_t);
+    return (Picture){size, full, (uint16_t *)blob_new(arena, bytes)->data};
+}
+
 /* Where a shape has its channels, or -1 if it has none, and its height. The width follows the height. */
 typedef struct Axes {
     int channel, height;
@@ -84,7 +90,7 @@ static bool choose_sizes(Extent own, Extent wanted, const PictureOptions *option
                 size->height, size->width, crop->height, crop->width);
 }
 
-/* value = (byte / 255 * white - mean) / std, for each channel in the model's order */
+/* value = (pixel / full * white - mean) / std, for each channel in the model's order */
 typedef struct Normalization {
     double white, mean[RGBA], std[RGBA];
     bool is_given;
@@ -107,7 +113,7 @@ static bool parse_per_channel(Arena *arena, const char *flag, const char *text, 
 }
 
 static bool choose_normalization(Arena *arena, const TensorRequest *request, const PictureOptions *options,
-                                 int channels, Normalization *n, Error *err)
+                                 int channels, int full, Normalization *n, Error *err)
 {
     static const double imagenet_mean[] = {0.485, 0.456, 0.406};
     static const double imagenet_std[] = {0.229, 0.224, 0.225};
@@ -122,6 +128,7 @@ static bool choose_normalization(Arena *arena, const TensorRequest *request, con
         !parse_per_channel(arena, "std", options->std, channels, n->std, err))
         return false;
     bool in_bytes = !is_float(request->elem) && !(n->is_given && request->quantization.scale != 0);
+    bool keeps_depth = in_bytes && elem_bits(request->elem) > 8;
     for (int c = 0; c < channels; c++) {
         in_bytes |= n->mean[c] > 1 || n->std[c] > 1; /* a mean of 127.5 can only be of bytes */
         if (n->std[c] == 0)
@@ -129,12 +136,12 @@ static bool choose_normalization(Arena *arena, const TensorRequest *request, con
         if (!n->is_given && request->elem == I8)
             n->mean[c] = 128;
     }
-    n->white = in_bytes ? 255 : 1;
+    n->white = keeps_depth ? full : in_bytes ? 255 : 1;
     n->white = options->white ? options->white : n->white;
     return true;
 }
 
-static double channel_value(const unsigned char *pixel, int channel, int channels, const PictureOptions *options)
+static double channel_value(const uint16_t *pixel, int channel, int channels, const PictureOptions *options)
 {
     if (channels == 1) /* the luma of ITU-R BT.601 */
         return floor(0.299 * pixel[0] + 0.587 * pixel[1] + 0.114 * pixel[2] + 0.5);
@@ -165,13 +172,25 @@ static Tensor fill_tensor(Arena *arena, const Picture *picture, Type type, Axes 
     int channels = axes.channel < 0 ? 1 : (int)type_fixed_dim(&type, axes.channel);
     for (int64_t i = 0; i < pixels; i++) {
         for (int c = 0; c < channels; c++) {
-            double byte = channel_value(picture->pixels + i * RGBA, c, channels, options);
-            double value = (byte * n->white / 255 - n->mean[c]) / n->std[c];
+            double level = channel_value(picture->pixels + i * RGBA, c, channels, options);
+            double value = (level * n->white / picture->full - n->mean[c]) / n->std[c];
             tensor_set(&tensor, axes.channel < axes.height ? c * pixels + i : i * channels + c,
                        scalar_from_double(type.elem, is_float(type.elem) ? value : nearbyint(value)));
         }
     }
     return tensor;
+}
+
+/* int16 is the one type that takes the levels of a 16-bit picture as they are, and cannot hold them all. */
+static bool check_levels(const Picture *picture, Elem elem, const Normalization *n, Error *err)
+{
+    for (int64_t i = 0; elem == I16 && !n->is_given && i < picture->size.height * picture->size.width * RGBA; i++) {
+        if (i % RGBA < 3 && picture->pixels[i] > INT16_MAX) {
+            fail(err, "it has a pixel of %d, which is not a value of int16", picture->pixels[i]);
+            return fail_note(err, "shift its range with -mean=32768, or scale it with -white=32767");
+        }
+    }
+    return true;
 }
 
 bool picture_to_tensor(Arena *arena, const Picture *picture, const TensorRequest *request, Tensor *tensor, Error *err)
@@ -193,7 +212,9 @@ bool picture_to_tensor(Arena *arena, const Picture *picture, const TensorRequest
         if (shape.at[i] < 0)
             shape.at[i] = i == axes.channel ? 3 : 1;
     Normalization n;
-    if (!choose_normalization(arena, request, options, axes.channel < 0 ? 1 : (int)shape.at[axes.channel], &n, err))
+    int channels = axes.channel < 0 ? 1 : (int)shape.at[axes.channel];
+    if (!choose_normalization(arena, request, options, channels, picture->full, &n, err) ||
+        !check_levels(picture, request->elem, &n, err))
         return false;
 
     Picture resized = resize_and_crop(arena, picture, size, crop, options->filter);

@@ -12,7 +12,8 @@ typedef struct Extent {
 
 typedef struct Picture {
     Extent size;
-    unsigned char *pixels; /* red, green, blue and alpha, row by row */
+    int full;         /* the value of a full channel: 255, or 65535 in a picture of 16 bits */
+    uint16_t *pixels; /* red, green, blue and alpha, row by row */
 } Picture;
 
 typedef enum Filter { FILTER_BILINEAR, FILTER_BICUBIC } Filter;
@@ -29,9 +30,16 @@ typedef struct PictureOptions {
     enum { PICTURE_RGB, PICTURE_BGR } order;
 } PictureOptions;
 
+/* picture.c. All black. */
+Picture picture_new(Arena *arena, Extent size, int full);
+
 /* codecs.c: PNG and JPEG. A photograph is turned upright as its Exif data says. */
 bool is_picture(const Blob *file);
 bool decode_picture(Arena *arena, const Blob *file, Picture *picture, Error *err);
+
+/* orientation.c. Exif's orientation is from 1 to 8, or 0 if the data gives none. */
+int exif_orientation(Arena *arena, const unsigned char *exif, size_t size);
+void turn_upright(Arena *arena, Picture *picture, int orientation);
 
 /* resize.c. Scales the picture to `size`, and returns the `crop` in the middle of that, which is no larger. */
 Picture resize_and_crop(Arena *arena, const Picture *picture, Extent size, Extent crop, Filter filter);

@@ -1,5 +1,5 @@
 /* Resizes pictures as Pillow and torchvision do, since that is what most models saw in training: the filter widens as
- * the picture shrinks, the width goes first, and each pass rounds to bytes. Only the cropped part is computed. */
+ * the picture shrinks, the width goes first, and each pass rounds to integers. Only the cropped part is computed. */
 #include <math.h>
 
 #include "frontend/tensors/picture.h"
@@ -8,6 +8,7 @@
 typedef struct Scaling {
     int64_t from, to, kept;
     Filter filter;
+    int full; /* the greatest value of a channel */
 } Scaling;
 
 static double filter_weight(Filter filter, double distance)
@@ -21,8 +22,8 @@ static double filter_weight(Filter filter, double distance)
     return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
 }
 
-/* The result's pixel `index`, from a line of pixels that lie `step` bytes apart. */
-static void sample(const unsigned char *line, int64_t step, Scaling s, int64_t index, unsigned char *pixel)
+/* The result's pixel `index`, from a line of pixels that lie `step` values apart. */
+static void sample(const uint16_t *line, int64_t step, Scaling s, int64_t index, uint16_t *pixel)
 {
     double ratio = (double)s.from / (double)s.to;
     double stretch = fmax(ratio, 1);
@@ -38,15 +39,15 @@ static void sample(const unsigned char *line, int64_t step, Scaling s, int64_t i
             sums[c] += weight * line[i * step + c];
     }
     for (int c = 0; c < RGBA; c++)
-        pixel[c] = (unsigned char)fmin(255, fmax(0, sums[c] / total + 0.5));
+        pixel[c] = (uint16_t)fmin(s.full, fmax(0, sums[c] / total + 0.5));
 }
 
 Picture resize_and_crop(Arena *arena, const Picture *picture, Extent size, Extent crop, Filter filter)
 {
-    Scaling across = {picture->size.width, size.width, crop.width, filter};
-    Scaling down = {picture->size.height, size.height, crop.height, filter};
-    Picture result = {crop, blob_new(arena, (size_t)(crop.height * crop.width * RGBA))->data};
-    unsigned char *column = heap_alloc((size_t)down.from * RGBA);
+    Scaling across = {picture->size.width, size.width, crop.width, filter, picture->full};
+    Scaling down = {picture->size.height, size.height, crop.height, filter, picture->full};
+    Picture result = picture_new(arena, crop, picture->full);
+    uint16_t *column = heap_alloc((size_t)down.from * RGBA * sizeof *column);
     for (int64_t x = 0; x < crop.width; x++) {
         for (int64_t y = 0; y < down.from; y++)
             sample(picture->pixels + y * across.from * RGBA, RGBA, across, x, column + y * RGBA);

@@ -56,18 +56,42 @@ static Tensor quantize(Arena *arena, const Tensor *real, const TensorRequest *re
     return tensor_cast(arena, &result, request->elem);
 }
 
-/* Converts only what could not have been saved otherwise: real numbers to be quantised, and types that numpy lacks. */
+/* numpy makes float64 and int64 unless it is told otherwise. */
+static bool is_numpy_default_for(Elem elem, Elem wanted)
+{
+    return (elem == F64 && is_float(wanted)) || (elem == I64 && is_integer(wanted));
+}
+
+/* A float may be rounded, but no number may leave the range of its new type. */
+static bool check_range(Arena *arena, const Tensor *tensor, Elem elem, Error *err)
+{
+    Tensor narrow = tensor_cast(arena, tensor, elem);
+    Tensor kept = tensor_widen(arena, &narrow);
+    for (int64_t i = 0; i < type_fixed_count(&tensor->type); i++) {
+        double before = tensor_get_double(tensor, i);
+        double after = tensor_get_double(&kept, i);
+        if (is_float(elem) ? isfinite(before) && !isfinite(after) : before != after)
+            return fail(err, "its element %" PRId64 " is %.17g, which is not a value of %s", i, before,
+                        elem_name(elem));
+    }
+    return true;
+}
+
+/* Converts only real numbers to be quantised, types that numpy lacks, and numpy's default types. */
 static bool conform(Arena *arena, Tensor *tensor, const TensorRequest *request, Error *err)
 {
     Elem elem = tensor->type.elem;
     bool is_real = is_float(elem) && is_integer(request->elem) && request->quantization.scale != 0;
-    bool same = elem == request->elem || elem == npy_elem(request->elem) || is_real;
+    bool narrows = elem != request->elem && is_numpy_default_for(elem, request->elem);
+    bool same = elem == request->elem || elem == npy_elem(request->elem) || is_real || narrows;
     same &= !request->has_shape || tensor->type.rank == request->shape.len;
     for (int i = 0; same && request->has_shape && i < request->shape.len; i++)
         same = request->shape.at[i] < 0 || request->shape.at[i] == type_fixed_dim(&tensor->type, i);
     if (!same)
         return fail(err, "it holds %s, but the model takes %s", type_text(&tensor->type).text,
                     request_text(arena, request));
+    if (narrows && !check_range(arena, tensor, request->elem, err))
+        return false;
     *tensor = is_real ? quantize(arena, tensor, request) : tensor_cast(arena, tensor, request->elem);
     return true;
 }
@@ -111,6 +135,15 @@ static bool has_extension(const char *path, const char *extension)
     return strcasecmp(path_extension(path), extension) == 0;
 }
 
+bool has_tensor_extension(const char *path)
+{
+    static const char *const extensions[] = {".npy", ".npz", ".pb", ".bin", ".raw", ".png", ".jpg", ".jpeg"};
+    for (int i = 0; i < COUNT_OF(extensions); i++)
+        if (has_extension(path, extensions[i]))
+            return true;
+    return false;
+}
+
 static bool decode(Arena *arena, const Blob *file, const char *path, const TensorRequest *request, Tensor *tensor,
                    Error *err)
 {
@@ -120,6 +153,8 @@ static bool decode(Arena *arena, const Blob *file, const char *path, const Tenso
         return decode_onnx_tensor(arena, file, path, tensor, err);
     if (has_extension(path, ".bin") || has_extension(path, ".raw"))
         return decode_raw(arena, file, request, tensor, err);
+    if (is_zip(file) || has_extension(path, ".npz"))
+        return decode_npz(arena, file, request->name, tensor, err);
     Picture picture;
     if (is_picture(file))
         return decode_picture(arena, file, &picture, err) && picture_to_tensor(arena, &picture, request, tensor, err);
@@ -127,7 +162,8 @@ static bool decode(Arena *arena, const Blob *file, const char *path, const Tenso
     if (text)
         return parse_numbers(arena, text, request, tensor, err) && shape_numbers(arena, tensor, request, err);
     fail(err, "it is not in a format that nncc reads");
-    return fail_note(err, "give a .npy, an ONNX .pb, raw bytes in a .bin, numbers as text, or a PNG or JPEG picture");
+    return fail_note(
+        err, "give a .npy or .npz, an ONNX .pb, raw bytes in a .bin, numbers as text, or a PNG or JPEG picture");
 }
 
 bool read_tensor_file(Arena *arena, const char *path, const TensorRequest *request, Tensor *tensor, Error *err)

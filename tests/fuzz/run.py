@@ -15,7 +15,7 @@ from support import ROOT, run
 TARGETS = {
     "onnx": (600, ["*.onnx"]),
     "tflite": (600, ["*.tflite"]),
-    "tensor": (120, ["*.npy", "*_0.pb", "*.txt", "*.csv"]),
+    "tensor": (120, ["*.npy", "*.npz", "*_0.pb", "*.txt", "*.csv", "*.png", "*.jpg"]),
     "graph": (120, ["*.graph"]),
     "profile": (120, ["digits.profile"]),
 }

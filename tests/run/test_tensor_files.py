@@ -80,11 +80,62 @@ def test_pb_raw_and_types_that_numpy_lacks(tmp_path):
         "# saved by numpy 2\n[[ 1.5  -2.  30. ]\n [0.25 5. -6.]]  # done",
         "1.5\t-2\t30\r\n0.25\t5\t-6\r\n".encode("utf-16"),
         b"\xfe\xff" + "\U0001f600\n1.5 -2 30 0.25 5 -6".encode("utf-16-be"),
+        b"Gr\xf6\xdfe\n" + "1.5 \u22122 30 0.25 5 -6".encode(),
+        "\ud800\n1.5 -2 30 0.25 5 -6".encode("utf-16", "surrogatepass") + b"\n",
+        "0,1,2\n1.5,-2,30\n0.25,5,-6",
+        "1.5\t\t-2\t30\n0.25\t5\t\t-6",
+        "1.5\n-2\n30\n0.25\n5\n-6",
         "Gr\u00f6\u00dfe\n1.5\u00a0-2 30 0.25 5 -6".encode("latin-1"),
     ],
 )
 def test_numbers_as_people_save_them(tmp_path, text):
     assert_same(loaded(identity(tmp_path, [2, 3]), written(tmp_path / "x.csv", text)), VALUES)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",a,b,c\n0,1.5,-2,30\n1,0.25,5,-6\n",
+        ",0,1,2\n7,1.5,-2,30\n9,0.25,5,-6\n",
+        '"","a","b","c"\n"Smith, J",1.5,-2,30\n"2024-01-02 10:00",0.25,5,-6\n',
+        "\ta\tb\tc\nfirst row\t1,5\t-2\t30\nsecond row\t0,25\t5\t-6\n",
+        ",a,b,c\n,1.5,-2,30\n,0.25,5,-6\n",
+        "[[1.5, -2,\n  30], [0.25, 5, -6]]",
+    ],
+)
+def test_a_table_gives_its_rows_without_an_index(tmp_path, text):
+    assert_same(loaded(identity(tmp_path, ["n", 3]), written(tmp_path / "x.csv", text)), VALUES)
+
+
+@pytest.mark.parametrize(
+    ("shape", "text", "message"),
+    [
+        (["n", 2], "a,b,target\n5,2,1\n3,4,0", "2 rows of 3 columns"),
+        ([3, 2], "5,2,1\n3,4,0", "swap its rows and columns"),
+        (["n", 1], "5,2\n3,4", "such as an index or a target"),
+        (["n", 2], "a,b,c,d\n5,2,3,4", "1 row of 4 columns"),
+        (["n", 2], "[[5,2,1],[3,4,0]]", "2 rows of 3 columns"),
+        (["n"], "0,1.5\n1,2.5\n2,3.5", "such as an index"),
+        (["n", 2], "0,1\n5,2\n3,4", "may be a header"),
+        (["n", 2], "2019,2020\n5.5,2.5", "may be a header"),
+        (["n", 2], "5,\n3,4\n6,", "line 1 has an empty field"),
+        (["n", 2], "5,2,\n,3,4", "line 2 has an empty field"),
+        (["n", 3], "5,2,\n3,4,\n6,7,", "line 1 has an empty field"),
+        (["n", 3], "5\t\t2\n3\t\t4\n6\t\t7", "line 1 has an empty field"),
+        (["n"], 'a\n5\n""\n6', "line 3 has an empty field"),
+        ([2, 3], "5,2\n3,4,5,6", "line 2 has a row of 4 numbers, but line 1 has one of 2"),
+        (["n", 3], '"1,200.5",2\n"1,300.5",4', "'1,200.5' on line 1 has a decimal comma or a thousands separator"),
+    ],
+)
+def test_a_table_that_would_shift_its_numbers_is_explained(tmp_path, shape, text, message):
+    assert message in refusal(identity(tmp_path, shape), written(tmp_path / "x.csv", text))
+
+
+@pytest.mark.parametrize(("shape", "width"), [([1, 100], 7), ([1, "n"], 7), ([10, 10], 16), (["n", 5, 2], 10)])
+def test_a_list_may_be_wrapped_into_lines(tmp_path, shape, width):
+    lines = [", ".join(map(str, range(100)[start : start + width])) for start in range(0, 100, width)]
+    actual = loaded(identity(tmp_path, shape), written(tmp_path / "x.txt", ",\n".join(lines)))
+    assert actual.ravel().tolist() == list(range(100))
 
 
 @pytest.mark.parametrize(
@@ -106,11 +157,42 @@ def npy(value):
     return file.getvalue()
 
 
+def npz(save=np.savez, **arrays):
+    save(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+def test_numpys_default_types_are_narrowed(tmp_path):
+    path = written(tmp_path / "x.npy", npy(np.array([0.1, -np.inf])))
+    assert_same(loaded(identity(tmp_path, [2]), path), np.float32([0.1, -np.inf]))
+    written(path, npy(np.array([200, 7])))
+    assert_same(loaded(identity(tmp_path, [2], "int32"), path), np.int32([200, 7]))
+    assert "element 0 is 200, which is not a value of int8" in refusal(identity(tmp_path, [2], "int8"), path)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_gives_each_input_its_array(tmp_path, save):
+    model, path = identity(tmp_path, ["n", 3]), tmp_path / "x.npz"
+    assert_same(loaded(model, written(path, npz(save, only=VALUES))), VALUES)
+    assert_same(loaded(model, written(path, npz(save, a=VALUES * 3, x=VALUES))), VALUES)
+    net = Net()
+    onnx.save(net.model(net.Sub(net.input(2, 3, name="x"), net.input(2, 3, name="a"))), model)
+    (tmp_path / "out/y.npy").unlink()
+    assert_same(loaded(model, path), VALUES * -2)
+    assert_same(loaded(model, path, "-input=a=1"), VALUES - 1)
+    assert "input 'a', of type float32[2, 3], is not given" in refusal(model, written(path, npz(save, x=VALUES)))
+
+
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
         ("x.npy", npy(VALUES.T), "holds float32[3, 2], but the model takes float32[2, 3]"),
-        ("x.npy", npy(VALUES.astype("f8")), "holds float64[2, 3], but the model takes float32[2, 3]"),
+        ("x.npy", npy(VALUES.astype("u1")), "holds uint8[2, 3], but the model takes float32[2, 3]"),
+        ("x.npy", npy(VALUES.astype("f8") * 2.0**125), "element 2 is 1.276"),
+        ("x.npz", npz(a=VALUES, b=VALUES), "holds the arrays 'a', 'b'"),
+        ("x.npz", npz(), "holds no .npy array"),
+        ("x.npz", npz(x=VALUES)[:-30], "not a valid .npz"),
+        ("x.npz", npz(x=VALUES).replace(VALUES.tobytes(), bytes(24)), "'x.npy' is damaged"),
         ("x.npy", npy(VALUES)[:-1], "23 bytes of data"),
         ("x.npy", npy(VALUES)[:40], "cut short"),
         ("x.npy", npy(VALUES).replace(b"(2,", b"(x,"), "damaged"),
@@ -186,6 +268,10 @@ def test_top_ranks_each_row(tmp_path):
         ("cat dog fox", "fox"),
         ('"cat","dog","a, b"', "a, b"),
         ('[\n"cat",\n"dog",\n"f\\u00f6x"\n]', "f\u00f6x"),
+        ('{"2": "crane, bird", "0": "cat", "1": "dog"}', "crane, bird"),
+        ('{"layers": 2, "id2label": {"0": "cat", "1": "dog", "2": "fox"}}', "fox"),
+        ('{"fox": 2, "dog": 1, "cat": 0}', "fox"),
+        ('{"0": ["n1", "cat"], "1": ["n2", "dog"], "2": ["n3", "fox"]}', "fox"),
         ("background\ncat\ndog\nfox", "fox"),
         ('sep=;\n"id";"name"\n"2";"fox"\n"0";"cat"\n"1";"dog"', "fox"),
         ("{0: 'cat',\n 1: 'dog',\n 2: 'fox, red'}", "fox, red"),
@@ -201,6 +287,8 @@ def test_labels_as_people_save_them(tmp_path, text, best):
 def test_labels_must_be_as_many_as_the_classes(tmp_path):
     flag = f"-labels={written(tmp_path / 'labels.txt', 'ant bee cat dog')}"
     assert "4 labels, but the model has 3 classes" in refusal(identity(tmp_path, [1, 3]), "0", flag)
+    written(tmp_path / "labels.txt", '{"0": "cat", "1": "dog", "5": "fox"}')
+    assert "one label for each of 0, 1, 2" in refusal(identity(tmp_path, [1, 3]), "0", flag)
 
 
 def picture(path, height=37, width=53, mode="RGB", **options):
@@ -228,11 +316,49 @@ def test_pictures_decode_as_in_pillow(tmp_path, name, mode, options):
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
-def test_a_photograph_is_turned_upright(tmp_path, orientation):
+@pytest.mark.parametrize("name", ["x.jpg", "x.png"])
+def test_a_photograph_is_turned_upright(tmp_path, name, orientation):
     (exif := Image.Exif())[0x112] = orientation
-    path = picture(tmp_path / "x.jpg", exif=exif)
+    path = picture(tmp_path / name, exif=exif)
     actual = loaded(identity(tmp_path, ["h", "w", 3], "uint8"), path)
     np.testing.assert_allclose(actual, pixels(ImageOps.exif_transpose(Image.open(path))), atol=1)
+
+
+def test_a_png_may_give_its_orientation_last(tmp_path):
+    (exif := Image.Exif())[0x112] = 6
+    data = picture(tmp_path / "x.png", exif=exif).read_bytes()
+    start, end = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
+    path = written(tmp_path / "late.png", data[:start] + data[end:-12] + data[start:end] + data[-12:])
+    expected = np.rot90(pixels(Image.open(tmp_path / "x.png")), -1)
+    np.testing.assert_array_equal(loaded(identity(tmp_path, ["h", "w", 3], "uint8"), path), expected)
+
+
+def test_a_png_keeps_its_16_bits(tmp_path):
+    depths = np.uint16([[1000, 200], [40000, 4]])
+    Image.fromarray(depths).save(path := tmp_path / "x.png")
+    assert_same(loaded(identity(tmp_path, [2, 2], "uint16"), path), depths)
+    assert_same(loaded(identity(tmp_path, [2, 2]), path), np.float32(depths / 65535))
+    assert_same(loaded(identity(tmp_path, [2, 2]), path, "-white=65535"), np.float32(depths))
+    assert_same(loaded(identity(tmp_path, [2, 2], "uint8"), path), np.uint8([[4, 1], [156, 0]]))
+    assert loaded(identity(tmp_path, [1, 1, 1, 1], "int32"), path).item() == depths.mean()
+    assert "40000, which is not a value of int16" in refusal(identity(tmp_path, [2, 2], "int16"), path)
+
+
+@pytest.mark.parametrize("batch", [1, 2, "n"])
+def test_a_folder_of_samples_may_have_classes_and_stray_files(tmp_path, batch):
+    for name, level in {"cats/1.png": 102, "cats/2.png": 51, "dogs/old/1.png": 204}.items():
+        (path := tmp_path / "s" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2), level).save(path)
+    (tmp_path / "s/dogs/cycle").symlink_to(tmp_path / "s")
+    for name, data in {"README": "Pets", "Thumbs.db": b"\xd0\xcf\0", "cats/labels.txt": "0\n0\n1"}.items():
+        written(tmp_path / "s" / name, data)
+    model, dump = identity(tmp_path, [batch, 1, 2, 2]), f"-dump-profile={tmp_path}/p.json"
+    assert "skipped 3 files" in run("nncc-run", model, "-input", tmp_path / "s", dump).stderr
+    profile = json.loads((tmp_path / "p.json").read_text())
+    seen = profile["tensors"]["x"]
+    assert (profile["samples"], seen["min"], seen["max"]) == pytest.approx((3, 0.2, 0.8))
+    written(tmp_path / "s/dogs/2.png", b"\0")
+    assert "dogs/2.png" in refusal(model, tmp_path / "s", dump)
 
 
 @pytest.mark.parametrize(

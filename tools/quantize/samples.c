@@ -5,11 +5,17 @@
 
 #include "ir/support/path.h"
 
+/* Where one input gets its values. */
+typedef struct Source {
+    const char *path;
+    TensorRequest request;
+    Strings files; /* if the path is a folder */
+    int batch;     /* the files that one run takes */
+} Source;
+
 typedef struct Samples {
-    Strings names;      /* of the inputs */
-    const char **paths; /* what is given for each, or NULL */
-    Strings *files;     /* the contents of each that is a folder */
-    int count;
+    Source *sources; /* one for each input */
+    int count, batch;
 } Samples;
 
 /* A listing is filled once only, so the imports that find the inputs' sizes go without. */
@@ -30,59 +36,87 @@ Graph *load_listed_graph(Arena *arena, CompileOptions *compile, InputOptions *in
     return load_graph(arena, &listed, err);
 }
 
-static bool list_samples(const Graph *g, const InputOptions *inputs, Samples *s)
+static bool list_source(Arena *arena, Source *source, Error *err)
 {
-    *s = (Samples){.paths = NEW_ARRAY(g->arena, const char *, g->inputs.len),
-                   .files = NEW_ARRAY(g->arena, Strings, g->inputs.len),
-                   .count = 1};
-    EACH (const Node, input, g->inputs)
-        PUSH(g->arena, s->names, input->name);
-    if (!match_inputs(g->arena, inputs, s->names, s->paths, g->err))
+    SampleFolder folder;
+    if (!list_sample_folder(arena, source->path, &source->request, &folder, err))
         return false;
-    const char *counted = NULL;
-    for (int i = 0; i < s->names.len; i++) {
-        if (!s->paths[i] || !path_is_folder(s->paths[i]))
-            continue;
-        if (!list_folder(g->arena, s->paths[i], &s->files[i], g->err))
-            return false;
-        if (!s->files[i].len)
-            return fail(g->err, "the folder %s holds no samples", s->paths[i]);
-        if (counted && s->files[i].len != s->count)
-            return fail(g->err, "the folder %s holds %d samples, but %s holds %d", counted, s->count, s->paths[i],
-                        s->files[i].len);
-        counted = s->paths[i];
-        s->count = s->files[i].len;
-    }
+    if (folder.strays.len)
+        report_warning("nncc-run", arena_printf(arena, "skipped %d file%s that cannot be a sample: %s%s",
+                                                folder.strays.len, folder.strays.len == 1 ? "" : "s",
+                                                folder.strays.at[0], folder.strays.len == 1 ? "" : " and more"));
+    source->files = folder.samples;
+    source->batch = is_batch_item(source->files.at[0], &source->request) ? (int)source->request.shape.at[0] : 1;
     return true;
 }
 
-static bool run_sample(Runner *r, const Samples *s, int index, const InputOptions *inputs, Error *err)
+static bool list_samples(const Program *p, const InputOptions *inputs, Samples *s, Error *err)
+{
+    *s = (Samples){.sources = NEW_ARRAY(p->arena, Source, p->inputs.len), .count = 1, .batch = 1};
+    const char **paths = input_paths(p, inputs, true, err);
+    const char *counted = NULL;
+    for (int i = 0; paths && i < p->inputs.len; i++) {
+        Source *source = &s->sources[i];
+        *source = (Source){.path = paths[i], .request = input_request(p->inputs.at[i], inputs)};
+        if (!path_is_folder(source->path))
+            continue;
+        if (!list_source(p->arena, source, err))
+            return false;
+        if (counted && source->files.len != s->count)
+            return fail(err, "the folder %s holds %d samples, but %s holds %d", counted, s->count, source->path,
+                        source->files.len);
+        if (counted && source->batch != s->batch)
+            return fail(err, "a run takes %d of the samples in %s, but %d of those in %s", s->batch, counted,
+                        source->batch, source->path);
+        counted = source->path;
+        s->count = source->files.len;
+        s->batch = source->batch;
+    }
+    return paths != NULL;
+}
+
+/* Stacks the files from `first` on. The last batch is filled from the start of the folder, as zeros would skew it. */
+static bool set_batch(Runner *r, int index, const Source *source, int first, Error *err)
 {
     Arena arena = {0};
-    InputOptions sample = *inputs;
-    sample.files = (Strings){0};
-    for (int i = 0; i < s->names.len; i++)
-        if (s->paths[i])
-            PUSH(&arena, sample.files,
-                 arena_printf(&arena, "%s=%s", s->names.at[i], s->files[i].len ? s->files[i].at[index] : s->paths[i]));
-    bool ok = run_on_inputs(r, &sample, false, err);
+    TensorRequest request = batch_item(&source->request);
+    Tensor batch = tensor_new(&arena, r->m->program->inputs.at[index]->type);
+    size_t size = (size_t)(type_bytes(&batch.type) / source->batch);
+    Tensor item;
+    for (int i = 0; i < source->batch && !err->failed; i++)
+        if (read_tensor_file(&arena, source->files.at[(first + i) % source->files.len], &request, &item, err))
+            memcpy(batch.blob->data + (size_t)i * size, item.blob->data, size);
+    bool ok = err->failed ? fail_within(err, "input '%s'", request.name) : runner_set_input(r, index, &batch, err);
     arena_free(&arena);
-    return ok || (s->count > 1 && fail_within(err, "sample %d of %d", index + 1, s->count));
+    return ok;
+}
+
+static bool run_batch(Runner *r, const Samples *s, int first, const InputOptions *inputs, Error *err)
+{
+    for (int i = 0; i < r->m->program->inputs.len && !err->failed; i++) {
+        const Source *source = &s->sources[i];
+        if (source->batch > 1)
+            set_batch(r, i, source, first, err);
+        else
+            set_input(r, i, source->files.len ? source->files.at[first] : source->path, inputs, err);
+    }
+    return (!err->failed && runner_run(r, err)) ||
+           (s->count > 1 && fail_within(err, "sample %d of %d", first + 1, s->count));
 }
 
 int run_samples(Graph *g, const CompileOptions *compile, const InputOptions *inputs, SampleVisitor visit, void *context)
 {
     Samples samples;
-    Program *p = list_samples(g, inputs, &samples) ? lower_model(g, compile) : NULL;
-    const Module *m = p ? compile_program(p, compile, g->err) : NULL;
+    Program *p = lower_model(g, compile);
+    const Module *m = p && list_samples(p, inputs, &samples, g->err) ? compile_program(p, compile, g->err) : NULL;
     Runner *r = m ? runner_new(m, BACKEND_CPU, g->err) : NULL;
     if (!r)
         return 0;
     bool shows_progress = isatty(STDERR_FILENO);
-    for (int i = 0; i < samples.count && !g->err->failed; i++) {
+    for (int i = 0; i < samples.count && !g->err->failed; i += samples.batch) {
         if (shows_progress)
             fprintf(stderr, "\rsample %d of %d", i + 1, samples.count);
-        if (run_sample(r, &samples, i, inputs, g->err))
+        if (run_batch(r, &samples, i, inputs, g->err))
             visit(context, r->outputs);
     }
     if (shows_progress)

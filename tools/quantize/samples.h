@@ -11,7 +11,8 @@ Graph *load_listed_graph(Arena *arena, CompileOptions *compile, InputOptions *in
 typedef void (*SampleVisitor)(void *context, const Tensor *outputs);
 
 /* Compiles the graph, and shows the visitor its outputs for each sample. The i-th sample is the i-th file, by name, of
- * each input that is a folder; any other input is the same every time. Returns how many there were, or 0 on failure. */
+ * each input that is a folder; any other input is the same every time. Single items are stacked for an input with a
+ * fixed batch. Returns how many samples there were, or 0 on failure. */
 int run_samples(Graph *g, const CompileOptions *compile, const InputOptions *inputs, SampleVisitor visit,
                 void *context);
 

@@ -1,6 +1,8 @@
 /* Matches each -input with one of the model's, fits the model to the files, and loads them. */
 #include "tools/run/inputs.h"
 
+#include <strings.h>
+
 #include "frontend/listing.h"
 #include "ir/support/path.h"
 #include "ir/support/text.h"
@@ -34,12 +36,27 @@ static int named_input(Strings names, const char *argument)
     return best;
 }
 
-bool match_inputs(Arena *arena, const InputOptions *options, Strings names, const char **paths, Error *err)
+/* A .npz with no NAME= gives every input that it has an array for, unless that input has a file of its own. */
+static bool holds_some_input(const char *argument, Strings names)
+{
+    EACH (const char, name, names)
+        if (strcasecmp(path_extension(argument), ".npz") == 0 && npz_holds(argument, name))
+            return true;
+    return false;
+}
+
+/* Sets paths[i] to what is given for the input names.at[i], or NULL. Fails on a name that is no input's. */
+static bool match_inputs(Arena *arena, const InputOptions *options, Strings names, const char **paths, Error *err)
 {
     for (int i = 0; i < names.len; i++)
         paths[i] = NULL;
+    Strings archives = {0};
     EACH (const char, argument, options->files) {
         int input = named_input(names, argument);
+        if (input < 0 && names.len > 1 && holds_some_input(argument, names)) {
+            PUSH(arena, archives, argument);
+            continue;
+        }
         const char *path = input < 0 ? argument : argument + strlen(names.at[input]) + 1;
         if (input < 0 && strchr(argument, '=') && !path_exists(argument))
             fail(err, "the model has no input '%.*s'", (int)strcspn(argument, "="), argument);
@@ -53,14 +70,21 @@ bool match_inputs(Arena *arena, const InputOptions *options, Strings names, cons
             return fail(err, "input '%s' is given twice", names.at[input]);
         paths[input] = path;
     }
+    EACH (const char, archive, archives)
+        for (int i = 0; i < names.len; i++)
+            if (!paths[i] && npz_holds(archive, names.at[i]))
+                paths[i] = archive;
     return true;
 }
 
-bool load_input(Arena *arena, const char *path, Type type, Quantization quantization, const InputOptions *options,
-                Tensor *tensor, Error *err)
+TensorRequest input_request(const Buffer *input, const InputOptions *options)
 {
-    TensorRequest request = {type.elem, true, type_fixed_shape(&type), quantization, &options->picture};
-    return parse_tensor_argument(arena, path, &request, tensor, err);
+    return (TensorRequest){.elem = input->type.elem,
+                           .has_shape = true,
+                           .shape = type_fixed_shape(&input->type),
+                           .quantization = input->quantization,
+                           .picture = &options->picture,
+                           .name = input->model_name};
 }
 
 static void bind(Arena *arena, Bindings *bindings, const char *name, const char *text)
@@ -70,17 +94,18 @@ static void bind(Arena *arena, Bindings *bindings, const char *name, const char 
 }
 
 /* A folder of samples goes by its first. */
-static const char *first_sample(Arena *arena, const char *path, Error *err)
+static const char *first_sample(Arena *arena, const char *path, const TensorRequest *request)
 {
-    Strings samples = {0};
-    return path_is_folder(path) && list_folder(arena, path, &samples, err) && samples.len ? samples.at[0] : path;
+    SampleFolder folder;
+    bool has_samples = path_is_folder(path) && list_sample_folder(arena, path, request, &folder, &(Error){0});
+    return has_samples ? folder.samples.at[0] : path;
 }
 
 /* Returns whether anything was bound. The symbols are bound too, for the inputs that have no file. */
 static bool bind_shape(Arena *arena, const ListedTensor *input, const char *path, ImportOptions *import,
                        const InputOptions *options, Error *err)
 {
-    TensorRequest request = {F32, input->has_shape, input->shape, input->quantization, &options->picture};
+    TensorRequest request = {F32, input->has_shape, input->shape, input->quantization, &options->picture, input->name};
     bool is_open = !input->has_shape;
     for (int i = 0; i < input->shape.len; i++) {
         const Binding *dim = input->symbols[i] ? find_binding(import->dims, input->symbols[i]) : NULL;
@@ -90,7 +115,7 @@ static bool bind_shape(Arena *arena, const ListedTensor *input, const char *path
         !elem_from_name(input->elem_name, &request.elem))
         return false;
     Tensor value;
-    if (!parse_tensor_argument(arena, first_sample(arena, path, err), &request, &value, err))
+    if (!parse_tensor_argument(arena, first_sample(arena, path, &request), &request, &value, err))
         return fail_within(err, "input '%s'", input->name);
     bind(arena, &import->shapes, input->name, shape_text(type_fixed_shape(&value.type)).text);
     for (int i = 0; i < input->shape.len; i++)
@@ -174,43 +199,55 @@ static Tensor seeded_tensor(Arena *arena, Type type, uint64_t seed)
     return tensor_cast(arena, &tensor, type.elem);
 }
 
-static bool set_input(Runner *r, int index, const char *path, const InputOptions *options, Error *err)
+bool set_input(Runner *r, int index, const char *path, const InputOptions *options, Error *err)
 {
     const Buffer *input = r->m->program->inputs.at[index];
     Arena arena = {0};
     Tensor value;
     if (!path)
         value = seeded_tensor(&arena, input->type, (uint64_t)index);
-    bool ok = !path || load_input(&arena, path, input->type, input->quantization, options, &value, err);
+    TensorRequest request = input_request(input, options);
+    bool ok = !path || parse_tensor_argument(&arena, path, &request, &value, err);
     ok = ok ? runner_set_input(r, index, &value, err) : fail_within(err, "input '%s'", input->model_name);
     arena_free(&arena);
     return ok;
+}
+
+const char **input_paths(const Program *p, const InputOptions *options, bool all_needed, Error *err)
+{
+    Arena *arena = p->arena;
+    Strings names = {0};
+    EACH (const Buffer, input, p->inputs)
+        PUSH(arena, names, input->model_name);
+    const char **paths = NEW_ARRAY(arena, const char *, names.len);
+    if (!match_inputs(arena, options, names, paths, err))
+        return NULL;
+    for (int i = 0; all_needed && i < names.len; i++) {
+        if (!paths[i]) {
+            fail(err, "input '%s', of type %s, is not given", names.at[i], type_text(&p->inputs.at[i]->type).text);
+            fail_note(err, "add -input %s", shell_word(arena, arena_printf(arena, "%s=FILE", names.at[i])));
+            return NULL;
+        }
+    }
+    return paths;
 }
 
 bool run_on_inputs(Runner *r, const InputOptions *options, bool fill, Error *err)
 {
     Arena *arena = r->m->arena;
     Buffers inputs = r->m->program->inputs;
-    Strings names = {0};
-    EACH (const Buffer, input, inputs)
-        PUSH(arena, names, input->model_name);
-    const char **paths = NEW_ARRAY(arena, const char *, names.len);
-    if (!match_inputs(arena, options, names, paths, err))
+    const char **paths = input_paths(r->m->program, options, !fill, err);
+    if (!paths)
         return false;
-    for (int i = 0; i < names.len; i++) {
-        if (!paths[i] && !fill) {
-            fail(err, "input '%s', of type %s, is not given", names.at[i], type_text(&inputs.at[i]->type).text);
-            return fail_note(err, "add -input %s", shell_word(arena, arena_printf(arena, "%s=FILE", names.at[i])));
-        }
+    for (int i = 0; i < inputs.len; i++)
         if (!set_input(r, i, paths[i], options, err))
             return false;
-    }
     if (runner_run(r, err))
         return true;
 
     /* A seeded value was out of range as an index. Zero never is. */
     error_clear(err);
-    for (int i = 0; i < names.len; i++) {
+    for (int i = 0; i < inputs.len; i++) {
         Tensor zeros = tensor_new(arena, inputs.at[i]->type);
         if (!paths[i])
             runner_set_input(r, i, &zeros, err);

@@ -14,16 +14,30 @@ typedef struct InputOptions {
 /* These set a PictureOptions. */
 extern const Flag picture_flags[];
 
-/* Sets paths[i] to what is given for the input names.at[i], or NULL. Fails on a name that is no input's. */
-bool match_inputs(Arena *arena, const InputOptions *options, Strings names, const char **paths, Error *err);
-/* Reads a tensor file, a picture or a list of numbers as exactly this type. */
-bool load_input(Arena *arena, const char *path, Type type, Quantization quantization, const InputOptions *options,
-                Tensor *tensor, Error *err);
+/* What is given for each of the program's inputs, or NULL where nothing is. NULL on failure. */
+const char **input_paths(const Program *p, const InputOptions *options, bool all_needed, Error *err);
+TensorRequest input_request(const Buffer *input, const InputOptions *options);
+/* From a tensor file, a picture or a list of numbers. With no path, the input gets seeded values. */
+bool set_input(Runner *r, int index, const char *path, const InputOptions *options, Error *err);
 
 /* Like load_graph, but takes from the files what the model leaves open: the sizes of its dimensions, and the values of
  * inputs that decide a shape. Those become bindings in `compile`, and the latter leave `options`. */
 Graph *load_graph_for_inputs(Arena *arena, CompileOptions *compile, InputOptions *options, Error *err);
 /* Sets every input and runs once. Inputs that are not given are an error, or with `fill` get seeded values. */
 bool run_on_inputs(Runner *r, const InputOptions *options, bool fill, Error *err);
+
+/* sample_folder.c. The files in a folder and its subfolders, in the order of their names. */
+typedef struct SampleFolder {
+    Strings samples;
+    Strings strays; /* of a kind that cannot be read as the input */
+} SampleFolder;
+
+/* Fails if there are no samples. */
+bool list_sample_folder(Arena *arena, const char *folder, const TensorRequest *request, SampleFolder *found,
+                        Error *err);
+/* The request for a batch of one. */
+TensorRequest batch_item(const TensorRequest *request);
+/* Whether the file holds one item, where the input takes a fixed batch of several. */
+bool is_batch_item(const char *path, const TensorRequest *request);
 
 #endif

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "frontend/tensors/tensor_file.h"
+#include "ir/support/text.h"
 #include "tools/run/results.h"
 
 /* Without the blanks and separators around it, and then without its quotes. */
@@ -39,14 +40,36 @@ static Strings split(Arena *arena, const char *text, const char *separators)
     return labels;
 }
 
-static Strings json_strings(Arena *arena, const char *text)
+/* The class and the label that an item of a list or an object stands for: "cat", "0": "cat", "cat": 0, or Keras's
+ * "0": ["n02123045", "cat"]. Returns NULL for anything else. */
+static const char *json_label(const cJSON *item, int place, int64_t *number)
 {
-    Strings labels = {0};
-    cJSON *list = cJSON_Parse(text);
-    for (const cJSON *item = cJSON_IsArray(list) ? list->child : NULL; item && cJSON_IsString(item); item = item->next)
-        PUSH(arena, labels, arena_printf(arena, "%s", item->valuestring));
-    cJSON_Delete(list);
-    return labels;
+    *number = place;
+    if (item->string && cJSON_IsNumber(item)) {
+        *number = item->valueint;
+        return item->string;
+    }
+    if (item->string && !parse_int(item->string, number))
+        return NULL;
+    return cJSON_GetStringValue(cJSON_IsArray(item) ? cJSON_GetArrayItem(item, cJSON_GetArraySize(item) - 1) : item);
+}
+
+/* A Hugging Face config.json has its labels under "id2label". Empty unless the classes are 0, 1, 2 in some order. */
+static Strings json_labels(Arena *arena, const cJSON *json)
+{
+    const cJSON *inner = cJSON_GetObjectItemCaseSensitive(json, "id2label");
+    const cJSON *list = inner ? inner : json;
+    int count = cJSON_GetArraySize(list);
+    const char **names = NEW_ARRAY(arena, const char *, count);
+    int place = 0;
+    for (const cJSON *item = list->child; item; item = item->next) {
+        int64_t number = 0;
+        const char *label = json_label(item, place++, &number);
+        if (!label || number < 0 || number >= count || names[number])
+            return (Strings){0};
+        names[number] = arena_printf(arena, "%s", label);
+    }
+    return (Strings){names, count, count};
 }
 
 /* A column's heading, or the class that TensorFlow's lists put before ImageNet's. */
@@ -84,30 +107,43 @@ static Strings numbered_labels(Arena *arena, Strings lines, int64_t count)
     return found == count ? (Strings){names, found, found} : (Strings){0};
 }
 
+/* Drops a first label that is no class, and returns whether one is then left for each. */
+static bool fit_labels(Strings *labels, int64_t count)
+{
+    if (labels->len && labels->len - 1 == count && is_extra(labels->at[0]))
+        *labels = (Strings){labels->at + 1, labels->len - 1, labels->len - 1};
+    return labels->len == count;
+}
+
+/* If no reading fits, returns the one whose count to report. */
+static Strings text_labels(Arena *arena, const char *text, int64_t count)
+{
+    enum { WHOLE_LINE_READINGS = 2 };
+    Strings lines = split(arena, text, "\n");
+    Strings readings[] = {numbered_labels(arena, lines, count), lines,
+                          split(arena, text, "\n;\t"),          split(arena, text, "\n,"),
+                          split(arena, text, "\n,;\t"),         split(arena, text, "\n,;\t ")};
+    /* A list with one label a line is not split further, where a chance match would shift every label. */
+    bool is_by_line = lines.len > count / 2 + 1;
+    for (int i = 0; i < (is_by_line ? WHOLE_LINE_READINGS : COUNT_OF(readings)); i++)
+        if (fit_labels(&readings[i], count))
+            return readings[i];
+    return lines.len == 1 ? readings[COUNT_OF(readings) - 1] : lines;
+}
+
 bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels, Error *err)
 {
     const Blob *file = blob_from_file(arena, path, err);
     const char *text = file ? decode_text(arena, file) : NULL;
     if (!text)
         return fail(err, "%s: it is not a text file", path);
-    enum { WHOLE_LINE_READINGS = 3 };
-    Strings lines = split(arena, text, "\n");
-    Strings readings[] = {json_strings(arena, text),
-                          numbered_labels(arena, lines, count),
-                          lines,
-                          split(arena, text, "\n;\t"),
-                          split(arena, text, "\n,"),
-                          split(arena, text, "\n,;\t"),
-                          split(arena, text, "\n,;\t ")};
-    /* A list with one label a line is not split further, where a chance match would shift every label. */
-    bool is_by_line = lines.len > count / 2 + 1;
-    for (int i = 0; i < (is_by_line ? WHOLE_LINE_READINGS : COUNT_OF(readings)); i++) {
-        *labels = readings[i];
-        if (labels->len && labels->len - 1 == count && is_extra(labels->at[0]))
-            *labels = (Strings){labels->at + 1, labels->len - 1, labels->len - 1};
-        if (labels->len == count)
-            return true;
-    }
-    int found = lines.len == 1 ? readings[COUNT_OF(readings) - 1].len : lines.len;
-    return fail(err, "%s: it has %d labels, but the model has %" PRId64 " classes", path, found, count);
+    cJSON *json = cJSON_ParseWithOpts(text, NULL, true);
+    bool is_json = cJSON_IsObject(json) || (cJSON_IsArray(json) && !cJSON_IsNumber(json->child));
+    *labels = is_json ? json_labels(arena, json) : text_labels(arena, text, count);
+    cJSON_Delete(json);
+    if (is_json && !labels->len)
+        return fail(err, "%s: its JSON is no list of labels, and no map with one label for each of 0, 1, 2 and so on",
+                    path);
+    return fit_labels(labels, count) ||
+           fail(err, "%s: it has %d labels, but the model has %" PRId64 " classes", path, labels->len, count);
 }

@@ -12,8 +12,8 @@
 enum { DEFAULT_TOP = 5 };
 
 const Flag run_flags[] = {
-    {"input", FLAG_REPEATS, AT(inputs.files), "[NAME=]FILE", ".npy, .pb, .bin, text, PNG, JPEG or numbers; repeatable",
-     0},
+    {"input", FLAG_REPEATS, AT(inputs.files), "[NAME=]FILE",
+     ".npy, .npz, .pb, .bin, text, PNG, JPEG or numbers; repeatable", 0},
     {"output-dir", FLAG_TEXT, AT(output_folder), "DIR", "write one .npy for each output", 0},
     {"top", FLAG_COUNT, AT(top), "K", "print the K best classes", 0},
     {"labels", FLAG_TEXT, AT(labels), "FILE", "the names of the classes", 0},
