@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 from support import Net, check_cases, reference, write_case
 
 
@@ -238,6 +239,89 @@ def test_attention(tmp_path):
     net.TensorScatter(net.input(2, 5, 3), net.input(2, 3, 3), net.feed([4, 11]), axis=1, mode="circular")
     net.TensorScatter(net.input(2, 3, 2, 5), net.input(2, 3, 2, 2), axis=-1)
     net.check(tmp_path, specification)
+
+
+def test_attention_windows_follow_the_cache(tmp_path):
+    net = Sweep(25)
+    for (left, right, causal), cache in product([(-1, -1, 1), (1, 2, 1), (0, 1, 0), (2, -1, 0), (-1, 0, 0)], range(4)):
+        keys = 2 if cache == 3 else 6  # with two keys, the last queries have left them all behind
+        q, k, v = net.input(3, 4, 5, 2), net.input(3, 2, keys, 2), net.input(3, 2, keys, 3)
+        rest = ["", net.input(3, 2, 3, 2), net.input(3, 2, 3, 3)] if cache == 1 else []
+        rest = ["", "", "", net.feed([6, 5, 2])] if cache == 2 else rest
+        net.Attention(q, k, v, *rest, is_causal=causal, left_window_size=left, right_window_size=right)
+    net.check(tmp_path, specification)
+
+
+def test_grouped_and_batched_products(tmp_path):
+    net = Sweep(29)
+    for (tokens, chosen, groups), turned in product([(1, 2, 8), (3, 2, 7), (9, 2, 4)], [0, 1]):
+        weights = net.pick(net.input, net.weight)(groups, *((6, 5) if turned else (5, 6)))
+        choices = net.feed(net.rng.integers(0, groups, (tokens, chosen)).astype(net.pick(np.int32, np.int64)))
+        net.GroupedMatMul(net.input(tokens, 5), weights, choices, net.weight(groups, 6), transB=turned)
+    for shape in [(5,), (2, 5, 3), (2, 1, 5, 3)]:
+        net.Gemm(net.input(*shape), net.weight(4, 5), net.input(4), transA=1, transB=1, alpha=0.5, beta=2.0)
+    net.check(tmp_path, specification)
+
+
+def test_packing_and_unpacking(tmp_path):
+    net = Sweep(29)
+    groupings = [{"bits": bits} for bits in (1, 3, 7, 8)]
+    groupings += [{"radix": r, "group_size": size} for r, size in [(3, 5), (5, 3), (3, 39), (256, 4), (2, 62), (7, 1)]]
+    for grouping, word in product(groupings, [TensorProto.UINT8, TensorProto.UINT32]):
+        axis, shape = net.pick(0, 1, -1), [2, 3, 2]
+        shape[axis] = net.pick(1, 37, 130)
+        codes = net.rng.integers(0, grouping.get("radix") or 2 ** grouping["bits"], shape).astype(np.uint8)
+        packed = net.Pack(net.pick(net.feed, net.constant)(codes), axis=axis, output_type=word, **grouping)
+        net.Unpack(packed, net.constant(shape[axis], np.int64), axis=axis, **grouping)
+    net.check(tmp_path, specification)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # random bytes make some scales infinite
+def test_gguf_blocks(tmp_path):
+    net = Sweep(29)
+    for name, code in GGUF_FORMATS.items():
+        if name.startswith(("gguf:iq1", "gguf:iq2", "gguf:iq3")):
+            continue
+        values, size = GGUF_BLOCK_SIZES[code]
+        blocks = net.integers(np.uint8, 6, size)
+        if name.endswith("fp4"):
+            blocks[:5, 0] = [0, 1, 127, 128, 255]
+        for given in (net.feed, net.constant):
+            net.DequantizePacked(given(blocks.ravel()), format=name, shape=[3, 2 * values])
+    net.check(tmp_path, specification, atol=0)
+
+
+def test_scatter_means(tmp_path):
+    net = Sweep(29)
+    for dtype in (np.int8, np.int32, np.int64, np.uint64, np.float32):
+        if dtype == np.float32:
+            x, updates = np.float32(3e38) * net.uniform(0.5, 1, 4, 3), np.float32(3e38) * net.uniform(0.5, 1, 7, 3)
+        else:
+            x, updates = (net.rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (n, 3), dtype) for n in (4, 7))
+        x, updates = net.feed(x), net.feed(updates)
+        net.ScatterElements(x, net.feed(net.rng.integers(-2, 1, (7, 3))), updates, reduction="mean")
+        net.ScatterND(x, net.feed(net.rng.integers(-2, 1, (7, 1), np.int32)), updates, reduction="mean")
+    net.check(tmp_path, specification)
+
+
+def test_pads_that_cut_into_the_other_border(tmp_path):
+    net = Sweep(25)
+    x, fills = net.input(3, 2), [net.feed(np.float32(7)), net.constant(9, np.float32)]
+    for before, after in [(-4, 2), (2, -4), (-3, 2), (5, -4), (-1, -2), (-1, 2)]:
+        net.Pad(x, net.constant([before, 1, after, 0], np.int64), net.pick(*fills))
+    net.check(tmp_path, specification)
+
+
+def test_norms_whose_powers_leave_the_range_of_the_type(tmp_path):
+    net = Sweep(22)
+    for dtype, sizes in {np.float32: [1e37, 1e20, 1, 1e-20, 1e-36, 0], np.float64: [1e300, 1, 1e-300]}.items():
+        x = net.feed((np.reshape(sizes, (1, -1, 1)) * net.uniform(-2, 2, 5)).astype(dtype))
+        net.ReduceL2(x, net.constant([2], np.int64))
+        for p in (1, 2):
+            net.LpNormalization(x, p=p)
+        for p in (2, 9):
+            net.GlobalLpPool(x, p=p)
+    net.check(tmp_path, specification, atol=0)
 
 
 def test_query_that_sees_no_key_gives_zeros(tmp_path):

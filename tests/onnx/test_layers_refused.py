@@ -13,7 +13,18 @@ BYTES = np.zeros((2, 3), np.uint8)
 CASES = [
     ("MatMul", [(2, 3), (4,)], {}, "do not multiply"),
     ("MatMul", [(2, 2, 3), (3, 3, 4)], {}, "do not broadcast"),
-    ("Gemm", [(2, 3, 3), (3, 4)], {}, "must have rank 2"),
+    ("Gemm", [(3, 3), (2, 3, 4)], {}, "must have rank 2"),
+    ("GroupedMatMul", [(2, 3), (4, 5, 6), np.zeros((2, 1), np.int64)], {}, "must have the shape [4, 3, 6]"),
+    ("GroupedMatMul", [(2, 3), (4, 3, 6), np.zeros(2, np.int64)], {}, "must have the shape [2, 1]"),
+    ("SwiGLU", [(2, 3), (3,)], {}, "must have the shape [2, 3]"),
+    ("Attention", [HEADS] * 3, {"left_window_size": -2}, "left_window_size is -2"),
+    ("CausalConvWithState", [(1, 2, 3), (2, 1, 2)], {"dilation": 0}, "dilation is 0"),
+    ("Pack", [BYTES], {"bits": 2, "radix": 3}, "either bits, or both"),
+    ("Pack", [BYTES], {"radix": 256, "group_size": 8}, "does not fit in an int64"),
+    ("Unpack", [BYTES, np.array(9)], {"bits": 3}, "must have the shape [2, 4]"),
+    ("DequantizePacked", [BYTES], {"format": "gguf:iq2_xs", "shape": [256]}, "'gguf:iq2_xs' is not supported"),
+    ("DequantizePacked", [BYTES], {"format": "gguf:q4_0", "shape": [2, 16]}, "not whole blocks of 32"),
+    ("DequantizePacked", [BYTES], {"format": "gguf:q4_0", "shape": [32]}, "must have the shape [18]"),
     ("Gemm", [(1, 3), (3, 4), (2, 4)], {}, "does not broadcast"),
     ("Det", [(2, 3)], {}, "must have the shape [3, 3]"),
     ("Conv", [IMAGE, (2, 4, 3)], {}, "a kernel of rank 1"),
@@ -73,7 +84,7 @@ def add_operand(net, operand):
 
 @pytest.mark.parametrize(("op_type", "operands", "attributes", "cause"), CASES, ids=[case[0] for case in CASES])
 def test_refused(tmp_path, op_type, operands, attributes, cause):
-    net = Net(27)
+    net = Net(29)
     y = getattr(net, op_type)(*(add_operand(net, operand) for operand in operands), **attributes)
     onnx.save(net.model(y), tmp_path / "model.onnx")
     message = run("nncc", tmp_path / "model.onnx", "-emit-c", "-o", tmp_path / "model.c", status=1).stderr

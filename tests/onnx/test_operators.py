@@ -45,6 +45,41 @@ def test_activations_of_infinity_and_nan(tmp_path):
     check(tmp_path, net, net.Elu(x), net.Softplus(x), net.LeakyRelu(x), clipped, expect=expect)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_expm1_and_log1p_over_the_whole_range(tmp_path, dtype):
+    net = Net(opset=29)
+    sizes = np.append(np.geomspace(1e-37, 80, 60), [0.999, 1, np.finfo(dtype).smallest_subnormal])
+    x = np.append(sizes, -sizes).astype(dtype)
+    outputs = net.Expm1(net.feed(x)), net.Log1p(net.feed(x[x > -1]))
+    expect = np.expm1(x), np.log1p(x[x > -1])
+    check(tmp_path, net, *outputs, expect=expect, flags=[f"-rtol={8 * np.finfo(dtype).eps}", "-atol=0"])
+
+
+def test_a_zero_remainder_has_the_sign_of_the_divisor(tmp_path):
+    net = Net(opset=28)
+    y = net.Mod(net.feed(np.float32([4, -4, 0, -0.0, -1])), net.feed(np.float32([-2, 2, -np.inf, 3, np.inf])))
+    check(tmp_path, net, net.Reciprocal(y), expect=[np.float32([-np.inf, np.inf, -np.inf, np.inf, 0])])
+
+
+def test_long_sums_inside_formulas(tmp_path):
+    net, n = Net(opset=29), 5000
+    places, start = net.feed(np.zeros(n, np.int64)), np.float32([2**24])
+    outputs = {
+        net.LogCumSumExp(net.feed(np.full(n, 1000, np.float32))): np.float32(1000 + np.log(np.arange(1, n + 1))),
+        net.ScatterElements(net.feed(start), places, net.feed(np.ones(n, "f")), reduction="add"): start + n,
+        net.ScatterElements(
+            *map(net.feed, (np.float16([2048]), [0] * 8, np.ones(8, "e"))), reduction="add"
+        ): np.float16([2056]),
+        net.ReduceLogSumExp(net.feed(np.float32([0, -40]))): np.float32([np.exp(-40)]),
+    }
+    check(tmp_path, net, *outputs, expect=outputs.values(), flags=["-rtol=1e-6", "-atol=0"])
+
+
+def test_layer_normalization_before_opset_17(tmp_path):
+    net = Net(opset=11)
+    check(tmp_path, net, net.LayerNormalization(net.input(2, 3, 4), net.weight(3, 4), net.weight(3, 4), axis=1))
+
+
 def test_float16_formulas_round_once(tmp_path):
     net = Net()
     x = net.feed(np.float16([300, 400]))

@@ -21,10 +21,31 @@ double largest_finite(Elem elem)
     }
 }
 
+/* A small float is made from a float32. Rounding to that first could land on a tie, and the second rounding then go the
+ * wrong way. Rounding to odd cannot: it cuts the bits off, and sets the last one if any were lost. */
+static Node *rounded_to_odd(Graph *g, Node *x)
+{
+    x = op_cast(g, x, F64);
+    Node *nearest = op_cast(g, x, F32);
+    Node *size = op_unary(g, S_ABS, x);
+    Node *kept = op_unary(g, S_ABS, op_cast(g, nearest, F64));
+    Node *went_up = op_cast(g, op_binary(g, S_LT, size, kept), U32);
+    Node *went_down = op_cast(g, op_binary(g, S_LT, kept, size), U32);
+    Node *cut = op_sub(g, op_bitcast(g, nearest, U32), went_up);
+    return op_bitcast(g, op_binary(g, S_OR, cut, op_binary(g, S_OR, went_up, went_down)), F32);
+}
+
+/* Integers that a float32 cannot hold are past the range of all small floats but bfloat16. */
+static bool would_round_twice(Elem from, Elem to)
+{
+    bool is_small_float = is_float(to) && elem_bits(to) < 32;
+    return from == F64 ? is_small_float : to == BF16 && is_integer(from) && elem_bits(from) >= 32;
+}
+
 Node *cast_saturating(Graph *g, Node *x, Elem elem)
 {
     double largest = largest_finite(elem);
-    if (!is_float(elem) || elem_bits(elem) != 8 || elem == F8E8M0 || x->type.elem == elem)
+    if (!is_float(elem) || elem_bits(elem) != 8 || elem == F8E8M0)
         return op_cast(g, x, elem);
     return op_cast(g, clamped(g, op_cast(g, x, x->type.elem == F64 ? F64 : F32), -largest, largest), elem);
 }
@@ -32,7 +53,7 @@ Node *cast_saturating(Graph *g, Node *x, Elem elem)
 /* Before opset 24, an infinity becomes NaN in the types without a negative zero, even when saturating. */
 static Node *infinity_to_nan(Graph *g, Node *x)
 {
-    x = op_cast(g, x, x->type.elem == F64 ? F64 : F32);
+    x = op_cast(g, x, F32);
     Node *size = op_unary(g, S_ABS, x);
     Node *infinite = op_binary(g, S_EQ, size, scalar_like(g, x, INFINITY));
     return op_select(g, infinite, scalar_like(g, x, NAN), x);
@@ -60,10 +81,12 @@ static Node *cast(const OnnxNode *node, Elem elem)
     Graph *g = node->im->graph;
     Node *x = node->in[0];
     bool saturate = attr_flag(node, "saturate", true);
-    if (x->type.elem == elem)
+    if (x->type.elem == elem && !(saturate && elem == F8E5M2)) /* the one float8 with infinities */
         return x;
     if (elem == F8E8M0)
         return cast_to_exponent(node, x, saturate);
+    if (would_round_twice(x->type.elem, elem))
+        x = rounded_to_odd(g, x);
     if (saturate && node->opset < 24 && (elem == F8E4M3FNUZ || elem == F8E5M2FNUZ))
         x = infinity_to_nan(g, x);
     return saturate ? cast_saturating(g, x, elem) : op_cast(g, x, elem);

@@ -1,5 +1,6 @@
 /* Operators that read or write at indices. */
 #include "frontend/onnx/ops/helpers.h"
+#include "ir/kernel/kernel.h"
 
 /* Indices that are known are checked now; the others when the model runs. */
 static Node *checked_indices(Importer *im, Node *indices, int64_t size)
@@ -144,9 +145,11 @@ static Node *scatter(const OnnxNode *node, Node *offsets, int merged)
     Node *updates = node->in[2];
     if (updates->type.elem != elem)
         fail(g->err, "the element types of %s and its updates differ", type_text(&node->in[0]->type).text);
-    if (reduction == ADD || reduction == MUL) { /* small floats are rounded once, not after each update */
-        x = widened(g, x);
-        updates = widened(g, updates);
+    if (reduction == ADD || reduction == MUL) {
+        /* Small floats are rounded once, not after each update. Many updates to few rows make long sums. */
+        Elem wide = sum_type(elem, fixed_count(offsets) / max_i64(fixed_dim(x, 0), 1));
+        x = op_cast(g, x, wide);
+        updates = op_cast(g, updates, wide);
     }
     Node *y = reduction == MEAN
                   ? scatter_mean(g, x, offsets, updates)
