@@ -4,6 +4,7 @@
 
 #include "ir/graph/ops.h"
 #include "ir/low/program.h"
+#include "passes/quant/apply_profile.h"
 
 typedef enum OptLevel {
     OPT_SPEED, /* -O2 */
@@ -17,6 +18,11 @@ typedef struct PassOptions {
     bool time;               /* each pass, on standard error */
     const char *print_after; /* the name of a pass, "all" or NULL; prints to standard output */
 } PassOptions;
+
+/* Runs the clean-up passes in turn, until none finds more to do. */
+void clean_up_graph(Graph *g, const PassOptions *options);
+/* Runs apply-profile, on a graph as it was imported. Returns its successor, or NULL on failure. */
+Graph *quantize_graph(Graph *g, ProfiledNodes profiled, const QuantizeOptions *quantize, const PassOptions *options);
 
 /* These fail only past a limit, or on a fault of the compiler. */
 bool optimize_graph(Graph *g, const PassOptions *options);

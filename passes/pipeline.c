@@ -80,7 +80,7 @@ static bool run_on_graph(const Pass *pass, Graph *g, const PassOptions *options)
     return changed;
 }
 
-static void clean_up(Graph *g, const PassOptions *options)
+void clean_up_graph(Graph *g, const PassOptions *options)
 {
     bool changed = true;
     for (int round = 0; changed && round < MAX_ROUNDS; round++) {
@@ -90,12 +90,21 @@ static void clean_up(Graph *g, const PassOptions *options)
     }
 }
 
+Graph *quantize_graph(Graph *g, ProfiledNodes profiled, const QuantizeOptions *quantize, const PassOptions *options)
+{
+    clock_t start = clock();
+    Graph *quantized = apply_profile(g, profiled, quantize);
+    if (quantized && pass_done("apply-profile", start, options))
+        graph_print(stdout, quantized, true);
+    return quantized;
+}
+
 bool optimize_graph(Graph *g, const PassOptions *options)
 {
-    clean_up(g, options);
+    clean_up_graph(g, options);
     for (int i = 0; i < COUNT_OF(passes); i++) {
         if (belongs(&passes[i], AFTER_CLEAN_UP, options) && run_on_graph(&passes[i], g, options))
-            clean_up(g, options);
+            clean_up_graph(g, options);
         if (belongs(&passes[i], TO_KERNELS, options))
             run_on_graph(&passes[i], g, options);
     }
@@ -138,6 +147,7 @@ bool finish_program(Program *p, const PassOptions *options, Error *err)
 Strings pass_names(Arena *arena)
 {
     Strings names = {0};
+    PUSH(arena, names, "apply-profile");
     for (int i = 0; i < COUNT_OF(passes); i++) {
         if (i && passes[i].on_program && passes[i - 1].on_graph)
             PUSH(arena, names, "lower");

@@ -68,7 +68,7 @@ static bool is_full_max_pool(const Node *node)
 }
 
 /* move(dequantize(q))  =>  dequantize(move(q)) */
-static Node *move_integers(Graph *g, const Node *node)
+Node *move_integers(Graph *g, const Node *node)
 {
     Conversion c;
     Quantization numbers;
@@ -234,26 +234,4 @@ bool use_integers(Graph *g)
         for (int sweep = 0; sweep < MAX_SWEEPS && graph_rewrite(g, apply_rules, &(bool){is_last}); sweep++)
             changed = true;
     return graph_rewrite(g, unpack_constant, NULL) || changed;
-}
-
-static Node *own_dequantizes(Graph *g, const Node *node, void *context)
-{
-    (void)context;
-    if (op_info(node->op)->only_reorders) /* which have sunk past it again */
-        return move_integers(g, node);
-    Node *in[3] = {0};
-    bool found = false;
-    for (int i = 0; node->op == OP_MAP && i < node->in.len; i++) {
-        in[i] = node->in.at[i];
-        if (!mapped_by(in[i], S_DEQUANTIZE) || in[i]->uses == 1 || !is_quantized_type(in[i]->in.at[0]->type.elem))
-            continue;
-        in[i] = op_like(g, in[i], in[i]->in.at);
-        found = true;
-    }
-    return found ? op_like(g, node, in) : NULL;
-}
-
-bool split_dequantizes(Graph *g)
-{
-    return graph_rewrite(g, own_dequantizes, NULL);
 }

@@ -21,7 +21,8 @@ typedef struct Conversion {
 /* Matches a conversion of that kind to or from float32, with one scale and one zero point. */
 bool match_conversion(const Node *node, ScalarOp op, Conversion *c);
 
-/* Rules: layers.c and lookup_tables.c. */
+/* Rules: use_integers.c, layers.c and lookup_tables.c. */
+Node *move_integers(Graph *g, const Node *node);
 Node *integer_product(Graph *g, const Node *product);
 Node *weight_only_layer(Graph *g, const Node *product);
 Node *whole_blocks(Graph *g, const Node *matmul);

@@ -8,7 +8,8 @@ void fuzz(Arena *arena, const Blob *file, Error *err)
         .calibration = file->size % 2 ? CALIBRATE_HISTOGRAM : CALIBRATE_MIN_MAX,
         .convert_placeholders = file->size % 3 == 0,
     };
-    const Graph *g = import_quantized(arena, "examples/digits/digits.onnx", &(ImportOptions){0}, &options, err);
+    const Graph *g =
+        load_graph(arena, &(CompileOptions){.model = "examples/digits/digits.onnx", .quantize = options}, err);
     if (g)
         graph_verify(g, err);
 }

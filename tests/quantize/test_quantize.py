@@ -188,6 +188,13 @@ def test_layers_sum_integers_and_the_weights_shrink(resnet):
     assert sizes[1] < 0.4 * sizes[0]
 
 
+def test_applying_a_profile_is_a_pass_that_can_be_watched(resnet):
+    result = run("nncc", resnet.model, resnet.load, "-print-after=apply-profile", "-time-passes")
+    assert result.stdout.startswith("// after apply-profile\n")
+    assert "= dequantize " in result.stdout
+    assert " ms  apply-profile\n" in result.stderr
+
+
 def test_converted_placeholders_are_int8_with_known_scales(resnet):
     run("nncc", resnet.model, resnet.load, "-convert-placeholders", "-emit-c", "-o", resnet.folder / "net.c")
     assert re.search(r"_run\(const int8_t \*\w+, int8_t \*\w+, void", (resnet.folder / "net.h").read_text())

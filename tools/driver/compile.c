@@ -68,9 +68,25 @@ int check_compile_flags(Arena *arena, const Command *command, const CompileOptio
     return EXIT_USAGE;
 }
 
+/* A profile names the model's tensors, so it needs the import's listing of them. */
+static Graph *import_with_profile(Arena *arena, const CompileOptions *options, Error *err)
+{
+    ImportOptions listed = options->import;
+    listed.listing = listed.listing ? listed.listing : NEW(arena, Listing);
+    Graph *g = import_model(arena, options->model, &listed, err);
+    ProfiledNodes profiled;
+    if (!g || !load_profile(g, options->model, listed.listing, &options->quantize, &profiled))
+        return NULL;
+    return quantize_graph(g, profiled, &options->quantize, &options->passes);
+}
+
 Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err)
 {
-    Graph *g = import_quantized(arena, options->model, &options->import, &options->quantize, err);
+    Graph *g = NULL;
+    if (options->quantize.profile)
+        g = import_with_profile(arena, options, err);
+    else if (check_quantize_flags(&options->quantize, err))
+        g = import_model(arena, options->model, &options->import, err);
     if (g && (!options->passes.verify || graph_verify(g, err)))
         return g;
     fail_within(err, "%s", options->model);

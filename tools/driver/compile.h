@@ -6,7 +6,7 @@
 #include "frontend/frontend.h"
 #include "passes/passes.h"
 #include "tools/driver/flags.h"
-#include "tools/quantize/quantize.h"
+#include "tools/quantize/load_profile.h"
 
 typedef struct CompileOptions {
     const char *model; /* its path */

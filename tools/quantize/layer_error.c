@@ -2,8 +2,8 @@
  * layer on float inputs; so the table can tell the error that a layer adds from the error that it inherits. */
 #include <math.h>
 
+#include "passes/quant/plan.h"
 #include "tools/quantize/calibrate.h"
-#include "tools/quantize/plan.h"
 #include "tools/quantize/samples.h"
 
 /* A row has three outputs in the graph, in the order of CopyKind. */
@@ -49,7 +49,7 @@ static void add_layer_rows(Comparison *c)
             results[c->plan->nodes[node->id].source->id] = node;
     EACH (const Node, node, source->nodes) {
         const Node *result = results[node->id];
-        bool moves = node->op == OP_INPUT || node->op == OP_RESHAPE || node->op == OP_TRANSPOSE;
+        bool moves = node->op == OP_INPUT || op_info(node->op)->only_reorders;
         bool matters = node->op == OP_CONV || node->op == OP_MATMUL || (result && c->plan->nodes[result->id].is_stored);
         if (result && matters && !moves && node->origins.len)
             add_row(c, result,
@@ -127,8 +127,10 @@ bool report_layer_errors(Arena *arena, const CompileOptions *compile, const Inpu
     Graph *source = load_listed_graph(arena, &options, &files, &listing, err);
     if (!source)
         return false;
-    Comparison c = {.g = graph_new(arena, err),
-                    .plan = plan_quantization(source, options.model, &listing, &compile->quantize)};
+    Comparison c = {.g = graph_new(arena, err)};
+    ProfiledNodes profiled;
+    if (load_profile(source, options.model, &listing, &compile->quantize, &profiled))
+        c.plan = plan_quantization(source, profiled, &compile->quantize);
     if (!c.plan)
         return fail_within(err, "%s", options.model);
     for (int kind = 0; kind < COPIES; kind++)

@@ -5,7 +5,7 @@
 
 #include "frontend/listing.h"
 #include "ir/support/map.h"
-#include "tools/quantize/statistics.h"
+#include "passes/quant/statistics.h"
 
 typedef struct WeightDigest {
     const char *name, *digest;

@@ -3,29 +3,13 @@
  * Every rounding costs accuracy, so a tensor is rounded only where that buys something: an integer layer reads it, or
  * it lies in memory on the way from one such layer to another. What stays inside a kernel, such as a sum before its
  * activation or its residual, stays exact; so does everything after the last layer. */
-#include "tools/quantize/plan.h"
+#include "passes/quant/plan.h"
 
-#include "ir/kernel/kernel.h"
 #include "passes/passes.h"
 
 static NodePlan *plan_of(const Plan *plan, const Node *node)
 {
     return &plan->nodes[node->id];
-}
-
-/* Folds BatchNorm into the layers, and takes the transposes out from between them. */
-static bool prepare(Graph *g)
-{
-    enum { MAX_ROUNDS = 24 };
-    bool changed = true;
-    for (int round = 0; changed && round < MAX_ROUNDS && !g->err->failed; round++) {
-        changed = merge_duplicates(g);
-        changed |= fold_constants(g);
-        changed |= simplify(g);
-        changed |= sink_transposes(g);
-        changed |= absorb_neighbours(g);
-    }
-    return !g->err->failed;
 }
 
 /* The axis of a reshape's or a transpose's operand that becomes this one, or -1. */
@@ -54,21 +38,9 @@ static void attach(const Plan *plan, const Node *node, const Statistics *statist
             if (axis >= 0 && axis == node->type.rank - 1)
                 plan_of(plan, node)->means = statistics->means;
         }
-        bool reorders = node->op == OP_RESHAPE || node->op == OP_TRANSPOSE;
+        bool reorders = op_info(node->op)->only_reorders;
         axis = reorders ? axis_before(node, axis) : -1;
         node = reorders ? node->in.at[0] : NULL;
-    }
-}
-
-static void attach_profile(const Plan *plan, const Listing *listing, const Profile *profile)
-{
-    Map by_name = {.arena = plan->graph->arena};
-    EACH (Statistics, statistics, profile->tensors)
-        map_put(&by_name, statistics->name, statistics);
-    EACH (const ListedTensor, tensor, listing->graphs.at[0]->tensors) {
-        const Statistics *statistics = map_get(&by_name, tensor->name);
-        if (statistics && !statistics->has_non_finite && tensor->node && tensor->node->type.elem == F32)
-            attach(plan, tensor->node, statistics);
     }
 }
 
@@ -209,15 +181,16 @@ static bool decide(const Plan *plan)
     return true;
 }
 
-Plan *plan_quantization(Graph *g, const char *model_path, const Listing *listing, const QuantizeOptions *options)
+Plan *plan_quantization(Graph *g, ProfiledNodes profiled, const QuantizeOptions *options)
 {
-    Fingerprint model;
-    Profile profile;
-    if (!take_fingerprint(g->arena, model_path, listing, &model, g->err) ||
-        !read_profile(g->arena, options->profile, &model, &profile, g->err) || !prepare(g))
+    /* This folds BatchNorm into the layers, and takes the transposes out from between them. */
+    clean_up_graph(g, &(PassOptions){0});
+    if (g->err->failed)
         return NULL;
     Plan *plan = NEW(g->arena, Plan);
     *plan = (Plan){g, options, NEW_ARRAY(g->arena, NodePlan, g->nodes.len)};
-    attach_profile(plan, listing, &profile);
-    return mark_kept_nodes(plan, listing) && decide(plan) ? plan : NULL;
+    for (int i = 0; i < profiled.len; i++)
+        attach(plan, profiled.at[i].node, profiled.at[i].statistics);
+    mark_kept_nodes(plan);
+    return decide(plan) ? plan : NULL;
 }

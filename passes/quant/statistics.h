@@ -1,9 +1,11 @@
 /* What a profile knows of one tensor's values, and the scale and zero point that follow from it. */
-#ifndef NNCC_TOOLS_QUANTIZE_STATISTICS_H
-#define NNCC_TOOLS_QUANTIZE_STATISTICS_H
+#ifndef NNCC_PASSES_QUANT_STATISTICS_H
+#define NNCC_PASSES_QUANT_STATISTICS_H
 
 #include "ir/tensor.h"
-#include "tools/quantize/quantize.h"
+
+/* How a tensor's range is chosen from its profile. */
+typedef enum Calibration { CALIBRATE_MIN_MAX, CALIBRATE_HISTOGRAM } Calibration;
 
 /* Bin i counts the values in [(first_bin + i) * bin_width, (first_bin + i + 1) * bin_width), but for exact zeros,
  * which any scale keeps exact. */

@@ -1,7 +1,7 @@
 /* Quantises a layer's weights, symmetrically and for each output channel, and corrects its bias for the error. */
 #include <math.h>
 
-#include "tools/quantize/plan.h"
+#include "passes/quant/plan.h"
 
 /* A channel's scale is at least this part of the layer's largest, so that the bias of a dead channel fits 32 bits. */
 static const float least_share = 0x1p-16F;

@@ -1,9 +1,9 @@
-/* The quantiser's steps. It first decides what becomes of each node of the float graph, and then copies the graph with
- * quantize and dequantize pairs in it, which the passes turn into integer kernels. */
-#ifndef NNCC_TOOLS_QUANTIZE_PLAN_H
-#define NNCC_TOOLS_QUANTIZE_PLAN_H
+/* The steps of apply_profile. It first decides what becomes of each node of the float graph, and then copies the graph
+ * with quantize and dequantize pairs in it, which the passes turn into integer kernels. */
+#ifndef NNCC_PASSES_QUANT_PLAN_H
+#define NNCC_PASSES_QUANT_PLAN_H
 
-#include "tools/quantize/profile.h"
+#include "passes/quant/apply_profile.h"
 
 /* The weights of a layer as int8, with a scale for each output channel. */
 typedef struct QuantizedWeights {
@@ -33,18 +33,18 @@ typedef struct Plan {
     NodePlan *nodes; /* by id */
 } Plan;
 
-/* plan.c. The graph is as it was imported, with this listing. NULL on failure. */
-Plan *plan_quantization(Graph *g, const char *model_path, const Listing *listing, const QuantizeOptions *options);
+/* plan.c. The graph is as it was imported. NULL on failure. */
+Plan *plan_quantization(Graph *g, ProfiledNodes profiled, const QuantizeOptions *options);
 
-/* keep_float.c. Marks the nodes that -keep-original-precision-for-nodes names. Fails on a word that names nothing. */
-bool mark_kept_nodes(const Plan *plan, const Listing *listing);
+/* keep_float.c. Marks the nodes that -keep-original-precision-for-nodes names. */
+void mark_kept_nodes(const Plan *plan);
 
-/* weights.c. Fills in the layer's weights, unless they cannot be quantised. */
+/* quantize_weights.c. Fills in the layer's weights, unless they cannot be quantised. */
 void quantize_weights(const Plan *plan, const Node *layer);
 /* Fills in the bias of an integer layer, once its input's quantisation is chosen. */
 void correct_bias(const Plan *plan, const Node *layer);
 
-/* quantize.c. A copy of a plan's graph, inside another. */
+/* apply_profile.c. A copy of a plan's graph, inside another. */
 typedef struct Copy {
     Node **exact;   /* by id: the node's value as it is computed */
     Node **rounded; /* and after quantising, if it has a quantisation */

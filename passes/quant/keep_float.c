@@ -1,8 +1,7 @@
 /* Finds the nodes that -keep-original-precision-for-nodes names: by Glow's kind, by operator or by their own name. */
 #include <strings.h>
 
-#include "ir/support/text.h"
-#include "tools/quantize/plan.h"
+#include "passes/quant/plan.h"
 
 /* Glow's kinds, and the operators of ONNX and TFLite that it made into each. */
 static const struct {
@@ -41,35 +40,17 @@ static bool is_kind(const char *word, const char *op_type)
     return strcasecmp(word, op_type) == 0;
 }
 
-static bool names_node(const char *word, const char *name, const char *op_type)
+bool names_node(const char *word, const Origin *node)
 {
-    return streq(word, name) || is_kind(word, op_type);
+    return streq(word, node->name) || is_kind(word, node->op_type);
 }
 
-/* A script may name kinds that this model lacks, but any other word is a slip that would pass unseen. */
-static bool check_word(Arena *arena, const char *word, const ListedGraph *graph, Error *err)
+Strings glow_kind_names(Arena *arena)
 {
-    enum { MAX_EDITS = 2 };
-    Strings words = {0};
-    EACH (const ListedOp, op, graph->ops) {
-        if (names_node(word, op->name, op->op_type))
-            return true;
-        PUSH(arena, words, op->name);
-    }
+    Strings names = {0};
     for (int i = 0; i < COUNT_OF(glow_kinds); i++)
-        PUSH(arena, words, glow_kinds[i].kind);
-    OperatorRows rows = list_onnx_operators(arena);
-    for (int i = 0; i < rows.len; i++)
-        PUSH(arena, words, rows.at[i].name);
-    const char *nearest = NULL;
-    for (int i = 0; i < words.len; i++) {
-        if (i >= graph->ops.len && strcasecmp(word, words.at[i]) == 0)
-            return true;
-        if (edit_distance(word, words.at[i]) < (nearest ? edit_distance(word, nearest) : MAX_EDITS + 1))
-            nearest = words.at[i];
-    }
-    fail(err, "-keep-original-precision-for-nodes: '%s' is neither a kind of node nor the name of one", word);
-    return nearest ? fail_note(err, "did you mean '%s'?", nearest) : fail_note(err, "-analyze lists the nodes");
+        PUSH(arena, names, glow_kinds[i].kind);
+    return names;
 }
 
 static bool is_named(const Node *node, const char *word)
@@ -78,20 +59,15 @@ static bool is_named(const Node *node, const char *word)
     bool is_layer = node->op == OP_CONV || node->op == OP_MATMUL;
     EACH (const Origin, origin, node->origins) {
         bool is_absorbed = is_layer && origin != node->origins.at[0];
-        if (is_absorbed ? streq(word, origin->name) : names_node(word, origin->name, origin->op_type))
+        if (is_absorbed ? streq(word, origin->name) : names_node(word, origin))
             return true;
     }
     return false;
 }
 
-bool mark_kept_nodes(const Plan *plan, const Listing *listing)
+void mark_kept_nodes(const Plan *plan)
 {
-    const Graph *g = plan->graph;
-    EACH (const char, word, plan->options->kept) {
-        if (!check_word(g->arena, word, listing->graphs.at[0], g->err))
-            return false;
-        EACH (const Node, node, g->nodes)
+    EACH (const char, word, plan->options->kept)
+        EACH (const Node, node, plan->graph->nodes)
             plan->nodes[node->id].is_kept |= is_named(node, word);
-    }
-    return true;
 }

@@ -1,18 +1,7 @@
-/* The flags of quantisation, and the graph that a plan leads to. */
+/* Builds the graph that a plan of quantisation leads to. */
 #include "ir/quant/convert_ops.h"
 
-#include "tools/quantize/plan.h"
-
-#define AT(member) offsetof(QuantizeOptions, member)
-
-const Flag quantize_flags[] = {
-    {"load-profile", FLAG_TEXT, AT(profile), "FILE", "quantise to int8, by a profile from nncc-run -dump-profile", 0},
-    {"calibration", FLAG_CHOICE, AT(calibration), "minmax|histogram",
-     "keep each range whole (the default), or clip it for the least error", 0},
-    {"convert-placeholders", FLAG_SWITCH, AT(convert_placeholders), NULL, "make the inputs and outputs int8 too", 0},
-    {"keep-original-precision-for-nodes", FLAG_LIST, AT(kept), "A,B", "kinds or names of nodes that stay float", 0},
-    {0},
-};
+#include "passes/quant/plan.h"
 
 static Node *quantized(Graph *g, Node *x, Quantization q)
 {
@@ -157,8 +146,11 @@ static bool has_quantized_layer(const Plan *plan)
     return false;
 }
 
-static Graph *apply_plan(const Plan *plan)
+Graph *apply_profile(Graph *floats, ProfiledNodes profiled, const QuantizeOptions *options)
 {
+    const Plan *plan = plan_quantization(floats, profiled, options);
+    if (!plan)
+        return NULL;
     Graph *g = graph_new(plan->graph->arena, plan->graph->err);
     if (!has_quantized_layer(plan) && !plan->options->kept.len && !plan->options->convert_placeholders) {
         fail(g->err, "there is nothing to quantise: it has no convolution or product with float32 weights");
@@ -171,22 +163,4 @@ static Graph *apply_plan(const Plan *plan)
     add_outputs(g, plan, &copy);
     release_graph(plan->graph);
     return g;
-}
-
-Graph *import_quantized(Arena *arena, const char *path, const ImportOptions *import, const QuantizeOptions *options,
-                        Error *err)
-{
-    if (!options->profile && (options->convert_placeholders || options->kept.len)) {
-        fail(err, "%s needs a profile",
-             options->kept.len ? "-keep-original-precision-for-nodes" : "-convert-placeholders");
-        fail_note(err, "make one with nncc-run -dump-profile=FILE, and add -load-profile=FILE");
-        return NULL;
-    }
-    if (!options->profile)
-        return import_model(arena, path, import, err);
-    ImportOptions listed = *import;
-    listed.listing = import->listing ? import->listing : NEW(arena, Listing);
-    Graph *g = import_model(arena, path, &listed, err);
-    const Plan *plan = g ? plan_quantization(g, path, listed.listing, options) : NULL;
-    return plan ? apply_plan(plan) : NULL;
 }

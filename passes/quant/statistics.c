@@ -1,5 +1,5 @@
 /* Gathers a tensor's range, histogram and channel means in one pass over the samples, and calibrates from them. */
-#include "tools/quantize/statistics.h"
+#include "passes/quant/statistics.h"
 
 #include <float.h>
 #include <math.h>
