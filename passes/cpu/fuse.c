@@ -3,6 +3,7 @@
  * Going backwards, a node that belongs to no region starts one, and grows it towards the inputs. It takes in a
  * computing node only if all its users are inside, so nothing is computed twice. Views cost nothing to repeat, so any
  * region may read through them. */
+#include "ir/graph/window.h"
 #include "passes/passes.h"
 
 enum { MAX_MEMBERS = 48 }; /* a longer chain is cut, to bound the size of a tile's epilogue */
@@ -113,10 +114,8 @@ static bool chain_layout(const Node *node, Layout *layout, int depth)
 /* A few channels that an unpadded convolution can read at any strides. */
 static bool is_image(const Node *conv, const Node *view, const Layout *layout)
 {
-    const Attrs *a = &conv->attrs;
-    bool fits = conv->type.elem == F32 && a->group == 1 && fixed_dim(view, -1) <= FEW_CHANNELS;
-    for (int i = 0; i < a->pads_begin.len; i++)
-        fits &= a->pads_begin.at[i] <= 0 && a->pads_end.at[i] <= 0 && a->input_dilations.at[i] == 1;
+    bool fits = conv->type.elem == F32 && conv->attrs.group == 1 && fixed_dim(view, -1) <= FEW_CHANNELS &&
+                !conv_reads_padding(conv);
     for (int axis = 0; axis < view->type.rank; axis++)
         fits &= layout_axis_stride(layout, fixed_shape(view), axis, &(int64_t){0});
     return fits;

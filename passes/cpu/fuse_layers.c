@@ -1,6 +1,7 @@
 /* Joins kernels into chains, whose large results in between never go to memory whole; see ir/kernel/kernel.h.
  *
  * Because each stage keeps its own epilogue, attention is found however its scales, masks and guards are spelled. */
+#include "ir/graph/window.h"
 #include "passes/passes.h"
 
 enum { MAX_STAGES = 3 };
@@ -63,7 +64,7 @@ static bool slides(const Node *node)
     const Node *conv = anchored_by(node, OP_CONV);
     const Node *layer = conv ? conv : anchored_by(node, OP_POOL);
     return layer && layer->type.rank == 4 && fixed_dim(layer, 2) >= MIN_WIDTH && layer->attrs.dilations.at[0] == 1 &&
-           (!conv || (conv->attrs.group > 1 && fixed_dim(conv->in.at[1], -1) == 1));
+           (!conv || conv_is_depthwise(conv));
 }
 
 /* One that would not gain from Winograd. After the window it must also take each pixel from the same place. */
@@ -72,11 +73,7 @@ static bool is_light_conv(const Node *node, bool pointwise_only)
     const Node *conv = anchored_by(node, OP_CONV);
     if (!conv || conv->type.rank != 4 || conv->attrs.group != 1 || type_bytes(&conv->in.at[1]->type) > MAX_WEIGHT_BYTES)
         return false;
-    const Attrs *a = &conv->attrs;
-    bool pointwise = fixed_dim(conv->in.at[1], 1) * fixed_dim(conv->in.at[1], 2) == 1 &&
-                     ints_equal(a->strides, INTS(1, 1)) && ints_equal(a->pads_begin, INTS(0, 0)) &&
-                     ints_equal(a->pads_end, INTS(0, 0));
-    return pointwise || (!pointwise_only && fixed_dim(conv->in.at[1], -1) <= FEW_CHANNELS);
+    return conv_is_pointwise(conv) || (!pointwise_only && fixed_dim(conv->in.at[1], -1) <= FEW_CHANNELS);
 }
 
 static bool is_band(Node *const *stages, int count)

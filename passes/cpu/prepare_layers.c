@@ -1,5 +1,6 @@
 /* Puts convolutions, products, pools and reductions into the forms that their fastest kernels take, at some cost in
  * memory. */
+#include "ir/graph/window.h"
 #include "passes/passes.h"
 
 /* layer(x, w) in a storage type  =>  cast(layer(cast(x), cast(w))), which converts each element only once. */
@@ -18,9 +19,8 @@ static Node *pad_first(Graph *g, const Node *conv)
     Node *x = conv->in.at[0];
     Attrs window = conv->attrs;
     int64_t channels = fixed_dim(conv->in.at[1], -1);
-    bool is_depthwise = window.group > 1 && channels == 1 && fixed_dim(conv, -1) == window.group;
-    if (is_depthwise || channels > (window.group > 1 ? FEW_IN_GROUP : FEW_CHANNELS) ||
-        ints_product(window.input_dilations, 0, window.input_dilations.len) > 1)
+    if (conv_is_depthwise(conv) || channels > (window.group > 1 ? FEW_IN_GROUP : FEW_CHANNELS) ||
+        conv_is_transposed(conv))
         return NULL;
     Ints before = ints_filled(x->type.rank, 0);
     Ints after = before;

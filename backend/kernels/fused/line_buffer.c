@@ -102,7 +102,7 @@ bool generate_line_buffer(KernelContext *ctx)
         if (convs[i]->exists)
             convs[i]->plan = gemm_prepare(&convs[i]->ctx, &convs[i]->product, NULL);
     prepare_stencil(&s.stencil);
-    s.ring_rows = (w->y.kernel - 1) * w->y.dilation + 1;
+    s.ring_rows = axis_reach(&w->y);
     s.ring_size = s.before.exists ? round_up(s.ring_rows * w->x.input * w->channels, CACHE_LINE) : 0;
     s.row_size = s.after.exists ? round_up(w->x.output * w->channels, CACHE_LINE) : 0;
     s.scratch = context_add_scratch(ctx, F32, ctx->tasks * (s.ring_size + s.row_size));

@@ -7,10 +7,12 @@
  * Tiles run over all pixels, or along one output row if that is long, which makes their addresses cheaper. A tile of a
  * transposed convolution takes pixels of one phase, which all skip the same taps. */
 #include "backend/kernels/gemm/loops.h"
+#include "backend/kernels/window.h"
 
 enum { MAX_POINTERS = 8 }; /* rows that each have a register of their own */
 
 typedef struct Conv {
+    const Node *node;
     const Attrs *window;
     Ints input, output; /* the batch, then the spatial axes */
     Ints kernel;        /* per spatial axis */
@@ -65,9 +67,8 @@ typedef struct Rows {
 /* Where a tap falls among the spread input pixels of an axis. */
 static Expr *tap_position(Builder *b, const Conv *c, int axis, Expr *output, Expr *tap)
 {
-    const Attrs *w = c->window;
-    return ix_madd(b, output, w->strides.at[axis],
-                   ix_madd(b, tap, w->dilations.at[axis], ix(b, -w->pads_begin.at[axis])));
+    Axis along = layer_axis(c->node, axis);
+    return axis_position(b, &along, output, tap);
 }
 
 static Rows place_tap(Builder *b, const Conv *c, const Tile *tile, Rows rows, int axis, Expr *tap)
@@ -152,14 +153,14 @@ static void multiply(KernelContext *ctx, const Gemm *p, const TileOrigin *origin
 }
 
 /* Returns false for a layout or a window that the tiles cannot follow. */
-static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
+static bool read_conv(const Kernel *k, Conv *c)
 {
     const Attrs *w = &k->anchor->attrs;
     Ints input = type_fixed_shape(&k->in[0].type);
     int last = input.len - 1;
-    *c = (Conv){.window = w,
+    *c = (Conv){.node = k->anchor,
+                .window = w,
                 .channels = type_fixed_dim(&k->in[1].type, -1),
-                .pointwise = true,
                 .phases = w->input_dilations.at[last - 2]};
     for (int axis = 0; axis <= last; axis++) {
         ints_push(&c->strides, 0);
@@ -170,18 +171,13 @@ static bool read_conv(const Kernel *k, Conv *c, bool *reads_outside)
         ints_push(&c->input, input.at[axis]);
         ints_push(&c->output, fixed_dim(k->anchor, axis));
     }
-    for (int i = 0; i < last - 1; i++) {
+    for (int i = 0; i < last - 1; i++)
         ints_push(&c->kernel, type_fixed_dim(&k->in[1].type, i + 1));
-        bool padded = w->pads_begin.at[i] > 0 || w->pads_end.at[i] > 0;
-        *reads_outside |= padded || (w->input_dilations.at[i] > 1);
-        c->pointwise &= c->kernel.at[i] == 1 && w->strides.at[i] == 1 && w->input_dilations.at[i] == 1 &&
-                        !w->pads_begin.at[i] && !w->pads_end.at[i];
-    }
     Ints pixels = INTS(ints_product(input, 0, last), input.at[last]);
     int64_t stride = 0;
-    c->pointwise = c->pointwise && layout_axis_stride(&k->in[0].layout, pixels, 0, &stride);
+    c->pointwise = conv_is_pointwise(k->anchor) && layout_axis_stride(&k->in[0].layout, pixels, 0, &stride);
     c->strides.at[0] = c->pointwise ? stride : c->strides.at[0];
-    return !*reads_outside || c->channels == 1 || c->strides.at[last] == 1;
+    return !conv_reads_padding(k->anchor) || c->channels == 1 || c->strides.at[last] == 1;
 }
 
 /* A tile along a line shares most of its address arithmetic, but a short line may not divide into good tiles. */
@@ -191,16 +187,14 @@ static bool prefers_lines(const KernelContext *ctx, const Gemm *p, const Conv *c
     int64_t width = c->output.at[c->output.len - 1];
     double along_lines = choose_tiling(ctx->target, width, p->k, p->n, most_in_line).cycles / (double)width;
     double overall = choose_tiling(ctx->target, pixels, p->k, p->n, MAX_POINTERS).cycles / (double)pixels;
-    return ints_product(c->window->input_dilations, 0, c->kernel.len) > 1 ||
-           (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->k));
+    return conv_is_transposed(c->node) || (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->k));
 }
 
 bool conv_as_gemm(KernelContext *ctx, Gemm *p, bool in_lines)
 {
     const Kernel *k = ctx->k;
     Conv *c = NEW(ctx->temp_arena, Conv);
-    bool reads_outside = false;
-    if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c, &reads_outside))
+    if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c))
         return false;
     *p = (Gemm){.name = c->pointwise ? "pointwise" : "direct", .batches = 1, .groups = c->window->group, .context = c};
     p->matrices = p->groups;
@@ -215,13 +209,13 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *p, bool in_lines)
 
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    int most_in_line = reads_outside ? MAX_POINTERS : MAX_TILE_ROWS;
+    int most_in_line = conv_reads_padding(k->anchor) ? MAX_POINTERS : MAX_TILE_ROWS;
     in_lines = in_lines || prefers_lines(ctx, p, c, most_in_line);
     p->m = in_lines ? ceil_div(width, c->phases) : pixels;
     p->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
     p->max_rows = in_lines || c->pointwise ? most_in_line : MAX_POINTERS;
     p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->k * 4));
-    if (reads_outside)
+    if (conv_reads_padding(k->anchor))
         c->zeros = context_add_weights(ctx, context_new_weights(ctx, F32, INTS(c->channels)));
     p->matrix_number = matrix_number;
     p->multiply = multiply;

@@ -43,7 +43,7 @@ static void plan_ring(Depthwise *d)
 {
     const Window *w = &d->w;
     d->steps = (int)ceil_div(w->x.kernel, d->dot.group);
-    d->reach = (w->y.kernel - 1) * w->y.dilation + 1;
+    d->reach = axis_reach(&w->y);
     int64_t step = d->dot.group * w->x.dilation;
     d->spacing = d->steps == 1 || step % w->x.stride == 0 ? w->x.stride : 1;
     d->entries = ((w->x.output - 1) * w->x.stride + (d->steps - 1) * step) / d->spacing + 1;
@@ -201,8 +201,8 @@ bool generate_quant_depthwise(KernelContext *ctx)
     Kernel *k = ctx->k;
     Builder *b = ctx->b;
     Depthwise d = {.ctx = ctx};
-    if (!has_narrow_weights(k) || k->anchor->op == OP_MATMUL || !conv_window(k->anchor, &d.w) || !k->in[1].constant ||
-        d.w.group != d.w.channels || d.w.group != d.w.filters || d.w.y.kernel * d.w.x.kernel > MAX_TAPS)
+    if (!has_narrow_weights(k) || k->anchor->op == OP_MATMUL || !conv_is_depthwise(k->anchor) ||
+        !layer_window(k->anchor, 2, &d.w) || !k->in[1].constant || d.w.y.kernel * d.w.x.kernel > MAX_TAPS)
         return false;
     d.dot = choose_dot(ctx, 2);
     plan_ring(&d);

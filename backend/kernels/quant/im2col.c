@@ -1,6 +1,7 @@
 /* Gathers what one output pixel's window covers, or one row of a matrix, into consecutive factors. This is where
  * activations are widened and padding is filled in, once for all the columns that the row then meets. */
 #include "backend/kernels/quant/gemm.h"
+#include "ir/graph/window.h"
 
 /* Copies `count` activations from the operand's index `from`, or writes padding if that is NULL. */
 static void copy_run(const QuantGemm *p, Expr *to, Expr *at, Expr *from, int64_t count)
@@ -59,8 +60,8 @@ static bool joins_taps(const QuantGemm *p)
     const Kernel *k = p->ctx->k;
     const Attrs *a = &k->anchor->attrs;
     return fixed_dim(k->anchor->in.at[1], -1) < 16 && fixed_dim(k->anchor->in.at[1], -2) > 1 && a->group == 1 &&
-           a->dilations.at[a->dilations.len - 1] == 1 &&
-           ints_product(a->input_dilations, 0, a->input_dilations.len) == 1 && layout_is_contiguous(&k->in[0].layout);
+           a->dilations.at[a->dilations.len - 1] == 1 && !conv_is_transposed(k->anchor) &&
+           layout_is_contiguous(&k->in[0].layout);
 }
 
 static void gather_runs(const QuantGemm *p, Expr *const *pixel, Expr *to)
@@ -91,16 +92,6 @@ static void gather_runs(const QuantGemm *p, Expr *const *pixel, Expr *to)
         gather_taps(p, ix(b, 0), pixel, to);
 }
 
-static bool is_pointwise(const Node *conv)
-{
-    const Attrs *a = &conv->attrs;
-    for (int i = 0; i < a->strides.len; i++)
-        if (fixed_dim(conv->in.at[1], i + 1) * a->strides.at[i] * a->input_dilations.at[i] != 1 ||
-            a->pads_begin.at[i] || a->pads_end.at[i])
-            return false;
-    return true;
-}
-
 void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
 {
     Builder *b = p->ctx->b;
@@ -108,7 +99,7 @@ void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
     if (anchor->op == OP_MATMUL) {
         Expr *matrix = p->parts > 1 ? matmul_batch(b, anchor, 0, part) : part;
         copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, p->m, row), p->k), p->k);
-    } else if (is_pointwise(anchor)) {
+    } else if (conv_is_pointwise(anchor)) {
         copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, row, p->parts, part), p->k), p->k);
     } else {
         Ints pixels = fixed_shape(anchor);

@@ -4,6 +4,7 @@
 
 #include "frontend/onnx/operator.h"
 #include "ir/graph/counted_loop.h"
+#include "ir/graph/window.h"
 
 extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[],
     sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[], qoperator_ops[],
@@ -54,8 +55,6 @@ AutoPad read_auto_pad(const OnnxNode *node);
 bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window);
 /* The same, for the node's filter of shape [out, in, kernel...], and with the group. */
 bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window);
-/* How far the window reaches on a spatial axis, from its first tap to its last. */
-int64_t window_reach(const Attrs *window, int axis);
 /* How many places the window takes on each axis of the image. */
 bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places);
 /* I64 [places, taps]: the coordinate on one axis of each tap. Padding lies outside the image. */

@@ -21,11 +21,6 @@ AutoPad read_auto_pad(const OnnxNode *node)
     return (AutoPad)attr_choice(node, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
 }
 
-int64_t window_reach(const Attrs *window, int axis)
-{
-    return (window->kernel.at[axis] - 1) * window->dilations.at[axis] + 1;
-}
-
 bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
 {
     Importer *im = node->im;
@@ -40,10 +35,7 @@ bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
     Ints pads = window_attr(node, "pads", 2 * n, 0);
     AutoPad mode = read_auto_pad(node);
     for (int i = 0; i < n && expect_range(im, kernel.at[i], "the kernel's size", 1, MAX_WINDOW); i++) {
-        int64_t stride = window->strides.at[i];
-        assert(stride > 0); /* window_attr has checked it */
-        int64_t last_start = (ceil_div(image.at[i], stride) - 1) * stride;
-        int64_t total = mode == PAD_VALID ? 0 : max_i64(last_start + window_reach(window, i) - image.at[i], 0);
+        int64_t total = mode == PAD_VALID ? 0 : window_same_padding(window, i, image.at[i]);
         int64_t before = mode == PAD_SAME_UPPER ? total / 2 : total - total / 2;
         ints_push(&window->pads_begin, mode == PAD_NOTSET ? pads.at[i] : before);
         ints_push(&window->pads_end, mode == PAD_NOTSET ? pads.at[n + i] : total - before);
@@ -67,13 +59,9 @@ bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window)
 bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places)
 {
     *places = image;
-    for (int i = 0; i < image.len; i++) {
-        int64_t padded = image.at[i] + window->pads_begin.at[i] + window->pads_end.at[i];
-        if (padded < window_reach(window, i))
-            return fail(im->err, "a kernel that spans %" PRId64 " is larger than the padded input of %" PRId64,
-                        window_reach(window, i), padded);
-        places->at[i] = (padded - window_reach(window, i)) / window->strides.at[i] + 1;
-    }
+    for (int i = 0; i < image.len; i++)
+        if (!window_outputs(window, i, image.at[i], &places->at[i], im->err))
+            return false;
     return true;
 }
 

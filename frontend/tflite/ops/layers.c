@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "frontend/tflite/operator.h"
+#include "ir/graph/window.h"
 #include "ir/quant/integer_ops.h"
 
 /* The fields that the options of every operator with a window start with. */
@@ -48,10 +49,7 @@ static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kern
         !within_limits(g, "the dilation", dilations))
         return window;
     for (int i = 0; i < kernel.len; i++) {
-        int64_t size = image.at[i + 1];
-        int64_t last = (ceil_div(size, window.strides.at[i]) - 1) * window.strides.at[i];
-        int64_t total =
-            padding == PADDING_SAME ? max_i64(last + (kernel.at[i] - 1) * dilations.at[i] + 1 - size, 0) : 0;
+        int64_t total = padding == PADDING_SAME ? window_same_padding(&window, i, image.at[i + 1]) : 0;
         ints_push(&window.pads_begin, total / 2);
         ints_push(&window.pads_end, total - total / 2);
     }

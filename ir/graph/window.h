@@ -1,0 +1,41 @@
+/* The geometry of the window that a convolution or a pool slides over its input. A tap is one position of its kernel.
+ */
+#ifndef NNCC_IR_GRAPH_WINDOW_H
+#define NNCC_IR_GRAPH_WINDOW_H
+
+#include "ir/graph/graph.h"
+
+/* These three take the attributes of a layer that is still being built. They need its `kernel`. */
+/* How many input pixels the window spans on a spatial axis, from its first tap to its last. */
+int64_t window_reach(const Attrs *window, int axis);
+/* The padding, before and after together, that gives ceil(input / stride) outputs. Both formats call it SAME. */
+int64_t window_same_padding(const Attrs *window, int axis, int64_t input);
+/* How many outputs an axis with so many input pixels gives. Fails if the window does not fit. */
+bool window_outputs(const Attrs *window, int axis, int64_t input, int64_t *outputs, Error *err);
+
+/* One spatial axis of a layer. `before` and `after` are its padding. */
+typedef struct Axis {
+    int64_t input, output, kernel, stride, dilation, before, after;
+} Axis;
+
+/* One dimension is x, and two are y and x. The other axes then have the size 1. */
+typedef struct Window {
+    int64_t images, channels, filters, group; /* a pool has the group 0 */
+    Axis z, y, x;
+} Window;
+
+Axis layer_axis(const Node *layer, int axis);
+int64_t axis_reach(const Axis *axis); /* as window_reach */
+/* Fails for a layer with more spatial axes than that, and for a transposed convolution. */
+bool layer_window(const Node *layer, int max_axes, Window *w);
+
+/* Each output pixel reads the input pixel at its own place and no other, so the layer is a plain matrix product. */
+bool conv_is_pointwise(const Node *conv);
+/* There are several channels, and each has one filter, which reads no other channel. */
+bool conv_is_depthwise(const Node *conv);
+/* There are zeros between its input pixels. */
+bool conv_is_transposed(const Node *conv);
+/* Some tap may fall on padding, or on the zeros of a transposed convolution. */
+bool conv_reads_padding(const Node *conv);
+
+#endif
