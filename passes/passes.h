@@ -4,6 +4,7 @@
 
 #include "ir/graph/ops.h"
 #include "ir/low/program.h"
+#include "ir/machine.h"
 #include "passes/quant/apply_profile.h"
 
 typedef enum OptLevel {
@@ -14,6 +15,7 @@ typedef enum OptLevel {
 
 typedef struct PassOptions {
     OptLevel level;
+    Machine machine;
     bool verify;             /* after every pass */
     bool time;               /* each pass, on standard error */
     const char *print_after; /* the name of a pass, "all" or NULL; prints to standard output */
@@ -32,7 +34,7 @@ bool finish_program(Program *p, const PassOptions *options, Error *err);
 
 /* The names that -print-after takes. */
 Strings pass_names(Arena *arena);
-/* Runs one graph pass until it changes nothing. Fails if there is none of that name. */
+/* Runs one graph pass until it changes nothing, for an application core. Fails if there is none of that name. */
 bool run_graph_pass(Graph *g, const char *name);
 
 /* Graph passes return whether they changed anything. */
@@ -42,12 +44,12 @@ bool simplify(Graph *g);
 bool sink_transposes(Graph *g);
 bool absorb_neighbours(Graph *g);
 bool recognize(Graph *g);
-bool split_batch(Graph *g);
+bool split_batch(Graph *g, const Machine *machine);
 bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);
 bool fuse(Graph *g);
-bool chain_kernels(Graph *g);
+bool chain_kernels(Graph *g, const Machine *machine);
 
 /* An input with at most this many channels is taken for an image, which a convolution reads as it lies. */
 enum { FEW_CHANNELS = 7 };

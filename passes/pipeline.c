@@ -24,6 +24,7 @@ typedef struct Pass {
     Stage stage;
     int levels;
     bool (*on_graph)(Graph *g);
+    bool (*for_machine)(Graph *g, const Machine *machine); /* a graph pass that plans for the caches */
     void (*on_program)(Program *p);
 } Pass;
 
@@ -35,13 +36,13 @@ static const Pass passes[] = {
     {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
     {"recognize", AFTER_CLEAN_UP, OPTIMIZED, .on_graph = recognize},
     {"use-integers", AFTER_CLEAN_UP, ALWAYS, .on_graph = use_integers},
-    {"split-batch", AFTER_CLEAN_UP, FOR_SPEED, .on_graph = split_batch},
+    {"split-batch", AFTER_CLEAN_UP, FOR_SPEED, .for_machine = split_batch},
     {"unit-transposes", AFTER_CLEAN_UP, ALWAYS, .on_graph = drop_unit_transposes},
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
     {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},
     {"split-dequantizes", TO_KERNELS, OPTIMIZED, .on_graph = split_dequantizes},
     {"fuse", TO_KERNELS, OPTIMIZED, .on_graph = fuse},
-    {"chain", TO_KERNELS, OPTIMIZED, .on_graph = chain_kernels},
+    {"chain", TO_KERNELS, OPTIMIZED, .for_machine = chain_kernels},
     {"concat-in-place", AFTER_LOWERING, FOR_SPEED, .on_program = place_concat_parts},
     {"share-buffers", AFTER_LOWERING, ALWAYS, .on_program = share_buffers},
     {"place-allocations", AFTER_PLANNING, ALWAYS, .on_program = place_allocations},
@@ -72,7 +73,7 @@ static bool run_on_graph(const Pass *pass, Graph *g, const PassOptions *options)
     if (g->err->failed)
         return false;
     clock_t start = clock();
-    bool changed = pass->on_graph(g);
+    bool changed = pass->on_graph ? pass->on_graph(g) : pass->for_machine(g, &options->machine);
     if (pass_done(pass->name, start, options))
         graph_print(stdout, g, true);
     if (g->err->failed || (options->verify && !graph_verify(g, g->err)))
@@ -149,7 +150,7 @@ Strings pass_names(Arena *arena)
     Strings names = {0};
     PUSH(arena, names, "apply-profile");
     for (int i = 0; i < COUNT_OF(passes); i++) {
-        if (i && passes[i].on_program && passes[i - 1].on_graph)
+        if (i && passes[i].on_program && !passes[i - 1].on_program)
             PUSH(arena, names, "lower");
         PUSH(arena, names, passes[i].name);
     }
@@ -158,10 +159,11 @@ Strings pass_names(Arena *arena)
 
 bool run_graph_pass(Graph *g, const char *name)
 {
+    PassOptions options = {.machine = APPLICATION_MACHINE, .verify = true};
     for (int i = 0; i < COUNT_OF(passes); i++) {
-        if (!passes[i].on_graph || !streq(passes[i].name, name))
+        if (passes[i].on_program || !streq(passes[i].name, name))
             continue;
-        for (int round = 0; round < MAX_ROUNDS && run_on_graph(&passes[i], g, &(PassOptions){.verify = true}); round++)
+        for (int round = 0; round < MAX_ROUNDS && run_on_graph(&passes[i], g, &options); round++)
             continue;
         return !g->err->failed;
     }

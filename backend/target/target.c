@@ -64,6 +64,13 @@ static void choose_unit(Target *target)
     target->has_fma = unit->fma && target_has(target, unit->fma);
 }
 
+/* A 32-bit Arm or RISC-V processor with neither NEON nor Linux. */
+static bool is_small_core(const Target *target)
+{
+    return (target->arch == ARCH_ARM || target->arch == ARCH_RISCV32) && !target_has(target, "neon") &&
+           !strstr(target->triple, "linux");
+}
+
 static bool runs_here(Arena *arena, const Target *target)
 {
     Target host = {0};
@@ -87,6 +94,7 @@ bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, 
     if (!target_choose_abi(arena, options, target, err))
         return false;
     choose_unit(target);
+    target->machine = is_small_core(target) ? MICROCONTROLLER_MACHINE : APPLICATION_MACHINE;
     target->is_host = is_native || runs_here(arena, target);
     return true;
 }

@@ -2,6 +2,7 @@
 #ifndef NNCC_BACKEND_TARGET_TARGET_H
 #define NNCC_BACKEND_TARGET_TARGET_H
 
+#include "ir/machine.h"
 #include "ir/support/arena.h"
 #include "ir/support/error.h"
 
@@ -17,6 +18,7 @@ typedef struct Target {
     const char *implied;                       /* what the CPU and the features together turn on and off */
     const char *unit;                          /* the vector unit that plans are made for: "avx2" */
     Arch arch;
+    Machine machine;
     int index_bits;
     int lanes;     /* float32 lanes in a vector register; 1 without vectors */
     int registers; /* that hold such vectors */

@@ -4,9 +4,12 @@
 #include "ir/graph/window.h"
 #include "passes/passes.h"
 
-enum { MAX_STAGES = 3 };
-/* Rows are passed on only if the whole would overflow the second cache, and if the weights then stay in it. */
-enum { MIN_PASSED_BYTES = 512 << 10, MAX_WEIGHT_BYTES = 128 << 10, MIN_WIDTH = 14 };
+enum { MAX_STAGES = 3, MIN_WIDTH = 14 };
+
+typedef struct Search {
+    const Machine *machine;
+    int stages; /* of the chains to find */
+} Search;
 
 static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
 {
@@ -67,27 +70,34 @@ static bool slides(const Node *node)
            (!conv || conv_is_depthwise(conv));
 }
 
+/* A chain reads its weights again for each row, so they must stay in the second cache, if there is one. */
+static bool stays_in_cache(const Node *weights, const Machine *machine)
+{
+    return !has_l2_cache(machine) || type_bytes(&weights->type) <= machine->l2_bytes / 4;
+}
+
 /* One that would not gain from Winograd. After the window it must also take each pixel from the same place. */
-static bool is_light_conv(const Node *node, bool pointwise_only)
+static bool is_light_conv(const Node *node, bool pointwise_only, const Machine *machine)
 {
     const Node *conv = anchored_by(node, OP_CONV);
-    if (!conv || conv->type.rank != 4 || conv->attrs.group != 1 || type_bytes(&conv->in.at[1]->type) > MAX_WEIGHT_BYTES)
+    if (!conv || conv->type.rank != 4 || conv->attrs.group != 1 || !stays_in_cache(conv->in.at[1], machine))
         return false;
     return conv_is_pointwise(conv) || (!pointwise_only && fixed_dim(conv->in.at[1], -1) <= FEW_CHANNELS);
 }
 
-static bool is_band(Node *const *stages, int count)
+/* Rows are passed on only if a whole result would overflow the second cache. */
+static bool is_band(Node *const *stages, int count, const Machine *machine)
 {
     int middle = count == 3 || !slides(stages[0]);
     int64_t largest = 0;
     for (int i = 0; i < count; i++) {
-        if (i == middle ? !slides(stages[i]) : !is_light_conv(stages[i], i > middle))
+        if (i == middle ? !slides(stages[i]) : !is_light_conv(stages[i], i > middle, machine))
             return false;
         if (i > 0 && !type_equal(&anchor_of(stages[i - 1])->type, &anchor_of(stages[i])->in.at[0]->type))
             return false;
         largest = max_i64(largest, i + 1 < count ? type_bytes(&stages[i]->type) : 0);
     }
-    return largest >= MIN_PASSED_BYTES;
+    return largest >= machine->l2_bytes;
 }
 
 static Node *build_chain(Graph *g, Node *const *stages, int count)
@@ -111,20 +121,23 @@ static Node *build_chain(Graph *g, Node *const *stages, int count)
     return graph_add_bodies(g, OP_FUSED, operands, &(Attrs){.count = count}, body, NULL);
 }
 
-static Node *end_chain(Graph *g, const Node *node, void *length)
+static Node *end_chain(Graph *g, const Node *node, void *context)
 {
-    int count = *(const int *)length;
+    const Search *search = context;
+    int count = search->stages;
     Node *stages[MAX_STAGES] = {0};
     stages[count - 1] = (Node *)node;
     for (int i = count - 2; i >= 0; i--)
         stages[i] = feeder(stages[i + 1]);
-    return stages[0] && (is_attention(stages, count) || is_band(stages, count)) ? build_chain(g, stages, count) : NULL;
+    return stages[0] && (is_attention(stages, count) || is_band(stages, count, search->machine))
+               ? build_chain(g, stages, count)
+               : NULL;
 }
 
-bool chain_kernels(Graph *g)
+bool chain_kernels(Graph *g, const Machine *machine)
 {
     bool changed = false;
     for (int count = MAX_STAGES; count >= 2; count--)
-        changed |= graph_rewrite(g, end_chain, &count);
+        changed |= graph_rewrite(g, end_chain, &(Search){machine, count});
     return changed;
 }

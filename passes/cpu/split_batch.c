@@ -5,8 +5,9 @@
  *     rest(exits) */
 #include "passes/passes.h"
 
-/* A layer is crowded if it reads and writes this much. The loop must move many times what it copies in and out. */
-enum { CROWDED_BYTES = 4 << 20, MIN_GAIN = 8 };
+/* A layer is crowded if it reads and writes this many times the second cache. The loop must move many times what it
+ * copies in and out. */
+enum { CROWDED_CACHES = 8, MIN_GAIN = 8 };
 
 typedef struct Member {
     Node *node;
@@ -19,6 +20,7 @@ typedef struct Member {
 
 typedef struct Split {
     Graph *g;
+    const Machine *machine;
     int64_t batch;
     Member *members; /* by node id */
     int end;         /* the loop takes the nodes before this that are apart */
@@ -83,7 +85,7 @@ static int64_t layer_traffic(const Node *layer)
 static bool is_crowded(const Split *s, const Node *layer)
 {
     int64_t traffic = layer_traffic(layer);
-    return traffic >= CROWDED_BYTES && layer->in.at[1]->is_const_expr &&
+    return traffic >= CROWDED_CACHES * s->machine->l2_bytes && layer->in.at[1]->is_const_expr &&
            type_bytes(&layer->in.at[1]->type) <= 2 * (traffic / s->batch);
 }
 
@@ -198,7 +200,7 @@ static Node *take_from_loop(Graph *g, const Node *node, void *context)
     return op_reshape(g, op_result(g, s->loop, s->members[node->id].result), fixed_shape(node));
 }
 
-bool split_batch(Graph *g)
+bool split_batch(Graph *g, const Machine *machine)
 {
     graph_remove_dead(g);
     const Node *first = g->inputs.len ? g->inputs.at[0] : NULL;
@@ -207,7 +209,7 @@ bool split_batch(Graph *g)
         g->inputs.at[g->inputs.len - 1]->id >= g->inputs.len)
         return false;
     Arena arena = {0};
-    Split s = {g, fixed_dim(first, 0), NEW_ARRAY(&arena, Member, g->nodes.len)};
+    Split s = {g, machine, fixed_dim(first, 0), NEW_ARRAY(&arena, Member, g->nodes.len)};
     find_end(&s);
     bool changed = mark_loop_members(&s) && graph_rewrite(g, take_from_loop, &s);
     arena_free(&arena);

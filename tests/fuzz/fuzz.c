@@ -29,7 +29,8 @@ Graph *small_graph(Arena *arena, Error *err)
 
 void run_passes(Graph *g)
 {
-    PassOptions options = {.level = g->nodes.len % 4 ? OPT_SPEED : OPT_NONE, .verify = true};
+    PassOptions options = {
+        .level = g->nodes.len % 4 ? OPT_SPEED : OPT_NONE, .machine = APPLICATION_MACHINE, .verify = true};
     Program *p = optimize_graph(g, &options) ? lower_graph(g, "model", &options) : NULL;
     if (p)
         finish_program(p, &options, g->err);

@@ -93,10 +93,19 @@ Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err)
     return NULL;
 }
 
+bool optimize_model(Graph *g, const CompileOptions *options)
+{
+    Target target;
+    if (!target_resolve(g->arena, &options->target, &target, g->err))
+        return false;
+    PassOptions passes = options->passes;
+    passes.machine = target.machine;
+    return optimize_graph(g, &passes);
+}
+
 Program *lower_model(Graph *g, const CompileOptions *options)
 {
-    Program *p =
-        optimize_graph(g, &options->passes) ? lower_graph(g, path_file_name(options->model), &options->passes) : NULL;
+    Program *p = optimize_model(g, options) ? lower_graph(g, path_file_name(options->model), &options->passes) : NULL;
     if (!p)
         fail_within(g->err, "%s", options->model);
     return p;

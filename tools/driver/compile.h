@@ -12,7 +12,7 @@ typedef struct CompileOptions {
     const char *model; /* its path */
     ImportOptions import;
     QuantizeOptions quantize;
-    PassOptions passes;
+    PassOptions passes; /* its machine is filled in by optimize_model */
     TargetOptions target;
     CodegenOptions codegen; /* its target, and what follows from the level, are filled in by compile_program */
 } CompileOptions;
@@ -26,7 +26,9 @@ int check_compile_flags(Arena *arena, const Command *command, const CompileOptio
 
 /* Each returns NULL on failure, with the file's name in the message. */
 Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err);
-/* Optimises the graph in place and lowers it. */
+/* Optimises the graph in place, for the target. */
+bool optimize_model(Graph *g, const CompileOptions *options);
+/* The same, and then lowers it. */
 Program *lower_model(Graph *g, const CompileOptions *options);
 Module *compile_program(Program *p, const CompileOptions *options, Error *err);
 /* All three in turn. */

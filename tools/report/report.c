@@ -79,7 +79,7 @@ static Graph *optimized_graph(Arena *arena, const CompileOptions *compile, Error
 {
     CompileOptions quiet = without_logs(compile);
     Graph *g = load_graph(arena, &quiet, err);
-    return g && optimize_graph(g, &quiet.passes) ? g : NULL;
+    return g && optimize_model(g, &quiet) ? g : NULL;
 }
 
 /* Draws the graph if there is one, and else the model as it is written. */

@@ -59,7 +59,8 @@ bool generate_attention(KernelContext *ctx)
     a.scores_plan = gemm_prepare(&a.scoring, &a.scores, &rows);
     /* The scores stay in the first cache; but keys and values that overflow the second must be used more than once. */
     int64_t packed_bytes = 4 * a.scores.n * (a.scores.k + a.mix.n);
-    a.block = max_i64(L1_BYTES / 2 / (4 * rows.size * a.scores.n), packed_bytes > L2_BYTES / 2 ? 4 : 1);
+    a.block = max_i64(ctx->target->machine.l1_bytes / 2 / (4 * rows.size * a.scores.n),
+                      packed_bytes > ctx->target->machine.l2_bytes / 2 ? 4 : 1);
     a.block = min_i64(ctx->options->small ? 1 : a.block, rows.count);
     a.scratch = context_add_scratch(ctx, F32, ctx->tasks * round_up(a.block * rows.size * a.scores.n, CACHE_LINE));
     context_describe(ctx, "attention, blocks of %" PRId64 " rows", a.block * rows.size);

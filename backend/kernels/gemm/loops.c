@@ -19,10 +19,10 @@ static int64_t count_blocks(const KernelContext *ctx, const Gemm *p, const GemmP
     enum { MIN_ROWS = 96 };
     int64_t weight_bytes = p->groups * p->k * p->n * 4;
     int64_t height = plan->tiling.rows.size;
-    int64_t rows = max_i64(L2_BYTES / 2 / p->row_bytes, MIN_ROWS);
-    if (plan->panels == PANELS_CONSTANT && weight_bytes <= L2_BYTES / 4)
-        rows = max_i64(L1_BYTES / 2 / (p->row_bytes + p->groups * p->n * 4),
-                       weight_bytes <= L1_BYTES / 2 ? height : 4 * height);
+    int64_t rows = max_i64(ctx->target->machine.l2_bytes / 2 / p->row_bytes, MIN_ROWS);
+    if (plan->panels == PANELS_CONSTANT && weight_bytes <= ctx->target->machine.l2_bytes / 4)
+        rows = max_i64(ctx->target->machine.l1_bytes / 2 / (p->row_bytes + p->groups * p->n * 4),
+                       weight_bytes <= ctx->target->machine.l1_bytes / 2 ? height : 4 * height);
     int64_t blocks = ceil_div(plan->tiles, ceil_div(rows, height));
     int64_t others = p->batches * p->groups * plan->tiling.panels.count;
     bool rows_are_larger = p->segments * p->m * p->row_bytes > weight_bytes;
@@ -44,7 +44,8 @@ static GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *p, const Partiti
     }
     plan.padded = plan.panels == PANELS_PACKED_LATE || (plan.panels == PANELS_CONSTANT && !ctx->options->small);
     plan.blocks = count_blocks(ctx, p, &plan);
-    plan.prefetches = plan.panels == PANELS_CONSTANT && plan.tiling.lanes > 1 && p->k * p->n * 4 > L1_BYTES;
+    plan.prefetches =
+        plan.panels == PANELS_CONSTANT && plan.tiling.lanes > 1 && p->k * p->n * 4 > ctx->target->machine.l1_bytes;
     return plan;
 }
 

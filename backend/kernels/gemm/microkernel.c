@@ -34,7 +34,7 @@ static Tiling tiling_of(const Target *target, Partition rows, int64_t depth, int
     t.cycles = (double)t.panels.large * panel_cycles(rows, (int)ceil_div(t.panels.size, lanes)) +
                panel_cycles(rows, (int)ceil_div(t.panels.small_size, lanes));
     /* Each tile fetches its panel again, unless that stays in the first cache. */
-    if (depth * t.panels.size * 4 > L1_BYTES)
+    if (depth * t.panels.size * 4 > target->machine.l1_bytes)
         t.cycles += line_cycles * (double)rows.count * (double)columns * 4 / CACHE_LINE;
     /* Panels that are not whole cache lines split the lines of the result. */
     if (t.panels.count > 1 && vectors * lanes * 4 % CACHE_LINE)

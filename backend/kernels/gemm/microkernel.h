@@ -12,8 +12,6 @@
 #include "backend/kernels/partition.h"
 
 enum { MAX_TILE_ROWS = 14, MAX_TILE_VECTORS = 8 };
-/* What plans take the caches to hold at least, in bytes. */
-enum { CACHE_LINE = 64, L1_BYTES = 32 << 10, L2_BYTES = 512 << 10 };
 
 typedef struct Tiling {
     Partition rows, panels;

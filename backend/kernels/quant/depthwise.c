@@ -14,8 +14,6 @@
 #include "ir/quant/weight_only.h"
 
 enum { MAX_TAPS = 128 };
-/* Each vector of channels passes over the band's input again, which should stay in the second-level cache. */
-enum { BAND_BYTES = 96 << 10 };
 
 typedef struct Depthwise {
     KernelContext *ctx;
@@ -39,6 +37,19 @@ static Elem entry_type(const Depthwise *d)
     return d->dot.group == 2 ? I32 : d->dot.factor;
 }
 
+/* Each vector of channels reads the band's input again, so a band's input takes 3/16 of the second cache. A band starts
+ * by filling the whole ring, so it is at least a few rings high. */
+static int64_t band_height(const Depthwise *d)
+{
+    enum { MIN_RINGS = 4 };
+    const Window *w = &d->w;
+    const Machine *machine = &d->ctx->target->machine;
+    int64_t row_bytes = w->x.input * w->channels * elem_size(d->ctx->k->in[0].type.elem) * w->y.stride;
+    int64_t rows = max_i64(machine->l2_bytes / 16 * 3 / row_bytes, MIN_RINGS * d->reach);
+    int64_t bands = has_l2_cache(machine) ? ceil_div(w->y.output, rows) : 1;
+    return ceil_div(w->y.output, min_i64(round_up(bands, d->ctx->tasks), w->y.output));
+}
+
 static void plan_ring(Depthwise *d)
 {
     const Window *w = &d->w;
@@ -47,9 +58,7 @@ static void plan_ring(Depthwise *d)
     int64_t step = d->dot.group * w->x.dilation;
     d->spacing = d->steps == 1 || step % w->x.stride == 0 ? w->x.stride : 1;
     d->entries = ((w->x.output - 1) * w->x.stride + (d->steps - 1) * step) / d->spacing + 1;
-    int64_t row_bytes = w->x.input * w->channels * elem_size(d->ctx->k->in[0].type.elem) * w->y.stride;
-    int64_t bands = ceil_div(w->y.output, max_i64(BAND_BYTES / row_bytes, 4 * d->reach));
-    d->band = ceil_div(w->y.output, min_i64(round_up(bands, d->ctx->tasks), w->y.output));
+    d->band = band_height(d);
 }
 
 static void pack_filter(Depthwise *d)

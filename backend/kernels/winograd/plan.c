@@ -16,8 +16,7 @@ enum { MAX_OUTPUTS = 4, MIN_CHANNELS = 8 };
 /* Bytes a cycle, for weights that are read once in a run. Processors with the widest vectors have faster memory. */
 static double weight_bandwidth(const Target *target, const WeightBudget *budget)
 {
-    enum { LAST_CACHE_BYTES = 10 << 20 };
-    return budget->model_bytes <= LAST_CACHE_BYTES ? 16 : target->lanes >= 16 ? 9 : 6;
+    return budget->model_bytes <= target->machine.l3_bytes ? 16 : target->lanes >= 16 ? 9 : 6;
 }
 
 /* Prefetching overlaps the two, though never perfectly. */
@@ -27,11 +26,12 @@ static double overlapped(double computing, double fetching)
 }
 
 /* A block is many tiles, so that each weight is used often; but few enough that their transforms stay in cache. */
-static int64_t choose_block(const WinogradPlan *plan, const Window *w, int tasks)
+static int64_t choose_block(const WinogradPlan *plan, const Window *w, const Machine *machine, int tasks)
 {
     enum { MAX_ALONE = 64, LEAST = 30, MOST = 96 };
     int64_t tile_bytes = (int64_t)plan->y.points * plan->x.points * (w->channels + 16) * 4;
-    int64_t most = min_i64(max_i64(L2_BYTES / 4 / tile_bytes / 6 * 6, plan->transforms_late ? 2 * LEAST : LEAST), MOST);
+    int64_t most =
+        min_i64(max_i64(machine->l2_bytes / 4 / tile_bytes / 6 * 6, plan->transforms_late ? 2 * LEAST : LEAST), MOST);
     /* Threads that share a block read one another's transforms. It is cheaper for each to read all of small weights. */
     if (plan->tiles <= max_i64(MAX_ALONE, most))
         return ceil_div(plan->tiles, w->filters * (tasks - 1) < 4 * plan->tiles ? tasks : 1);
@@ -47,7 +47,7 @@ int64_t tiles_along(const Axis *axis, const WinogradAxis *tile_axis)
 static void divide_work(WinogradPlan *plan, const Window *w, const Target *target, int tasks)
 {
     plan->tiles = w->images * tiles_along(&w->y, &plan->y) * tiles_along(&w->x, &plan->x);
-    plan->block = choose_block(plan, w, tasks);
+    plan->block = choose_block(plan, w, &target->machine, tasks);
     plan->tiling = choose_tiling(target, plan->block, w->channels, w->filters, MAX_TILE_ROWS);
     /* A panel's taps and their transforms must share the first cache. */
     enum { MAX_TRANSFORMED = 32 };
