@@ -26,30 +26,61 @@ Expr *chunk_start(Builder *b, Expr *number, int64_t chunks, int64_t total)
     return ix_madd(b, number, total / chunks, ex_min(b, number, ix(b, total % chunks)));
 }
 
-/* Each branch narrows the range of the number, which lets index arithmetic simplify. */
+Range chunk_range(Builder *b, Expr *number, int64_t chunks, int64_t total)
+{
+    if (chunks == total)
+        return (Range){.first = number};
+    Expr *first = ex_let(b, chunk_start(b, number, chunks, total));
+    return (Range){first, ex_let(b, chunk_start(b, ix_plus(b, number, 1), chunks, total))};
+}
+
+Expr *range_open(Builder *b, const char *name, Range range)
+{
+    if (range.end)
+        return loop_open(b, ST_FOR, name, range.first, range.end);
+    loop_open(b, ST_FOR, name, ix(b, 0), ix(b, 1)); /* for block_close to close */
+    return range.first;
+}
+
+/* These two narrow the range of the number, which lets index arithmetic simplify. */
+static Part large_part(Builder *b, Partition partition, Expr *number)
+{
+    if (number->high >= partition.large && partition.large < partition.count)
+        number = partition.large > 1 ? ix_assume(b, number, partition.large) : ix(b, 0);
+    return (Part){ix_times(b, number, partition.size), partition.size, number};
+}
+
+static Part small_part(Builder *b, Partition partition, Expr *number)
+{
+    int64_t rest = partition.count - partition.large;
+    Expr *small = rest > 1 ? ix_assume(b, ix_plus(b, number, -partition.large), rest) : ix(b, 0);
+    Expr *start = ix_madd(b, small, partition.small_size, ix(b, partition.large * partition.size));
+    return (Part){start, partition.small_size, ix_plus(b, small, partition.large)};
+}
+
 Part part_open(Builder *b, Partition partition, Expr *number)
 {
     number = ex_let(b, number);
-    Expr *large = number;
-    if (partition.large < partition.count) {
-        if_open(b, ex_lt(b, number, ix(b, partition.large)));
-        large = partition.large > 1 ? ix_assume(b, number, partition.large) : ix(b, 0);
-    }
-    return (Part){ix_times(b, large, partition.size), partition.size,
-                  partition.large < partition.count ? number : NULL};
+    if (partition.large == partition.count || number->high < partition.large)
+        return large_part(b, partition, number);
+    if (number->low >= partition.large)
+        return small_part(b, partition, number);
+    if_open(b, ex_lt(b, number, ix(b, partition.large)));
+    Part part = large_part(b, partition, number);
+    part.other = number;
+    part.branches = true;
+    return part;
 }
 
 void part_next(Builder *b, Partition partition, Part *part)
 {
-    int64_t rest = partition.count - partition.large;
-    if (!part->other) {
-        if (rest)
-            block_close(b);
-        part->start = NULL;
+    if (part->other) {
+        st_else(b);
+        *part = small_part(b, partition, part->other);
+        part->branches = true;
         return;
     }
-    st_else(b);
-    Expr *small = rest > 1 ? ix_assume(b, ix_plus(b, part->other, -partition.large), rest) : ix(b, 0);
-    *part = (Part){ix_madd(b, small, partition.small_size, ix(b, partition.large * partition.size)),
-                   partition.small_size, NULL};
+    if (part->branches)
+        block_close(b);
+    part->start = NULL;
 }

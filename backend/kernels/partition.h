@@ -19,10 +19,21 @@ Expr *part_start(Builder *b, Partition partition, Expr *number);
 /* Where chunk `number` starts, when a total is divided into so many even chunks. */
 Expr *chunk_start(Builder *b, Expr *number, int64_t chunks, int64_t total);
 
+/* The numbers from `first` up to `end`. If `end` is NULL there is just the first, and FOR_IN needs no loop. */
+typedef struct Range {
+    Expr *first, *end;
+} Range;
+
+Range chunk_range(Builder *b, Expr *number, int64_t chunks, int64_t total);
+#define FOR_IN(b, i, range) for (Expr * (i) = range_open(b, #i, range); i; (i) = block_close(b))
+Expr *range_open(Builder *b, const char *name, Range range);
+
 typedef struct Part {
     Expr *start; /* NULL when done */
     int size;
-    Expr *other; /* the part's number, while the smaller size is still to come */
+    Expr *number; /* with the range that parts of this size have */
+    Expr *other;  /* the number as given, while the smaller size is still to come */
+    bool branches;
 } Part;
 
 /* Generates the body for the part with this number: once for each size that it may have. */

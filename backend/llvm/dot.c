@@ -1,44 +1,7 @@
 /* An integer dot product as the target's instruction for it, or else as shifts and multiplications. */
 #include "backend/llvm/dot.h"
 
-typedef struct Instruction {
-    ExprKind kind;
-    int lanes;
-    const char *feature, *intrinsic;
-    enum {
-        WITHOUT_SUM, /* f(a, b), on vectors of the factors */
-        SUM_FIRST,   /* f(c, a, b), on words */
-        OVERLOADED,  /* f(c, a, b), on vectors of the factors */
-        SUM_LAST,    /* f(a, b, c), on words */
-        IN_HALVES,   /* likewise, for the even bytes and then the odd, widened to I16 */
-    } form;
-} Instruction;
-
-/* The first row that fits is taken. */
-static const Instruction instructions[] = {
-    {EX_DOT_I16, 16, "avx512vnni", "llvm.x86.avx512.vpdpwssd.512", SUM_FIRST},
-    {EX_DOT_I16, 16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", WITHOUT_SUM},
-    {EX_DOT_I16, 8, "avxvnni", "llvm.x86.avx512.vpdpwssd.256", SUM_FIRST},
-    {EX_DOT_I16, 8, "avx2", "llvm.x86.avx2.pmadd.wd", WITHOUT_SUM},
-    {EX_DOT_I16, 4, "sse2", "llvm.x86.sse2.pmadd.wd", WITHOUT_SUM},
-    {EX_DOT_I16, 4, "simd128", "llvm.wasm.dot", WITHOUT_SUM},
-    {EX_DOT_I16, 1, "dsp", "llvm.arm.smlad", SUM_LAST},
-    {EX_DOT_U8, 16, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512", SUM_FIRST},
-    {EX_DOT_U8, 8, "avxvnni", "llvm.x86.avx512.vpdpbusd.256", SUM_FIRST},
-    {EX_DOT_I8, 4, "dotprod", "llvm.aarch64.neon.sdot", OVERLOADED},
-    {EX_DOT_I8, 4, "dotprod", "llvm.arm.neon.sdot", OVERLOADED},
-    {EX_DOT_I8, 1, "dsp", "llvm.arm.smlad", IN_HALVES},
-};
-
-static const Instruction *find_instruction(const Target *target, const Expr *x)
-{
-    const char *foreign = target->arch == ARCH_AARCH64 ? ".arm." : ".aarch64."; /* the two share feature names */
-    for (const Instruction *row = instructions; row < instructions + COUNT_OF(instructions); row++)
-        if (row->kind == x->kind && row->lanes == x->lanes && target_has(target, row->feature) &&
-            !strstr(row->intrinsic, foreign))
-            return row;
-    return NULL;
-}
+#include "backend/target/dot.h"
 
 static LLVMValueRef shifted(Emitter *e, LLVMOpcode opcode, LLVMValueRef words, int lanes, int bits)
 {
@@ -85,24 +48,24 @@ static LLVMValueRef call_overloaded(Emitter *e, const char *name, LLVMValueRef *
 
 LLVMValueRef llvm_dot(Emitter *e, const Expr *x, const LLVMValueRef *args)
 {
-    const Instruction *row = find_instruction(e->m->options.target, x);
+    const DotInstruction *row = find_dot(e->m->options.target, x->kind, x->lanes);
     if (!row)
         return expand(e, x, args);
     LLVMValueRef a = args[0];
     LLVMValueRef b = args[1];
-    if (row->form == WITHOUT_SUM || row->form == OVERLOADED) {
+    if (row->form == DOT_WITHOUT_SUM || row->form == DOT_OVERLOADED) {
         Elem factor = dot_factor(x->kind, 0);
         LLVMTypeRef factors = llvm_type(e, factor, x->lanes * 4 / elem_size(factor));
         a = LLVMBuildBitCast(e->builder, a, factors, "");
         b = LLVMBuildBitCast(e->builder, b, factors, "");
     }
     switch (row->form) {
-    case WITHOUT_SUM:
+    case DOT_WITHOUT_SUM:
         return LLVMBuildAdd(e->builder, args[2], llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){a, b}, 2),
                             "");
-    case SUM_FIRST: return llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){args[2], a, b}, 3);
-    case OVERLOADED: return call_overloaded(e, row->intrinsic, (LLVMValueRef[]){args[2], a, b});
-    case SUM_LAST: return llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){a, b, args[2]}, 3);
+    case DOT_SUM_FIRST: return llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){args[2], a, b}, 3);
+    case DOT_OVERLOADED: return call_overloaded(e, row->intrinsic, (LLVMValueRef[]){args[2], a, b});
+    case DOT_SUM_LAST: return llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){a, b, args[2]}, 3);
     default: return in_halves(e, row->intrinsic, args);
     }
 }

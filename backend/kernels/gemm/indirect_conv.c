@@ -1,15 +1,17 @@
-/* Direct convolution as a tiled product: a row is an output pixel, and the depth is its taps by its input channels.
+/* Indirect convolution: a GEMM whose A is never made. Its row is an output pixel, and k runs over taps and channels.
  *
  *     for tap in kernel:
  *         rows[r] = the input pixel under the tap, or a pixel of zeros
  *         sums += rows x panel[tap]
+ *
+ * Where im2col would copy the pixels, a tile just points at them. It computes the pointers as it goes, with no table.
  *
  * Tiles run over all pixels, or along one output row if that is long, which makes their addresses cheaper. A tile of a
  * transposed convolution takes pixels of one phase, which all skip the same taps. */
 #include "backend/kernels/gemm/loops.h"
 #include "backend/kernels/window.h"
 
-enum { MAX_POINTERS = 8 }; /* rows that each have a register of their own */
+enum { MAX_POINTERS = 8 }; /* rows that each take an integer register: half of the 16 that x86-64 has */
 
 typedef struct Conv {
     const Node *node;
@@ -19,21 +21,15 @@ typedef struct Conv {
     Ints strides;       /* of the input in memory, for every axis */
     int64_t channels;   /* of one group */
     bool pointwise;     /* a row's pixel is its own input, and pixels are evenly spaced */
-    int64_t phases;     /* of the last spatial axis */
-    Expr *zeros;
+    int64_t phases;     /* the input dilation of the last spatial axis */
+    Expr *zeros;        /* a pixel that stands for all padding; NULL if no tap needs it */
 } Conv;
 
-static Expr *matrix_number(KernelContext *ctx, const TileOrigin *origin)
+static void output_pixel(Builder *b, const Gemm *gemm, const TileOrigin *origin, int row, Expr **at)
 {
-    (void)ctx;
-    return origin->group;
-}
-
-static void output_pixel(Builder *b, const Gemm *p, const TileOrigin *origin, int row, Expr **at)
-{
-    const Conv *c = p->context;
+    const Conv *c = gemm->context;
     Expr *along = ix_plus(b, origin->row, row);
-    if (p->segments == 1 && c->phases == 1) {
+    if (gemm->segments == 1 && c->phases == 1) {
         ix_unflatten(b, along, c->output, at);
         return;
     }
@@ -43,18 +39,17 @@ static void output_pixel(Builder *b, const Gemm *p, const TileOrigin *origin, in
     at[lines.len - 1] = ix_madd(b, along, c->phases, at[lines.len - 1]);
 }
 
-static Expr *result_index(KernelContext *ctx, const Gemm *p, const TileOrigin *origin, int row, Expr **exists)
+/* A segment is one phase of an output row, so its pixels lie `phases` apart, and its last may be past the end. */
+static Expr *phased_result_index(const GemmLoops *at, int row, Expr **exists)
 {
-    Builder *b = ctx->b;
-    const Conv *c = p->context;
-    Expr *pixel = ix_madd(b, origin->segment, p->m, ix_plus(b, origin->row, row));
-    if (c->phases > 1) {
-        int64_t width = c->output.at[c->output.len - 1];
-        Expr *x = ix_madd(b, ix_plus(b, origin->row, row), c->phases, ex_let(b, ix_mod(b, origin->segment, c->phases)));
-        *exists = ex_lt(b, x, ix(b, width));
-        pixel = ix_madd(b, ex_let(b, ix_div(b, origin->segment, c->phases)), width, ix_assume(b, x, width));
-    }
-    return ix_times(b, ix_madd(b, pixel, p->groups, origin->group), p->n);
+    Builder *b = at->ctx->b;
+    const Conv *c = at->gemm->context;
+    const TileOrigin *origin = &at->origin;
+    int64_t width = c->output.at[c->output.len - 1];
+    Expr *x = ix_madd(b, ix_plus(b, origin->row, row), c->phases, ex_let(b, ix_mod(b, origin->segment, c->phases)));
+    *exists = ex_lt(b, x, ix(b, width));
+    Expr *pixel = ix_madd(b, ex_let(b, ix_div(b, origin->segment, c->phases)), width, ix_assume(b, x, width));
+    return ix_times(b, ix_madd(b, pixel, at->gemm->groups, origin->group), at->gemm->n);
 }
 
 /* A tile's rows, as far as the taps of the outer axes have placed them. */
@@ -74,8 +69,8 @@ static Expr *tap_position(Builder *b, const Conv *c, int axis, Expr *output, Exp
 static Rows place_tap(Builder *b, const Conv *c, const Tile *tile, Rows rows, int axis, Expr *tap)
 {
     int64_t spread = c->window->input_dilations.at[axis];
-    int64_t lift =
-        ceil_div(max_i64(c->window->pads_begin.at[axis], 0), spread); /* keeps the dividend from being negative */
+    /* Added before the division and taken off after it, to keep the dividend from being negative. */
+    int64_t lift = ceil_div(max_i64(c->window->pads_begin.at[axis], 0), spread);
     for (int r = 0; r < tile->rows; r++) {
         Expr *at = tap_position(b, c, axis, rows.pixels[r][axis + 1], tap);
         at = ix_plus(b, ix_div(b, ix_plus(b, at, lift * spread), spread), -lift);
@@ -111,7 +106,6 @@ static void multiply_run(KernelContext *ctx, const Conv *c, const Tile *tile, co
 static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,
                           Prefetch prefetch)
 {
-
     Builder *b = ctx->b;
     if (axis == c->kernel.len) {
         multiply_run(ctx, c, tile, rows, 1, panel, prefetch);
@@ -135,21 +129,23 @@ static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, c
     }
 }
 
-static void multiply(KernelContext *ctx, const Gemm *p, const TileOrigin *origin, const Tile *tile, Panel panel,
-                     Prefetch prefetch)
+static void multiply(const GemmLoops *at, const Tile *tile)
 {
+    KernelContext *ctx = at->ctx;
     Builder *b = ctx->b;
-    const Conv *c = p->context;
+    const Gemm *gemm = at->gemm;
+    const TileOrigin *origin = &at->origin;
+    const Conv *c = gemm->context;
     Expr *channel = ix_times(b, origin->group, c->channels * c->strides.at[c->input.len]);
     Expr *start = ex_add(b, operand_offset(b, &ctx->k->in[0], ix(b, 0)), channel);
     Rows rows = {.tap = ix(b, 0)};
     for (int r = 0; r < tile->rows; r++) {
-        output_pixel(b, p, origin, r, rows.pixels[r]);
+        output_pixel(b, gemm, origin, r, rows.pixels[r]);
         rows.inside[r] = ex_int(b, BOOL, true);
-        Expr *pixel = ix_madd(b, origin->segment, p->m, ix_plus(b, origin->row, r));
+        Expr *pixel = ix_madd(b, origin->segment, gemm->m, ix_plus(b, origin->row, r));
         rows.offsets[r] = ix_madd(b, c->pointwise ? pixel : rows.pixels[r][0], c->strides.at[0], start);
     }
-    multiply_taps(ctx, c, tile, &rows, c->pointwise ? c->kernel.len : 0, panel, prefetch);
+    multiply_taps(ctx, c, tile, &rows, c->pointwise ? c->kernel.len : 0, at->panel, at->prefetch);
 }
 
 /* Returns false for a layout or a window that the tiles cannot follow. */
@@ -181,53 +177,58 @@ static bool read_conv(const Kernel *k, Conv *c)
 }
 
 /* A tile along a line shares most of its address arithmetic, but a short line may not divide into good tiles. */
-static bool prefers_lines(const KernelContext *ctx, const Gemm *p, const Conv *c, int most_in_line)
+static bool prefers_lines(const KernelContext *ctx, const Gemm *gemm, const Conv *c, int max_in_line)
 {
+    /* Tuned: by how much tiles along lines may be worse. The addresses matter more where k is small. */
+    const double min_allowance = 1.01;
+    const double address_steps = 8;
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    double along_lines = choose_tiling(ctx->target, width, p->k, p->n, most_in_line).cycles / (double)width;
-    double overall = choose_tiling(ctx->target, pixels, p->k, p->n, MAX_POINTERS).cycles / (double)pixels;
-    return conv_is_transposed(c->node) || (!c->pointwise && along_lines <= overall * (1.01 + 8.0 / (double)p->k));
+    double along_lines = choose_tiling(ctx->target, width, gemm->k, gemm->n, max_in_line).cycles / (double)width;
+    double overall = choose_tiling(ctx->target, pixels, gemm->k, gemm->n, MAX_POINTERS).cycles / (double)pixels;
+    return conv_is_transposed(c->node) ||
+           (!c->pointwise && along_lines <= overall * (min_allowance + address_steps / (double)gemm->k));
 }
 
-bool conv_as_gemm(KernelContext *ctx, Gemm *p, bool in_lines)
+bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
 {
     const Kernel *k = ctx->k;
     Conv *c = NEW(ctx->temp_arena, Conv);
     if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c))
         return false;
-    *p = (Gemm){.name = c->pointwise ? "pointwise" : "direct", .batches = 1, .groups = c->window->group, .context = c};
-    p->matrices = p->groups;
-    p->n = fixed_dim(k->anchor, -1) / p->groups;
-    p->k = ints_product(c->kernel, 0, c->kernel.len) * c->channels;
+    *gemm = gemm_of(k->anchor);
+    gemm->name = c->pointwise ? "pointwise" : "direct";
+    gemm->microkernel = &float32_microkernel;
+    gemm->dot = float_dot(ctx->target);
+    gemm->context = c;
     Operand filter = k->in[1];
-    filter.type = type_new(filter.type.elem, INTS(p->groups * p->n, p->k));
+    filter.type = type_new(filter.type.elem, INTS(gemm->groups * gemm->n, gemm->k));
     Matrix strides;
     if (!operand_matrix(&filter, &strides))
         return false;
-    p->right = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
+    gemm->right = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
 
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    int most_in_line = conv_reads_padding(k->anchor) ? MAX_POINTERS : MAX_TILE_ROWS;
-    in_lines = in_lines || prefers_lines(ctx, p, c, most_in_line);
-    p->m = in_lines ? ceil_div(width, c->phases) : pixels;
-    p->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
-    p->max_rows = in_lines || c->pointwise ? most_in_line : MAX_POINTERS;
-    p->row_bytes = max_i64(4, min_i64(type_bytes(&k->in[0].type) / pixels, p->groups * p->k * 4));
+    int max_in_line = conv_reads_padding(k->anchor) ? MAX_POINTERS : MAX_TILE_ROWS;
+    in_lines = in_lines || prefers_lines(ctx, gemm, c, max_in_line);
+    gemm->m = in_lines ? ceil_div(width, c->phases) : pixels;
+    gemm->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
+    gemm->max_rows = in_lines || c->pointwise ? max_in_line : MAX_POINTERS;
+    gemm->row_bytes =
+        max_i64(elem_size(F32), min_i64(type_bytes(&k->in[0].type) / pixels, gemm->groups * gemm->k * elem_size(F32)));
     if (conv_reads_padding(k->anchor))
         c->zeros = context_add_weights(ctx, context_new_weights(ctx, F32, INTS(c->channels)));
-    p->matrix_number = matrix_number;
-    p->multiply = multiply;
-    p->result_index = result_index;
+    gemm->multiply = multiply;
+    gemm->result_index = c->phases > 1 ? phased_result_index : NULL;
     return true;
 }
 
 bool generate_conv(KernelContext *ctx)
 {
-    Gemm p;
-    if (!conv_as_gemm(ctx, &p, false))
+    Gemm gemm;
+    if (!conv_as_gemm(ctx, &gemm, false))
         return false;
-    generate_gemm(ctx, &p);
+    generate_gemm(ctx, &gemm);
     return true;
 }

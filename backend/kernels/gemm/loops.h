@@ -1,58 +1,108 @@
-/* The loops around the register tile, shared by the matrix product and the direct convolution. */
+/* GEMM, the general matrix product C[m, n] = A[m, k] B[k, n], as every tuned product and convolution computes it.
+ *
+ * A tile is a few rows by a few vectors of C, whose sums stay in registers for all of k. A panel is the columns of B
+ * that a tile needs. A block is the tiles that pass over a panel together. docs/kernels.md has the picture.
+ *
+ * A Gemm says what to multiply, plan.c chooses the sizes, loops.c generates the loops around a tile, and a Microkernel
+ * supplies all that depends on the types: how A and B are packed, and the code of one tile. */
 #ifndef NNCC_BACKEND_KERNELS_GEMM_LOOPS_H
 #define NNCC_BACKEND_KERNELS_GEMM_LOOPS_H
 
 #include "backend/kernels/gemm/microkernel.h"
+
+typedef struct Gemm Gemm;
+
+typedef struct GemmPlan {
+    Tiling tiling;
+    int64_t tiles, blocks; /* in one batch */
+    int64_t chunks;        /* of the panels: the threads' unit of work is one block by one chunk */
+    enum {
+        PANELS_CONSTANT,       /* packed while compiling */
+        PANELS_IN_PLACE,       /* read where they lie */
+        PANELS_PACKED_FIRST,   /* all into scratch, before the loops */
+        PANELS_PACKED_LATE,    /* each into its task's scratch, just before its use */
+        PANELS_PACKED_BY_TASK, /* a whole batch into its task's scratch, by gemm_pack */
+    } panels;
+    bool prefetches;    /* the next panel */
+    Expr *packed_b;     /* weights or scratch; NULL if the panels are read in place */
+    Expr *packed_a;     /* scratch; NULL if the rows are read in place */
+    int64_t block_size; /* the elements of packed_a that each task has */
+} GemmPlan;
 
 /* Where a tile lies. Its rows are consecutive, within one segment. */
 typedef struct TileOrigin {
     Expr *batch, *group, *segment, *row;
 } TileOrigin;
 
-typedef struct GemmPlan {
-    Tiling tiling;
-    int64_t tiles, blocks; /* in one batch */
-    bool has_bias;
-    enum {
-        PANELS_CONSTANT,    /* packed while compiling */
-        PANELS_IN_PLACE,    /* read where they lie */
-        PANELS_PACKED_LATE, /* each into scratch, just before its use */
-        PANELS_PACKED_ALL,  /* a whole matrix into scratch, by gemm_pack */
-    } panels;
-    bool padded, prefetches;
-    Expr *memory; /* the packed weights, or the scratch */
-} GemmPlan;
+/* The state of the loops, which fill it in from the outside inwards. */
+typedef struct GemmLoops {
+    KernelContext *ctx;
+    const Gemm *gemm;
+    const GemmPlan *plan;
+    TileOrigin origin;
+    Part columns;
+    Panel panel, bias; /* set by open_panel, as far as the microkernel needs them */
+    int rows;          /* of the tile */
+    Expr *packed_rows; /* of the tile, packed_k apart */
+    Prefetch prefetch;
+} GemmLoops;
 
-/* For each batch and group: [segments x m, k] times [k, n]. */
-typedef struct Gemm {
+typedef struct Microkernel {
+    /* Sets plan->packed_b, and fills it if the panels are constant or are packed first. */
+    void (*prepare)(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan);
+    /* Copies one row of A to `to`, as packed_k factors. NULL if tiles read A in place. */
+    void (*pack_row)(const GemmLoops *at, Expr *row, Expr *to);
+    /* Packs the present panel at run time. NULL if `prepare` packs them all. */
+    void (*pack_panel)(const GemmLoops *at);
+    void (*open_panel)(GemmLoops *at);
+    /* Starts the sums, adds all of k into them, and stores them through the epilogue. */
+    void (*compute_tile)(const GemmLoops *at);
+} Microkernel;
+
+extern const Microkernel float32_microkernel;
+
+/* For each batch and group: [segments x m, k] times [k, n]. B is the anchor's second operand. */
+struct Gemm {
     const char *name;
     int64_t batches, groups, segments, m, n, k;
+    int64_t matrices; /* how many different B the batches and groups have */
+    const Microkernel *microkernel;
+    DotInstruction dot;
+    int max_rows;  /* in a tile */
+    void *context; /* of whoever made the Gemm */
+
+    /* If A is packed: k, rounded up to the microkernel's step. */
+    int64_t packed_k;
+
+    /* If A is read in place. */
     int64_t row_bytes; /* of input that one more row reads */
-    int max_rows;      /* in a tile */
+    Matrix right;      /* the strides of B */
+    /* Finds the tile's rows in the input, and adds all of k into it. */
+    void (*multiply)(const GemmLoops *at, const Tile *tile);
+    /* If not NULL, takes the place of gemm_result_index. Clears *exists for a row that the result lacks. */
+    Expr *(*result_index)(const GemmLoops *at, int row, Expr **exists);
+};
 
-    /* The right-hand side is the anchor's second operand. One batch and group of it is a matrix. */
-    int64_t matrices;
-    Matrix right; /* its strides */
-    Expr *(*matrix_number)(KernelContext *ctx, const TileOrigin *origin);
+/* The sizes of a matrix product or a convolution of any type, in one segment. The caller adds the rest. */
+Gemm gemm_of(const Node *layer);
+/* These describe the kernel's float32 anchor, or decline. With `in_lines`, each output row is a segment. */
+bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm);
+bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines);
 
-    /* Adds the whole depth into the tile. */
-    void (*multiply)(KernelContext *ctx, const struct Gemm *p, const TileOrigin *origin, const Tile *tile, Panel panel,
-                     Prefetch prefetch);
-    /* The row-major index of the first column of a row of the result. May clear *exists. */
-    Expr *(*result_index)(KernelContext *ctx, const struct Gemm *p, const TileOrigin *origin, int row, Expr **exists);
-    void *context;
-} Gemm;
+/* plan.c. `rows` imposes the tiles' heights, and may be NULL. */
+GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *rows);
 
-/* These describe the kernel's anchor, or decline. With `in_lines`, each output row is a segment. */
-bool matmul_as_gemm(KernelContext *ctx, Gemm *p);
-bool conv_as_gemm(KernelContext *ctx, Gemm *p, bool in_lines);
+/* Plans and generates the whole kernel. */
+void generate_gemm(KernelContext *ctx, const Gemm *gemm);
 
-void generate_gemm(KernelContext *ctx, const Gemm *p);
-
-/* For a chain, which has its own outer loops. `rows` may be NULL. */
-GemmPlan gemm_prepare(KernelContext *ctx, const Gemm *p, const Partition *rows);
-void gemm_pack(KernelContext *ctx, const Gemm *p, const GemmPlan *plan, Expr *batch);
+/* The same in steps, for a chain, which has its own outer loops. A must be read in place. */
+GemmPlan gemm_prepare(KernelContext *ctx, const Gemm *gemm, const Partition *rows);
+void gemm_pack(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, Expr *batch);
 /* Computes every column of a range of tiles. */
-void gemm_tiles(KernelContext *ctx, const Gemm *p, const GemmPlan *plan, Expr *batch, Expr *first, Expr *end);
+void gemm_tiles(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, Expr *batch, Expr *first, Expr *end);
+
+/* For microkernels: which B the tile needs, and the row-major index in C of column 0 of one of its rows. */
+Expr *gemm_matrix_number(const GemmLoops *at);
+Expr *gemm_result_index(const GemmLoops *at, int row);
 
 #endif

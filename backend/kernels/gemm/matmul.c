@@ -1,67 +1,54 @@
-/* The matrix product as a tiled product. Where all batches share the right-hand side, they are just more rows. */
+/* A float32 matrix product as a GEMM. Views of its operands, such as a transpose, are just strides. */
 #include "backend/kernels/gemm/loops.h"
 
-static Expr *matrix_number(KernelContext *ctx, const TileOrigin *origin)
+static void multiply(const GemmLoops *at, const Tile *tile)
 {
-    return matmul_batch(ctx->b, ctx->k->anchor, 1, origin->batch);
-}
-
-static void multiply(KernelContext *ctx, const Gemm *p, const TileOrigin *origin, const Tile *tile, Panel panel,
-                     Prefetch prefetch)
-{
-    Builder *b = ctx->b;
-    const Operand *left = &ctx->k->in[0];
-    const Matrix *strides = p->context;
-    Expr *matrix = p->batches > 1 ? matmul_batch(b, ctx->k->anchor, 0, origin->batch) : origin->segment;
-    Expr *corner = operand_offset(b, left, ix_times(b, matrix, p->m * p->k));
-    Expr *first = ex_let(b, ex_offset(b, left->pointer, F32, ix_madd(b, origin->row, strides->row_stride, corner)));
+    const Kernel *k = at->ctx->k;
+    Builder *b = k->b;
+    const Gemm *gemm = at->gemm;
+    const Matrix *left = gemm->context;
+    Expr *matrix = gemm->batches > 1 ? matmul_batch(b, k->anchor, 0, at->origin.batch) : at->origin.segment;
+    Expr *corner = operand_offset(b, &k->in[0], ix_times(b, matrix, gemm->m * gemm->k));
+    Expr *first = ex_let(b, ex_offset(b, k->in[0].pointer, F32, ix_madd(b, at->origin.row, left->row_stride, corner)));
     Expr *rows[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows; r++)
-        rows[r] = ex_offset(b, first, F32, ix(b, r * strides->row_stride));
-    tile_multiply(b, tile, rows, strides->column_stride, panel, p->k, prefetch);
+        rows[r] = ex_offset(b, first, F32, ix(b, r * left->row_stride));
+    tile_multiply(b, tile, rows, left->column_stride, at->panel, gemm->k, at->prefetch);
 }
 
-static Expr *result_index(KernelContext *ctx, const Gemm *p, const TileOrigin *origin, int row, Expr **exists)
-{
-    (void)exists;
-    Builder *b = ctx->b;
-    Expr *matrix = ex_add(b, origin->batch, origin->segment); /* one of them is 0 */
-    return ix_times(b, ix_madd(b, matrix, p->m, ix_plus(b, origin->row, row)), p->n);
-}
-
-bool matmul_as_gemm(KernelContext *ctx, Gemm *p)
+bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
 {
     const Kernel *k = ctx->k;
     Matrix *left = NEW(ctx->temp_arena, Matrix);
-    *p = (Gemm){.name = "product", .groups = 1, .max_rows = MAX_TILE_ROWS, .context = left};
-    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_matrix(&k->in[1], &p->right))
+    Matrix right;
+    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_matrix(&k->in[1], &right))
         return false;
-    p->m = fixed_dim(k->anchor, -2);
-    p->n = fixed_dim(k->anchor, -1);
-    p->k = type_fixed_dim(&k->in[0].type, -1);
-    p->row_bytes = p->k * 4;
-    p->matrices = type_fixed_count(&k->in[1].type) / p->k / p->n;
+    *gemm = gemm_of(k->anchor);
+    gemm->name = "product";
+    gemm->microkernel = &float32_microkernel;
+    gemm->dot = float_dot(ctx->target);
+    gemm->context = left;
+    gemm->row_bytes = gemm->k * elem_size(F32);
+    gemm->right = right;
+    gemm->multiply = multiply;
 
-    int64_t count = fixed_count(k->anchor) / p->m / p->n;
-    p->batches = p->matrices > 1 ? count : 1;
-    p->segments = count / p->batches;
+    /* A tile may span the matrices of A only if all their rows are evenly spaced. If not, each is a segment. */
+    int64_t height = fixed_dim(k->anchor, -2);
     int64_t stride = 0;
-    if (p->segments > 1 && layout_axis_stride(&k->in[0].layout, INTS(count * p->m, p->k), 0, &stride)) {
+    if (gemm->m > height && layout_axis_stride(&k->in[0].layout, INTS(gemm->m, gemm->k), 0, &stride)) {
         left->row_stride = stride;
-        p->m *= p->segments;
-        p->segments = 1;
+    } else {
+        gemm->segments = gemm->m / height;
+        gemm->m = height;
     }
-    p->matrix_number = matrix_number;
-    p->multiply = multiply;
-    p->result_index = result_index;
     return true;
 }
 
 bool generate_matmul(KernelContext *ctx)
 {
-    Gemm p;
-    if (!matmul_as_gemm(ctx, &p))
+    Gemm gemm;
+    if (!matmul_as_gemm(ctx, &gemm))
         return false;
-    generate_gemm(ctx, &p);
+    generate_gemm(ctx, &gemm);
     return true;
 }

@@ -1,71 +1,81 @@
-/* Choosing and generating register tiles. */
+/* Generates the code of a register tile. */
 #include "backend/kernels/gemm/microkernel.h"
 
-#include <math.h>
+/* The sums of a deep product take about this many terms at a time. They then lose at most 1024 x 2^-24 of their size,
+ * and handing them over takes a few instructions for each 1024 multiply-adds. */
+enum { TERMS_PER_RUN = 1024 };
 
-/* A step waits for its multiply-adds, its loads, or the latency of the step before. Loads that only just fit still
- * cost a little. */
-static double step_cycles(int rows, int vectors)
+Tile tile_new(int rows, int columns, int lanes)
 {
-    enum { LATENCY = 4 };
-    double loads = rows + vectors;
-    return rows && vectors ? fmax(fmax(rows * vectors, loads) / 2, LATENCY) + loads / 16 : 0;
-}
-
-static double panel_cycles(Partition rows, int vectors)
-{
-    return (double)rows.large * step_cycles(rows.size, vectors) +
-           (double)(rows.count - rows.large) * step_cycles(rows.small_size, vectors);
-}
-
-/* The sums, a row of the panel and one broadcast must fit in registers: one too many halves the speed. Compilers
- * spill from a large tile that only just fits, so it leaves some room. */
-static int tallest(const Target *target, int vectors)
-{
-    int spare = target->registers > 16 && target->lanes > 1 ? 3 : target->has_fma ? 1 : 2;
-    return (int)max_i64((target->registers - spare - vectors) / vectors, 1);
-}
-
-static Tiling tiling_of(const Target *target, Partition rows, int64_t depth, int64_t columns, int vectors)
-{
-    const double line_cycles = 0.1; /* lost to each line that comes from the second cache */
-    int lanes = lanes_for(columns, target->lanes);
-    Tiling t = {rows, partition_greedily(columns, vectors * lanes), lanes, 0};
-    t.cycles = (double)t.panels.large * panel_cycles(rows, (int)ceil_div(t.panels.size, lanes)) +
-               panel_cycles(rows, (int)ceil_div(t.panels.small_size, lanes));
-    /* Each tile fetches its panel again, unless that stays in the first cache. */
-    if (depth * t.panels.size * 4 > target->machine.l1_bytes)
-        t.cycles += line_cycles * (double)rows.count * (double)columns * 4 / CACHE_LINE;
-    /* Panels that are not whole cache lines split the lines of the result. */
-    if (t.panels.count > 1 && vectors * lanes * 4 % CACHE_LINE)
-        t.cycles *= 1.02;
-    return t;
-}
-
-Tiling choose_panels(const Target *target, Partition rows, int64_t depth, int64_t columns)
-{
-    Tiling best = tiling_of(target, rows, depth, columns, 1);
-    for (int vectors = 2; vectors <= MAX_TILE_VECTORS && tallest(target, vectors) >= rows.size; vectors++) {
-        Tiling t = tiling_of(target, rows, depth, columns, vectors);
-        best = t.cycles < best.cycles && vectors < target->registers - 1 ? t : best;
-    }
-    return best;
-}
-
-Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int max_rows)
-{
-    Tiling best = {.cycles = INFINITY};
-    for (int vectors = 1; vectors <= MAX_TILE_VECTORS; vectors++) {
-        Partition heights = partition_evenly(rows, (int)min_i64(tallest(target, vectors), max_rows));
-        Tiling t = choose_panels(target, heights, depth, columns);
-        best = t.cycles < best.cycles ? t : best;
-    }
-    return best;
+    return (Tile){rows, columns, lanes, .vectors = (int)ceil_div(columns, lanes)};
 }
 
 Lanes tile_lanes(const Tile *tile, int vector)
 {
     return (Lanes){tile->lanes, (int)min_i64(tile->lanes, tile->columns - vector * tile->lanes)};
+}
+
+void tile_begin_sums(Builder *b, Tile *tile, int64_t k)
+{
+    if (k <= MAX_SHALLOW_K || tile->sums[0][0]->elem != F32)
+        return;
+    tile->terms = ex_local(b, "terms", ix(b, 0));
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < tile->vectors; v++)
+            tile->totals[r][v] = ex_local(b, "total", ex_splat(b, ex_number(b, F64, 0), tile->lanes));
+}
+
+static Expr *whole_sum(Builder *b, const Tile *tile, int row, int vector)
+{
+    return ex_add(b, tile->totals[row][vector], ex_convert(b, tile->sums[row][vector], F64));
+}
+
+void tile_end_sums(Builder *b, const Tile *tile)
+{
+    for (int r = 0; tile->terms && r < tile->rows; r++)
+        for (int v = 0; v < tile->vectors; v++)
+            st_set(b, tile->sums[r][v], ex_convert(b, whole_sum(b, tile, r, v), F32));
+}
+
+/* Notes that the sums have taken more terms, and moves them into the totals if that makes a run. The count is kept at
+ * run time because one run may span many short loops, such as those over the taps of a convolution. */
+static void count_terms(Builder *b, const Tile *tile, int64_t terms)
+{
+    if (!tile->terms || !terms)
+        return;
+    st_set(b, tile->terms, ix_plus(b, ex_let(b, tile->terms), terms));
+    IF (b, ex_le(b, ix(b, TERMS_PER_RUN), ex_let(b, tile->terms))) {
+        st_set(b, tile->terms, ix(b, 0));
+        for (int r = 0; r < tile->rows; r++)
+            for (int v = 0; v < tile->vectors; v++) {
+                st_set(b, tile->totals[r][v], whole_sum(b, tile, r, v));
+                st_set(b, tile->sums[r][v], ex_like(b, tile->sums[r][v], 0));
+            }
+    }
+}
+
+static int64_t steps_per_run(int64_t steps, int terms)
+{
+    return min_i64(steps, ceil_div(TERMS_PER_RUN, terms));
+}
+
+Expr *steps_open(Builder *b, const char *name, const Tile *tile, int64_t steps, int terms)
+{
+    if (!tile->terms || !steps)
+        return loop_open(b, ST_FOR, name, ix(b, 0), ix(b, steps));
+    int64_t length = steps_per_run(steps, terms);
+    Expr *run = loop_open(b, ST_FOR, "run", ix(b, 0), ix(b, ceil_div(steps, length)));
+    Expr *first = ix_times(b, run, length);
+    return loop_open(b, ST_FOR, name, first, ex_min(b, ix_plus(b, first, length), ix(b, steps)));
+}
+
+Expr *steps_close(Builder *b, const Tile *tile, int64_t steps, int terms)
+{
+    if (tile->terms) {
+        block_close(b);
+        count_terms(b, tile, steps_per_run(steps, terms) * terms);
+    }
+    return block_close(b);
 }
 
 static Expr *load_panel(Builder *b, const Tile *tile, const Panel *panel, Expr *k, int vector)
@@ -76,7 +86,7 @@ static Expr *load_panel(Builder *b, const Tile *tile, const Panel *panel, Expr *
 
 Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start)
 {
-    Tile tile = {rows, columns, lanes, .vectors = (int)ceil_div(columns, lanes)};
+    Tile tile = tile_new(rows, columns, lanes);
     for (int v = 0; v < tile.vectors; v++) {
         Expr *first = ex_splat(b, ex_number(b, F32, 0), lanes);
         for (int r = 0; r < rows; r++) {
@@ -103,8 +113,9 @@ static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, int64
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step, Panel panel, int64_t depth,
                    Prefetch prefetch)
 {
-    int unroll = tile->lanes == 1 ? 1 : 4;
-    FOR (b, k, depth / unroll) {
+    enum { VECTOR_UNROLL = 4 }; /* shares the loop's own instructions among four steps. Scalar code stays small */
+    int unroll = tile->lanes == 1 ? 1 : VECTOR_UNROLL;
+    FOR_STEPS (b, k, tile, depth / unroll, unroll) {
         for (int64_t ahead = 0; prefetch.pointer && ahead < unroll * prefetch.bytes; ahead += CACHE_LINE)
             st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, k, unroll * prefetch.bytes, ix(b, ahead))));
         for (int i = 0; i < unroll; i++)
@@ -114,6 +125,7 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step
         st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix(b, (depth - depth % unroll) * prefetch.bytes)));
     for (int64_t k = depth - depth % unroll; k < depth; k++)
         multiply_step(b, tile, rows, step, &panel, ix(b, k));
+    count_terms(b, tile, depth % unroll);
 }
 
 void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride)

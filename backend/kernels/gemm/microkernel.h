@@ -1,36 +1,36 @@
-/* The register tile at the heart of every float32 product: a few rows by a few vectors of sums.
+/* The tile of sums that a microkernel keeps in registers, and the inner loop of every float32 product:
  *
- *     for k in depth:
- *         w[v] = panel[k][v]                    for each vector v
- *         sums[r][v] += rows[r][k] * w[v]       for each row r, with rows[r][k] broadcast
- *
- * Times are in cycles of a core that does two multiply-adds and two loads of a vector in each. */
+ *     for i in k:
+ *         w[v] = panel[i][v]                    for each vector v
+ *         sums[r][v] += rows[r][i] * w[v]       for each row r, with rows[r][i] broadcast */
 #ifndef NNCC_BACKEND_KERNELS_GEMM_MICROKERNEL_H
 #define NNCC_BACKEND_KERNELS_GEMM_MICROKERNEL_H
 
 #include "backend/kernels/kernels.h"
 #include "backend/kernels/partition.h"
+#include "backend/target/dot.h"
 
+/* 14 rows of two vectors are about all that 32 registers hold. 8 sums in a single row keep the multipliers busy. */
 enum { MAX_TILE_ROWS = 14, MAX_TILE_VECTORS = 8 };
+enum { LANE_BYTES = 4 }; /* sums are float32 or int32 */
 
 typedef struct Tiling {
-    Partition rows, panels;
+    Partition rows, panels; /* of m into tiles, and of n */
     int lanes;
     double cycles; /* for one step of k over all rows and panels */
 } Tiling;
 
-/* `max_rows` limits the tile's height, where each row needs a pointer of its own. */
-Tiling choose_tiling(const Target *target, int64_t rows, int64_t depth, int64_t columns, int max_rows);
-
-/* The best with the given rows. */
-Tiling choose_panels(const Target *target, Partition rows, int64_t depth, int64_t columns);
+/* plan.c: the cheapest for float32. `max_rows` limits the tile's height, where each row needs a pointer of its own. */
+Tiling choose_tiling(const Target *target, int64_t m, int64_t k, int64_t n, int max_rows);
 
 typedef struct Tile {
     int rows, columns, lanes, vectors;
     Expr *sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+    /* Only in a deep product: what the sums have handed over so far, and how many terms they have taken since. */
+    Expr *totals[MAX_TILE_ROWS][MAX_TILE_VECTORS], *terms;
 } Tile;
 
-/* Rows of floats, `stride` apart. If they are padded, the last vector of each is read whole. */
+/* Rows of weights, `stride` apart. If they are padded, the last vector of each is read whole. */
 typedef struct Panel {
     Expr *pointer;
     int64_t stride;
@@ -43,10 +43,27 @@ typedef struct Prefetch {
     int64_t bytes;
 } Prefetch;
 
-/* The sums start from the rows of `start`, whose stride may be 0, or from zero if it is NULL. */
-Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start);
+/* A tile whose sums are still to be made. */
+Tile tile_new(int rows, int columns, int lanes);
 Lanes tile_lanes(const Tile *tile, int vector);
-/* The element k of row r is rows[r][k * step]. */
+
+/* A float32 sum loses precision with its length, so a deep product moves its sums into float64 totals now and then.
+ * For that, a microkernel adds all k terms between these two calls, in loops made by FOR_STEPS. With integer sums, or
+ * up to MAX_SHALLOW_K, that generates nothing but the loops. The limit leaves out the layers of usual networks: a 3 x 3
+ * convolution of 512 channels has k = 4608. */
+enum { MAX_SHALLOW_K = 8192 };
+void tile_begin_sums(Builder *b, Tile *tile, int64_t k);
+void tile_end_sums(Builder *b, const Tile *tile);
+/* A loop of `steps` iterations, each of which adds `terms` terms to every sum. */
+#define FOR_STEPS(b, i, tile, steps, terms)                                                                            \
+    for (Expr * (i) = steps_open(b, #i, tile, steps, terms); i; (i) = steps_close(b, tile, steps, terms))
+Expr *steps_open(Builder *b, const char *name, const Tile *tile, int64_t steps, int terms);
+Expr *steps_close(Builder *b, const Tile *tile, int64_t steps, int terms);
+
+/* The rest is for float32. The sums start from the rows of `start`, whose stride may be 0, or from zero if it is NULL.
+ */
+Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start);
+/* Adds `depth` terms. The element i of row r is rows[r][i * step]. */
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step, Panel panel, int64_t depth,
                    Prefetch prefetch);
 /* Stores whole vectors, in rows `stride` apart. */

@@ -1,221 +1,155 @@
-/* Convolutions and matrix products with narrow weights, over a tile of sums that stays in registers:
+/* The GEMM microkernel for weights of 8 bits or fewer, with integer or float activations. Both operands are packed: the
+ * rows by im2col.c, and the panels by pack.c.
  *
- *     for each tile of a few rows:                     shared between threads
- *         gather the rows into scratch                 im2col.c
- *         for each panel of a few vectors of columns:
- *             sums = bias
- *             for each step along the depth:
- *                 w[v] = expand(panel[step][v])        pack.c
- *                 sums[r][v] += dot(scratch[r][step], w[v])
- *             store epilogue(sums)
- *
- * A product of one row by a matrix is the same, with a tile that is one row high and wider. */
+ *     sums = bias
+ *     for each step of k:
+ *         w[v] = expand(panel[step][v])                 for each vector v
+ *         sums[r][v] += dot(rows[r][step], w[v])        for each row r, with rows[r][step] broadcast
+ *     store epilogue(sums) */
 #include "backend/kernels/quant/gemm.h"
 
 #include "ir/quant/weight_only.h"
 
-/* One tile while it is generated. */
-typedef struct Sums {
-    Expr *part, *matrix, *scratch;
-    Part rows, columns;
-    int vectors;
-    Expr *sums[MAX_ROWS][MAX_VECTORS];
-} Sums;
-
-static QuantGemm read_product(KernelContext *ctx)
+static Expr *column_of(const GemmLoops *at, int vector)
 {
-    const Node *anchor = ctx->k->anchor;
-    const Node *weights = anchor->in.at[1];
-    QuantGemm p = {ctx, .n = fixed_dim(anchor, -1)};
-    if (anchor->op == OP_MATMUL) {
-        p.k = fixed_dim(weights, -2);
-        p.matrices = fixed_count(weights) / p.k / p.n;
-        p.parts = p.matrices > 1 ? fixed_count(anchor) / fixed_dim(anchor, -2) / p.n : 1;
-    } else {
-        p.k = fixed_count(weights) / p.n;
-        p.parts = p.matrices = anchor->attrs.group;
-        p.n /= p.parts;
-    }
-    p.m = fixed_count(anchor) / p.parts / p.n;
-    return p;
+    return ix_plus(at->ctx->b, at->columns.start, (int64_t)vector * at->gemm->dot.lanes);
 }
 
-/* The sums, a vector of weights for each column of them, an activation and a product must all fit in registers.
- * Six rows would fill 16 exactly, and then LLVM sometimes spills a sum, which costs a third of the speed. */
-static void choose_tile(QuantGemm *p)
+/* The column among those of all groups, by which biases and scales are indexed. */
+static Expr *channel_of(const GemmLoops *at, int vector)
 {
-    const Target *target = p->ctx->target;
-    int lanes = p->dot.lanes;
-    bool is_roomy = target->registers >= 32 && target->arch != ARCH_ARM;
-    int rows = is_roomy ? 6 : 5;
-    if (target->registers < 16)
-        rows = 2;
-    int vectors = is_roomy ? 4 : 2;
-    if (lanes == 1)
-        rows = vectors;
-    if (p->m == 1)
-        vectors *= 2;
-    if (p->n <= lanes && lanes > 1 && rows > 2)
-        rows = MAX_ROWS;
-    p->tiles = partition_evenly(p->m, rows);
-    p->panels = partition_greedily(p->n, vectors * lanes);
+    return ix_madd(at->ctx->b, at->origin.group, at->gemm->n, column_of(at, vector));
 }
 
-/* The columns of some vectors of a panel. */
-static Lanes lanes_of(const QuantGemm *p, const Sums *s, int vector, int count)
+static Tile open_tile(const GemmLoops *at)
 {
-    int lanes = p->dot.lanes;
-    return (Lanes){count * lanes, (int)min_i64((int64_t)count * lanes, s->columns.size - vector * lanes)};
-}
-
-static Expr *column_of(const QuantGemm *p, const Sums *s, int vector)
-{
-    return ix_plus(p->ctx->b, s->columns.start, (int64_t)vector * p->dot.lanes);
-}
-
-static Expr *channel_of(const QuantGemm *p, const Sums *s, int vector)
-{
-    int64_t per_part = p->ctx->k->anchor->op == OP_MATMUL ? 0 : p->n;
-    return ix_madd(p->ctx->b, s->part, per_part, column_of(p, s, vector));
-}
-
-static void start_sums(const QuantGemm *p, Sums *s)
-{
-    Builder *b = p->ctx->b;
-    for (int v = 0; v < s->vectors; v++) {
-        Lanes lanes = lanes_of(p, s, v, 1);
-        Expr *start = initial_sums(p->ctx->k, channel_of(p, s, v), lanes);
-        if (p->corrections) {
-            Expr *index = ix_madd(b, s->matrix, p->n, column_of(p, s, v));
-            start = ex_add(b, start, ex_load(b, I32, p->corrections, index, lanes));
+    Builder *b = at->ctx->b;
+    const QuantPanels *panels = at->gemm->context;
+    Tile tile = tile_new(at->rows, at->columns.size, at->gemm->dot.lanes);
+    for (int v = 0; v < tile.vectors; v++) {
+        Expr *start = initial_sums(at->ctx->k, channel_of(at, v), tile_lanes(&tile, v));
+        if (panels->corrections) {
+            Expr *index = ix_madd(b, gemm_matrix_number(at), at->gemm->n, column_of(at, v));
+            start = ex_add(b, start, ex_load(b, I32, panels->corrections, index, tile_lanes(&tile, v)));
         }
-        for (int r = 0; r < s->rows.size; r++)
-            s->sums[r][v] = ex_local(b, "sum", start);
+        for (int r = 0; r < tile.rows; r++)
+            tile.sums[r][v] = ex_local(b, "sum", start);
     }
+    return tile;
 }
 
-/* Cells of weights as the instruction takes them. A cell of float weights holds one for each term of the step. */
-static Expr *expand(const QuantGemm *p, const Sums *s, Expr *cells, int vector, Expr *block, int term)
+/* Cells as the integer instruction takes them. */
+static Expr *widen(const GemmLoops *at, Expr *cells)
 {
-    Builder *b = p->ctx->b;
-    if (p->dot.group == 2)
-        return ex_bitcast(b, ex_convert(b, cells, I16), I32);
-    if (p->dot.factor != F32)
-        return cells;
-    int bits = 8 / p->step;
-    Expr *wide = ex_convert(b, cells, is_signed(p->stored) ? I32 : U32);
+    Builder *b = at->ctx->b;
+    return at->gemm->dot.group == 2 ? ex_bitcast(b, ex_convert(b, cells, I16), I32) : cells;
+}
+
+/* Weight number `term` of each cell, as a float: shifted to the top of a word and back, which extends its sign. */
+static Expr *dequantize(const GemmLoops *at, const Tile *tile, Expr *cells, int vector, Expr *scale_block, int term)
+{
+    Builder *b = at->ctx->b;
+    const QuantPanels *panels = at->gemm->context;
+    int bits = 8 / panels->step;
+    Expr *wide = ex_convert(b, cells, is_signed(panels->stored) ? I32 : U32);
     Expr *q = ex_shr(b, ex_shl(b, wide, 32 - bits * (term + 1)), 32 - bits);
-    return scaled_weights(p->ctx->k, q, block, channel_of(p, s, vector), lanes_of(p, s, vector, 1));
+    return scaled_weights(at->ctx->k, q, scale_block, channel_of(at, vector), tile_lanes(tile, vector));
 }
 
-static void multiply_step(const QuantGemm *p, const Sums *s, Expr *block, Expr *step)
+static void multiply_step(const GemmLoops *at, const Tile *tile, Expr *scale_block, Expr *step)
 {
-    Builder *b = p->ctx->b;
-    const DotInstruction *a = &p->dot;
-    int terms = p->step / a->group;
-    Expr *cells[MAX_VECTORS];
-    for (int v = 0; v < s->vectors; v++)
-        cells[v] = load_cells(p, s->matrix, s->columns.start, s->columns.size, step, v * a->lanes);
+    Builder *b = at->ctx->b;
+    const QuantPanels *panels = at->gemm->context;
+    const DotInstruction *dot = &at->gemm->dot;
+    int terms = panels->step / dot->group; /* instructions that use up a cell */
+    Expr *cells[MAX_TILE_VECTORS];
+    for (int v = 0; v < tile->vectors; v++)
+        cells[v] = load_cells(at, step, v * tile->lanes);
     for (int term = 0; term < terms; term++) {
-        Expr *w[MAX_VECTORS];
-        for (int v = 0; v < s->vectors; v++)
-            w[v] = expand(p, s, cells[v], v, block, term);
-        for (int r = 0; r < s->rows.size; r++) {
-            Expr *index = ix_madd(b, ix_plus(b, step, r * p->steps), terms, ix(b, term));
-            Expr *x = ex_splat(b, ex_load(b, a->group > 1 ? I32 : a->factor, s->scratch, index, SCALAR), a->lanes);
-            for (int v = 0; v < s->vectors; v++)
-                st_set(b, s->sums[r][v], multiply_add(b, a, x, w[v], s->sums[r][v]));
+        Expr *w[MAX_TILE_VECTORS];
+        for (int v = 0; v < tile->vectors; v++)
+            w[v] = dot->factor == F32 ? dequantize(at, tile, cells[v], v, scale_block, term) : widen(at, cells[v]);
+        for (int r = 0; r < tile->rows; r++) {
+            Expr *index = ix_madd(b, ix_plus(b, step, r * panels->steps), terms, ix(b, term));
+            Expr *x = ex_load(b, dot->group > 1 ? I32 : dot->factor, at->packed_rows, index, SCALAR);
+            x = ex_splat(b, x, tile->lanes);
+            for (int v = 0; v < tile->vectors; v++)
+                st_set(b, tile->sums[r][v], multiply_add(b, dot, x, w[v], tile->sums[r][v]));
         }
     }
 }
 
-static void multiply(const QuantGemm *p, const Sums *s)
+/* Weights that share a scale have a loop of their own, which loads that scale once. */
+static void multiply(const GemmLoops *at, const Tile *tile)
 {
-    Builder *b = p->ctx->b;
-    const Node *anchor = p->ctx->k->anchor;
-    int64_t blocks = anchor->op == OP_WEIGHT_ONLY_CONV ? p->k / scaled_block(anchor) : 1;
-    FOR (b, block, blocks)
-        FOR (b, step, p->steps / blocks)
-            multiply_step(p, s, block, ix_madd(b, block, p->steps / blocks, step));
-}
-
-static Expr *result_index(const QuantGemm *p, const Sums *s, int r, int vector)
-{
-    Builder *b = p->ctx->b;
-    Expr *row = ix_plus(b, s->rows.start, r);
-    bool is_batch = p->ctx->k->anchor->op == OP_MATMUL;
-    Expr *line = is_batch ? ix_madd(b, s->part, p->m, row) : ix_madd(b, row, p->parts, s->part);
-    return ix_madd(b, line, p->n, column_of(p, s, vector));
+    Builder *b = at->ctx->b;
+    const Node *anchor = at->ctx->k->anchor;
+    const QuantPanels *panels = at->gemm->context;
+    int64_t scale_blocks = anchor->op == OP_WEIGHT_ONLY_CONV ? at->gemm->k / scaled_block(anchor) : 1;
+    int64_t steps = panels->steps / scale_blocks;
+    FOR (b, block, scale_blocks)
+        FOR_STEPS (b, step, tile, steps, panels->step)
+            multiply_step(at, tile, block, ix_madd(b, block, steps, step));
 }
 
 /* Two vectors narrow to bytes in fewer instructions than one at a time. All rows are finished before any is stored,
  * so that the compiler may reuse what the epilogue loads for each column. */
-static void store_sums(const QuantGemm *p, const Sums *s)
+static void store_tile(const GemmLoops *at, const Tile *tile)
 {
-    Kernel *k = p->ctx->k;
-    bool joins = takes_double_vectors(p->ctx, &p->dot) && elem_size(k->out.type.elem) == 1;
-    for (int v = 0, count = 0; v < s->vectors; v += count) {
-        count = joins && v + 1 < s->vectors ? 2 : 1;
-        Lanes lanes = lanes_of(p, s, v, count);
-        Expr *values[MAX_ROWS];
-        for (int r = 0; r < s->rows.size; r++)
-            values[r] = kernel_finish_value(k, result_index(p, s, r, v), ex_join(k->b, &s->sums[r][v], count), lanes);
-        for (int r = 0; r < s->rows.size; r++)
-            operand_store(k->b, &k->out, result_index(p, s, r, v), values[r], lanes);
+    Kernel *k = at->ctx->k;
+    Builder *b = k->b;
+    bool joins = takes_double_vectors(at->ctx, &at->gemm->dot) && elem_size(k->out.type.elem) == 1;
+    for (int v = 0, count = 0; v < tile->vectors; v += count) {
+        count = joins && v + 1 < tile->vectors ? 2 : 1;
+        Lanes lanes = {count * tile->lanes, (int)min_i64(count * tile->lanes, tile->columns - v * tile->lanes)};
+        Expr *indices[MAX_TILE_ROWS];
+        Expr *values[MAX_TILE_ROWS];
+        for (int r = 0; r < tile->rows; r++) {
+            indices[r] = ex_add(b, gemm_result_index(at, r), column_of(at, v));
+            values[r] = kernel_finish_value(k, indices[r], ex_join(b, &tile->sums[r][v], count), lanes);
+        }
+        for (int r = 0; r < tile->rows; r++)
+            operand_store(b, &k->out, indices[r], values[r], lanes);
     }
 }
 
-/* One tile's rows by one of `shares` shares of the panels. */
-static void compute_rows(const QuantGemm *p, Sums *s, Expr *share, int64_t shares)
+static void compute_tile(const GemmLoops *at)
 {
-    Builder *b = p->ctx->b;
-    FOR (b, r, s->rows.size) {
-        Expr *to = ex_offset(b, s->scratch, p->dot.factor, ix_times(b, r, p->steps * p->step));
-        gather_row(p, s->part, ex_add(b, s->rows.start, r), to);
-    }
-    Expr *first = ix_div(b, ix_times(b, share, p->panels.count), shares);
-    FOR_RANGE (b, panel, first, ix_div(b, ix_times(b, ix_plus(b, share, 1), p->panels.count), shares)) {
-        FOR_EACH_SIZE (b, columns, p->panels, panel) {
-            s->columns = columns;
-            s->vectors = (int)ceil_div(columns.size, p->dot.lanes);
-            start_sums(p, s);
-            multiply(p, s);
-            store_sums(p, s);
-        }
-    }
+    Tile tile = open_tile(at);
+    tile_begin_sums(at->ctx->b, &tile, at->gemm->k);
+    multiply(at, &tile);
+    tile_end_sums(at->ctx->b, &tile);
+    store_tile(at, &tile);
+}
+
+static const Microkernel quant_microkernel = {
+    .prepare = pack_quant_panels,
+    .pack_row = pack_quant_row,
+    .open_panel = open_quant_panel,
+    .compute_tile = compute_tile,
+};
+
+/* Groups of four need weights of type I8. An offset on the activations needs the sums of the weights, and so needs them
+ * to be constant. */
+static DotInstruction choose_gemm_dot(const KernelContext *ctx)
+{
+    const Operand *in = ctx->k->in;
+    DotInstruction dot = choose_dot(ctx, in[1].type.elem == I8 ? 4 : 2);
+    return in[1].constant || !factor_offset(&dot, in[0].type.elem) ? dot : choose_dot(ctx, 2);
 }
 
 bool generate_quant_gemm(KernelContext *ctx)
 {
-    Kernel *k = ctx->k;
-    Builder *b = ctx->b;
+    const Kernel *k = ctx->k;
     if (!has_narrow_weights(k))
         return false;
-    QuantGemm p = read_product(ctx);
-    p.dot = choose_dot(ctx, k->in[1].type.elem == I8 ? 4 : 2);
-    if (!k->in[1].constant && factor_offset(&p.dot, k->in[0].type.elem))
-        p.dot = choose_dot(ctx, 2);
-    choose_tile(&p);
-    choose_storage(&p);
-    context_describe(ctx, "int%d %s, tile %dx%d", elem_bits(k->in[1].type.elem), p.dot.name, p.tiles.size,
-                     p.panels.size);
-    pack_panels(&p);
-
-    /* Threads keep to cache lines of their own. With too few tiles for them, they share out the panels too. */
-    int64_t per_task = round_up(p.tiles.size * p.steps * p.step, ctx->tasks > 1 ? 64 : 1);
-    Expr *scratch = context_add_scratch(ctx, p.dot.factor, per_task * ctx->tasks);
-    int64_t shares = p.parts * p.tiles.count < 4 * (int64_t)ctx->tasks ? min_i64(ctx->tasks, p.panels.count) : 1;
-    Ints items = INTS(shares, p.parts, p.tiles.count);
-    PARALLEL_FOR (k, item, ints_product(items, 0, items.len)) {
-        Expr *at[3];
-        ix_unflatten(b, item, items, at);
-        Sums s = {.part = ex_let(b, at[1])};
-        s.matrix = k->anchor->op == OP_MATMUL ? matmul_batch(b, k->anchor, 1, s.part) : s.part;
-        s.scratch = ex_let(b, ex_offset(b, scratch, p.dot.factor, ix_times(b, b->task, per_task)));
-        FOR_EACH_SIZE (b, rows, p.tiles, at[2]) {
-            s.rows = rows;
-            compute_rows(&p, &s, at[0], shares);
-        }
-    }
+    Gemm gemm = gemm_of(k->anchor);
+    gemm.microkernel = &quant_microkernel;
+    gemm.dot = choose_gemm_dot(ctx);
+    gemm.name = arena_printf(ctx->temp_arena, "int%d %s", elem_bits(k->in[1].type.elem), gemm.dot.name);
+    QuantPanels panels = choose_storage(k, &gemm);
+    gemm.context = &panels;
+    gemm.packed_k = panels.steps * panels.step;
+    generate_gemm(ctx, &gemm);
     return true;
 }

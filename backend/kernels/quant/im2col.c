@@ -1,17 +1,18 @@
-/* Gathers what one output pixel's window covers, or one row of a matrix, into consecutive factors. This is where
- * activations are widened and padding is filled in, once for all the columns that the row then meets. */
+/* im2col, one row at a time: copies what an output pixel's window covers, or a row of a matrix, into consecutive
+ * factors. Activations are widened and padding is filled in here, once for all the panels that the row then meets. */
 #include "backend/kernels/quant/gemm.h"
 #include "ir/graph/window.h"
 
 /* Copies `count` activations from the operand's index `from`, or writes padding if that is NULL. */
-static void copy_run(const QuantGemm *p, Expr *to, Expr *at, Expr *from, int64_t count)
+static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, int64_t count)
 {
-    Kernel *k = p->ctx->k;
+    Kernel *k = at->ctx->k;
     Builder *b = k->b;
-    const DotInstruction *a = &p->dot;
-    FOR_VECTORS (b, v, count, a->lanes > 1 ? a->lanes * 4 / elem_size(a->factor) : 1) {
+    const DotInstruction *dot = &at->gemm->dot;
+    FOR_VECTORS (b, v, count, dot->lanes > 1 ? dot->lanes * LANE_BYTES / elem_size(dot->factor) : 1) {
         Expr *x = from ? operand_load(b, &k->in[0], ex_add(b, from, v.at), v.lanes) : padding_value(k);
-        st_store_part(b, to, ex_add(b, at, v.at), ex_splat(b, to_factors(b, a, x), v.lanes.count), v.lanes.active);
+        st_store_part(b, to, ex_add(b, offset, v.at), ex_splat(b, to_factors(b, dot, x), v.lanes.count),
+                      v.lanes.active);
     }
 }
 
@@ -24,50 +25,51 @@ static Ints kernel_shape(const Node *conv)
 }
 
 /* The operand's index under a tap. Clears *inside if the tap is on padding. */
-static Expr *tap_index(const QuantGemm *p, Expr *group, Expr *const *pixel, Expr *const *tap, Expr **inside)
+static Expr *tap_index(const GemmLoops *at, Expr *group, Expr *const *pixel, Expr *const *tap, Expr **inside)
 {
-    Builder *b = p->ctx->b;
-    const Node *conv = p->ctx->k->anchor;
+    Builder *b = at->ctx->b;
+    const Node *conv = at->ctx->k->anchor;
     int last = conv->type.rank - 1;
-    Expr *at[MAX_RANK] = {pixel[0]};
+    Expr *input[MAX_RANK] = {pixel[0]};
     for (int axis = 1; axis < last; axis++)
-        at[axis] = conv_tap_position(b, conv, axis - 1, pixel[axis], tap[axis - 1], inside);
-    at[last] = ix_times(b, group, fixed_dim(conv->in.at[1], last));
-    return ix_flatten(b, at, fixed_shape(conv->in.at[0]));
+        input[axis] = conv_tap_position(b, conv, axis - 1, pixel[axis], tap[axis - 1], inside);
+    input[last] = ix_times(b, group, fixed_dim(conv->in.at[1], last));
+    return ix_flatten(b, input, fixed_shape(conv->in.at[0]));
 }
 
-static void gather_taps(const QuantGemm *p, Expr *group, Expr *const *pixel, Expr *to)
+static void gather_taps(const GemmLoops *at, Expr *group, Expr *const *pixel, Expr *to)
 {
-    Builder *b = p->ctx->b;
-    const Node *conv = p->ctx->k->anchor;
+    Builder *b = at->ctx->b;
+    const Node *conv = at->ctx->k->anchor;
     Ints kernel = kernel_shape(conv);
     int64_t channels = fixed_dim(conv->in.at[1], -1);
     Expr *tap[MAX_RANK];
     FOR_ALL (b, tap, kernel) {
         Expr *inside = ex_int(b, BOOL, true);
-        Expr *from = tap_index(p, group, pixel, tap, &inside);
-        Expr *at = ix_times(b, ix_flatten(b, tap, kernel), channels);
+        Expr *from = tap_index(at, group, pixel, tap, &inside);
+        Expr *offset = ix_times(b, ix_flatten(b, tap, kernel), channels);
         IF (b, inside)
-            copy_run(p, to, at, from, channels);
+            copy_run(at, to, offset, from, channels);
         IF (b, ex_not(b, inside))
-            copy_run(p, to, at, NULL, channels);
+            copy_run(at, to, offset, NULL, channels);
     }
 }
 
 /* With few channels, as in a network's first layer, it pays to copy the taps along the last axis as one run. */
-static bool joins_taps(const QuantGemm *p)
+static bool joins_taps(const GemmLoops *at)
 {
-    const Kernel *k = p->ctx->k;
+    enum { VECTOR_OF_BYTES = 16 };
+    const Kernel *k = at->ctx->k;
     const Attrs *a = &k->anchor->attrs;
-    return fixed_dim(k->anchor->in.at[1], -1) < 16 && fixed_dim(k->anchor->in.at[1], -2) > 1 && a->group == 1 &&
-           a->dilations.at[a->dilations.len - 1] == 1 && !conv_is_transposed(k->anchor) &&
+    return fixed_dim(k->anchor->in.at[1], -1) < VECTOR_OF_BYTES && fixed_dim(k->anchor->in.at[1], -2) > 1 &&
+           a->group == 1 && a->dilations.at[a->dilations.len - 1] == 1 && !conv_is_transposed(k->anchor) &&
            layout_is_contiguous(&k->in[0].layout);
 }
 
-static void gather_runs(const QuantGemm *p, Expr *const *pixel, Expr *to)
+static void gather_runs(const GemmLoops *at, Expr *const *pixel, Expr *to)
 {
-    Builder *b = p->ctx->b;
-    const Node *conv = p->ctx->k->anchor;
+    Builder *b = at->ctx->b;
+    const Node *conv = at->ctx->k->anchor;
     Ints kernel = kernel_shape(conv);
     int last = kernel.len - 1;
     int64_t channels = fixed_dim(conv->in.at[1], -1);
@@ -80,27 +82,29 @@ static void gather_runs(const QuantGemm *p, Expr *const *pixel, Expr *to)
         Expr *tap[MAX_RANK];
         FOR_ALL (b, tap, kernel) {
             Expr *inside = ex_int(b, BOOL, true);
-            Expr *from = tap_index(p, ix(b, 0), pixel, tap, &inside);
-            Expr *at = ix_times(b, ix_flatten(b, tap, kernel), taps * channels);
+            Expr *from = tap_index(at, ix(b, 0), pixel, tap, &inside);
+            Expr *offset = ix_times(b, ix_flatten(b, tap, kernel), taps * channels);
             IF (b, inside)
-                copy_run(p, to, at, from, taps * channels);
+                copy_run(at, to, offset, from, taps * channels);
             IF (b, ex_not(b, inside))
-                copy_run(p, to, at, NULL, taps * channels);
+                copy_run(at, to, offset, NULL, taps * channels);
         }
     }
     IF (b, ex_not(b, across))
-        gather_taps(p, ix(b, 0), pixel, to);
+        gather_taps(at, ix(b, 0), pixel, to);
 }
 
-void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
+void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
 {
-    Builder *b = p->ctx->b;
-    const Node *anchor = p->ctx->k->anchor;
+    Builder *b = at->ctx->b;
+    const Gemm *gemm = at->gemm;
+    Expr *group = at->origin.group;
+    const Node *anchor = at->ctx->k->anchor;
     if (anchor->op == OP_MATMUL) {
-        Expr *matrix = p->parts > 1 ? matmul_batch(b, anchor, 0, part) : part;
-        copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, p->m, row), p->k), p->k);
+        Expr *matrix = gemm->batches > 1 ? matmul_batch(b, anchor, 0, at->origin.batch) : ix(b, 0);
+        copy_run(at, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, gemm->m, row), gemm->k), gemm->k);
     } else if (conv_is_pointwise(anchor)) {
-        copy_run(p, to, ix(b, 0), ix_times(b, ix_madd(b, row, p->parts, part), p->k), p->k);
+        copy_run(at, to, ix(b, 0), ix_times(b, ix_madd(b, row, gemm->groups, group), gemm->k), gemm->k);
     } else {
         Ints pixels = fixed_shape(anchor);
         pixels.at[--pixels.len] = 0;
@@ -108,11 +112,11 @@ void gather_row(const QuantGemm *p, Expr *part, Expr *row, Expr *to)
         ix_unflatten(b, row, pixels, pixel);
         for (int axis = 0; axis < pixels.len; axis++)
             pixel[axis] = ex_let(b, pixel[axis]);
-        if (joins_taps(p))
-            gather_runs(p, pixel, to);
+        if (joins_taps(at))
+            gather_runs(at, pixel, to);
         else
-            gather_taps(p, part, pixel, to);
+            gather_taps(at, group, pixel, to);
     }
-    for (int64_t i = p->k; i < p->steps * p->step; i++)
-        st_store(b, to, ix(b, i), ex_number(b, p->dot.factor, 0));
+    for (int64_t i = gemm->k; i < gemm->packed_k; i++)
+        st_store(b, to, ix(b, i), ex_number(b, gemm->dot.factor, 0));
 }

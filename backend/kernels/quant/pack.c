@@ -1,73 +1,89 @@
-/* Lays the weights out in panels, in the order in which a tile reads them. They keep their width: the only padding is
- * the depth's last step, and one vector after the last panel, whose lanes past its width read what follows them. */
+/* Lays narrow weights out in panels, in the order in which a tile reads them. They keep their width. The only padding
+ * is in the last step of k, and one vector at the very end: a narrow panel's spare lanes read whatever follows it. */
 #include "backend/kernels/quant/gemm.h"
 #include "ir/quant/weight_only.h"
 
-void choose_storage(QuantGemm *p)
+QuantPanels choose_storage(const Kernel *k, const Gemm *gemm)
 {
-    const Kernel *k = p->ctx->k;
     Elem elem = k->in[1].type.elem;
-    p->step = p->dot.group;
-    p->stored = elem == I8 ? I8 : I16;
+    QuantPanels panels = {.stored = elem == I8 ? I8 : I16, .step = gemm->dot.group};
     if (k->anchor->op == OP_WEIGHT_ONLY_CONV) {
-        /* Several narrow weights share a byte, unless that would straddle two blocks. */
+        /* Several weights share a byte, unless they would then have different scales. */
         int64_t block = scaled_block(k->anchor);
         int per_byte = 8 / elem_bits(elem);
-        p->step = k->in[1].constant && (block == p->k || block % per_byte == 0) ? per_byte : 1;
-        p->stored = elem_info(elem)->compute;
+        panels.step = k->in[1].constant && (block == gemm->k || block % per_byte == 0) ? per_byte : 1;
+        panels.stored = elem_info(elem)->compute;
     }
-    p->steps = ceil_div(p->k, p->step);
+    panels.steps = ceil_div(gemm->k, panels.step);
+    return panels;
 }
 
-/* In stored elements. */
-static int cell_size(const QuantGemm *p)
+/* In stored elements, as are the next two. */
+static int cell_size(const Gemm *gemm)
 {
-    return p->dot.group;
+    return gemm->dot.group;
 }
 
-static int64_t packed_count(const QuantGemm *p)
+static int64_t column_size(const Gemm *gemm)
 {
-    return (p->matrices * p->n * p->steps + p->dot.lanes - 1) * cell_size(p);
+    const QuantPanels *panels = gemm->context;
+    return panels->steps * cell_size(gemm);
 }
 
-static Expr *cell_index(const QuantGemm *p, Expr *matrix, Expr *first, int width, Expr *step, Expr *column)
+static int64_t packed_size(const Gemm *gemm)
 {
-    Builder *b = p->ctx->b;
-    Expr *in_panel = ix_madd(b, step, width, column);
-    return ix_times(b, ix_madd(b, ix_madd(b, matrix, p->n, first), p->steps, in_panel), cell_size(p));
+    return gemm->matrices * gemm->n * column_size(gemm) + (gemm->dot.lanes - 1) * cell_size(gemm);
 }
 
-Expr *load_cells(const QuantGemm *p, Expr *matrix, Expr *first, int width, Expr *step, int column)
+static Panel panel_at(Builder *b, const Gemm *gemm, const GemmPlan *plan, Expr *matrix, Part columns)
 {
-    Builder *b = p->ctx->b;
-    Expr *index = cell_index(p, matrix, first, width, step, ix(b, column));
-    if (cell_size(p) == 4)
-        return ex_load(b, I32, p->weights, ix_div(b, index, 4), FULL(p->dot.lanes));
-    return ex_load(b, p->stored, p->weights, index, FULL(p->dot.lanes * cell_size(p)));
+    const QuantPanels *panels = gemm->context;
+    Expr *index = ix_times(b, ix_madd(b, matrix, gemm->n, columns.start), column_size(gemm));
+    return (Panel){ex_offset(b, plan->packed_b, panels->stored, index), columns.size, .padded = true};
 }
 
-/* The distances in the operand between neighbouring columns, and along the depth. */
-static Ints source_strides(const QuantGemm *p)
+void open_quant_panel(GemmLoops *at)
 {
-    return p->ctx->k->anchor->op == OP_MATMUL ? INTS(1, p->n) : INTS(p->k, 1);
+    at->panel = panel_at(at->ctx->b, at->gemm, at->plan, gemm_matrix_number(at), at->columns);
 }
 
-/* Packs one column, and returns the sum of its weights. */
-static int64_t pack_column(const QuantGemm *p, const Tensor *from, int64_t matrix, int64_t column, Tensor *to)
+Expr *load_cells(const GemmLoops *at, Expr *step, int column)
 {
-    int64_t first = column - column % p->panels.size;
-    int64_t width = min_i64(p->panels.size, p->n - first);
-    Ints strides = source_strides(p);
-    int64_t source = matrix * p->n * p->k + column * strides.at[0];
-    int64_t cell = (matrix * p->n + first) * p->steps + column - first;
-    int bits = 8 / p->step;
+    Builder *b = at->ctx->b;
+    const QuantPanels *panels = at->gemm->context;
+    int size = cell_size(at->gemm);
+    Expr *cell = ix_madd(b, step, at->panel.stride, ix(b, column));
+    if (size == 4) /* bytes, which the instruction takes as one word */
+        return ex_load(b, I32, at->panel.pointer, cell, FULL(at->gemm->dot.lanes));
+    return ex_load(b, panels->stored, at->panel.pointer, ix_times(b, cell, size), FULL(at->gemm->dot.lanes * size));
+}
+
+/* A matrix is [k][n], and a filter is [n][k]. */
+static Matrix source_strides(const Kernel *k, const Gemm *gemm)
+{
+    return k->anchor->op == OP_MATMUL ? (Matrix){.row_stride = gemm->n, .column_stride = 1}
+                                      : (Matrix){.row_stride = 1, .column_stride = gemm->k};
+}
+
+/* Packs one column, counted over all matrices, and returns the sum of its weights. */
+static int64_t pack_column(const Gemm *gemm, int panel_width, const Tensor *from, Matrix strides, int64_t number,
+                           Tensor *to)
+{
+    const QuantPanels *panels = gemm->context;
+    int64_t matrix = number / gemm->n;
+    int64_t column = number % gemm->n;
+    int64_t first = column - column % panel_width;
+    int64_t width = min_i64(panel_width, gemm->n - first);
+    int64_t source = matrix * gemm->n * gemm->k + column * strides.column_stride;
+    int64_t cell = (matrix * gemm->n + first) * panels->steps + column - first;
+    int bits = 8 / panels->step;
     int64_t sum = 0;
-    for (int64_t i = 0; i < p->k; cell += width) {
-        for (int term = 0; term < p->step && i < p->k; term++, i++) {
-            Scalar weight = tensor_get(from, source + i * strides.at[1]);
+    for (int64_t i = 0; i < gemm->k; cell += width) {
+        for (int term = 0; term < panels->step && i < gemm->k; term++, i++) {
+            Scalar weight = tensor_get(from, source + i * strides.row_stride);
             sum += weight.i;
-            if (p->step == cell_size(p))
-                tensor_set(to, cell * p->step + term, weight);
+            if (panels->step == cell_size(gemm))
+                tensor_set(to, cell * panels->step + term, weight);
             else
                 to->blob->data[cell] |= (unsigned char)((weight.u & ((1U << bits) - 1)) << (term * bits));
         }
@@ -75,52 +91,57 @@ static int64_t pack_column(const QuantGemm *p, const Tensor *from, int64_t matri
     return sum;
 }
 
-static void pack_constant(QuantGemm *p)
+/* sum(x w) = sum((x + offset) w) - offset sum(w), whose last term is the column's correction. */
+static void pack_constant(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
-    KernelContext *ctx = p->ctx;
-    int offset = factor_offset(&p->dot, ctx->k->in[0].type.elem);
+    QuantPanels *panels = gemm->context;
+    int offset = factor_offset(&gemm->dot, ctx->k->in[0].type.elem);
     Tensor from = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
-    Tensor packed = context_new_weights(ctx, p->stored, INTS(packed_count(p)));
-    Tensor corrections = offset ? context_new_weights(ctx, I32, INTS(p->matrices * p->n)) : (Tensor){0};
-    for (int64_t i = 0; i < p->matrices * p->n; i++) {
-        int64_t sum = pack_column(p, &from, i / p->n, i % p->n, &packed);
+    Tensor packed = context_new_weights(ctx, panels->stored, INTS(packed_size(gemm)));
+    Tensor corrections = offset ? context_new_weights(ctx, I32, INTS(gemm->matrices * gemm->n)) : (Tensor){0};
+    for (int64_t i = 0; i < gemm->matrices * gemm->n; i++) {
+        int64_t sum = pack_column(gemm, plan->tiling.panels.size, &from, source_strides(ctx->k, gemm), i, &packed);
         if (offset)
             tensor_set(&corrections, i, (Scalar){.i = -offset * sum});
     }
-    p->weights = context_add_weights(ctx, packed);
-    p->corrections = offset ? context_add_weights(ctx, corrections) : NULL;
+    plan->packed_b = context_add_weights(ctx, packed);
+    panels->corrections = offset ? context_add_weights(ctx, corrections) : NULL;
 }
 
-static void pack_step(const QuantGemm *p, Expr *matrix, Part panel, Expr *step)
+static void emit_pack_panel(Kernel *k, const Gemm *gemm, const GemmPlan *plan, Expr *matrix, Part columns)
 {
-    Builder *b = p->ctx->b;
-    Ints strides = source_strides(p);
-    FOR (b, column, panel.size) {
-        Expr *cell = cell_index(p, matrix, panel.start, panel.size, step, column);
-        Expr *source = ix_times(b, ex_add(b, panel.start, column), strides.at[0]);
-        source = ix_madd(b, matrix, p->n * p->k, source);
-        for (int term = 0; term < p->step; term++) {
-            /* A term past the depth meets an activation of 0. */
-            Expr *i = ex_min(b, ix_madd(b, step, p->step, ix(b, term)), ix(b, p->k - 1));
-            Expr *weight = operand_load(b, &p->ctx->k->in[1], ix_madd(b, i, strides.at[1], source), SCALAR);
-            st_store(b, p->weights, ix_plus(b, cell, term), ex_convert(b, weight, p->stored));
+    Builder *b = k->b;
+    const QuantPanels *panels = gemm->context;
+    Matrix strides = source_strides(k, gemm);
+    Panel to = panel_at(b, gemm, plan, matrix, columns);
+    FOR (b, step, panels->steps)
+        FOR (b, column, columns.size) {
+            Expr *cell = ix_times(b, ix_madd(b, step, to.stride, column), cell_size(gemm));
+            Expr *source = ix_times(b, ex_add(b, columns.start, column), strides.column_stride);
+            source = ix_madd(b, matrix, gemm->n * gemm->k, source);
+            for (int term = 0; term < panels->step; term++) {
+                /* A term past k meets an activation of 0, so any weight will do. */
+                Expr *i = ex_min(b, ix_madd(b, step, panels->step, ix(b, term)), ix(b, gemm->k - 1));
+                Expr *weight = operand_load(b, &k->in[1], ix_madd(b, i, strides.row_stride, source), SCALAR);
+                st_store(b, to.pointer, ix_plus(b, cell, term), ex_convert(b, weight, panels->stored));
+            }
         }
+}
+
+static void emit_pack(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
+{
+    Builder *b = ctx->b;
+    const QuantPanels *panels = gemm->context;
+    Partition widths = plan->tiling.panels;
+    plan->packed_b = context_add_scratch(ctx, panels->stored, packed_size(gemm));
+    PARALLEL_FOR (ctx->k, item, gemm->matrices * widths.count) {
+        Expr *matrix = ex_let(b, ix_div(b, item, widths.count));
+        FOR_EACH_SIZE (b, columns, widths, ix_mod(b, item, widths.count))
+            emit_pack_panel(ctx->k, gemm, plan, matrix, columns);
     }
 }
 
-static void emit_pack(QuantGemm *p)
+void pack_quant_panels(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
-    Builder *b = p->ctx->b;
-    p->weights = context_add_scratch(p->ctx, p->stored, packed_count(p));
-    PARALLEL_FOR (p->ctx->k, item, p->matrices * p->panels.count) {
-        Expr *matrix = ex_let(b, ix_div(b, item, p->panels.count));
-        FOR_EACH_SIZE (b, panel, p->panels, ix_mod(b, item, p->panels.count))
-            FOR (b, step, p->steps)
-                pack_step(p, matrix, panel, step);
-    }
-}
-
-void pack_panels(QuantGemm *p)
-{
-    (p->ctx->k->in[1].constant ? pack_constant : emit_pack)(p);
+    (plan->panels == PANELS_CONSTANT ? pack_constant : emit_pack)(ctx, gemm, plan);
 }

@@ -1,0 +1,175 @@
+/* The microkernel for float32. It reads A in place, and B in panels of [k][columns].
+ *
+ * A constant panel starts with a row that holds its bias, and the panels follow one another in the order of their use.
+ */
+#include "backend/kernels/gemm/loops.h"
+#include "ir/loop/interleave.h"
+
+/* How much of a mapped model file to read before paging it out, so that a huge tensor is not in memory twice. */
+enum { MAX_RESIDENT_BYTES = 128 << 20 };
+
+static bool has_bias(const KernelContext *ctx)
+{
+    return ctx->k->anchor->in.len > 2;
+}
+
+static int bias_rows(const KernelContext *ctx, const GemmPlan *plan)
+{
+    return has_bias(ctx) && plan->panels == PANELS_CONSTANT;
+}
+
+/* Whether a packed panel is filled up to whole vectors. -Os keeps constant weights at their size. */
+static bool is_padded(const KernelContext *ctx, const GemmPlan *plan)
+{
+    return plan->panels != PANELS_CONSTANT || !ctx->options->small;
+}
+
+static int64_t packed_width(const KernelContext *ctx, const GemmPlan *plan, int64_t columns)
+{
+    return is_padded(ctx, plan) ? round_up(columns, plan->tiling.lanes) : columns;
+}
+
+/* Packs some rows of every panel of the matrix that starts at `corner` in B. */
+static void pack_constant_rows(const KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, int64_t corner,
+                               float *to, int64_t first_row, int64_t rows)
+{
+    const Tensor *source = ctx->k->in[1].constant;
+    int64_t resident = 0;
+    for (int64_t first = 0; first < gemm->n; first += plan->tiling.panels.size) {
+        int columns = (int)min_i64(plan->tiling.panels.size, gemm->n - first);
+        int64_t stride = packed_width(ctx, plan, columns);
+        float *panel = to + first * (gemm->k + has_bias(ctx)) + (has_bias(ctx) + first_row) * stride;
+        int64_t start = corner + first_row * gemm->right.row_stride + first * gemm->right.column_stride;
+        pack_constant_panel(panel, stride, source, start, gemm->right, rows, columns);
+        resident += rows * columns * elem_size(F32);
+        if (resident >= MAX_RESIDENT_BYTES) {
+            blob_page_out(source->blob);
+            resident = 0;
+        }
+    }
+}
+
+static Expr *pack_constant(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
+{
+    int64_t rows = gemm->k + has_bias(ctx);
+    int64_t width = packed_width(ctx, plan, gemm->n);
+    Tensor packed = context_new_weights(ctx, F32, INTS(gemm->matrices, rows, width));
+    Tensor bias = has_bias(ctx) ? operand_tensor(ctx->temp_arena, &ctx->k->in[2]) : packed;
+    /* The source is read in the order in which it lies: whole columns, or as many whole rows as may be resident. */
+    int64_t step = gemm->right.row_stride == 1 ? gemm->k : ceil_div(MAX_RESIDENT_BYTES, gemm->n * elem_size(F32));
+    for (int64_t matrix = 0; matrix < gemm->matrices; matrix++) {
+        float *to = (float *)packed.blob->data + matrix * rows * width;
+        for (int64_t first = 0; has_bias(ctx) && first < gemm->n; first += plan->tiling.panels.size)
+            pack_constant_panel(to + first * rows, 0, &bias, matrix % gemm->groups * gemm->n + first,
+                                (Matrix){.column_stride = 1}, 1,
+                                (int)min_i64(plan->tiling.panels.size, gemm->n - first));
+        int64_t corner = layout_offset(&ctx->k->in[1].layout, matrix * gemm->k * gemm->n);
+        for (int64_t row = 0; row < gemm->k; row += step)
+            pack_constant_rows(ctx, gemm, plan, corner, to, row, min_i64(step, gemm->k - row));
+    }
+    return context_add_weights(ctx, packed);
+}
+
+/* The columns that one task's scratch holds. */
+static int64_t scratch_columns(const KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
+{
+    return plan->panels == PANELS_PACKED_BY_TASK ? gemm->groups * packed_width(ctx, plan, gemm->n)
+                                                 : packed_width(ctx, plan, plan->tiling.panels.size);
+}
+
+static void prepare(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
+{
+    if (plan->panels == PANELS_CONSTANT)
+        plan->packed_b = pack_constant(ctx, gemm, plan);
+    else if (plan->panels != PANELS_IN_PLACE)
+        plan->packed_b = context_add_scratch(ctx, F32, ctx->tasks * gemm->k * scratch_columns(ctx, gemm, plan));
+}
+
+static Matrix unpacked_panel(const GemmLoops *at)
+{
+    Builder *b = at->ctx->b;
+    const Operand *right = &at->ctx->k->in[1];
+    Expr *corner = operand_offset(b, right, ix_times(b, gemm_matrix_number(at), at->gemm->k * at->gemm->n));
+    Matrix source = at->gemm->right;
+    source.pointer =
+        ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, at->columns.start, source.column_stride, corner)));
+    return source;
+}
+
+static Panel packed_panel(const GemmLoops *at)
+{
+    const KernelContext *ctx = at->ctx;
+    Builder *b = ctx->b;
+    const GemmPlan *plan = at->plan;
+    int64_t width = packed_width(ctx, plan, at->gemm->n);
+    Expr *column = ix(b, 0); /* the panel's first, among all that are packed */
+    if (plan->panels == PANELS_CONSTANT)
+        column = ix_madd(b, gemm_matrix_number(at), width, at->columns.start);
+    else if (plan->panels == PANELS_PACKED_BY_TASK)
+        column = ix_madd(b, at->origin.group, width, at->columns.start);
+    if (plan->panels != PANELS_CONSTANT)
+        column = ix_madd(b, b->task, scratch_columns(ctx, at->gemm, plan), column);
+
+    int64_t stride = packed_width(ctx, plan, at->columns.size);
+    Expr *index = ix_madd(b, column, at->gemm->k + bias_rows(ctx, plan), ix(b, bias_rows(ctx, plan) * stride));
+    return (Panel){ex_let(b, ex_offset(b, plan->packed_b, F32, index)), stride, is_padded(ctx, plan)};
+}
+
+static void emit_pack(const GemmLoops *at)
+{
+    Panel panel = packed_panel(at);
+    pack_panel(at->ctx->b, panel, unpacked_panel(at), at->gemm->k, at->columns.size, at->plan->tiling.lanes);
+}
+
+static void open_panel(GemmLoops *at)
+{
+    Builder *b = at->ctx->b;
+    bool is_in_place = at->plan->panels == PANELS_IN_PLACE;
+    at->panel = is_in_place ? (Panel){unpacked_panel(at).pointer, at->gemm->right.row_stride} : packed_panel(at);
+    if (bias_rows(at->ctx, at->plan))
+        at->bias = (Panel){ex_offset(b, at->panel.pointer, F32, ix(b, -at->panel.stride)), 0, at->panel.padded};
+}
+
+/* A bias that was not packed is added here. */
+static void store_tile(const GemmLoops *at, const Tile *tile)
+{
+    Kernel *k = at->ctx->k;
+    Builder *b = k->b;
+    const Gemm *gemm = at->gemm;
+    Expr *rows[MAX_TILE_ROWS] = {0};
+    Expr *exists[MAX_TILE_ROWS] = {0};
+    for (int r = 0; r < tile->rows; r++) {
+        exists[r] = ex_int(b, BOOL, true);
+        rows[r] = gemm->result_index ? gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
+    }
+    Interleaver interleaver = {0};
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < tile->vectors; v++) {
+            interleave_sequence(b, &interleaver);
+            Expr *column = ix_plus(b, at->columns.start, v * tile->lanes);
+            Lanes lanes = tile_lanes(tile, v);
+            Expr *sum = tile->sums[r][v];
+            if (has_bias(at->ctx) && !at->bias.pointer)
+                sum = ex_add(b, sum, operand_load(b, &k->in[2], ix_madd(b, at->origin.group, gemm->n, column), lanes));
+            IF (b, exists[r])
+                kernel_store(k, ex_add(b, rows[r], column), sum, lanes);
+        }
+    interleave_finish(b, &interleaver);
+}
+
+static void compute_tile(const GemmLoops *at)
+{
+    Builder *b = at->ctx->b;
+    Tile tile = tile_open(b, at->rows, at->columns.size, at->plan->tiling.lanes, at->bias.pointer ? &at->bias : NULL);
+    tile_begin_sums(b, &tile, at->gemm->k);
+    at->gemm->multiply(at, &tile);
+    tile_end_sums(b, &tile);
+    store_tile(at, &tile);
+}
+
+const Microkernel float32_microkernel = {
+    .prepare = prepare,
+    .pack_panel = emit_pack,
+    .open_panel = open_panel,
+    .compute_tile = compute_tile,
+};

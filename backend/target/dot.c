@@ -1,0 +1,86 @@
+/* The table of dot-product instructions, which both the kernel planners and the LLVM emitter read.
+ * None of them saturates: x86's vpmaddubsw would be faster, and is sometimes wrong. */
+#include "backend/target/dot.h"
+
+enum {
+    X86 = 1 << ARCH_X86_64 | 1 << ARCH_I386,
+    AARCH64 = 1 << ARCH_AARCH64,
+    ARM = 1 << ARCH_ARM,
+    WASM = 1 << ARCH_WASM32,
+};
+
+/* What a row computes: its name, its operation, and the type and the number of the factors in a lane. */
+#define TWO_I16 "dot2", EX_DOT_I16, I16, 2
+#define FOUR_I8 "dot4", EX_DOT_I8, I8, 4
+#define FOUR_U8 "dot4", EX_DOT_U8, U8, 4
+
+/* The first row that fits is taken.
+ *
+ * A tile needs rows x vectors registers for its sums, one for each vector of weights, one for an activation and one for
+ * a product. So 6 x 4 takes 30 of 32. 6 x 2 would take all of 16, and then LLVM sometimes spills a sum, which cost
+ * ResNet-34 a third of its speed under AVX2. Arm's DSP instructions share the integer registers with the addresses. */
+static const DotInstruction instructions[] = {
+    /* product, lanes, tile, architectures, features, intrinsic, form */
+    {FOUR_U8, 16, {6, 4}, X86, {"avx512vnni"}, "llvm.x86.avx512.vpdpbusd.512", DOT_SUM_FIRST},
+    {TWO_I16, 16, {6, 4}, X86, {"avx512vnni"}, "llvm.x86.avx512.vpdpwssd.512", DOT_SUM_FIRST},
+    {TWO_I16, 16, {6, 4}, X86, {"avx512bw"}, "llvm.x86.avx512.pmaddw.d.512", DOT_WITHOUT_SUM},
+    {FOUR_U8, 8, {5, 2}, X86, {"avxvnni"}, "llvm.x86.avx512.vpdpbusd.256", DOT_SUM_FIRST},
+    {TWO_I16, 8, {5, 2}, X86, {"avxvnni"}, "llvm.x86.avx512.vpdpwssd.256", DOT_SUM_FIRST},
+    {TWO_I16, 8, {5, 2}, X86, {"avx2"}, "llvm.x86.avx2.pmadd.wd", DOT_WITHOUT_SUM},
+    {TWO_I16, 4, {5, 2}, X86, {"sse2"}, "llvm.x86.sse2.pmadd.wd", DOT_WITHOUT_SUM},
+    {TWO_I16, 4, {5, 2}, WASM, {"simd128"}, "llvm.wasm.dot", DOT_WITHOUT_SUM},
+    {FOUR_I8, 4, {6, 4}, AARCH64, {"dotprod"}, "llvm.aarch64.neon.sdot", DOT_OVERLOADED},
+    {FOUR_I8, 4, {5, 2}, ARM, {"dotprod"}, "llvm.arm.neon.sdot", DOT_OVERLOADED},
+    /* The DSP extension of Armv5 has no dual multiply. */
+    {FOUR_I8, 1, {2, 2}, ARM, {"dsp", "v7"}, "llvm.arm.smlad", DOT_IN_HALVES},
+    {TWO_I16, 1, {2, 2}, ARM, {"dsp", "v7"}, "llvm.arm.smlad", DOT_SUM_LAST},
+};
+
+static bool is_available(const Target *target, const DotInstruction *row)
+{
+    return (row->archs & 1U << target->arch) && target_has(target, row->features[0]) &&
+           (!row->features[1] || target_has(target, row->features[1]));
+}
+
+const DotInstruction *find_dot(const Target *target, ExprKind kind, int lanes)
+{
+    for (const DotInstruction *row = instructions; row < instructions + COUNT_OF(instructions); row++)
+        if (row->kind == kind && row->lanes == lanes && is_available(target, row))
+            return row;
+    return NULL;
+}
+
+/* The table's tiles by the number of registers, for any target. 32-bit Arm has at most 16 of its widest kind. A scalar
+ * tile is square, which needs the fewest loads. */
+static TileShape portable_tile(const Target *target)
+{
+    bool has_32 = target->registers >= 32 && target->arch != ARCH_ARM;
+    if (target->lanes == 1 || target->registers < 16)
+        return has_32 ? (TileShape){4, 4} : (TileShape){2, 2};
+    return has_32 ? (TileShape){6, 4} : (TileShape){5, 2};
+}
+
+DotInstruction integer_dot(const Target *target, int max_group)
+{
+    for (int i = 0; i < COUNT_OF(instructions); i++) {
+        DotInstruction dot = instructions[i];
+        /* Plain vector code beats a scalar dot product. */
+        bool suits_unit = dot.lanes <= target->lanes && (dot.lanes > 1 || target->lanes == 1);
+        if (!suits_unit || dot.group > max_group || !is_available(target, &dot))
+            continue;
+        if (target->arch == ARCH_I386) /* the same instructions as x86-64, with 8 registers */
+            dot.tile = portable_tile(target);
+        return dot;
+    }
+    return (DotInstruction){"widening", EX_FMA, I16, 1, target->lanes, portable_tile(target)};
+}
+
+DotInstruction float_dot(const Target *target)
+{
+    return (DotInstruction){"float", EX_FMA, F32, 1, target->lanes};
+}
+
+DotInstruction expanding_dot(const Target *target)
+{
+    return (DotInstruction){"expanding", EX_FMA, F32, 1, target->lanes, portable_tile(target)};
+}
