@@ -1,7 +1,9 @@
 /* Mangling, escaping and small parsers. Nothing here depends on the locale. */
 #include "ir/support/text.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <iconv.h>
 
 static bool is_digit(char c)
 {
@@ -29,39 +31,42 @@ const char *unique_name(Map *taken, const char *name)
     return result;
 }
 
-int utf8_length(const char *text)
+int next_character(const char *text, uint32_t *code)
 {
-    const unsigned char *s = (const unsigned char *)text;
-    if (s[0] < 0x80)
+    enum { LONGEST = 4, LAST_CODE = 0x10ffff };
+    *code = (unsigned char)*text;
+    if (isascii(*text))
         return 1;
-    int length = 2 + (s[0] >= 0xe0) + (s[0] >= 0xf0);
-    uint32_t code = s[0] & (0x7FU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((s[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (s[i] & 0x3FU);
-    }
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    bool surrogate = code >= 0xd800 && code < 0xe000;
-    return s[0] >= 0xc2 && s[0] <= 0xf4 && code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
+    iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
+    if ((intptr_t)decoder == -1)
+        out_of_memory();
+    wchar_t character = 0;
+    char *in = (char *)text;
+    iconv(decoder, &in, &(size_t){strnlen(text, LONGEST)}, &(char *){(char *)&character}, &(size_t){sizeof character});
+    iconv_close(decoder);
+    *code = (uint32_t)character;
+    return *code <= LAST_CODE ? (int)(in - text) : 0;
 }
 
-/* Of a whole character. U+202A to U+202E and U+2066 to U+2069 change the direction of the text after them. */
-static bool is_control(const unsigned char *s)
+const char *skip_character(const char *text)
 {
-    if (s[0] == 0xe2)
-        return (s[1] == 0x80 && s[2] >= 0xaa && s[2] <= 0xae) || (s[1] == 0x81 && s[2] >= 0xa6 && s[2] <= 0xa9);
-    return s[0] < 0x20 || s[0] == 0x7f || (s[0] == 0xc2 && s[1] < 0xa0);
+    return text + max_i64(1, next_character(text, &(uint32_t){0}));
+}
+
+/* U+202A to U+202E and U+2066 to U+2069 change the direction of the text after them. */
+static bool is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x202a && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
 }
 
 void print_text(FILE *out, const char *text)
 {
     while (*text) {
-        const unsigned char *s = (const unsigned char *)text;
-        int length = utf8_length(text);
-        if (length == 0 || is_control(s)) {
-            fprintf(out, "\\x%02x", s[0]);
-            text++;
+        uint32_t code = 0;
+        int length = next_character(text, &code);
+        if (length == 0 || is_control(code)) {
+            fprintf(out, "\\x%02x", (unsigned char)*text++);
         } else {
             fwrite(text, 1, (size_t)length, out);
             text += length;

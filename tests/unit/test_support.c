@@ -108,11 +108,13 @@ static void text_stays_text(void **state)
     assert_string_equal(shell_word(*state, "a/b.c"), "a/b.c");
     assert_string_equal(shell_word(*state, "it's $x"), "'it'\\''s $x'");
     assert_string_equal(shell_word(*state, ""), "''");
-    assert_int_equal(utf8_length("\xf0\x9f\x99\x82"), 4);
+    uint32_t code = 0;
+    assert_int_equal(next_character("\xf0\x9f\x99\x82", &code), 4);
+    assert_int_equal(code, 0x1f642);
     static const char *const broken[] = {"\xc0\x80",         "\xe0\x80\x80", "\xed\xa0\x80",
                                          "\xf4\x90\x80\x80", "\xe2\x82",     "\x80"};
     for (int i = 0; i < COUNT_OF(broken); i++)
-        assert_int_equal(utf8_length(broken[i]), 0);
+        assert_int_equal(next_character(broken[i], &code), 0);
 }
 
 static void words_and_numbers_are_read(void **state)

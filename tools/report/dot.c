@@ -1,5 +1,6 @@
 /* -dump-graph-DAG: a model as it is written, or its optimised graph, in Graphviz's language.
  * Nodes are known by numbers, so text from the model appears only in quoted labels. */
+#include "ir/support/text.h"
 #include "tools/report/model_info.h"
 
 const char *op_colour(const char *op_type)
@@ -48,8 +49,8 @@ static void print_label_line(Drawing *d, const char *text)
     text = printable(&d->arena, text);
     if (strlen(text) > LONGEST) {
         fputs("...", d->out);
-        for (text += strlen(text) - LONGEST; (*text & 0xc0) == 0x80;)
-            text++;
+        for (const char *kept = text + strlen(text) - LONGEST; text < kept;)
+            text = skip_character(text);
     }
     for (; *text; text++) {
         if (*text == '&' || *text == '<')

@@ -71,8 +71,8 @@ static const char *cell_text(const Table *table, int index, const char *unknown)
 static int character_count(const char *text)
 {
     int count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
+    for (; *text; text = skip_character(text))
+        count++;
     return count;
 }
 
@@ -148,12 +148,12 @@ void print_json(FILE *out, cJSON *json, bool indented)
     if (!text)
         out_of_memory();
     for (const char *c = text; *c;) {
-        const unsigned char *bytes = (const unsigned char *)c;
-        int length = utf8_length(c);
+        uint32_t code = 0;
+        int length = next_character(c, &code);
         if (length == 0)
             fputs("\\ufffd", out);
-        else if (*c == '<' || *c == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0))
-            fprintf(out, "\\u%04x", bytes[length - 1]);
+        else if (code == '<' || (code >= 0x7f && code < 0xa0))
+            fprintf(out, "\\u%04" PRIx32, code);
         else
             fwrite(c, 1, (size_t)length, out);
         c += length ? length : 1;
