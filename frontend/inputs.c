@@ -94,7 +94,7 @@ static bool bind_dims(DeclaredInput *input, const ImportOptions *options, Error 
 static Node *import_value(Graph *g, const DeclaredInput *input, const Binding *binding)
 {
     Tensor value = binding->tensor ? *binding->tensor : (Tensor){0};
-    TensorRequest request = {input->elem, input->has_shape, input->shape};
+    TensorRequest request = {input->elem, input->has_shape, input->shape, .name = input->name};
     if (binding->tensor || parse_tensor_argument(g->arena, binding->text, &request, &value, g->err))
         return graph_constant(g, input->name, value);
     fail_within(g->err, "the value of input '%s'", input->name);

@@ -108,6 +108,8 @@ bool parse_numbers(Arena *arena, const char *text, const TensorRequest *request,
         else if (!reading->table.words.len && (*start || !ints_contain(request->shape, 0)))
             fail(err, "there is no number in '%.*s'", (int)min_i64(40, (int64_t)strcspn(start, "\n")), start);
     }
+    if (reading && reading->misfit.note[0]) /* a word that is no number may stand in a column too many */
+        fail_note(err, "%s", reading->misfit.note);
     arena_free(&scratch);
     return !err->failed;
 }

@@ -112,6 +112,7 @@ def test_a_table_gives_its_rows_without_an_index(tmp_path, text):
     [
         (["n", 2], "a,b,target\n5,2,1\n3,4,0", "2 rows of 3 columns"),
         ([3, 2], "5,2,1\n3,4,0", "swap its rows and columns"),
+        (["n", 2], "5,2,setosa\n3,4,setosa", "such as an index or a target"),
         (["n", 1], "5,2\n3,4", "such as an index or a target"),
         (["n", 2], "a,b,c,d\n5,2,3,4", "1 row of 4 columns"),
         (["n", 2], "[[5,2,1],[3,4,0]]", "2 rows of 3 columns"),
@@ -272,6 +273,8 @@ def test_top_ranks_each_row(tmp_path):
         ('{"layers": 2, "id2label": {"0": "cat", "1": "dog", "2": "fox"}}', "fox"),
         ('{"fox": 2, "dog": 1, "cat": 0}', "fox"),
         ('{"0": ["n1", "cat"], "1": ["n2", "dog"], "2": ["n3", "fox"]}', "fox"),
+        ("name,id\nfox,2\ncat,0\ndog,1", "fox"),
+        ("2.0,fox\n0.0,cat\n1.0,dog", "fox"),
         ("background\ncat\ndog\nfox", "fox"),
         ('sep=;\n"id";"name"\n"2";"fox"\n"0";"cat"\n"1";"dog"', "fox"),
         ("{0: 'cat',\n 1: 'dog',\n 2: 'fox, red'}", "fox, red"),
@@ -287,6 +290,8 @@ def test_labels_as_people_save_them(tmp_path, text, best):
 def test_labels_must_be_as_many_as_the_classes(tmp_path):
     flag = f"-labels={written(tmp_path / 'labels.txt', 'ant bee cat dog')}"
     assert "4 labels, but the model has 3 classes" in refusal(identity(tmp_path, [1, 3]), "0", flag)
+    written(tmp_path / "labels.txt", '{"0": "cat", "1": "dog", "2": "fox",}')
+    assert "not valid JSON" in refusal(identity(tmp_path, [1, 3]), "0", flag)
     written(tmp_path / "labels.txt", '{"0": "cat", "1": "dog", "5": "fox"}')
     assert "one label for each of 0, 1, 2" in refusal(identity(tmp_path, [1, 3]), "0", flag)
 

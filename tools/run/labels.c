@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "frontend/tensors/tensor_file.h"
+#include "ir/support/path.h"
 #include "ir/support/text.h"
 #include "tools/run/results.h"
 
@@ -86,22 +87,44 @@ static bool is_extra(const char *label)
     return false;
 }
 
-/* Lines such as `0 cat`, `"1","dog"` and `2: 'fox',` in any order, among headings. Empty unless each class has one. */
-static Strings numbered_labels(Arena *arena, Strings lines, int64_t count)
+/* The label of a line such as `0 cat`, `"1","dog"` or `2: 'fox',`; or NULL. */
+static const char *label_after_number(Arena *arena, const char *line, long *number)
+{
+    char *end = NULL;
+    const char *start = line + strspn(line, "\"{");
+    *number = strtol(start, &end, 10);
+    const char *name = end + (*end == '.' ? 1 + strspn(end + 1, "0") : 0); /* as a column of floats has it: 2.0 */
+    name += *name == '"';
+    if (end == start || !strspn(name, *end == '.' ? "\t,;" : " \t,;:"))
+        return NULL;
+    name += *name == ':';
+    return trim(arena, name, strlen(name) - (name[0] && name[strlen(name) - 1] == '}'));
+}
+
+/* The label of a line such as `cat,0`; or NULL. */
+static const char *label_before_number(Arena *arena, const char *line, long *number)
+{
+    size_t length = strlen(line);
+    while (length && isdigit((unsigned char)line[length - 1]))
+        length--;
+    *number = strtol(line + length, NULL, 10);
+    return length && line[length] && strchr("\t,;", line[length - 1]) ? trim(arena, line, length) : NULL;
+}
+
+/* Numbered lines in any order, among headings. Empty unless each class has one. */
+static Strings numbered_labels(Arena *arena, Strings lines, int64_t count,
+                               const char *(*label_of)(Arena *, const char *line, long *number))
 {
     const char **names = NEW_ARRAY(arena, const char *, lines.len);
     int found = 0;
     EACH (const char, line, lines) {
-        char *end = NULL;
-        const char *start = line + strspn(line, "\"{");
-        long number = strtol(start, &end, 10);
-        const char *name = end + (*end == '"');
-        if (end == start || !strspn(name, " \t,;:"))
+        long number = 0;
+        const char *label = label_of(arena, line, &number);
+        if (!label)
             continue;
         if (number < 0 || number >= min_i64(count, lines.len) || names[number])
             return (Strings){0};
-        name += *name == ':';
-        names[number] = trim(arena, name, strlen(name) - (name[0] && name[strlen(name) - 1] == '}'));
+        names[number] = label;
         found++;
     }
     return found == count ? (Strings){names, found, found} : (Strings){0};
@@ -118,11 +141,15 @@ static bool fit_labels(Strings *labels, int64_t count)
 /* If no reading fits, returns the one whose count to report. */
 static Strings text_labels(Arena *arena, const char *text, int64_t count)
 {
-    enum { WHOLE_LINE_READINGS = 2 };
+    enum { WHOLE_LINE_READINGS = 3 };
     Strings lines = split(arena, text, "\n");
-    Strings readings[] = {numbered_labels(arena, lines, count), lines,
-                          split(arena, text, "\n;\t"),          split(arena, text, "\n,"),
-                          split(arena, text, "\n,;\t"),         split(arena, text, "\n,;\t ")};
+    Strings readings[] = {numbered_labels(arena, lines, count, label_after_number),
+                          numbered_labels(arena, lines, count, label_before_number),
+                          lines,
+                          split(arena, text, "\n;\t"),
+                          split(arena, text, "\n,"),
+                          split(arena, text, "\n,;\t"),
+                          split(arena, text, "\n,;\t ")};
     /* A list with one label a line is not split further, where a chance match would shift every label. */
     bool is_by_line = lines.len > count / 2 + 1;
     for (int i = 0; i < (is_by_line ? WHOLE_LINE_READINGS : COUNT_OF(readings)); i++)
@@ -137,13 +164,18 @@ bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels,
     const char *text = file ? decode_text(arena, file) : NULL;
     if (!text)
         return fail(err, "%s: it is not a text file", path);
-    cJSON *json = cJSON_ParseWithOpts(text, NULL, true);
-    bool is_json = cJSON_IsObject(json) || (cJSON_IsArray(json) && !cJSON_IsNumber(json->child));
+    const char *unparsed = text;
+    cJSON *json = cJSON_ParseWithOpts(text, &unparsed, true);
+    bool is_broken_json = !json && (strcasecmp(path_extension(path), ".json") == 0 || text[0] == '{');
+    bool is_json = json && (cJSON_IsObject(json) || (cJSON_IsArray(json) && !cJSON_IsNumber(json->child)));
     *labels = is_json ? json_labels(arena, json) : text_labels(arena, text, count);
     cJSON_Delete(json);
     if (is_json && !labels->len)
         return fail(err, "%s: its JSON is no list of labels, and no map with one label for each of 0, 1, 2 and so on",
                     path);
-    return fit_labels(labels, count) ||
-           fail(err, "%s: it has %d labels, but the model has %" PRId64 " classes", path, labels->len, count);
+    if (fit_labels(labels, count))
+        return true;
+    if (is_broken_json)
+        return fail(err, "%s: it is not valid JSON, at '%.20s'", path, unparsed);
+    return fail(err, "%s: it has %d labels, but the model has %" PRId64 " classes", path, labels->len, count);
 }
