@@ -41,6 +41,7 @@ static void print_check_json(FILE *out, const Survey *survey)
     cJSON_Delete(rows);
     cJSON_AddBoolToObject(json, "compiles", survey->module != NULL);
     cJSON_AddItemToObject(json, "problems", table_json(&problems));
+    add_interface_json(json, &survey->listing);
     print_json(out, json, true);
 }
 

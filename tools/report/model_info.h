@@ -55,4 +55,7 @@ const char *op_colour(const char *op_type); /* #rrggbb, light enough for black t
 /* page.c. `kernels` is the table of -profile, or NULL. */
 void print_page(FILE *out, const Survey *survey, const Table *kernels);
 
+/* interface.c. Adds the model's inputs and outputs, and the size of its external data, to a JSON object. */
+void add_interface_json(cJSON *json, const Listing *listing);
+
 #endif
