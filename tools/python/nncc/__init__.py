@@ -5,7 +5,28 @@ scores = model(picture)
 """
 
 from nncc._compiler import CompileError, compile
-from nncc._model import Model, RunError
+from nncc._model import Model, RunError, load
+from nncc._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    NodeArg,
+    SessionOptions,
+    get_available_providers,
+)
 from nncc._tensors import TensorInfo
 
-__all__ = ["CompileError", "Model", "RunError", "TensorInfo", "compile"]
+__all__ = [
+    "CompileError",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Model",
+    "NodeArg",
+    "RunError",
+    "SessionOptions",
+    "TensorInfo",
+    "compile",
+    "get_available_providers",
+    "load",
+]

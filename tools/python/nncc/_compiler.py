@@ -1,12 +1,13 @@
 """Runs the nncc program to make a shared library."""
 
+import json
 import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +44,18 @@ def value_text(value: ArrayLike, stem: Path) -> str:
         return str(stem.with_suffix(".bin"))
     np.save(stem.with_suffix(".npy"), value)
     return str(stem.with_suffix(".npy"))
+
+
+def check(model: bytes | Path, options: Sequence[str]) -> tuple[dict[str, Any], str]:
+    """The report of -check, with the model's inputs and outputs, and the compiler's message if it would not compile."""
+    data, path = (model, "/dev/stdin") if isinstance(model, bytes) else (None, str(model))
+    command = [find_compiler(), *options, "-check", "-format=json", "--", path]
+    result = subprocess.run(command, input=data, capture_output=True, check=False)
+    report = json.loads(result.stdout or "{}")
+    message = result.stderr.decode(errors="replace").replace("/dev/stdin: ", "").strip()
+    if "inputs" not in report:
+        raise CompileError(message or f"nncc ended with status {result.returncode}")
+    return report, message
 
 
 def compile(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nncc._archive import read_archive, write_archive
 from nncc._tensors import Array, TensorInfo, aligned_bytes, as_input, dtype_of, unpack
 
 PREFIX = "model"
@@ -20,6 +21,10 @@ ERRORS = {1: "an index is out of range", 3: "the weights are not those of this m
 
 class RunError(RuntimeError):
     """Compiled code returned an error, or cannot run on this machine."""
+
+
+class LoadError(RunError, OSError):
+    """The system's loader refused the library."""
 
 
 class CTensor(ctypes.Structure):
@@ -68,11 +73,14 @@ class CModel(ctypes.Structure):
     )
 
 
-def load(code: bytes) -> ctypes.CDLL:
+def load_library(code: bytes) -> ctypes.CDLL:
     with tempfile.NamedTemporaryFile(prefix="nncc-", suffix=".so") as file:
         file.write(code)
         file.flush()
-        return ctypes.CDLL(file.name)
+        try:
+            return ctypes.CDLL(file.name)
+        except OSError as error:
+            raise LoadError(f"cannot load the model, which may be for another kind of machine: {error}") from error
 
 
 def unload(library: ctypes.CDLL, pools: dict[int, list[int]]) -> None:
@@ -91,7 +99,7 @@ class Model:
     def __init__(self, library: bytes, weights: bytes | None = None) -> None:
         """Load the bytes of a library made with -emit-shared -name=model, and of its separate weights."""
         self._code = library
-        self._library = load(library)
+        self._library = load_library(library)
         # What no call is using. list.pop and list.append are atomic. Threads do not survive a fork, hence the ids.
         self._workspaces: list[Array] = []
         self._pools: dict[int, list[int]] = {}
@@ -111,6 +119,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._code, self._weights.tobytes() or None)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the compiled model to one file, which nncc.load reads without a compiler."""
+        write_archive(path, self._code, self._weights.tobytes())
 
     def __repr__(self) -> str:
         def listed(tensors: Sequence[TensorInfo]) -> str:
@@ -165,3 +177,8 @@ class Model:
     def _check(status: int) -> None:
         if status != 0:
             raise RunError(ERRORS.get(status, f"the run failed with status {status}"))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read what Model.save wrote. It holds machine code, so load only files that you would run as programs."""
+    return Model(*read_archive(path))

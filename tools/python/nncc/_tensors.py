@@ -74,12 +74,18 @@ def pack(array: Array) -> Array:
     return np.packbits(digits.ravel(), bitorder="little")
 
 
-def as_input(info: TensorInfo, value: ArrayLike) -> Array:
-    """An array must have the input's type, so that no precision goes unnoticed. Plain numbers are converted."""
+def as_array(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
+    """Plain numbers take this type, unless they would lose a fraction. An array keeps its own."""
     is_plain = isinstance(value, bool | int | float | list | tuple) and not isinstance(value, np.generic)
     array = np.asarray(value)
-    if is_plain and not (array.size and array.dtype.kind == "f" and info.dtype.kind in "iub"):
-        array = np.asarray(value, info.dtype)
+    if is_plain and not (array.size and array.dtype.kind == "f" and dtype.kind in "iub"):
+        return np.asarray(value, dtype)
+    return array
+
+
+def as_input(info: TensorInfo, value: ArrayLike) -> Array:
+    """An array must have the input's type, so that no precision goes unnoticed."""
+    array = as_array(value, info.dtype)
     if array.dtype != info.dtype:
         raise TypeError(f"input {info.name!r} takes {info.dtype}, not {array.dtype}")
     if array.shape != info.shape:

@@ -3,7 +3,6 @@
 That interface gives shapes only with the inputs, so a model is compiled at its first run, and again for other shapes.
 """
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,11 +11,7 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from nncc._compiler import CompileError, compile
-from nncc._model import Model
-from nncc._tensors import Array
-
-MOST_COMPILED = 16
+from nncc._on_demand import OnDemand
 
 
 class Prepared(base.BackendRep):
@@ -24,39 +19,25 @@ class Prepared(base.BackendRep):
         constants = {tensor.name for tensor in model.graph.initializer}
         self._names = [value.name for value in model.graph.input if value.name not in constants]
         self._results = base.namedtupledict("Outputs", [value.name for value in model.graph.output])
-        self._source = model.SerializeToString()
-        self._settings = settings
-        self._fixed: list[str] = []  # the inputs whose values decide a shape, and so are compiled in
-        self._compiled: dict[object, Model] = {}
-        self._lock = threading.Lock()
+        self._models = OnDemand(model.SerializeToString(), self._names, settings)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Take a list of arrays in the model's order, a dict by name, or one array."""
         if not isinstance(inputs, Mapping):
             values = [inputs] if isinstance(inputs, np.ndarray) else inputs
             inputs = dict(zip(self._names, values, strict=True))
-        feeds = {name: np.asarray(value) for name, value in inputs.items()}
-        with self._lock:
-            model = self._model_for(feeds)
-        return self._results(*model.run({info.name: feeds[info.name] for info in model.inputs}))
+        return self._results(*self._models.run({name: np.asarray(value) for name, value in inputs.items()}))
 
-    def _model_for(self, feeds: Mapping[str, Array]) -> Model:
-        key = tuple((name, x.shape, x.tobytes() if name in self._fixed else None) for name, x in feeds.items())
-        if key not in self._compiled:
-            shapes = {name: x.shape for name, x in feeds.items() if name not in self._fixed and x.ndim}
-            values = {name: feeds[name] for name in self._fixed}
-            try:
-                model = compile(self._source, input_shapes=shapes, input_values=values, **self._settings)
-            except CompileError as error:
-                wanted = [name for name in feeds if name not in values and f"on the input '{name}'" in str(error)]
-                if not wanted:
-                    raise
-                self._fixed += wanted
-                return self._model_for(feeds)
-            if len(self._compiled) == MOST_COMPILED:
-                del self._compiled[next(iter(self._compiled))]
-            self._compiled[key] = model
-        return self._compiled[key]
+
+def least_opset(node: onnx.NodeProto) -> int:
+    """The first opset in which the node, and any inside it, mean what they do in the installed onnx.
+
+    That package's newest opset may be past nncc's, although this operator has not changed for years.
+    """
+    own = (
+        onnx.defs.get_schema(node.op_type, node.domain).since_version if onnx.defs.has(node.op_type, node.domain) else 1
+    )
+    return max([own, *(least_opset(inner) for attribute in node.attribute for inner in attribute.g.node)])
 
 
 class Backend(base.Backend):
@@ -87,7 +68,7 @@ class Backend(base.Backend):
             for name, x in feeds.items()
         ]
         results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        opset = helper.make_opsetid(node.domain, kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
+        opset = helper.make_opsetid(node.domain, kwargs.get("opset_version") or least_opset(node))
         model = helper.make_model(helper.make_graph([node], "node", declared, results), opset_imports=[opset])
         return cls.prepare(model, device, **kwargs).run(feeds)
 
