@@ -74,6 +74,7 @@ lint: $(VENV)/lint.installed
 	@mkdir -p build/lint
 	for name in digits net; do build/bin/nncc -emit-c -name $$name -o build/lint/$$name.c examples/digits/digits.onnx; done
 	build/bin/nncc -emit-c -dim N=1 -threads=2 -o build/lint/dense.c tests/compatibility/dense.onnx
+	build/bin/nncc -emit-bundle=build/lint tests/compatibility/scale.onnx
 	$(call sources,'*.c' '*.h' '*.cpp') | xargs clang-format-19 --dry-run --Werror
 	$(TIDY) $(filter-out $(FOR_BOARDS),$(CLIENTS)) -- -std=c11 -I. -isystem build/lint -isystem /usr/include/stb
 	@echo clang-tidy on the rest
