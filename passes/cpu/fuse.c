@@ -23,13 +23,6 @@ static bool contains(Nodes nodes, const Node *node)
     return false;
 }
 
-/* Scatter and sort read their own result. */
-static bool takes_epilogue(const Node *node)
-{
-    return node->op == OP_IOTA || node->op == OP_PAD || node->op == OP_CONCAT || node->op == OP_GATHER ||
-           (node->op >= OP_RESAMPLE && node->op <= OP_POOL && node->op != OP_SORT);
-}
-
 static bool only_reorders(const Region *r)
 {
     EACH (const Node, member, r->members)
@@ -68,7 +61,7 @@ static bool may_join(const Region *r, const Node *node)
         return false;
     if (is_view(node))
         return node->op == OP_RESHAPE || (node->op == OP_TRANSPOSE && only_reorders(r));
-    return (node->op == OP_MAP || (takes_epilogue(node) && !r->anchor)) && stores_in_runs(r);
+    return (node->op == OP_MAP || (op_info(node->op)->takes_epilogue && !r->anchor)) && stores_in_runs(r);
 }
 
 /* The latest operand that may join: by then all of its users that can join have. */
@@ -90,7 +83,7 @@ static Region grow(Arena *arena, Node *result)
     bool is_final = result->op == OP_SLICE || result->op == OP_BROADCAST;
     for (Node *next = result; next && r.members.len < MAX_MEMBERS; next = is_final ? NULL : next_member(&r)) {
         PUSH(arena, r.members, next);
-        r.anchor = takes_epilogue(next) ? next : r.anchor;
+        r.anchor = op_info(next->op)->takes_epilogue ? next : r.anchor;
     }
     /* A view of something outside is read like any other view. */
     for (int i = r.members.len - 1; i > 0; i--) {
@@ -216,7 +209,7 @@ typedef struct Plan {
 static bool starts_region(const Plan *plan, const Node *node)
 {
     if (!plan->views_only)
-        return node->op == OP_MAP || is_view(node) || takes_epilogue(node);
+        return node->op == OP_MAP || is_view(node) || op_info(node->op)->takes_epilogue;
     return is_view(node) && node->op != OP_RESHAPE; /* a reshape on its own needs no kernel */
 }
 

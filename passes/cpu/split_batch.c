@@ -3,6 +3,7 @@
  *
  *     for i in batch:  exits[i] = layers(inputs[i])
  *     rest(exits) */
+#include "ir/graph/counted_loop.h"
 #include "passes/passes.h"
 
 /* A layer is crowded if it reads and writes this many times the second cache. The loop must move many times what it
@@ -29,10 +30,10 @@ typedef struct Split {
 
 static bool is_layer(const Node *node)
 {
-    return node->op == OP_CONV || node->op == OP_WEIGHT_ONLY_CONV || node->op == OP_MATMUL;
+    return op_info(node->op)->is_layer;
 }
 
-/* Whether an index on the first axis of the result reads only the same index of the operand, or all of a static one. */
+/* Whether an index on the first axis of the result reads only the same index of the operand, or all of a constant. */
 static bool lines_up(const Node *node, int operand)
 {
     const Node *x = node->in.at[operand];
@@ -141,7 +142,7 @@ static Ints by_sample(const Split *s, const Node *node)
     return INTS(s->batch, fixed_count(node) / s->batch);
 }
 
-/* Static nodes are copied too, so that the body's kernels see their weights as the model's would. */
+/* Constants are copied too, so that the body's kernels see their weights as the model's would. */
 static Node *build_part(const Split *s, Graph *body, Node *node, Node *sample)
 {
     body->origins = node->origins;
@@ -160,35 +161,28 @@ static Node *build_part(const Split *s, Graph *body, Node *node, Node *sample)
     return node_annotate(graph_add(body, node->op, in.at, in.len, &attrs), node->quantization);
 }
 
-/* The loop carries its counter, and each result with a row for every sample. */
+/* The loop carries each result, with a row for every sample. */
 static Node *build_loop(Split *s)
 {
     Graph *g = s->g;
-    Graph *body = graph_new_body(g);
     Nodes initial = {0};
-    PUSH(g->arena, initial, op_number(g, I64, 0));
     for (Member *m = s->members + s->end; m-- > s->members;)
         if (m->result)
             PUSH(g->arena, initial, op_splat(g, m->node->type.elem, by_sample(s, m->node), 0));
-    Node *sample = graph_input(body, "sample", initial.at[0]->type);
-    for (int i = 1; i < initial.len; i++)
-        graph_input(body, "results", initial.at[i]->type);
-
+    CountedLoop loop = counted_loop_open(g, op_number(g, I64, (double)s->batch), false, initial.at, initial.len);
+    Graph *body = loop.body;
     for (Member *m = s->members; m < s->members + s->end; m++)
-        m->part = m->is_needed ? build_part(s, body, m->node, sample) : NULL;
-
-    body->origins = (Origins){0};
-    Node *next = op_add(body, sample, op_number(body, I64, 1));
-    graph_output(body, NULL, op_binary(body, S_LT, next, op_number(body, I64, (double)s->batch)));
-    graph_output(body, NULL, next);
+        m->part = m->is_needed ? build_part(s, body, m->node, loop.index) : NULL;
     for (Member *m = s->members + s->end; m-- > s->members && !g->err->failed;) {
         if (!m->result)
             continue;
         body->origins = m->node->origins;
         Node *row = op_reshape(body, m->part, INTS(fixed_count(m->part)));
-        graph_output(body, NULL, op_scatter(body, body->inputs.at[m->result], sample, row, 0, S_NONE));
+        loop.state[m->result - 1] = op_scatter(body, loop.state[m->result - 1], loop.index, row, 0, S_NONE);
     }
-    return op_while(g, op_number(g, BOOL, true), initial, body);
+    body->origins = (Origins){0};
+    counted_loop_close(&loop);
+    return loop.control;
 }
 
 static Node *take_from_loop(Graph *g, const Node *node, void *context)

@@ -4,8 +4,8 @@
 #include "passes/quant/plan.h"
 
 /* A channel's scale is at least this part of the layer's largest, so that the bias of a dead channel fits 32 bits. */
-static const float least_share = 0x1p-16F;
-static const float least_weight = 0x1p-40F;
+static const float min_share = 0x1p-16F;
+static const float min_weight = 0x1p-40F;
 
 /* A filter is [channels, taps, depth]; a matrix is [depth, channels], with one tap. */
 typedef struct Filter {
@@ -51,8 +51,8 @@ static bool choose_scales(const Filter *f, float *scales)
         largest = fmaxf(largest, scales[channel]);
     }
     for (int64_t channel = 0; channel < f->channels; channel++)
-        scales[channel] = fmaxf(scales[channel], largest * least_share) / INT8_MAX;
-    return largest >= least_weight;
+        scales[channel] = fmaxf(scales[channel], largest * min_share) / INT8_MAX;
+    return largest >= min_weight;
 }
 
 /* Rounds the taps that one output channel has for one input channel.

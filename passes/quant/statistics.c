@@ -7,7 +7,7 @@
 /* On each side of zero. The width is a power of two, so a histogram that must grow merges whole bins. */
 enum { HALF_BINS = 1024, STEPS = INT8_MAX - INT8_MIN };
 /* A tensor that is all but zero gets a scale whose products and quotients are still ordinary floats. */
-static const double least_scale = 0x1p-40;
+static const double min_scale = 0x1p-40;
 
 static float element(const Tensor *sample, int64_t index)
 {
@@ -34,7 +34,7 @@ static void observe_range(Statistics *s, const Tensor *sample)
 
 static void widen_to_cover(Arena *arena, Histogram *h, double magnitude)
 {
-    double width = ldexp(2, ilogb(fmax(magnitude, least_scale))) / HALF_BINS;
+    double width = ldexp(2, ilogb(fmax(magnitude, min_scale))) / HALF_BINS;
     if (!h->counts)
         *h = (Histogram){width, -HALF_BINS, 2 * HALF_BINS, NEW_ARRAY(arena, double, 2 * HALF_BINS)};
     if (width <= h->bin_width)
@@ -86,7 +86,7 @@ void observe(Arena *arena, Statistics *statistics, const Tensor *sample)
 /* The finest grid that covers low <= 0 <= high, to within half a step. */
 static Quantization covering(double low, double high)
 {
-    double scale = fmax((high - low) / STEPS, least_scale);
+    double scale = fmax((high - low) / STEPS, min_scale);
     return (Quantization){(float)scale, (int32_t)(INT8_MIN - lround(low / scale))};
 }
 
