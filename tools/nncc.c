@@ -70,8 +70,9 @@ static int check_flags(Arena *arena, const Command *command, Options *o)
     return status ? status : glow_translate(arena, command, &o->glow, &o->compile);
 }
 
-static int act(Arena *arena, const Command *command, Options *o)
+static int act(Arena *arena, const Command *command, void *context)
 {
+    Options *o = context;
     bool reports = reports_anything(&o->report);
     int status = reports && !reports_need_model(&o->report) && !needs_compiling(o)
                      ? 0
@@ -124,10 +125,5 @@ int main(int argc, char **argv)
                     "  nncc -dump-ir resnet34.onnx\n",
         .groups = groups,
     };
-    Arena arena = {0};
-    int status = 0;
-    if (parse_command_line(&arena, &command, argc, argv, &status))
-        status = act(&arena, &command, &o);
-    arena_free(&arena);
-    return status;
+    return run_command(&command, argc, argv, act, &o);
 }

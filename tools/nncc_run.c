@@ -1,8 +1,9 @@
 /* nncc-run: compiles a model in memory and runs it. */
 #include "tools/run/run.h"
 
-static int act(Arena *arena, const Command *command, RunOptions *options)
+static int act(Arena *arena, const Command *command, void *context)
 {
+    RunOptions *options = context;
     int status = take_model_operand(command, &options->compile);
     status = status ? status : check_compile_flags(arena, command, &options->compile);
     if (status)
@@ -35,10 +36,5 @@ int main(int argc, char **argv)
                     "  nncc-run resnet50.onnx -profile -report=resnet50.html\n",
         .groups = groups,
     };
-    Arena arena = {0};
-    int status = 0;
-    if (parse_command_line(&arena, &command, argc, argv, &status))
-        status = act(&arena, &command, &o);
-    arena_free(&arena);
-    return status;
+    return run_command(&command, argc, argv, act, &o);
 }

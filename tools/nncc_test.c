@@ -11,8 +11,9 @@ static const Flag test_flags[] = {
     {0},
 };
 
-static int act(Arena *arena, const Command *command, TestOptions *options)
+static int act(Arena *arena, const Command *command, void *context)
 {
+    TestOptions *options = context;
     if (!command->operands.len && !options->compile.model)
         return report_usage(command, "no path is given");
     if (options->find_divergence && options->backend == BACKEND_INTERPRETER)
@@ -51,10 +52,5 @@ int main(int argc, char **argv)
                     "  nncc-test -find-divergence cases/resnet\n",
         .groups = groups,
     };
-    Arena arena = {0};
-    int status = 0;
-    if (parse_command_line(&arena, &command, argc, argv, &status))
-        status = act(&arena, &command, &o);
-    arena_free(&arena);
-    return status;
+    return run_command(&command, argc, argv, act, &o);
 }

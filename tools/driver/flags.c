@@ -125,7 +125,8 @@ static void hold_closed_streams(void)
             open("/dev/null", O_RDONLY);
 }
 
-bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, int *status)
+/* Returns false if the program is to end with *status. */
+static bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, int *status)
 {
     hold_closed_streams();
     *status = 0;
@@ -154,4 +155,14 @@ bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, i
             *status = parse_flag(arena, command, name, equals ? equals + 1 : NULL, &rest);
     }
     return *status == 0;
+}
+
+int run_command(Command *command, int argc, char **argv, Action act, void *context)
+{
+    Arena arena = {0};
+    int status = 0;
+    if (parse_command_line(&arena, command, argc, argv, &status))
+        status = act(&arena, command, context);
+    arena_free(&arena);
+    return status;
 }
