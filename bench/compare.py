@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from chart import draw_speedups
 from peers import PEERS
-from timing import MOST_ERROR, compile_shared, interleave, load_shared, relative_error, speedup
+from timing import MAX_ERROR, compile_shared, interleave, load_shared, relative_error, speedup
 
 
 @dataclass
@@ -62,7 +62,7 @@ def main() -> None:
             )
             figures = f"{result.speedup:.2f} | {result.error:.0e} | {result.compile_seconds:.1f}"
             print(f"| {model.stem} | {threads} | {times} | {figures} |", flush=True)
-            if not result.error <= MOST_ERROR:
+            if not result.error <= MAX_ERROR:
                 wrong.append(model.stem)
     for threads, ratios in speedups.items():
         print(f"\nGeometric mean at {threads} thread(s): {statistics.geometric_mean(ratios.values()):.2f}")

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 from peers import onnxruntime_engine
-from timing import MOST_ERROR, Array, compile_shared, interleave, load_shared, relative_error, speedup
+from timing import MAX_ERROR, Array, compile_shared, interleave, load_shared, relative_error, speedup
 
 SHAPE_COLUMNS = ("op", "input", "weight", "strides", "pads", "dilations", "group")
 
@@ -66,7 +66,7 @@ def main() -> None:
         print(f"{row['id']:>3} {ratio:5.2f} {error:.0e}", *(row[name] for name in SHAPE_COLUMNS), flush=True)
         ratios.append(ratio)
         errors.append(error)
-    wrong = sum(not error <= MOST_ERROR for error in errors)
+    wrong = sum(not error <= MAX_ERROR for error in errors)
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, {sum(ratio < 0.9 for ratio in ratios)} below 0.9")
     print(f"{len(rows) - wrong} of {len(rows)} match onnxruntime; the largest error is {max(errors):.0e}")
     sys.exit(wrong > 0)

@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from timing import NNCC
 
 SIZES = (5_000, 50_000)
-MOST_GROWTH = 15
+MAX_GROWTH = 15
 WIDTH = 16
 
 Link = Callable[[int, str, str], NodeProto]
@@ -68,7 +68,7 @@ def main() -> None:
             print(f"{name}: {short_time:.2f} to {time:.2f} s ({time / short_time:.1f} times), ", end="")
             print(f"{short_memory:.0f} to {memory:.0f} MB ({memory / short_memory:.1f} times)")
             worst = max(worst, time / short_time, memory / short_memory)
-    sys.exit(worst > MOST_GROWTH)
+    sys.exit(worst > MAX_GROWTH)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ Array = NDArray[Any]
 Engine = Callable[[], Array]
 
 NNCC = Path(os.environ.get("NNCC_BUILD", Path(__file__).resolve().parents[1] / "build")) / "bin" / "nncc"
-MOST_ERROR = 1e-4  # of a float model, by relative_error
+MAX_ERROR = 1e-4  # of a float model, by relative_error
 
 
 def aligned(size: int) -> Array:

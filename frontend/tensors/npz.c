@@ -5,7 +5,7 @@
 #include "ir/support/path.h"
 
 /* Deflate cannot shrink data more than this, so a larger size in the directory is false. */
-enum { BEST_COMPRESSION = 1032, MOST_NAMES_SHOWN = 16 };
+enum { BEST_COMPRESSION = 1032, MAX_NAMES_SHOWN = 16 };
 
 bool is_zip(const Blob *file)
 {
@@ -56,12 +56,12 @@ static bool refuse_choice(Arena *arena, zip_t *archive, const char *name, Error 
     int arrays = 0;
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
         const char *entry = zip_get_name(archive, (zip_uint64_t)i, 0);
-        if (entry && streq(path_extension(entry), ".npy") && ++arrays <= MOST_NAMES_SHOWN)
+        if (entry && streq(path_extension(entry), ".npy") && ++arrays <= MAX_NAMES_SHOWN)
             names = arena_printf(arena, "%s%s'%s'", names, *names ? ", " : "", path_with_extension(arena, entry, ""));
     }
     if (!arrays)
         return fail(err, "it is a zip archive that holds no .npy array");
-    fail(err, "it holds the arrays %s%s", names, arrays > MOST_NAMES_SHOWN ? " and more" : "");
+    fail(err, "it holds the arrays %s%s", names, arrays > MAX_NAMES_SHOWN ? " and more" : "");
     return fail_note(err, "save the array alone, or under the name '%s'", name ? name : "of its input");
 }
 

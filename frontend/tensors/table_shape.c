@@ -5,7 +5,7 @@
 #include "frontend/tensors/text_table.h"
 
 /* A table may have an index and a target beside the input's columns. */
-enum { MOST_EXTRA_COLUMNS = 2 };
+enum { MAX_EXTRA_COLUMNS = 2 };
 
 /* The requested shape, as far as it matters to a table. */
 typedef struct Wanted {
@@ -106,7 +106,7 @@ static bool is_wrapped_list(const TextTable *t, Wanted wanted)
         return true;
     const TextRow *last = &t->rows.at[t->rows.len - 1];
     bool only_last_differs = first_uneven_row(t) == last && last->width < width;
-    bool is_near = llabs(width - wanted.columns) <= MOST_EXTRA_COLUMNS && !only_last_differs;
+    bool is_near = llabs(width - wanted.columns) <= MAX_EXTRA_COLUMNS && !only_last_differs;
     bool is_transposed = t->rows.len == wanted.columns && !first_uneven_row(t);
     return !is_headed && !is_near && !is_transposed && sat_mul(t->rows.len, wanted.columns) != t->words.len;
 }
