@@ -50,5 +50,6 @@ bool generate_winograd(KernelContext *ctx);
 bool generate_conv(KernelContext *ctx);
 bool generate_matmul(KernelContext *ctx);
 bool generate_transpose(KernelContext *ctx);
+bool generate_trees(KernelContext *ctx);
 
 #endif

@@ -3,7 +3,7 @@
 
 static bool (*const generators[])(KernelContext *ctx) = {
     generate_quant_depthwise, generate_quant_gemm, generate_attention, generate_line_buffer, generate_stencil,
-    generate_winograd,        generate_conv,       generate_matmul,    generate_transpose,
+    generate_winograd,        generate_conv,       generate_matmul,    generate_transpose,   generate_trees,
 };
 
 /* Tuned kernels take operands with elements, and store whole bytes. */

@@ -128,7 +128,7 @@ Node *graph_add(Graph *g, Op op, Node *const *in, int count, const Attrs *attrs)
 
 void graph_inherit(Graph *g, const Node *absorbed)
 {
-    enum { MOST = 32 }; /* so that a long chain of rewrites takes linear time */
+    enum { MAX_ORIGINS = 32 }; /* so that a long chain of rewrites takes linear time */
     Origins joined = {0};
     const Origins *parts[] = {&absorbed->origins, &g->origins};
     for (int i = 0; i < COUNT_OF(parts); i++) {
@@ -136,7 +136,7 @@ void graph_inherit(Graph *g, const Node *absorbed)
             bool known = false;
             EACH (const Origin, other, joined)
                 known |= other == origin;
-            if (!known && joined.len < MOST)
+            if (!known && joined.len < MAX_ORIGINS)
                 PUSH(g->arena, joined, origin);
         }
     }

@@ -37,6 +37,7 @@ typedef enum Op {
     OP_WEIGHT_ONLY_CONV, /* float32 x, integer filter, table[scales and perhaps zero points, blocks, out]; as OP_CONV.
                        Each filter is that many blocks of consecutive weights, which are dequantised as they are read */
     OP_POOL,             /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
+    OP_TREES,            /* x and four tables; scalar. Decision trees, see trees.h */
     OP_IF,               /* condition, then the inputs of each of the two bodies */
     OP_WHILE,  /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
     OP_RESULT, /* an if or a while; index of the branches' output, or of the carried value */

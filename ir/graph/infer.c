@@ -1,6 +1,7 @@
 /* The type of each primitive's result, and the rules that its operands must keep. Every node passes through here, so
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
 #include "ir/graph/graph.h"
+#include "ir/graph/trees.h"
 
 #define IN(i) (node->in.at[i])
 #define TEXT(x) type_text(&(x)->type).text
@@ -486,6 +487,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_CONV] = infer_conv,
     [OP_WEIGHT_ONLY_CONV] = infer_conv,
     [OP_POOL] = infer_pool,
+    [OP_TREES] = infer_trees,
     [OP_IF] = infer_if,
     [OP_WHILE] = infer_while,
     [OP_RESULT] = infer_result,

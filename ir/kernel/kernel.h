@@ -129,6 +129,7 @@ void nest_matmul(Kernel *k);
 void matmul_row(Kernel *k, Expr *row); /* one row of the result, counted over all its matrices */
 void nest_conv(Kernel *k);
 void nest_pool(Kernel *k);
+void nest_trees(Kernel *k);
 
 /* sum.c. The type in which to add up to `terms` values of a type. A long float32 sum is made in float64. An integer
  * sum wraps, but the sum behind a mean must not, so mean_type widens integers too, as far as 64 bits. */

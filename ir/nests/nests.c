@@ -10,6 +10,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_PREFIX] = nest_prefix,       [OP_SORT] = nest_sort,
     [OP_MATMUL] = nest_matmul,       [OP_CONV] = nest_conv,
     [OP_POOL] = nest_pool,           [OP_WEIGHT_ONLY_CONV] = nest_conv,
+    [OP_TREES] = nest_trees,
 };
 
 void nest_generate(Kernel *k)

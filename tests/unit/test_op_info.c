@@ -34,6 +34,9 @@ static const char *const examples[OP_COUNT] = {
     [OP_WEIGHT_ONLY_CONV] = IMAGE("%w = constant i8[3,2,2,2]\n %s = constant f32[1,1,3]\n"
                                   "%y = scaled_conv %x, %w, %s group=1 spread=[1,1]"),
     [OP_POOL] = IMAGE("%y = pool %x scalar=max kernel=[2,2]"),
+    [OP_TREES] = OF("u32[2,3]", "%r = constant i32[1,1] {0}\n %s = constant i32[1,3] {2, -1, -2}\n"
+                                "%t = constant u32[1] {7}\n %l = constant f32[2,1]\n"
+                                "%y = trees %x, %r, %s, %t, %l scalar=add\n return %y"),
     [OP_IF] = X(BRANCH),
     [OP_WHILE] = X("%c = constant bool[] {0}\n %0 = while %c, %x count=1" BODY(
         "%c = constant bool[] {0}\n return %c, %x") "\n %y = result %0"),
