@@ -2,6 +2,7 @@
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
 #include "ir/graph/graph.h"
 #include "ir/graph/trees.h"
+#include "ir/graph/window.h"
 
 #define IN(i) (node->in.at[i])
 #define TEXT(x) type_text(&(x)->type).text
@@ -334,18 +335,12 @@ static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape
         !all_within("pads", a->pads_begin, n, least_pad, MAX_WINDOW, err) ||
         !all_within("pads", a->pads_end, n, least_pad, MAX_WINDOW, err))
         return false;
-    for (int i = 0; i < n; i++) {
-        int64_t size = (shape->at[i + 1] - 1) * spread.at[i] + 1;
-        int64_t reach = (kernel.at[i] - 1) * a->dilations.at[i] + 1;
-        int64_t padded = size + a->pads_begin.at[i] + a->pads_end.at[i];
-        int64_t room = padded - reach + (a->ceil_mode ? a->strides.at[i] - 1 : 0);
-        if (room < 0)
-            return fail(err, "a kernel that spans %" PRId64 " is larger than the padded input of %" PRId64, reach,
-                        padded);
-        int64_t last = room / a->strides.at[i];
-        /* Rounding up adds no window that starts past the input. */
-        shape->at[i + 1] = last + !(a->ceil_mode && last * a->strides.at[i] >= size + a->pads_begin.at[i]);
-    }
+    Attrs window = *a;
+    window.kernel = kernel;
+    window.input_dilations = spread;
+    for (int i = 0; i < n; i++)
+        if (!window_outputs(&window, i, shape->at[i + 1], &shape->at[i + 1], err))
+            return false;
     return true;
 }
 
