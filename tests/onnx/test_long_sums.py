@@ -13,9 +13,9 @@ def grey(*shape):
     return np.full(shape, 0.7, np.float32)
 
 
-def check(folder, net, expected, *flags):
+def check(folder, net, expected, *flags, **options):
     write_case(folder, net.model(*expected), net.feeds.values(), expected.values())
-    check_cases(folder, "-rtol=2e-6", "-atol=0", *flags)
+    check_cases(folder, "-rtol=2e-6", "-atol=0", *flags, **options)
 
 
 def test_pools_and_reductions(tmp_path):
@@ -52,6 +52,34 @@ def test_plain_nests_of_deep_products(tmp_path):
         net.Conv(net.feed(grey(1, 400, 100)), net.feed(np.ones((2, 400, 100), np.float32))): total[..., None],
     }
     check(tmp_path, net, expected, "-O0")
+
+
+@pytest.mark.parametrize("level", ["-O2", "-Os"])
+def test_tuned_kernels_of_deep_products(tmp_path, level):
+    """A run of 1024 terms is still summed in float32, hence the wider tolerance. One sum of them all is off by 3e-4."""
+    net = Net()
+
+    def ones(*shape, dtype=np.float32):
+        return net.constant(np.ones(shape, dtype))
+
+    bytes_as_floats = net.DequantizeLinear(ones(TERMS + 1, 9, dtype=np.int8), net.constant(1, np.float32))
+    expected = {
+        net.MatMul(net.feed(grey(7, TERMS + 3)), ones(TERMS + 3, 9)): grey(7, 9) * (TERMS + 3),
+        net.MatMul(net.feed(grey(3, TERMS)), net.feed(np.ones((TERMS, 2), np.float32))): grey(3, 2) * TERMS,
+        net.MatMul(net.feed(grey(2, TERMS + 1)), bytes_as_floats): grey(2, 9) * (TERMS + 1),
+        # Many taps of few channels, and few taps of many.
+        net.Conv(net.feed(grey(1, 10, 8000)), ones(2, 10, 4000), dilations=[2]): grey(1, 2, 2) * TERMS,
+        net.Conv(net.feed(grey(1, TERMS, 6, 6)), ones(8, TERMS, 3, 3)): grey(1, 8, 4, 4) * TERMS * 9,
+    }
+    check(tmp_path, net, expected, level, "-rtol=2e-5", backends=["CPU", "C"])
+
+
+def test_deep_integer_product_whose_partial_sums_overflow(tmp_path):
+    """The first half of the terms passes 2^31, and the second half comes back."""
+    net = Net()
+    x = np.full((2, 4 * TERMS), 255, np.uint8)
+    w = np.repeat(np.int8([[127] * 3, [-126] * 3]), 2 * TERMS, axis=0)
+    check(tmp_path, net, {net.MatMulInteger(net.feed(x), net.constant(w)): (x.astype(np.int64) @ w).astype(np.int32)})
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])

@@ -96,7 +96,7 @@ static bool is_candidate(const Kernel *k, const Target *target, Window *w)
 {
     return target->lanes > 1 && window_of(k, w) && w->group == 1 && k->in[1].constant &&
            (w->y.dilation == 1 || w->y.stride == 1) && (w->x.dilation == 1 || w->x.stride == 1) &&
-           w->channels >= MIN_CHANNELS && w->y.kernel * w->x.kernel > 1;
+           w->channels >= MIN_CHANNELS && w->channels <= MAX_SHALLOW_K && w->y.kernel * w->x.kernel > 1;
 }
 
 /* A plan with no tiles stands for direct convolution. */
