@@ -290,8 +290,8 @@ def test_labels_as_people_save_them(tmp_path, text, best):
 def test_labels_must_be_as_many_as_the_classes(tmp_path):
     flag = f"-labels={written(tmp_path / 'labels.txt', 'ant bee cat dog')}"
     assert "4 labels, but the model has 3 classes" in refusal(identity(tmp_path, [1, 3]), "0", flag)
-    written(tmp_path / "labels.txt", '{"0": "cat", "1": "dog", "2": "fox",}')
-    assert "not valid JSON" in refusal(identity(tmp_path, [1, 3]), "0", flag)
+    written(tmp_path / "labels.txt", '{"0": "cat",\n"1": "dog", "2": "fox",}\n')
+    assert "not valid JSON, near line 2" in refusal(identity(tmp_path, [1, 3]), "0", flag)
     written(tmp_path / "labels.txt", '{"0": "cat", "1": "dog", "5": "fox"}')
     assert "one label for each of 0, 1, 2" in refusal(identity(tmp_path, [1, 3]), "0", flag)
 

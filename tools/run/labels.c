@@ -158,6 +158,14 @@ static Strings text_labels(Arena *arena, const char *text, int64_t count)
     return lines.len == 1 ? readings[COUNT_OF(readings) - 1] : lines;
 }
 
+static int line_of(const char *text, const char *place)
+{
+    int line = 1;
+    for (; text < place && text[1]; text++)
+        line += *text == '\n';
+    return line;
+}
+
 bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels, Error *err)
 {
     const Blob *file = blob_from_file(arena, path, err);
@@ -176,6 +184,6 @@ bool read_labels(Arena *arena, const char *path, int64_t count, Strings *labels,
     if (fit_labels(labels, count))
         return true;
     if (is_broken_json)
-        return fail(err, "%s: it is not valid JSON, at '%.20s'", path, unparsed);
+        return fail(err, "%s: it is not valid JSON, near line %d", path, line_of(text, unparsed));
     return fail(err, "%s: it has %d labels, but the model has %" PRId64 " classes", path, labels->len, count);
 }
