@@ -20,10 +20,79 @@ Node *extend_offset(Graph *g, Node *offset, int64_t size, Node *position)
     return offset ? op_add(g, op_mul(g, offset, op_number(g, I64, (double)size)), position) : position;
 }
 
+Node *indices_within(Graph *g, Node *indices, int64_t size)
+{
+    if (indices->type.elem != I32 && indices->type.elem != I64)
+        fail(g->err, "the indices are %s, not of type int32 or int64", type_text(&indices->type).text);
+    if (size == 0 && fixed_count(indices))
+        fail(g->err, "every index is out of range for an empty axis");
+    const Tensor *known = indices->is_const_expr && !g->err->failed ? node_evaluate(indices, &(Error){0}) : NULL;
+    for (int64_t i = 0; known && i < fixed_count(indices) && !g->err->failed; i++) {
+        int64_t index = tensor_get(known, i).i;
+        if (index < -size || index >= size)
+            fail(g->err, "the index %" PRId64 " is out of range for an axis of %" PRId64, index, size);
+    }
+    return indices;
+}
+
+static Node *checked_positions(Graph *g, Node *indices, int64_t size)
+{
+    return index_positions(g, indices_within(g, indices, size), size);
+}
+
+Node *offsets_along(Graph *g, Ints shape, Node *indices, int axis)
+{
+    bool fits = indices->type.rank == shape.len && shape.len > 0;
+    for (int i = 0; i < shape.len; i++)
+        fits &= i == axis || fixed_dim(indices, i) <= shape.at[i];
+    if (!fits) {
+        fail(g->err, "the shape of the indices %s does not fit within %s", type_text(&indices->type).text,
+             shape_text(shape).text);
+        return graph_placeholder(g);
+    }
+    /* The coordinates are summed apart from the indices, so that they fold into one constant. */
+    Node *base = op_number(g, I64, 0);
+    for (int i = 0; i < shape.len; i++)
+        base = extend_offset(g, base, shape.at[i],
+                             i == axis ? op_number(g, I64, 0) : axis_indices(g, fixed_shape(indices), i));
+    int64_t stride = ints_product(shape, axis + 1, shape.len);
+    return extend_offset(g, checked_positions(g, indices, shape.at[axis]), stride, base);
+}
+
+Node *offsets_of_tuples(Graph *g, const Node *x, Node *indices, int64_t batch, int *merged)
+{
+    int last = indices->type.rank - 1;
+    bool fits = batch >= 0 && batch <= last && batch + fixed_dim(indices, last) <= x->type.rank;
+    for (int i = 0; fits && i < batch; i++)
+        fits = fixed_dim(indices, i) == fixed_dim(x, i);
+    if (!fits) {
+        fail(g->err, "the shape of the indices %s does not fit that of %s, with %" PRId64 " batch axes",
+             type_text(&indices->type).text, type_text(&x->type).text, batch);
+        return graph_placeholder(g);
+    }
+    Ints shape = fixed_shape(indices);
+    shape.at[--shape.len] = 0;
+    *merged = (int)(batch + fixed_dim(indices, last));
+    Node *offset = *merged ? NULL : op_number(g, I64, 0);
+    for (int i = 0; i < *merged; i++) {
+        Node *part = i < batch ? NULL : op_reshape(g, op_slice_axis(g, indices, last, i - batch, 1, 1), shape);
+        offset = extend_offset(g, offset, fixed_dim(x, i),
+                               part ? checked_positions(g, part, fixed_dim(x, i)) : axis_indices(g, shape, i));
+    }
+    return op_broadcast(g, offset, shape);
+}
+
 Node *merge_leading(Graph *g, Node *x, int count)
 {
     Ints shape = INTS(ints_product(fixed_shape(x), 0, count));
     for (int axis = count; axis < x->type.rank && shape.len < MAX_RANK; axis++)
         ints_push(&shape, fixed_dim(x, axis));
     return op_reshape(g, x, shape);
+}
+
+Node *gather_nd(Graph *g, Node *x, Node *indices, int64_t batch)
+{
+    int merged = 0;
+    Node *offsets = offsets_of_tuples(g, x, indices, batch, &merged);
+    return op_gather(g, merge_leading(g, x, merged), offsets, 0);
 }

@@ -13,7 +13,18 @@ Node *index_positions(Graph *g, Node *indices, int64_t size);
 /* The offset with one more axis, of that size. The offset so far may be NULL. */
 Node *extend_offset(Graph *g, Node *offset, int64_t size, Node *position);
 
+/* The indices, once their type is checked, and their range too if they are known. */
+Node *indices_within(Graph *g, Node *indices, int64_t size);
+/* For each index, the offset in a tensor of that shape of the element at the index's own coordinates, but with its
+ * value on the axis. */
+Node *offsets_along(Graph *g, Ints shape, Node *indices, int axis);
+/* The last axis of the indices holds tuples, which address the axes of x after the shared batch axes. Gives each
+ * tuple's offset in the first *merged axes of x. */
+Node *offsets_of_tuples(Graph *g, const Node *x, Node *indices, int64_t batch, int *merged);
+
 /* x with its first axes merged into the one that an offset indexes. */
 Node *merge_leading(Graph *g, Node *x, int count);
+/* The parts of x that such tuples address. */
+Node *gather_nd(Graph *g, Node *x, Node *indices, int64_t batch);
 
 #endif

@@ -7,6 +7,8 @@
 
 #include "frontend/constant_operands.h"
 #include "frontend/flat_indices.h"
+#include "frontend/formulas.h"
+#include "frontend/movement.h"
 #include "frontend/onnx/decode.h"
 
 typedef struct Importer {
@@ -99,15 +101,11 @@ Node *checked_scalar(Importer *im, Node *x, const char *what);
 /* ops/cast.c: a cast that keeps a float8 within its finite range. */
 Node *cast_saturating(Graph *g, Node *x, Elem elem);
 double largest_finite(Elem elem); /* of a floating-point type */
-/* ops/elementwise.c: the remainder with the sign of the divisor. */
-Node *floor_mod(Graph *g, Node *x, Node *y);
 /* ops/indexing.c: y[i][j][k] = x[i][indices[i][j][k]][k], for axis 1. */
 Node *gather_elements(Importer *im, Node *x, Node *indices, int axis);
 /* The dense tensor that a sparse one stands for. NULL on failure. */
 Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto);
-/* ops/slicing.c */
-Node *reverse_axis(Graph *g, Node *x, int axis);
-/* Cuts an axis into parts of the given sizes, which must be known. Empty on failure. */
+/* ops/slicing.c: cuts an axis into parts of the given sizes, which must be known. Empty on failure. */
 Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes);
 /* ops/shape.c */
 Node *stack_along(Graph *g, Nodes items, int axis); /* a new one */

@@ -1,14 +1,6 @@
 /* The activation functions, as formulas. */
 #include "frontend/onnx/ops/helpers.h"
 
-/* exp(x) - 1 = 2t / (1 - t) for t = tanh(x / 2), which does not cancel near 0. For x <= 1. */
-static Node *exp_minus_one_by_tanh(Graph *g, Node *x)
-{
-    Node *t = op_unary(g, S_TANH, scaled(g, x, 0.5));
-    Node *twice = scaled(g, t, 2);
-    return op_div(g, twice, op_sub(g, scalar_like(g, x, 1), t));
-}
-
 /* For any x. A tiny one is its own result, and halving it could lose it. */
 static Node *exp_minus_one(Graph *g, Node *x)
 {
@@ -29,11 +21,6 @@ static bool import_relu(Importer *im, const OnnxNode *node)
 {
     node->out[0] = op_max(im->graph, node->in[0], scalar_like(im->graph, node->in[0], 0));
     return true;
-}
-
-Node *leaky_relu(Graph *g, Node *x, double alpha)
-{
-    return op_by_sign(g, x, scaled(g, x, alpha), x);
 }
 
 static bool import_leaky_relu(Importer *im, const OnnxNode *node)
@@ -57,11 +44,6 @@ static bool import_prelu(Importer *im, const OnnxNode *node)
     return ints_equal(fixed_shape(node->out[0]), fixed_shape(x)) ||
            fail(im->err, "the slope %s does not broadcast to the shape %s", type_text(&slope->type).text,
                 shape_text(fixed_shape(x)).text);
-}
-
-Node *elu(Graph *g, Node *x, double alpha)
-{
-    return op_by_sign(g, x, scaled(g, exp_minus_one_by_tanh(g, x), alpha), x);
 }
 
 static bool import_elu(Importer *im, const OnnxNode *node)
@@ -101,12 +83,6 @@ static bool import_thresholded_relu(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* y = clamp(alpha * x + beta, 0, 1) */
-Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)
-{
-    return clamped(g, shifted(g, scaled(g, x, alpha), beta), 0, 1);
-}
-
 static bool import_hard_sigmoid(Importer *im, const OnnxNode *node)
 {
     node->out[0] = hard_sigmoid(im->graph, node->in[0], attr_float(node, "alpha", 0.2F), attr_float(node, "beta", 0.5));
@@ -115,7 +91,7 @@ static bool import_hard_sigmoid(Importer *im, const OnnxNode *node)
 
 static bool import_hard_swish(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = op_mul(im->graph, node->in[0], hard_sigmoid(im->graph, node->in[0], 1.0 / 6, 0.5));
+    node->out[0] = hard_swish(im->graph, node->in[0]);
     return true;
 }
 

@@ -86,20 +86,6 @@ static bool import_pow(Importer *im, const OnnxNode *node)
     return true;
 }
 
-Node *floor_mod(Graph *g, Node *x, Node *y)
-{
-    Node *rest = op_binary(g, S_REM, x, y);
-    if (elem_info(x->type.elem)->kind == KIND_UNSIGNED)
-        return rest;
-    Node *zero = scalar_like(g, x, 0);
-    if (is_float(x->type.elem)) /* a zero has the divisor's sign too */
-        rest = op_select(g, op_binary(g, S_EQ, rest, zero), op_mul(g, op_unary(g, S_SIGN, y), zero), rest);
-    Node *too_low = op_binary(g, S_LT, rest, zero);
-    Node *too_high = op_binary(g, S_LT, zero, rest);
-    Node *wrong_sign = op_select(g, op_binary(g, S_LT, y, zero), too_high, too_low);
-    return op_select(g, wrong_sign, op_add(g, rest, y), rest);
-}
-
 static bool import_mod(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];

@@ -95,22 +95,6 @@ Node *widened(Graph *g, Node *x)
     return op_cast(g, x, elem_info(x->type.elem)->compute);
 }
 
-Node *scaled(Graph *g, Node *x, double factor)
-{
-    return factor == 1 ? x : op_mul(g, x, scalar_like(g, x, factor));
-}
-
-Node *shifted(Graph *g, Node *x, double offset)
-{
-    return offset == 0 ? x : op_add(g, x, scalar_like(g, x, offset));
-}
-
-Node *clamped(Graph *g, Node *x, double low, double high)
-{
-    x = op_max(g, x, scalar_like(g, x, low));
-    return op_min(g, x, scalar_like(g, x, high));
-}
-
 Node *is_between(Graph *g, Node *x, double low, double high)
 {
     Node *above = op_binary(g, S_LE, scalar_like(g, x, low), x);

@@ -35,9 +35,6 @@ Node *channels_last(Graph *g, Node *x);
 Node *channels_first(Graph *g, Node *x);
 /* In its compute type. For the operators whose operands differ in type; the others have OnnxOp.widens. */
 Node *widened(Graph *g, Node *x);
-Node *scaled(Graph *g, Node *x, double factor);
-Node *shifted(Graph *g, Node *x, double offset);
-Node *clamped(Graph *g, Node *x, double low, double high);
 Node *is_between(Graph *g, Node *x, double low, double high); /* or on either */
 /* The values of x along one axis of a tensor of that rank, to broadcast over the others. */
 Node *along_axis(Graph *g, Node *x, int axis, int rank);
@@ -63,10 +60,7 @@ Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis);
 Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image);
 
 /* activation.c: the formulas that recurrent cells take too. */
-Node *leaky_relu(Graph *g, Node *x, double alpha);
 Node *thresholded_relu(Graph *g, Node *x, double alpha);
-Node *elu(Graph *g, Node *x, double alpha);
-Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta);
 Node *softplus(Graph *g, Node *x);
 Node *softsign(Graph *g, Node *x);
 /* convolution.c: Conv with the node's attributes, on other operands. */
@@ -87,11 +81,8 @@ typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granula
 Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity);
 /* By the scale at that input and the zero point after it. Without a zero point, the result has the given type. */
 Node *quantized_result(const OnnxNode *node, Node *y, int scale_input, Elem elem);
-/* reduction.c. log(sum(exp(x))) over the axes, for an x whose largest element is 0. */
-Node *log_sum_exp_of_lowered(Graph *g, Node *x, Ints axes);
-/* A power of two for each line along the axes. Times that, the line's squares neither overflow nor vanish. */
+/* reduction.c. A power of two for each line along the axes. Times that, the line's squares neither overflow nor vanish.
+ */
 Node *norm_factor(Graph *g, Node *x, Ints axes);
-/* normalization.c */
-Node *log_softmax(Graph *g, Node *x, int axis);
 
 #endif

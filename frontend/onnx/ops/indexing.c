@@ -2,34 +2,13 @@
 #include "frontend/onnx/ops/helpers.h"
 #include "ir/kernel/kernel.h"
 
-/* Indices that are known are checked now; the others when the model runs. */
-static Node *checked_indices(Importer *im, Node *indices, int64_t size)
-{
-    if (indices->type.elem != I32 && indices->type.elem != I64)
-        fail(im->err, "the indices are %s, not of type int32 or int64", type_text(&indices->type).text);
-    if (size == 0 && fixed_count(indices))
-        fail(im->err, "every index is out of range for an empty axis");
-    const Tensor *known = indices->is_const_expr && !im->err->failed ? node_evaluate(indices, &(Error){0}) : NULL;
-    for (int64_t i = 0; known && i < fixed_count(indices) && !im->err->failed; i++) {
-        int64_t index = tensor_get(known, i).i;
-        if (index < -size || index >= size)
-            fail(im->err, "the index %" PRId64 " is out of range for an axis of %" PRId64, index, size);
-    }
-    return indices;
-}
-
-static Node *positions(Importer *im, Node *indices, int64_t size)
-{
-    return index_positions(im->graph, checked_indices(im, indices, size), size);
-}
-
 /* One known index is a slice, which needs no kernel. */
 static bool import_gather(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
     int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
-    Node *indices = checked_indices(im, node->in[1], fixed_dim(x, axis));
+    Node *indices = indices_within(g, node->in[1], fixed_dim(x, axis));
     if (!indices->is_const_expr || fixed_count(indices) != 1 || indices->type.rank > 1) {
         node->out[0] = op_gather(g, x, indices, axis);
         return true;
@@ -40,30 +19,9 @@ static bool import_gather(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* For each index, the offset in x of the element at its own coordinates, but with the index on the axis. */
-static Node *element_offsets(Importer *im, const Node *x, Node *indices, int axis)
-{
-    Graph *g = im->graph;
-    bool fits = indices->type.rank == x->type.rank && x->type.rank > 0;
-    for (int i = 0; i < x->type.rank; i++)
-        fits &= i == axis || fixed_dim(indices, i) <= fixed_dim(x, i);
-    if (!fits) {
-        fail(im->err, "the shape of the indices %s does not fit within that of %s", type_text(&indices->type).text,
-             type_text(&x->type).text);
-        return graph_placeholder(g);
-    }
-    /* The coordinates are summed apart from the indices, so that they fold into one constant. */
-    Node *base = op_number(g, I64, 0);
-    for (int i = 0; i < x->type.rank; i++)
-        base = extend_offset(g, base, fixed_dim(x, i),
-                             i == axis ? op_number(g, I64, 0) : axis_indices(g, fixed_shape(indices), i));
-    int64_t stride = ints_product(fixed_shape(x), axis + 1, x->type.rank);
-    return extend_offset(g, positions(im, indices, fixed_dim(x, axis)), stride, base);
-}
-
 Node *gather_elements(Importer *im, Node *x, Node *indices, int axis)
 {
-    Node *offsets = element_offsets(im, x, indices, axis);
+    Node *offsets = offsets_along(im->graph, fixed_shape(x), indices, axis);
     return op_gather(im->graph, merge_leading(im->graph, x, x->type.rank), offsets, 0);
 }
 
@@ -74,37 +32,9 @@ static bool import_gather_elements(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* The last axis of the indices holds tuples, which address the axes of x after the shared batch axes. Gives each
- * tuple's offset in the first *merged axes of x. */
-static Node *tuple_offsets(Importer *im, const Node *x, Node *indices, int64_t batch, int *merged)
-{
-    Graph *g = im->graph;
-    int last = indices->type.rank - 1;
-    bool fits = batch >= 0 && batch <= last && batch + fixed_dim(indices, last) <= x->type.rank;
-    for (int i = 0; fits && i < batch; i++)
-        fits = fixed_dim(indices, i) == fixed_dim(x, i);
-    if (!fits) {
-        fail(im->err, "the shape of the indices %s does not fit that of %s, with %" PRId64 " batch axes",
-             type_text(&indices->type).text, type_text(&x->type).text, batch);
-        return graph_placeholder(g);
-    }
-    Ints shape = fixed_shape(indices);
-    shape.at[--shape.len] = 0;
-    *merged = (int)(batch + fixed_dim(indices, last));
-    Node *offset = *merged ? NULL : op_number(g, I64, 0);
-    for (int i = 0; i < *merged; i++) {
-        Node *part = i < batch ? NULL : op_reshape(g, op_slice_axis(g, indices, last, i - batch, 1, 1), shape);
-        offset = extend_offset(g, offset, fixed_dim(x, i),
-                               part ? positions(im, part, fixed_dim(x, i)) : axis_indices(g, shape, i));
-    }
-    return op_broadcast(g, offset, shape);
-}
-
 static bool import_gather_nd(Importer *im, const OnnxNode *node)
 {
-    int merged = 0;
-    Node *offsets = tuple_offsets(im, node->in[0], node->in[1], attr_int(node, "batch_dims", 0), &merged);
-    node->out[0] = op_gather(im->graph, merge_leading(im->graph, node->in[0], merged), offsets, 0);
+    node->out[0] = gather_nd(im->graph, node->in[0], node->in[1], attr_int(node, "batch_dims", 0));
     return true;
 }
 
@@ -161,14 +91,14 @@ static bool import_scatter_elements(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
-    node->out[0] = scatter(node, element_offsets(im, x, node->in[1], axis), x->type.rank);
+    node->out[0] = scatter(node, offsets_along(im->graph, fixed_shape(x), node->in[1], axis), x->type.rank);
     return true;
 }
 
 static bool import_scatter_nd(Importer *im, const OnnxNode *node)
 {
     int merged = 0;
-    Node *offsets = tuple_offsets(im, node->in[0], node->in[1], 0, &merged);
+    Node *offsets = offsets_of_tuples(im->graph, node->in[0], node->in[1], 0, &merged);
     node->out[0] = scatter(node, offsets, merged);
     return true;
 }
@@ -189,8 +119,8 @@ Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto)
     Node *zeros = op_splat(g, values.type.elem, shape, 0);
     Node *offsets = graph_constant(g, NULL, indices);
     int merged = shape.len;
-    offsets = indices.type.rank == 2 ? tuple_offsets(im, zeros, offsets, 0, &merged)
-                                     : checked_indices(im, offsets, fixed_count(zeros));
+    offsets = indices.type.rank == 2 ? offsets_of_tuples(g, zeros, offsets, 0, &merged)
+                                     : indices_within(g, offsets, fixed_count(zeros));
     Node *flat = merge_leading(g, zeros, merged);
     Node *dense = op_reshape(g, op_scatter(g, flat, offsets, graph_constant(g, NULL, values), 0, S_NONE), shape);
     return im->err->failed ? NULL : dense;
@@ -204,40 +134,26 @@ static bool import_one_hot(Importer *im, const OnnxNode *node)
     int64_t depth = require_const_int(im, node->in[1], "the depth");
     if (depth < 1 || fixed_count(node->in[2]) != 2)
         return fail(im->err, "it needs a positive depth and two values");
-    Node *index = insert_axis(g, op_cast(g, node->in[0], I64), axis);
-    if (im->err->failed)
-        return false;
+    Node *index = op_cast(g, node->in[0], I64);
     if (node->opset >= 11) {
         Node *from_end = op_add(g, index, op_number(g, I64, (double)depth));
         index = op_select(g, op_binary(g, S_LT, index, op_number(g, I64, 0)), from_end, index);
     }
-    Ints shape = fixed_shape(index);
-    shape.at[axis] = depth;
     Node *values = op_reshape(g, node->in[2], INTS(2));
     Node *off = op_slice_axis(g, values, 0, 0, 1, 1);
     Node *on = op_slice_axis(g, values, 0, 1, 1, 1);
-    node->out[0] = op_select(g, op_binary(g, S_EQ, index, axis_indices(g, shape, axis)), on, off);
+    node->out[0] = one_hot(g, index, axis, depth, on, off);
     return true;
 }
 
-/* y[t, b] = x[length[b] - 1 - t, b] for t < length[b], and x[t, b] after that. */
 static bool import_reverse_sequence(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
     Node *x = node->in[0];
     int64_t time = attr_int(node, "time_axis", 0);
     int64_t batch = attr_int(node, "batch_axis", 1);
     if (x->type.rank < 2 || (time != 0 && time != 1) || batch != 1 - time)
         return fail(im->err, "the time axis and the batch axis must be the first two of its input");
-    Ints shape = INTS(fixed_dim(x, 0), fixed_dim(x, 1));
-    Ints per_batch = shape;
-    per_batch.at[time] = 1;
-    Node *length = op_reshape(g, node->in[1], per_batch);
-    Node *t = axis_indices(g, shape, (int)time);
-    Node *mirrored = op_sub(g, length, op_add(g, t, op_number(g, I64, 1)));
-    Node *source = op_select(g, op_binary(g, S_LT, t, length), mirrored, t);
-    Node *offsets = element_offsets(im, op_splat(g, BOOL, shape, 0), source, (int)time);
-    node->out[0] = op_gather(g, merge_leading(g, x, 2), offsets, 0);
+    node->out[0] = reverse_sequences(im->graph, x, node->in[1], (int)time, (int)batch);
     return true;
 }
 

@@ -147,32 +147,20 @@ static bool import_mean_variance_norm(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* y = x / (bias + alpha * the mean square of the neighbouring channels)^beta, by pooling along the channels. */
+/* y = x / (bias + alpha * the mean square of the neighbouring channels)^beta */
 static bool import_lrn(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
     int64_t size = attr_int(node, "size", 1);
     if (!require_attr(node, "size") || !expect_range(im, size, "size", 1, MAX_WINDOW) ||
         !expect_rank(im, node->in[0], "the input", 2, MAX_RANK))
         return false;
-    Node *x = node->in[0];
-    Ints shape = fixed_shape(x);
-    Node *squares = op_reshape(g, op_mul(g, x, x), INTS(shape.at[0], shape.at[1], ints_product(shape, 2, shape.len)));
-    Attrs window = {
-        .scalar = S_ADD, .kernel = INTS(size), .pads_begin = INTS((size - 1) / 2), .pads_end = INTS(size / 2)};
-    Node *sums = op_reshape(g, op_pool(g, squares, window), shape);
-    Node *base = scaled(g, sums, attr_float(node, "alpha", 1e-4F) / (double)size);
-    base = shifted(g, base, attr_float(node, "bias", 1));
-    Node *divisor = op_binary(g, S_POW, base, scalar_like(g, x, attr_float(node, "beta", 0.75)));
-    node->out[0] = op_div(g, x, divisor);
+    LocalResponse how = {.axis = 1,
+                         .size = size,
+                         .bias = attr_float(node, "bias", 1),
+                         .alpha = attr_float(node, "alpha", 1e-4F) / (double)size,
+                         .beta = attr_float(node, "beta", 0.75)};
+    node->out[0] = local_response(im->graph, node->in[0], how);
     return true;
-}
-
-Node *log_softmax(Graph *g, Node *x, int axis)
-{
-    Node *wide = widened(g, x);
-    Node *lowered = op_sub(g, wide, op_reduce(g, S_MAX, wide, INTS(axis)));
-    return op_cast(g, op_sub(g, lowered, log_sum_exp_of_lowered(g, lowered, INTS(axis))), x->type.elem);
 }
 
 static Node *hardmax(Graph *g, Node *x, int axis)

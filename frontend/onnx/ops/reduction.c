@@ -5,16 +5,6 @@
 
 typedef enum Reduction { SUM, MEAN, PRODUCT, LARGEST, SMALLEST, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP } Reduction;
 
-/* One term is exp(0) = 1. Summed apart from it, the others count even if they are far smaller. */
-Node *log_sum_exp_of_lowered(Graph *g, Node *x, Ints axes)
-{
-    Node *zero = scalar_like(g, x, 0);
-    Node *is_largest = op_binary(g, S_EQ, x, zero);
-    Node *ties = op_reduce(g, S_ADD, op_cast(g, is_largest, x->type.elem), axes);
-    Node *others = op_reduce(g, S_ADD, op_select(g, is_largest, zero, op_unary(g, S_EXP, x)), axes);
-    return op_unary(g, S_LOG1P, op_add(g, others, shifted(g, ties, -1)));
-}
-
 /* log(sum(exp(x - m))) + m cannot overflow for the largest m. An infinite m would make NaN of it. */
 static Node *log_sum_exp(Graph *g, Node *x, Ints axes)
 {
@@ -97,19 +87,9 @@ static bool import_arg_reduce(Importer *im, const OnnxNode *node)
 
 static Node *accumulate(const OnnxNode *node, int axis)
 {
-    Graph *g = node->im->graph;
-    ScalarOp op = (ScalarOp)node->op->variant;
+    bool exclusive = attr_flag(node, "exclusive", false);
     bool reverse = attr_flag(node, "reverse", false);
-    Node *x = reverse ? reverse_axis(g, node->in[0], axis) : node->in[0];
-    if (attr_flag(node, "exclusive", false) && fixed_count(x)) {
-        Ints none = ints_filled(x->type.rank, 0);
-        Ints before = none;
-        before.at[axis] = 1;
-        Node *all_but_last = op_slice_axis(g, x, axis, 0, 1, fixed_dim(x, axis) - 1);
-        x = op_pad(g, all_but_last, before, none, scalar_identity(op, x->type.elem));
-    }
-    Node *y = op_prefix(g, op, x, axis);
-    return reverse ? reverse_axis(g, y, axis) : y;
+    return cumulative(node->im->graph, (ScalarOp)node->op->variant, node->in[0], axis, exclusive, reverse);
 }
 
 /* An axis that is not known until the model runs picks among the results for all axes. */

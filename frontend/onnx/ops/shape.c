@@ -33,19 +33,10 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
     if (!node->in[1] && !find_attr(node, "shape"))
         return fail(im->err, "its input 1, the shape, is missing");
     Ints shape = require_const_ints(im, input_or_ints(node, 1, "shape"), "the shape");
-    int open_axis = -1;
-    for (int i = 0; i < shape.len; i++) {
+    for (int i = 0; i < shape.len; i++)
         if (shape.at[i] == 0 && !attr_flag(node, "allowzero", false) && i < x->type.rank)
             shape.at[i] = fixed_dim(x, i);
-        if (shape.at[i] < -1 || (shape.at[i] == -1 && open_axis >= 0))
-            return fail(im->err, "the shape [%s] may have one negative size, and only -1", ints_text(shape, ", ").text);
-        if (shape.at[i] == -1)
-            open_axis = i;
-    }
-    int64_t others = open_axis < 0 ? 0 : sat_mul(ints_product(shape, 0, shape.len), -1);
-    if (others > 0 && fixed_count(x) % others == 0)
-        shape.at[open_axis] = fixed_count(x) / others;
-    node->out[0] = op_reshape(im->graph, x, shape);
+    node->out[0] = reshape_with_rest(im->graph, x, shape);
     return true;
 }
 
@@ -104,67 +95,27 @@ static bool import_expand(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* One axis at a time, so that the rank stays low. */
 static bool import_tile(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
-    Node *x = node->in[0];
-    Ints shape = fixed_shape(x);
-    Ints repeats = require_const_ints(im, node->in[1], "the repeats");
-    if (repeats.len != shape.len)
-        return fail(im->err, "it has %d repeats for rank %d", repeats.len, shape.len);
-    for (int axis = shape.len - 1; axis >= 0; axis--) {
-        if (repeats.at[axis] < 0)
-            return fail(im->err, "the repeats [%s] are negative", ints_text(repeats, ", ").text);
-        if (repeats.at[axis] == 1)
-            continue;
-        int64_t outer = ints_product(shape, 0, axis);
-        int64_t inner = ints_product(shape, axis, shape.len);
-        x = op_broadcast(g, op_reshape(g, x, INTS(outer, 1, inner)), INTS(outer, repeats.at[axis], inner));
-        shape.at[axis] = sat_mul(shape.at[axis], repeats.at[axis]);
-    }
-    node->out[0] = op_reshape(g, x, shape);
+    node->out[0] = tile_axes(im->graph, node->in[0], require_const_ints(im, node->in[1], "the repeats"));
     return true;
 }
 
-/* 0 on failure. */
-static int64_t block_size(Importer *im, const OnnxNode *node)
+static PixelBlocks read_blocks(const OnnxNode *node)
 {
-    int64_t size = attr_int(node, "blocksize", 0);
-    if (node->in[0]->type.rank != 4)
-        fail(im->err, "its input has rank %d, but must have rank 4", node->in[0]->type.rank);
-    else if (require_attr(node, "blocksize") && (size < 1 || size > MAX_WINDOW))
-        fail(im->err, "a blocksize of %" PRId64 " is out of range", size);
-    return im->err->failed ? 0 : size;
+    require_attr(node, "blocksize");
+    return (PixelBlocks){attr_int(node, "blocksize", 0), .channels_outside = attr_choice(node, "mode", "DCR CRD")};
 }
 
 static bool import_depth_to_space(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
-    Node *x = node->in[0];
-    int64_t b = block_size(im, node);
-    if (!b || fixed_dim(x, 1) % (b * b))
-        return fail(im->err, "the channels of %s do not divide by the blocksize squared", type_text(&x->type).text);
-    int64_t n = fixed_dim(x, 0), c = fixed_dim(x, 1) / (b * b), h = fixed_dim(x, 2), w = fixed_dim(x, 3);
-    if (attr_choice(node, "mode", "DCR CRD"))
-        x = op_transpose(g, op_reshape(g, x, INTS(n, c, b, b, h, w)), INTS(0, 1, 4, 2, 5, 3));
-    else
-        x = op_transpose(g, op_reshape(g, x, INTS(n, b, b, c, h, w)), INTS(0, 3, 4, 1, 5, 2));
-    node->out[0] = op_reshape(g, x, INTS(n, c, h * b, w * b));
+    node->out[0] = depth_to_space(im->graph, node->in[0], read_blocks(node));
     return true;
 }
 
 static bool import_space_to_depth(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
-    Node *x = node->in[0];
-    int64_t b = block_size(im, node);
-    if (!b || fixed_dim(x, 2) % b || fixed_dim(x, 3) % b)
-        return fail(im->err, "the height and width of %s do not divide by the blocksize", type_text(&x->type).text);
-    int64_t n = fixed_dim(x, 0), c = fixed_dim(x, 1), h = fixed_dim(x, 2) / b, w = fixed_dim(x, 3) / b;
-    Ints order = attr_choice(node, "mode", "DCR CRD") ? INTS(0, 1, 3, 5, 2, 4) : INTS(0, 3, 5, 1, 2, 4);
-    x = op_transpose(g, op_reshape(g, x, INTS(n, c, h, b, w, b)), order);
-    node->out[0] = op_reshape(g, x, INTS(n, sat_mul(c, b * b), h, w));
+    node->out[0] = space_to_depth(im->graph, node->in[0], read_blocks(node));
     return true;
 }
 

@@ -1,11 +1,6 @@
 /* Operators that cut a box out of a tensor, or put a border around it. */
 #include "frontend/onnx/operator.h"
 
-Node *reverse_axis(Graph *g, Node *x, int axis)
-{
-    return op_slice_axis(g, x, axis, max_i64(fixed_dim(x, axis) - 1, 0), -1, fixed_dim(x, axis));
-}
-
 /* The axes that an operand names, or else the first `count`. */
 static Ints axes_or_first(Importer *im, Node *axes, int count, int rank)
 {
@@ -54,20 +49,11 @@ static bool import_slice(Importer *im, const OnnxNode *node)
 Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes)
 {
     const Tensor *known = require_const_tensor(im, op_cast(im->graph, sizes, I64), "the split");
-    Nodes parts = {0};
-    int64_t start = 0;
-    for (int64_t i = 0; known && i < fixed_count(sizes); i++) {
-        int64_t size = tensor_get(known, i).i;
-        if (size < 0)
-            fail(im->err, "the split has the negative size %" PRId64, size);
-        if (size >= 0 && size <= fixed_dim(x, axis) - start)
-            PUSH(im->arena, parts, op_slice_axis(im->graph, x, axis, start, 1, size));
-        start = sat_add(start, max_i64(size, 0));
-    }
-    if (start != fixed_dim(x, axis))
-        fail(im->err, "the sizes of the split sum to %" PRId64 ", but the axis has %" PRId64, start,
-             fixed_dim(x, axis));
-    return im->err->failed ? (Nodes){0} : parts;
+    int64_t count = known ? fixed_count(sizes) : 0;
+    int64_t *list = NEW_ARRAY(im->arena, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        list[i] = tensor_get(known, i).i;
+    return split_into(im->graph, x, axis, list, count);
 }
 
 /* From opset 18 the last part may be smaller. */
@@ -135,35 +121,6 @@ static Node *pad_with(Importer *im, Node *x, Border border, Node *value)
     return op_select(g, inside, padded, value);
 }
 
-typedef enum PadMode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } PadMode;
-
-/* Where on an axis of that size each position, inside or outside it, takes its element from. */
-static Node *source_positions(Graph *g, Node *position, int64_t size, PadMode mode)
-{
-    Node *last = op_number(g, I64, (double)size - 1);
-    if (mode == PAD_EDGE || size == 1)
-        return op_clamp(g, position, op_number(g, I64, 0), last);
-    Node *period = op_number(g, I64, (double)(mode == PAD_WRAP ? size : 2 * (size - 1)));
-    Node *phase = floor_mod(g, position, period);
-    return mode == PAD_WRAP ? phase : op_min(g, phase, op_sub(g, period, phase));
-}
-
-static Node *pad_from_inside(Graph *g, Node *x, Border border, PadMode mode)
-{
-    for (int axis = 0; axis < x->type.rank; axis++) {
-        int64_t size = fixed_dim(x, axis);
-        int64_t padded = border.pads_begin.at[axis] + size + border.pads_end.at[axis];
-        if (padded == size)
-            continue;
-        if (size == 0)
-            fail(g->err, "axis %d is empty, so it has nothing to pad with", axis);
-        Node *before = op_number(g, I64, (double)border.pads_begin.at[axis]);
-        Node *position = op_sub(g, op_iota(g, I64, padded), before);
-        x = op_gather(g, x, op_cast(g, source_positions(g, position, size, mode), size > INT32_MAX ? I64 : I32), axis);
-    }
-    return x;
-}
-
 static bool read_border(Importer *im, const OnnxNode *node, Border *border)
 {
     int rank = node->in[0]->type.rank;
@@ -187,15 +144,18 @@ static bool read_border(Importer *im, const OnnxNode *node, Border *border)
 
 static bool import_pad(Importer *im, const OnnxNode *node)
 {
+    enum { CONSTANT, REFLECT, EDGE, WRAP };
+    static const Extension extensions[] = {[REFLECT] = EXTEND_REFLECT, [EDGE] = EXTEND_EDGE, [WRAP] = EXTEND_WRAP};
     Graph *g = im->graph;
     Border border = {0};
     if (!read_border(im, node, &border))
         return false;
     Node *x = crop(g, node->in[0], &border);
-    PadMode mode = (PadMode)attr_choice(node, "mode", "constant reflect edge wrap");
+    int mode = attr_choice(node, "mode", "constant reflect edge wrap");
     Node *value = node->in[2] && fixed_count(node->in[2]) ? checked_scalar(im, node->in[2], "the value")
                                                           : scalar_like(g, x, attr_float(node, "value", 0));
-    node->out[0] = mode == PAD_CONSTANT ? pad_with(im, x, border, value) : pad_from_inside(g, x, border, mode);
+    node->out[0] = mode == CONSTANT ? pad_with(im, x, border, value)
+                                    : extend_axes(g, x, border.pads_begin, border.pads_end, extensions[mode]);
     return true;
 }
 

@@ -1,0 +1,108 @@
+/* Activations, normalisations and running sums, as formulas of the primitives. */
+#include "frontend/formulas.h"
+
+#include "frontend/movement.h"
+
+Node *scaled(Graph *g, Node *x, double factor)
+{
+    return factor == 1 ? x : op_mul(g, x, scalar_like(g, x, factor));
+}
+
+Node *shifted(Graph *g, Node *x, double offset)
+{
+    return offset == 0 ? x : op_add(g, x, scalar_like(g, x, offset));
+}
+
+Node *clamped(Graph *g, Node *x, double low, double high)
+{
+    x = op_max(g, x, scalar_like(g, x, low));
+    return op_min(g, x, scalar_like(g, x, high));
+}
+
+Node *leaky_relu(Graph *g, Node *x, double alpha)
+{
+    return op_by_sign(g, x, scaled(g, x, alpha), x);
+}
+
+/* 2t / (1 - t) for t = tanh(x / 2), which does not cancel. */
+Node *exp_minus_one_by_tanh(Graph *g, Node *x)
+{
+    Node *t = op_unary(g, S_TANH, scaled(g, x, 0.5));
+    Node *twice = scaled(g, t, 2);
+    return op_div(g, twice, op_sub(g, scalar_like(g, x, 1), t));
+}
+
+Node *elu(Graph *g, Node *x, double alpha)
+{
+    return op_by_sign(g, x, scaled(g, exp_minus_one_by_tanh(g, x), alpha), x);
+}
+
+Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)
+{
+    return clamped(g, shifted(g, scaled(g, x, alpha), beta), 0, 1);
+}
+
+Node *hard_swish(Graph *g, Node *x)
+{
+    return op_mul(g, x, hard_sigmoid(g, x, 1.0 / 6, 0.5));
+}
+
+/* One term is exp(0) = 1. Summed apart from it, the others count even if they are far smaller. */
+Node *log_sum_exp_of_lowered(Graph *g, Node *x, Ints axes)
+{
+    Node *zero = scalar_like(g, x, 0);
+    Node *is_largest = op_binary(g, S_EQ, x, zero);
+    Node *ties = op_reduce(g, S_ADD, op_cast(g, is_largest, x->type.elem), axes);
+    Node *others = op_reduce(g, S_ADD, op_select(g, is_largest, zero, op_unary(g, S_EXP, x)), axes);
+    return op_unary(g, S_LOG1P, op_add(g, others, shifted(g, ties, -1)));
+}
+
+Node *log_softmax(Graph *g, Node *x, int axis)
+{
+    Node *wide = op_cast(g, x, elem_info(x->type.elem)->compute);
+    Node *lowered = op_sub(g, wide, op_reduce(g, S_MAX, wide, INTS(axis)));
+    return op_cast(g, op_sub(g, lowered, log_sum_exp_of_lowered(g, lowered, INTS(axis))), x->type.elem);
+}
+
+Node *floor_mod(Graph *g, Node *x, Node *y)
+{
+    Node *rest = op_binary(g, S_REM, x, y);
+    if (elem_info(x->type.elem)->kind == KIND_UNSIGNED)
+        return rest;
+    Node *zero = scalar_like(g, x, 0);
+    if (is_float(x->type.elem)) /* a zero has the divisor's sign too */
+        rest = op_select(g, op_binary(g, S_EQ, rest, zero), op_mul(g, op_unary(g, S_SIGN, y), zero), rest);
+    Node *too_low = op_binary(g, S_LT, rest, zero);
+    Node *too_high = op_binary(g, S_LT, zero, rest);
+    Node *wrong_sign = op_select(g, op_binary(g, S_LT, y, zero), too_high, too_low);
+    return op_select(g, wrong_sign, op_add(g, rest, y), rest);
+}
+
+/* The sums are a pool that slides along the channels. */
+Node *local_response(Graph *g, Node *x, LocalResponse how)
+{
+    Ints shape = fixed_shape(x);
+    Ints around =
+        INTS(ints_product(shape, 0, how.axis), shape.at[how.axis], ints_product(shape, how.axis + 1, shape.len));
+    Attrs window = {.scalar = S_ADD,
+                    .kernel = INTS(how.size),
+                    .pads_begin = INTS((how.size - 1) / 2),
+                    .pads_end = INTS(how.size / 2)};
+    Node *sums = op_reshape(g, op_pool(g, op_reshape(g, op_mul(g, x, x), around), window), shape);
+    Node *base = shifted(g, scaled(g, sums, how.alpha), how.bias);
+    return op_div(g, x, op_binary(g, S_POW, base, scalar_like(g, x, how.beta)));
+}
+
+Node *cumulative(Graph *g, ScalarOp op, Node *x, int axis, bool exclusive, bool reverse)
+{
+    x = reverse ? reverse_axis(g, x, axis) : x;
+    if (exclusive && fixed_count(x)) {
+        Ints none = ints_filled(x->type.rank, 0);
+        Ints before = none;
+        before.at[axis] = 1;
+        Node *all_but_last = op_slice_axis(g, x, axis, 0, 1, fixed_dim(x, axis) - 1);
+        x = op_pad(g, all_but_last, before, none, scalar_identity(op, x->type.elem));
+    }
+    Node *y = op_prefix(g, op, x, axis);
+    return reverse ? reverse_axis(g, y, axis) : y;
+}
