@@ -77,6 +77,17 @@ static int64_t field_place(FlatTable table, int field)
     return distance ? table.start + distance : 0;
 }
 
+int flat_last_field(FlatTable table)
+{
+    int size = table.start ? (int)read_unsigned(table.buffer, table.vtable, VTABLE_ENTRY_BYTES) : 0;
+    int field = (size - VTABLE_HEADER_BYTES) / VTABLE_ENTRY_BYTES - 1;
+    if (!table.start || !spend(table.buffer, size))
+        return -1;
+    while (field >= 0 && !field_place(table, field))
+        field--;
+    return field;
+}
+
 int64_t flat_int(FlatTable table, int field, int width, int64_t otherwise)
 {
     int64_t place = field_place(table, field);

@@ -34,6 +34,8 @@ FlatTable flat_table(FlatTable table, int field);
 FlatVector flat_vector(FlatTable table, int field, int width);
 FlatVector flat_tables(FlatTable table, int field);
 const char *flat_string(Arena *arena, FlatTable table, int field); /* "" if absent */
+/* The highest number of a field that is present, or -1. */
+int flat_last_field(FlatTable table);
 
 /* Elements, by an index below the length. */
 int64_t flat_int_at(FlatVector vector, int index);

@@ -25,6 +25,9 @@ void import_operator(Import *im, TfliteOperator *source);
 /* The tensors that this reads. */
 TfliteTensors operands_of(const Import *im, const TfliteOperator *source);
 
+/* options.c */
+bool check_options_known(const TfliteOperator *source, Error *err);
+
 /* listing.c */
 void list_tflite_model(Arena *arena, const TfliteModel *model, Listing *listing);
 

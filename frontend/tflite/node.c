@@ -173,7 +173,7 @@ void import_operator(Import *im, TfliteOperator *source)
                        .options = source->options,
                        .inputs = operands_of(im, source),
                        .outputs = source->outputs};
-    if (!node.op || !fits_row(&node, g->err) || !gather_inputs(g, &node))
+    if (!node.op || !fits_row(&node, g->err) || !check_options_known(source, g->err) || !gather_inputs(g, &node))
         return;
     if (source->options_kind != node.op->options)
         node.options.start = 0;

@@ -49,7 +49,7 @@ typedef struct TfliteOp {
 /* The tables of ops/, each ended by an empty row. */
 extern const TfliteOp tflite_activation_ops[], tflite_arithmetic_ops[], tflite_control_ops[], tflite_gather_ops[],
     tflite_recurrent_ops[], tflite_layer_ops[], tflite_reduction_ops[], tflite_resize_ops[], tflite_shape_ops[],
-    tflite_slice_ops[];
+    tflite_slice_ops[], tflite_scatter_ops[], tflite_convert_ops[], tflite_softmax_ops[];
 
 /* ops/control.c. The operands of this row, if the operator is the last of three that it stands for; else none. */
 extern const TfliteOp tflite_list_write;

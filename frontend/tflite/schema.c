@@ -164,6 +164,7 @@ static TfliteOperator *decode_operator(Decoder *d, const TfliteGraph *graph, Fla
         op->options_kind = SECOND_OPTIONS + (uint8_t)flat_int(table, OPERATOR_SECOND_KIND, 1, 0);
         op->options = flat_table(table, OPERATOR_SECOND_OPTIONS);
     }
+    op->last_option = flat_last_field(op->options);
     op->macs = -1;
     EACH (TfliteTensor, input, op->inputs)
         if (input)

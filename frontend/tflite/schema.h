@@ -35,6 +35,7 @@ typedef struct TfliteOperator {
     TfliteTensors inputs, outputs;
     int options_kind; /* the member of the union BuiltinOptions, or SECOND_OPTIONS plus that of BuiltinOptions2 */
     FlatTable options;
+    int last_option; /* the highest field that they have, or -1 */
 
     /* Filled in by the import. */
     LIST(struct TfliteGraph *) subgraphs; /* those that it is the first to run */

@@ -3,8 +3,9 @@
 #include "frontend/tflite/tflite.h"
 
 static const TfliteOp *const tables[] = {
-    tflite_layer_ops, tflite_arithmetic_ops, tflite_activation_ops, tflite_reduction_ops, tflite_shape_ops,
-    tflite_slice_ops, tflite_resize_ops,     tflite_gather_ops,     tflite_control_ops,   tflite_recurrent_ops,
+    tflite_layer_ops,   tflite_arithmetic_ops, tflite_activation_ops, tflite_reduction_ops, tflite_shape_ops,
+    tflite_slice_ops,   tflite_resize_ops,     tflite_gather_ops,     tflite_control_ops,   tflite_recurrent_ops,
+    tflite_scatter_ops, tflite_convert_ops,    tflite_softmax_ops,
 };
 
 const TfliteOp *find_tflite_op(const char *name)

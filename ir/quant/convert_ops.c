@@ -42,17 +42,27 @@ Node *op_dequantize(Graph *g, Node *x, Node *scale, Node *zero_point)
     return map3(g, S_DEQUANTIZE, annotated(x, scale, zero_point), scale, zero_point);
 }
 
-/* real = multiplier * 2^(-31 - shift), with the multiplier in [2^30, 2^31), or 0 if the number is too small. */
-static void split_multiplier(double real, int64_t *multiplier, int64_t *shift)
+FixedMultiplier fixed_multiplier(double real)
 {
     int exponent = 0;
-    *multiplier = llround(ldexp(frexp(real, &exponent), 31));
-    if (*multiplier > INT32_MAX) {
-        *multiplier /= 2;
+    int64_t fraction = llround(ldexp(frexp(real, &exponent), 31));
+    if (fraction > INT32_MAX) {
+        fraction /= 2;
         exponent++;
     }
-    *multiplier = exponent < -31 ? 0 : *multiplier;
-    *shift = exponent < -31 ? 0 : -exponent;
+    return exponent < -31 ? (FixedMultiplier){0} : (FixedMultiplier){fraction, -exponent};
+}
+
+Node *op_scale_twice(Graph *g, Node *x, Node *fraction, Node *shift)
+{
+    return map3(g, S_SCALE_TWICE, x, fraction, shift);
+}
+
+Node *op_rounding_shift(Graph *g, Node *x, Node *shift)
+{
+    Node *one = scalar_like(g, x, 1);
+    Node *half = op_binary(g, S_SHR, op_binary(g, S_SHL, one, shift), one);
+    return op_binary(g, S_SHR, op_add(g, x, half), shift);
 }
 
 Node *op_rescale(Graph *g, Node *x, Node *multiplier, Rounding rounding)
@@ -72,15 +82,13 @@ Node *op_rescale(Graph *g, Node *x, Node *multiplier, Rounding rounding)
             fail(g->err, "the ratio of scales %g is out of range for fixed-point arithmetic", real);
             return graph_placeholder(g);
         }
-        Scalar fraction = {0};
-        int64_t shift = 0;
-        split_multiplier(real, &fraction.i, &shift);
+        FixedMultiplier m = fixed_multiplier(real);
         /* To round twice, a shift to the left is done first. */
-        int64_t left = rounding == ROUND_FIXED_TWICE ? max_i64(-shift, 0) : 0;
+        int64_t left = rounding == ROUND_FIXED_TWICE ? max_i64(-m.shift, 0) : 0;
         enlarges |= left > 0;
         tensor_set(&factors, i, (Scalar){.i = (int64_t)1 << left});
-        tensor_set(&multipliers, i, fraction);
-        tensor_set(&shifts, i, (Scalar){.i = shift + left});
+        tensor_set(&multipliers, i, (Scalar){.i = m.fraction});
+        tensor_set(&shifts, i, (Scalar){.i = m.shift + left});
     }
     x = enlarges ? op_mul(g, x, graph_constant(g, "factor", factors)) : x;
     Node *fractions = graph_constant(g, "multiplier", multipliers);

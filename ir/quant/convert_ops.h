@@ -17,6 +17,16 @@ typedef enum Rounding {
     ROUND_FIXED_ONCE,  /* the same multiplier and shift, with one rounding, half up */
 } Rounding;
 
+/* A number as fraction * 2^(-31 - shift). The fraction is in [2^30, 2^31), or 0 if the number is too small. */
+typedef struct FixedMultiplier {
+    int64_t fraction, shift;
+} FixedMultiplier;
+
+FixedMultiplier fixed_multiplier(double real);
+/* x times such a number, as S_SCALE_TWICE. */
+Node *op_scale_twice(Graph *g, Node *x, Node *fraction, Node *shift);
+/* x / 2^shift, rounded half up. Both are integers of one type. */
+Node *op_rounding_shift(Graph *g, Node *x, Node *shift);
 /* x * multiplier in fixed point, for x of type I32. The multiplier is static, F64 or F32, and not negative. */
 Node *op_rescale(Graph *g, Node *x, Node *multiplier, Rounding rounding);
 /* saturate(round(x * multiplier) + zero_point) for x of type I32, in the zero point's type of 8 or 16 bits. */

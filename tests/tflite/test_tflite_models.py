@@ -168,7 +168,7 @@ def test_every_problem_is_named_at_once(tmp_path):
     x = m.input(4)
     m.op("NEG", m.op("FlexErf", x))
     m.op("TFLite_Detection_PostProcess", x)
-    m.op("SVDF", x)
+    m.op("UNIQUE", x)
     m.op("ADD", x, m.input(3))
     m.op("NEG", x)
     m.model.operatorCodes[-1].builtinCode = 9999
@@ -177,7 +177,7 @@ def test_every_problem_is_named_at_once(tmp_path):
     for part in (
         "(FlexErf): Flex",
         "(TFLite_Detection_PostProcess): custom",
-        "(SVDF): this",
+        "(UNIQUE): this",
         "broadcast",
         "BUILTIN_9999",
     ):
@@ -234,16 +234,21 @@ def test_a_wrong_model_is_refused(tmp_path, change, message):
         ("PAD", [[[1, 1]]], "two numbers for each of 2 axes"),
         ("PAD", [[[0, 0], [-1, 0]]], "negative"),
         ("MIRROR_PAD", [[[0, 0], [3, 0]]], "does not lie within"),
-        ("TILE", [[2]], "1 repeats for 2 axes"),
+        ("TILE", [[2]], "1 repeats for rank 2"),
         ("STRIDED_SLICE", [[0], [1], [0]], "stride is 0"),
         ("STRIDED_SLICE", [[0], [1, 1], [1]], "differ in length"),
-        ("SPLIT_V", [[2], 1], "add up to 2"),
+        ("SPLIT_V", [[2], 1], "sum to 2"),
         ("UNPACK", [], "1 outputs for an axis of 2"),
         ("RESIZE_BILINEAR", [[0, 4]], "new size"),
-        ("SPACE_TO_DEPTH", [], "not of rank 4"),
+        ("SPACE_TO_DEPTH", [], "must have rank 4"),
         ("SPACE_TO_BATCH_ND", [[2], [[0, 0]]], "does not fit"),
         ("FULLY_CONNECTED", [[[1, 2, 3, 4]]], "does not fit the weights"),
-        ("GATHER_ND", [[0, 0, 0]], "do not fit"),
+        ("GATHER_ND", [[0, 0, 0]], "does not fit"),
+        ("GATHER_ND", [[0, 3]], "index 3 is out of range"),
+        ("DYNAMIC_UPDATE_SLICE", [[[1] * 4], [0, 0]], "does not fit"),
+        ("MATRIX_SET_DIAG", [[1, 2, 3]], "do not fit"),
+        ("REVERSE_SEQUENCE", [[1, 2]], "twice"),
+        ("FAKE_QUANT", [], "in 0 bits"),
         ("TOPK_V2", [1], "cannot have 1 outputs"),
         ("EQUAL", [1], "element types"),
     ],
@@ -252,6 +257,14 @@ def test_wrong_operands_are_refused(tmp_path, name, operands, message):
     m = Lite()
     m.op(name, m.input(2, 3), *map(m.ints, operands))
     assert message in refusal(m.save(tmp_path))
+
+
+def test_an_option_from_a_later_schema_is_refused(tmp_path):
+    """The options of a pool have more fields than those of a softmax, under whose name they go here."""
+    m = Lite()
+    m.op("SOFTMAX", m.input(4), options=options("Pool2D", filterWidth=2))
+    m.graph.operators[0].builtinOptionsType = schema.BuiltinOptions.SoftmaxOptions
+    assert "field 3 of its options" in refusal(m.save(tmp_path))
 
 
 def test_damaged_files_never_crash(tmp_path):

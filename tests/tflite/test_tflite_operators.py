@@ -165,6 +165,8 @@ def unary_of_positive(m, name):
 
 
 def fixed_grid(m, scale, signed_zero):
+    if m.dtype == np.int16:
+        return 1 / 32768, 0
     return (scale, signed_zero + (128 if m.dtype == np.uint8 else 0)) if m.quantized else None
 
 
@@ -412,6 +414,114 @@ def embedding(m, name):
     m.op(name, ids, m.weights(7, 4))
     m.op(name, ids, m.constant(m.rng.integers(-127, 128, (7, 4), np.int8), 0.01))
     m.op(name, ids, m.constant(m.rng.integers(0, 256, (7, 4), np.uint8), 0.01))
+
+
+@case("CAST", ["float16", "float32", "float64"])
+def cast_saturates(m, name):
+    largest = np.finfo(m.dtype).max
+    x = m.feed(np.array([np.nan, -np.inf, -largest, -4e4, -200.5, -3.2, -0.9, 127.9, 256.4, 4e4, largest], m.dtype))
+    for dtype in ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool"):
+        m.op(name, x, dtype=dtype, grid=(None, 0))
+
+
+@case("CAST", ["int32"])
+def cast_wraps(m, name):
+    for dtype in ("uint8", "int16", "uint32"):
+        m.op(name, m.feed(np.int32([-70000, -3, 256, 70000])), dtype=dtype, grid=(None, 0))
+
+
+@case("BITCAST", FLOAT)
+def bitcast(m, name):
+    x = m.input(3, 2)
+    for dtype in ("int32", "uint8", "int16", "int64"):
+        m.op(name, x, dtype=dtype, grid=(None, 0))
+
+
+@case("FAKE_QUANT", FLOAT)
+def fake_quant(m, name):
+    for low, high, bits in [(-1.1, 2.3, 8), (0.5, 3, 4), (-3, -1, 2)]:
+        m.op(name, m.input(200), options=options("FakeQuant", min=low, max=high, numBits=bits))
+
+
+@case("ATAN2", FLOAT)
+def atan2(m, name):
+    values = np.float32([0, -0.0, 1e-30, 0.3, -0.3, 2, -7, 1e30, np.inf, -np.inf, np.nan])
+    m.op(name, *(m.feed(np.ascontiguousarray(side)) for side in np.meshgrid(values, values)))
+
+
+@case("BITWISE_XOR RIGHT_SHIFT", ["int32"])
+def bitwise(m, name):
+    m.op(name, m.input(9, 6, reach=1e9), m.ints([0, 1, 7, 31, 40, -2]))
+
+
+@case("STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", FLOAT)
+@case("STABLEHLO_AND STABLEHLO_SHIFT_LEFT", ["int32"])
+def stablehlo_binary(m, name):
+    m.op(name, m.input(4, 5, reach=100), m.feed(np.abs(m.random((4, 5), 20))))
+
+
+@case("BUCKETIZE", ["float32", "int32"])
+def bucketize(m, name):
+    m.op(name, m.input(9, 7), options=options("Bucketize", boundaries=[-2, 0, 0.5, 3]), dtype="int32")
+
+
+@case("L2_POOL_2D", FLOAT)
+def l2_pool(m, name):
+    m.op(name, m.input(2, 7, 8, 5), options=window("Pool2D", SAME, 2, 1, RELU_N1_TO_1, filterHeight=3, filterWidth=2))
+    m.op(name, m.input(2, 7, 8, 5), options=window("Pool2D", SAME, 2, 2, filterHeight=3, filterWidth=3))
+
+
+@case("RANGE", FLOAT)
+def float_range(m, name):
+    for bounds in [(0, 1, 0.1), (2.5, -1, -0.75)]:
+        m.op(name, *(m.constant(np.array(bound, np.float32)) for bound in bounds))
+
+
+@case("REVERSE_SEQUENCE", ["float32", "int32"])
+def reverse_sequence(m, name):
+    x = m.input(3, 2, 5, 3, 2)
+    for time, batch in [(2, 0), (2, 3)]:
+        m.op(name, x, m.feed(np.int32([5, 0, 3])), options=options("ReverseSequence", seqDim=time, batchDim=batch))
+
+
+@case("DILATE", FLOAT)
+def dilate(m, name):
+    m.op(name, m.input(3, 2, 4), m.ints([2, 1, 3]), m.input())
+
+
+@case("DYNAMIC_UPDATE_SLICE", SIGNED)
+def dynamic_update_slice(m, name):
+    x = m.input(4, 6, 3)
+    for shape, start in [((4, 1, 3), [0, 2, 0]), ((2, 3, 2), [-1, 5, 1]), ((4, 6, 3), [1, 1, 1])]:
+        m.op(name, x, m.input(*shape, like=x), m.feed(np.int32(start)), like=x)
+
+
+@case("SCATTER_ND", ["float32", "int32"])
+def scatter_nd(m, name):
+    m.op(name, m.feed(np.int32([[1], [3], [1]])), m.input(3, 2), m.ints([5, 2]))
+    m.op(name, m.feed(np.int32([[[1, 0], [3, 1]]])), m.input(1, 2), m.ints([5, 2]))
+
+
+@case("SPARSE_TO_DENSE", FLOAT)
+def sparse_to_dense(m, name):
+    how = options("SparseToDense")
+    m.op(name, m.feed(np.int32([[0, 1], [2, 0]])), m.ints([3, 2]), m.input(2), m.input(), options=how)
+    m.op(name, m.feed(np.int32([1, 4])), m.ints([6]), m.input(), m.input(), options=how)
+
+
+@case("UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN", ["float32", "int32"])
+def unsorted_segments(m, name):
+    m.op(name, m.input(2, 3, 4), m.feed(np.int32([[3, 0, -1], [0, 3, -5]])), m.ints(5))
+
+
+@case("MATRIX_SET_DIAG", FLOAT)
+def matrix_set_diag(m, name):
+    for shape in [(2, 3, 3), (2, 3, 5), (2, 4, 3)]:
+        m.op(name, m.input(*shape), m.input(2, 3))
+
+
+moves("MATRIX_DIAG", (2, 3), types=FLOAT)
+moves("SEGMENT_SUM", (5, 3), [0, 0, 1, 2, 2], types=FLOAT)
 
 
 @pytest.mark.parametrize(("build", "name", "dtype", "steps"), CASES)

@@ -1,6 +1,7 @@
 /* Activations that are more than one scalar operation. */
 #include <math.h>
 
+#include "frontend/formulas.h"
 #include "frontend/tflite/operator.h"
 
 enum { RELU, RELU6, RELU_N1_TO_1, RELU_0_TO_1 };
@@ -32,8 +33,7 @@ static void import_fixed_relu(Graph *g, const TfliteNode *node)
 
 static void import_leaky_relu(Graph *g, const TfliteNode *node)
 {
-    Node *x = node->in[0];
-    node->out[0] = op_by_sign(g, x, op_mul(g, x, scalar_like(g, x, flat_float(node->options, 0))), x);
+    node->out[0] = leaky_relu(g, node->in[0], flat_float(node->options, 0));
 }
 
 static void import_prelu(Graph *g, const TfliteNode *node)
@@ -59,9 +59,7 @@ static void import_fixed_prelu(Graph *g, const TfliteNode *node)
 
 static void import_elu(Graph *g, const TfliteNode *node)
 {
-    Node *x = node->in[0];
-    Node *one = scalar_like(g, x, 1);
-    node->out[0] = op_by_sign(g, x, op_sub(g, op_unary(g, S_EXP, x), one), x);
+    node->out[0] = elu(g, node->in[0], 1);
 }
 
 static void import_gelu(Graph *g, const TfliteNode *node)
@@ -69,14 +67,9 @@ static void import_gelu(Graph *g, const TfliteNode *node)
     node->out[0] = op_unary(g, option_byte(node, 0) ? S_GELU_TANH : S_GELU, node->in[0]);
 }
 
-/* y = x * clamp(x / 6 + 1 / 2, 0, 1) */
 static void import_hard_swish(Graph *g, const TfliteNode *node)
 {
-    Node *x = node->in[0];
-    Node *sixth = op_mul(g, x, scalar_like(g, x, 1.0 / 6));
-    Node *line = op_add(g, sixth, scalar_like(g, x, 0.5));
-    Node *zero = scalar_like(g, x, 0);
-    node->out[0] = op_mul(g, x, op_clamp(g, line, zero, scalar_like(g, x, 1)));
+    node->out[0] = hard_swish(g, node->in[0]);
 }
 
 /* A positive number as fraction / 2^15 * 2^exponent. */
@@ -133,21 +126,6 @@ static void import_fixed_hard_swish(Graph *g, const TfliteNode *node)
     node->out[0] = op_lookup(g, node->in[0], as_output(g, node, graph_constant(g, "table", steps)));
 }
 
-static void import_softmax(Graph *g, const TfliteNode *node)
-{
-    Node *x = node->in[0];
-    float beta = flat_float(node->options, 0);
-    node->out[0] = op_softmax(g, beta == 1 ? x : op_mul(g, x, scalar_like(g, x, beta)), x->type.rank - 1);
-}
-
-static void import_log_softmax(Graph *g, const TfliteNode *node)
-{
-    Node *x = node->in[0];
-    Ints last = INTS(x->type.rank - 1);
-    Node *below = op_sub(g, x, op_reduce(g, S_MAX, x, last));
-    node->out[0] = op_sub(g, below, op_unary(g, S_LOG, op_reduce(g, S_ADD, op_unary(g, S_EXP, below), last)));
-}
-
 static void import_l2_normalization(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
@@ -155,21 +133,17 @@ static void import_l2_normalization(Graph *g, const TfliteNode *node)
     node->out[0] = fused_activation(g, node, 0, op_div(g, x, op_max(g, norm, scalar_like(g, x, 1e-6))));
 }
 
-/* y = x / (bias + alpha * the sum of the squares in nearby channels) ^ beta */
 static void import_local_response(Graph *g, const TfliteNode *node)
 {
     enum { RADIUS, BIAS, ALPHA, BETA };
     Node *x = node->in[0];
-    int64_t radius = min_i64(option_int(node, RADIUS), fixed_dim(x, -1));
-    Attrs window = {
-        .scalar = S_ADD, .kernel = INTS(2 * radius + 1), .pads_begin = INTS(radius), .pads_end = INTS(radius)};
-    if (!require_rank(g, x, 4))
-        return;
-    Node *squares = op_reshape(g, op_mul(g, x, x), INTS(ints_product(fixed_shape(x), 0, 3), fixed_dim(x, 3), 1));
-    Node *sums = op_reshape(g, op_pool(g, squares, window), fixed_shape(x));
-    Node *base = op_mul(g, sums, scalar_like(g, x, flat_float(node->options, ALPHA)));
-    base = op_add(g, base, scalar_like(g, x, flat_float(node->options, BIAS)));
-    node->out[0] = op_div(g, x, op_binary(g, S_POW, base, scalar_like(g, x, flat_float(node->options, BETA))));
+    LocalResponse how = {.axis = 3,
+                         .size = 2 * min_i64(option_int(node, RADIUS), fixed_dim(x, -1)) + 1,
+                         .bias = flat_float(node->options, BIAS),
+                         .alpha = flat_float(node->options, ALPHA),
+                         .beta = flat_float(node->options, BETA)};
+    if (require_rank(g, x, 4))
+        node->out[0] = local_response(g, x, how);
 }
 
 #define OF_ONE(function, way) .inputs = {1, 1}, .import = (function), .arithmetic = (way)
@@ -192,8 +166,6 @@ const TfliteOp tflite_activation_ops[] = {
     {.name = "HARD_SWISH", OF_ONE(import_hard_swish, FIXED_POINT), .import_fixed = import_fixed_hard_swish},
     {.name = "ELU", OF_ONE(import_elu, BY_TABLE)},
     {.name = "GELU", .options = 116, OF_ONE(import_gelu, BY_TABLE)},
-    {.name = "SOFTMAX", .options = 9, OF_ONE(import_softmax, VIA_FLOAT)},
-    {.name = "LOG_SOFTMAX", OF_ONE(import_log_softmax, VIA_FLOAT)},
     {.name = "L2_NORMALIZATION", .options = 12, OF_ONE(import_l2_normalization, VIA_FLOAT)},
     {.name = "LOCAL_RESPONSE_NORMALIZATION", .options = 13, OF_ONE(import_local_response, VIA_FLOAT)},
     {0},

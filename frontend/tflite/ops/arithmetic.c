@@ -1,7 +1,8 @@
-/* Element-wise arithmetic, comparisons and conversions. */
+/* Element-wise arithmetic and comparisons. */
 #include <float.h>
 #include <math.h>
 
+#include "frontend/formulas.h"
 #include "frontend/tflite/operator.h"
 
 enum { ACTIVATION }; /* the first option of ADD, SUB, MUL and DIV */
@@ -101,18 +102,61 @@ static void import_rsqrt(Graph *g, const TfliteNode *node)
     node->out[0] = op_div(g, scalar_like(g, root, 1), root);
 }
 
-/* Here alone LiteRT rounds down. */
+/* Here alone LiteRT rounds down. Bytes get a table. */
 static void import_fixed_sqrt(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     quantization_of(g, node->inputs.at[0]);
     if (g->err->failed)
         return;
-    node->in[0] = op_all_values(g, node->inputs.at[0]->type.elem);
+    bool by_table = is_byte(x->type.elem);
+    node->in[0] = by_table ? op_all_values(g, x->type.elem) : x;
     Node *root = op_unary(g, S_SQRT, real_input(g, node, 0));
     Node *steps = op_div(g, root, op_number(g, F32, quantization_of(g, node->outputs.at[0]).scale));
-    steps = op_cast(g, op_min(g, steps, op_number(g, F32, UINT8_MAX)), I32);
-    node->out[0] = op_lookup(g, x, as_output(g, node, steps));
+    Node *y = as_output(g, node, op_cast(g, op_min(g, steps, op_number(g, F32, UINT16_MAX)), I32));
+    node->out[0] = by_table ? op_lookup(g, x, y) : y;
+}
+
+/* Tells -0 from 0, by the sign of its reciprocal. */
+static Node *has_minus_sign(Graph *g, Node *x)
+{
+    Node *zero = scalar_like(g, x, 0);
+    return op_binary(g, S_LT, op_min(g, x, op_div(g, scalar_like(g, x, 1), x)), zero);
+}
+
+/* The angle of the point (x, y), from that of (|x|, |y|). The quotient has no value for two zeros or two infinities. */
+static void import_atan2(Graph *g, const TfliteNode *node)
+{
+    const double pi = acos(-1);
+    Node *y = node->in[0];
+    Node *x = node->in[1];
+    Node *height = op_unary(g, S_ABS, y);
+    Node *width = op_unary(g, S_ABS, x);
+    Node *slope =
+        op_select(g, op_binary(g, S_EQ, height, width), op_unary(g, S_SIGN, height), op_div(g, height, width));
+    Node *angle = op_unary(g, S_ATAN, slope);
+    angle = op_select(g, has_minus_sign(g, x), op_sub(g, scalar_like(g, x, pi), angle), angle);
+    node->out[0] = op_select(g, has_minus_sign(g, y), op_unary(g, S_NEG, angle), angle);
+}
+
+/* As in TensorFlow, the amount is kept within the width of the type. */
+static void import_right_shift(Graph *g, const TfliteNode *node)
+{
+    Node *amount = clamped(g, node->in[1], 0, elem_bits(node->in[0]->type.elem) - 1);
+    node->out[0] = op_binary(g, S_SHR, node->in[0], amount);
+}
+
+/* The number of boundaries that do not lie above x. */
+static void import_bucketize(Graph *g, const TfliteNode *node)
+{
+    FlatVector given = flat_vector(node->options, 0, 4);
+    Tensor boundaries = tensor_new(g->arena, type_new(F32, INTS(given.len)));
+    for (int i = 0; i < given.len; i++)
+        tensor_set(&boundaries, i, (Scalar){.f = flat_float_at(given, i)});
+    int last = node->in[0]->type.rank;
+    Node *x = insert_axis(g, op_cast(g, node->in[0], node->in[0]->type.elem == F64 ? F64 : F32), last);
+    Node *is_below = op_binary(g, S_LT, x, op_cast(g, graph_constant(g, "boundaries", boundaries), x->type.elem));
+    node->out[0] = remove_axis(g, op_reduce(g, S_ADD, op_cast(g, op_unary(g, S_NOT, is_below), I32), INTS(last)), last);
 }
 
 /* LiteRT compares the numbers after rounding them to multiples of 1/256. */
@@ -123,16 +167,6 @@ static void import_fixed_comparison(Graph *g, const TfliteNode *node)
         node->in[i] = rescaled(g, widened, quantization_of(g, node->inputs.at[i]).scale);
     }
     node->op->import(g, node);
-}
-
-/* The remainder with the sign of the divisor. */
-static Node *floor_mod(Graph *g, Node *x, Node *y)
-{
-    Node *rest = op_binary(g, S_REM, x, y);
-    Node *zero = scalar_like(g, x, 0);
-    Node *rest_sign = op_unary(g, S_SIGN, rest);
-    Node *opposed = op_binary(g, S_LT, op_mul(g, rest_sign, op_unary(g, S_SIGN, y)), zero);
-    return op_select(g, opposed, op_add(g, rest, y), rest);
 }
 
 static void import_floor_mod(Graph *g, const TfliteNode *node)
@@ -171,31 +205,6 @@ static void import_select_rows(Graph *g, const TfliteNode *node)
     import_select(g, node);
 }
 
-static void import_cast(Graph *g, const TfliteNode *node)
-{
-    node->out[0] = op_cast(g, node->in[0], node->outputs.at[0]->type.elem);
-}
-
-static void import_quantize(Graph *g, const TfliteNode *node)
-{
-    node->out[0] = quantize_as(g, node->in[0], node->outputs.at[0]);
-}
-
-static void import_requantize(Graph *g, const TfliteNode *node)
-{
-    Node *centred = centred_input(g, node, 0);
-    node->out[0] = at_output_scale(g, node, centred, quantization_of(g, node->inputs.at[0]).scale);
-}
-
-/* This is also how float16 weights are widened. */
-static void import_dequantize(Graph *g, const TfliteNode *node)
-{
-    Node *x = real_input(g, node, 0);
-    if (!is_float(x->type.elem))
-        fail(g->err, "the %s tensor '%s' has no scale", elem_name(x->type.elem), node->inputs.at[0]->name);
-    node->out[0] = op_cast(g, x, F32);
-}
-
 #define UNARY(op) .inputs = {1, 1}, .import = import_unary, .variant = (op), .arithmetic = BY_TABLE
 #define BINARY(function, op) .inputs = {2, 2}, .import = (function), .variant = (op)
 #define FIXED(function) .arithmetic = FIXED_POINT, .import_fixed = (function)
@@ -211,6 +220,10 @@ const TfliteOp tflite_arithmetic_ops[] = {
     {.name = "FLOOR_MOD", BINARY(import_floor_mod, 0), .arithmetic = VIA_FLOAT},
     {.name = "MAXIMUM", BINARY(import_binary, S_MAX)},
     {.name = "MINIMUM", BINARY(import_binary, S_MIN)},
+    {.name = "ATAN2", BINARY(import_atan2, 0), .arithmetic = VIA_FLOAT},
+    {.name = "BITWISE_XOR", BINARY(import_binary, S_XOR)},
+    {.name = "RIGHT_SHIFT", BINARY(import_right_shift, 0)},
+    {.name = "BUCKETIZE", .options = 115, .inputs = {1, 1}, .import = import_bucketize, .arithmetic = VIA_FLOAT},
     {.name = "ADD_N", .inputs = {1, ANY_NUMBER}, .import = import_add_n, .arithmetic = VIA_FLOAT},
 
     {.name = "ABS", UNARY(S_ABS)},
@@ -240,9 +253,11 @@ const TfliteOp tflite_arithmetic_ops[] = {
     {.name = "LOGICAL_NOT", .inputs = {1, 1}, .import = import_unary, .variant = S_NOT},
     {.name = "SELECT", .inputs = {3, 3}, .import = import_select_rows},
     {.name = "SELECT_V2", .inputs = {3, 3}, .import = import_select},
-
-    {.name = "CAST", .inputs = {1, 1}, .import = import_cast},
-    {.name = "QUANTIZE", .inputs = {1, 1}, .import = import_quantize, FIXED(import_requantize)},
-    {.name = "DEQUANTIZE", .inputs = {1, 1}, .import = import_dequantize},
+    {.name = "STABLEHLO_ADD", BINARY(import_binary, S_ADD), .arithmetic = VIA_FLOAT},
+    {.name = "STABLEHLO_MULTIPLY", BINARY(import_binary, S_MUL), .arithmetic = VIA_FLOAT},
+    {.name = "STABLEHLO_MAXIMUM", BINARY(import_binary, S_MAX), .arithmetic = VIA_FLOAT},
+    {.name = "STABLEHLO_MINIMUM", BINARY(import_binary, S_MIN), .arithmetic = VIA_FLOAT},
+    {.name = "STABLEHLO_AND", BINARY(import_binary, S_AND), .arithmetic = VIA_FLOAT},
+    {.name = "STABLEHLO_SHIFT_LEFT", BINARY(import_binary, S_SHL), .arithmetic = VIA_FLOAT},
     {0},
 };

@@ -1,5 +1,9 @@
 /* Operators that pick elements by indices, or make indices. */
+#include <math.h>
+
 #include "frontend/flat_indices.h"
+#include "frontend/formulas.h"
+#include "frontend/movement.h"
 #include "frontend/tflite/operator.h"
 
 /* The first `batch` axes of x and of the indices go together. */
@@ -37,23 +41,9 @@ static void import_gather(Graph *g, const TfliteNode *node)
     node->out[0] = gather_batches(g, node->in[0], node->in[1], axis, batch + (batch < 0 ? node->in[1]->type.rank : 0));
 }
 
-/* The last axis of the indices holds coordinates on the first axes of x. */
 static void import_gather_nd(Graph *g, const TfliteNode *node)
 {
-    Node *x = node->in[0];
-    Node *indices = node->in[1];
-    int last = indices->type.rank - 1;
-    if (last < 0 || fixed_dim(indices, last) < 1 || fixed_dim(indices, last) > x->type.rank) {
-        fail(g->err, "the indices %s do not fit %s", type_text(&indices->type).text, type_text(&x->type).text);
-        return;
-    }
-    int merged = (int)fixed_dim(indices, last);
-    Node *offsets = NULL;
-    for (int i = 0; i < merged; i++) {
-        Node *index = remove_axes(g, op_slice_axis(g, indices, last, i, 1, 1), INTS(last));
-        offsets = extend_offset(g, offsets, fixed_dim(x, i), index_positions(g, index, fixed_dim(x, i)));
-    }
-    node->out[0] = op_gather(g, merge_leading(g, x, merged), offsets, 0);
+    node->out[0] = gather_nd(g, node->in[0], node->in[1], 0);
 }
 
 static void import_embedding_lookup(Graph *g, const TfliteNode *node)
@@ -75,29 +65,40 @@ static void import_top_k(Graph *g, const TfliteNode *node)
 static void import_one_hot(Graph *g, const TfliteNode *node)
 {
     enum { INDICES, DEPTH, ON, OFF };
-    int rank = node->in[INDICES]->type.rank + 1;
-    int axis = checked_axis(g, option_int(node, 0), rank);
+    int axis = checked_axis(g, option_int(node, 0), node->in[INDICES]->type.rank + 1);
     int64_t depth = operand_int(g, node, DEPTH, "the depth");
-    if (g->err->failed)
-        return;
-    Node *index = insert_axis(g, node->in[INDICES], axis);
-    Node *is_hot = op_binary(g, S_EQ, op_cast(g, index, I64), axis_indices(g, ints_filled(rank, depth), axis));
-    node->out[0] = op_select(g, is_hot, node->in[ON], node->in[OFF]);
+    node->out[0] = one_hot(g, node->in[INDICES], axis, depth, node->in[ON], node->in[OFF]);
 }
 
+static void import_reverse_sequence(Graph *g, const TfliteNode *node)
+{
+    enum { TIME_AXIS, BATCH_AXIS };
+    Ints axes =
+        checked_axes(g, INTS(option_int(node, TIME_AXIS), option_int(node, BATCH_AXIS)), node->in[0]->type.rank);
+    node->out[0] = reverse_sequences(g, node->in[0], node->in[1], (int)axes.at[0], (int)axes.at[1]);
+}
+
+static double range_operand(Graph *g, const TfliteNode *node, int input, const char *what)
+{
+    if (node->in[0]->type.elem != F32)
+        return (double)operand_int(g, node, input, what);
+    const Tensor *value = require_const(g, node->import, op_reshape(g, node->in[input], (Ints){0}), what);
+    return value ? tensor_get_double(value, 0) : 0;
+}
+
+/* For floats, the count is worked out in float32, as LiteRT does. */
 static void import_range(Graph *g, const TfliteNode *node)
 {
-    int64_t start = operand_int(g, node, 0, "the start");
-    int64_t distance = operand_int(g, node, 1, "the limit") - start;
-    int64_t step = operand_int(g, node, 2, "the step");
-    if (step == 0) {
-        fail(g->err, "the step is 0");
+    Elem elem = node->in[0]->type.elem;
+    double start = range_operand(g, node, 0, "the start");
+    double distance = range_operand(g, node, 1, "the limit") - start;
+    double step = range_operand(g, node, 2, "the step");
+    double count = ceil(elem == F32 ? (float)distance / (float)step : distance / step);
+    if (step == 0 || !(count <= (double)MAX_ELEMENTS)) {
+        fail(g->err, "a step of %g is too small", step);
         return;
     }
-    int64_t count = ceil_div(max_i64(step > 0 ? distance : -distance, 0), llabs(step));
-    Node *steps = op_iota(g, node->in[0]->type.elem, count);
-    Node *offsets = op_mul(g, steps, scalar_like(g, steps, (double)step));
-    node->out[0] = op_add(g, offsets, scalar_like(g, steps, (double)start));
+    node->out[0] = shifted(g, scaled(g, op_iota(g, elem, (int64_t)fmax(count, 0)), step), start);
 }
 
 const TfliteOp tflite_gather_ops[] = {
@@ -106,6 +107,7 @@ const TfliteOp tflite_gather_ops[] = {
     {.name = "EMBEDDING_LOOKUP", .inputs = {2, 2}, .import = import_embedding_lookup},
     {.name = "TOPK_V2", .inputs = {2, 2}, .splits = true, .import = import_top_k},
     {.name = "ONE_HOT", .options = 61, .inputs = {4, 4}, .import = import_one_hot},
-    {.name = "RANGE", .inputs = {3, 3}, .import = import_range, .limit = "of integers"},
+    {.name = "RANGE", .inputs = {3, 3}, .import = import_range},
+    {.name = "REVERSE_SEQUENCE", .options = 87, .inputs = {2, 2}, .import = import_reverse_sequence},
     {0},
 };

@@ -1,6 +1,8 @@
 /* Convolutions, products and pools. TFLite is channels-last, as the primitives are. */
 #include <math.h>
 
+#include "frontend/formulas.h"
+#include "frontend/movement.h"
 #include "frontend/tflite/operator.h"
 #include "ir/graph/window.h"
 #include "ir/quant/integer_ops.h"
@@ -103,17 +105,25 @@ static bool has_ties(Graph *g, Node *multipliers)
     return false;
 }
 
-/* Convolutions round twice. A fully connected layer rounds once, half away from zero. */
-static Node *requantize(Graph *g, const TfliteNode *node, const Layer *layer, Node *sum)
+/* What takes the sums to the output's steps. Some kernels multiply the first two scales in float32. */
+static Node *layer_multipliers(Graph *g, const TfliteNode *node, const Layer *layer)
 {
     const TfliteTensor *x = node->inputs.at[layer->x];
-    const TfliteTensor *y = node->outputs.at[0];
-    Elem precision = x->type.elem == U8 && layer->rounding == ROUND_FIXED_TWICE ? F32 : F64;
-    Node *scales = op_cast(g, channel_scales(g, node->inputs.at[layer->weights], layer->channel_axis), precision);
+    const TfliteTensor *weights = node->inputs.at[layer->weights];
+    bool in_float = layer->rounding == ROUND_FIXED_TWICE && x->type.elem == U8;
+    Elem precision = in_float ? F32 : F64;
+    Node *scales = op_cast(g, channel_scales(g, weights, layer->channel_axis), precision);
     Node *product = op_cast(g, op_mul(g, scales, op_number(g, precision, quantization_of(g, x).scale)), F64);
-    Node *multipliers = op_div(g, product, op_number(g, F64, quantization_of(g, y).scale));
-    if (layer->rounding == ROUND_FIXED_TWICE || !has_ties(g, multipliers))
-        return op_requantize(g, sum, multipliers, zero_point_of(g, y), layer->rounding);
+    return op_div(g, product, op_number(g, F64, quantization_of(g, node->outputs.at[0]).scale));
+}
+
+/* Convolutions round twice. LiteRT's fully connected layer rounds once, half away from zero. */
+static Node *requantize(Graph *g, const TfliteNode *node, const Layer *layer, Node *sum)
+{
+    Node *multipliers = layer_multipliers(g, node, layer);
+    Rounding rounding = layer->rounding;
+    if (rounding == ROUND_FIXED_TWICE || !has_ties(g, multipliers))
+        return op_requantize(g, sum, multipliers, zero_point_of(g, node->outputs.at[0]), rounding);
     Node *magnitude = op_rescale(g, op_unary(g, S_ABS, sum), multipliers, ROUND_FIXED_ONCE);
     return as_output(g, node, op_mul(g, magnitude, op_unary(g, S_SIGN, sum)));
 }
@@ -204,7 +214,7 @@ static Node *convolve_transposed(Graph *g, const TfliteNode *node, const Layer *
     Attrs window = {.input_dilations = back.strides, .dilations = dilations};
     for (int i = 0; i < dilations.len && !g->err->failed; i++) {
         int64_t size = back.kernel.at[i];
-        filter = op_slice_axis(g, filter, i + 1, size - 1, -1, size);
+        filter = reverse_axis(g, filter, i + 1);
         ints_push(&window.pads_begin, (size - 1) * dilations.at[i] - back.pads_begin.at[i]);
         ints_push(&window.pads_end,
                   shape.at[i + 1] - 1 - (fixed_dim(x, i + 1) - 1) * back.strides.at[i] + back.pads_begin.at[i]);
@@ -235,13 +245,15 @@ static void import_transposed_conv_3d(Graph *g, const TfliteNode *node)
 /* The weights are [outputs, inputs]. The input is read as rows of that many, whatever its shape. */
 static void import_fully_connected(Graph *g, const TfliteNode *node)
 {
-    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_RANK };
+    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_RANK, QUANT_SPEC = 5 };
     const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_ONCE};
     Node *x = node->in[0];
     Node *weights = layer_weights(g, node, &layer);
     int64_t depth = fixed_dim(weights, 1);
     if (option_byte(node, WEIGHTS_FORMAT))
         fail(g->err, "shuffled weights are not supported");
+    if (flat_vector(node->options, QUANT_SPEC, 1).len)
+        fail(g->err, "the option quant_spec is not supported");
     if (require_rank(g, weights, 2) && (x->type.rank == 0 || depth == 0 || fixed_count(x) % depth))
         fail(g->err, "the input %s does not fit the weights %s", type_text(&x->type).text,
              type_text(&weights->type).text);
@@ -272,23 +284,38 @@ static void import_batch_matmul(Graph *g, const TfliteNode *node)
 /* The mean of the integers as they are stored, rounded half away from zero. Padding does not count. */
 static Node *integer_average(Graph *g, Node *x, Attrs window)
 {
-    Node *sum = op_window_sum(g, x, window);
-    Node *count = op_window_count(g, x, window);
-    Node *half = op_mul(g, op_unary(g, S_SIGN, sum), op_div(g, count, op_number(g, I32, 2)));
+    /* A pool widens bytes to I32 as it reads them. */
+    bool is_long =
+        ldexp((double)ints_product(window.kernel, 0, window.kernel.len), elem_bits(x->type.elem)) > INT32_MAX;
+    Node *sum = op_window_sum(g, is_long ? op_cast(g, x, I64) : is_byte(x->type.elem) ? x : op_cast(g, x, I32), window);
+    Node *count = op_cast(g, op_window_count(g, x, window), sum->type.elem);
+    Node *half = op_mul(g, op_unary(g, S_SIGN, sum), op_div(g, count, scalar_like(g, count, 2)));
     return op_cast(g, op_div(g, op_add(g, sum, half), count), x->type.elem);
 }
 
-static void import_pool(Graph *g, const TfliteNode *node)
+static Node *pool(Graph *g, const TfliteNode *node, Node *x)
 {
-    enum { KERNEL = 3, ACTIVATION = 5 };
-    Node *x = node->in[0];
+    enum { KERNEL = 3 };
     if (!require_rank(g, x, 4))
-        return;
+        return x;
     Attrs window = read_window(g, node, fixed_shape(x), per_axis(node, KERNEL, 2, 0), INTS(1, 1));
     window.scalar = (ScalarOp)node->op->variant;
     window.mean = window.scalar == S_ADD;
-    Node *y = window.mean && is_byte(x->type.elem) ? integer_average(g, x, window) : op_pool(g, x, window);
-    node->out[0] = fused_activation(g, node, ACTIVATION, y);
+    return window.mean && is_quantized_type(x->type.elem) ? integer_average(g, x, window) : op_pool(g, x, window);
+}
+
+enum { POOL_ACTIVATION = 5 };
+
+static void import_pool(Graph *g, const TfliteNode *node)
+{
+    node->out[0] = fused_activation(g, node, POOL_ACTIVATION, pool(g, node, node->in[0]));
+}
+
+/* The root of the mean square. */
+static void import_l2_pool(Graph *g, const TfliteNode *node)
+{
+    Node *mean = pool(g, node, op_mul(g, node->in[0], node->in[0]));
+    node->out[0] = fused_activation(g, node, POOL_ACTIVATION, op_unary(g, S_SQRT, mean));
 }
 
 #define BOTH_BY(function) .import = (function), .arithmetic = FIXED_POINT, .import_fixed = (function)
@@ -307,5 +334,11 @@ const TfliteOp tflite_layer_ops[] = {
     {.name = "BATCH_MATMUL", .options = 101, .inputs = {2, 2}, BOTH_BY(import_batch_matmul)},
     {.name = "AVERAGE_POOL_2D", .options = 5, .inputs = {1, 1}, BOTH_BY(import_pool), .variant = S_ADD},
     {.name = "MAX_POOL_2D", .options = 5, .inputs = {1, 1}, .import = import_pool, .variant = S_MAX},
+    {.name = "L2_POOL_2D",
+     .options = 5,
+     .inputs = {1, 1},
+     .import = import_l2_pool,
+     .arithmetic = VIA_FLOAT,
+     .variant = S_ADD},
     {0},
 };

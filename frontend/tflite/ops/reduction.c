@@ -1,6 +1,7 @@
 /* Reductions along axes. */
 #include <math.h>
 
+#include "frontend/formulas.h"
 #include "frontend/tflite/operator.h"
 #include "ir/quant/integer_ops.h"
 
@@ -55,11 +56,18 @@ static Node *rescale_mean(Graph *g, Node *sum, double ratio, int64_t count)
         return sum;
     }
     int shift = (int)min_i64(ilogb((double)count), 31 + exponent);
-    Node *operands[] = {op_mul(g, sum, op_number(g, I32, ldexp(1, (int)max_i64(exponent - shift, 0)))), NULL, NULL};
     int64_t quotient = (multiplier << shift) / count;
-    operands[1] = op_number(g, I32, (double)quotient);
-    operands[2] = op_number(g, I32, (double)max_i64(shift - exponent, 0));
-    return graph_add(g, OP_MAP, operands, 3, &(Attrs){.scalar = S_SCALE_TWICE});
+    Node *enlarged = op_mul(g, sum, op_number(g, I32, ldexp(1, (int)max_i64(exponent - shift, 0))));
+    Node *fraction = op_number(g, I32, (double)quotient);
+    return op_scale_twice(g, enlarged, fraction, op_number(g, I32, (double)max_i64(shift - exponent, 0)));
+}
+
+/* For a sum that may not fit 32 bits, where LiteRT's would wrap. Rounds half away from zero. */
+static Node *rescale_long_sum(Graph *g, Node *x, Ints axes, double factor)
+{
+    Node *steps = scaled(g, op_cast(g, op_reduce(g, S_ADD, op_cast(g, x, I64), axes), F64), factor);
+    steps = op_add(g, steps, scaled(g, op_unary(g, S_SIGN, steps), 0.5));
+    return op_cast(g, clamped(g, steps, -0x1p30, 0x1p30), I32);
 }
 
 static void import_fixed_sum(Graph *g, const TfliteNode *node)
@@ -71,9 +79,17 @@ static void import_fixed_sum(Graph *g, const TfliteNode *node)
     if (g->err->failed)
         return;
     int64_t count = ints_product(ints_permute(fixed_shape(x), axes), 0, axes.len);
-    Node *sum = op_integer_sum(g, x, axes);
-    sum = op_sub(g, sum, op_number(g, I32, (double)count * from.zero_point));
-    Node *steps = rescale_mean(g, sum, ratio, node->op->import == import_mean ? count : 1);
+    int64_t divisor = node->op->import == import_mean ? count : 1;
+    /* A ratio above the divisor enlarges the sum before it is multiplied. */
+    double reach =
+        fmax((double)elem_highest(x->type.elem) - from.zero_point, from.zero_point - (double)elem_lowest(x->type.elem));
+    Node *steps = NULL;
+    if (reach * (double)count * fmax(1, 4 * ratio / (double)divisor) > INT32_MAX) {
+        steps = rescale_long_sum(g, centred_input(g, node, 0), axes, ratio / (double)divisor);
+    } else {
+        Node *sum = op_sub(g, op_integer_sum(g, x, axes), op_number(g, I32, (double)count * from.zero_point));
+        steps = rescale_mean(g, sum, ratio, divisor);
+    }
     set_result(g, node, as_output(g, node, steps), axes);
 }
 
@@ -87,16 +103,8 @@ static void import_arg_reduce(Graph *g, const TfliteNode *node)
 static void import_cumulative_sum(Graph *g, const TfliteNode *node)
 {
     enum { EXCLUSIVE, REVERSE };
-    Node *x = node->in[0];
-    int axis = checked_axis(g, operand_int(g, node, 1, "the axis"), x->type.rank);
-    int64_t size = fixed_dim(x, axis);
-    int64_t stride = option_byte(node, REVERSE) ? -1 : 1;
-    int64_t first = stride < 0 ? size - 1 : 0;
-    Ints none = ints_filled(x->type.rank, 0);
-    Ints before = none;
-    before.at[axis] = option_byte(node, EXCLUSIVE) != 0;
-    Node *terms = op_pad(g, op_slice_axis(g, x, axis, first, stride, size), before, none, (Scalar){0});
-    node->out[0] = op_slice_axis(g, op_prefix(g, S_ADD, terms, axis), axis, first, stride, size);
+    int axis = checked_axis(g, operand_int(g, node, 1, "the axis"), node->in[0]->type.rank);
+    node->out[0] = cumulative(g, S_ADD, node->in[0], axis, option_byte(node, EXCLUSIVE), option_byte(node, REVERSE));
 }
 
 #define REDUCE(function, op) .options = 27, .inputs = {2, 2}, .import = (function), .variant = (op)

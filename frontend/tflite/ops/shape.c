@@ -1,4 +1,5 @@
 /* Operators that rearrange, join, pad or repeat a tensor, and those that make one from a shape. */
+#include "frontend/movement.h"
 #include "frontend/tflite/operator.h"
 
 static Node *int_list(Graph *g, Ints values, Elem elem)
@@ -24,14 +25,7 @@ static void import_reshape(Graph *g, const TfliteNode *node)
     Ints shape = is_operand ? operand_ints(g, node, 1, "the shape") : decode_ints(flat_vector(node->options, 0, 4));
     if (!is_operand && ints_equal(shape, INTS(0)))
         shape = (Ints){0};
-    for (int axis = 0; axis < shape.len; axis++) {
-        if (shape.at[axis] != -1)
-            continue;
-        shape.at[axis] = 1;
-        int64_t others = ints_product(shape, 0, shape.len);
-        shape.at[axis] = others > 0 ? fixed_count(x) / others : -1;
-    }
-    node->out[0] = op_reshape(g, x, shape);
+    node->out[0] = reshape_with_rest(g, x, shape);
 }
 
 static void import_squeeze(Graph *g, const TfliteNode *node)
@@ -123,38 +117,28 @@ static void import_pad(Graph *g, const TfliteNode *node)
 
 static void import_mirror_pad(Graph *g, const TfliteNode *node)
 {
-    enum { REFLECT };
-    int skipped = option_byte(node, 0) == REFLECT; /* the edge itself is not repeated */
+    enum { REFLECT, SYMMETRIC };
+    int mode = option_byte(node, 0);
     Node *x = node->in[0];
     Ints margins[2] = {0};
-    if (!read_margins(g, node, 1, 0, x->type.rank, margins))
-        return;
-    for (int axis = 0; axis < margins[0].len; axis++) {
-        int64_t before = margins[0].at[axis];
-        int64_t after = margins[1].at[axis];
-        if (before == 0 && after == 0)
-            continue;
-        Node *parts[] = {op_slice_axis(g, x, axis, before - 1 + skipped, -1, before), x, NULL};
-        parts[2] = op_slice_axis(g, x, axis, fixed_dim(x, axis) - 1 - skipped, -1, after);
-        x = op_concat(g, parts, COUNT_OF(parts), axis);
-    }
-    node->out[0] = x;
+    if (mode != REFLECT && mode != SYMMETRIC)
+        fail(g->err, "the mode %d is not known", mode);
+    read_margins(g, node, 1, 0, x->type.rank, margins);
+    for (int axis = 0; axis < x->type.rank; axis++)
+        if (max_i64(margins[0].at[axis], margins[1].at[axis]) > max_i64(fixed_dim(x, axis) - (mode == REFLECT), 0))
+            fail(g->err, "the padding of axis %d does not lie within %s", axis, type_text(&x->type).text);
+    node->out[0] = extend_axes(g, x, margins[0], margins[1], mode == REFLECT ? EXTEND_REFLECT : EXTEND_SYMMETRIC);
+}
+
+static void import_dilate(Graph *g, const TfliteNode *node)
+{
+    Ints dilations = operand_ints(g, node, 1, "the list of dilations");
+    node->out[0] = dilate_axes(g, node->in[0], dilations, op_reshape(g, node->in[2], (Ints){0}));
 }
 
 static void import_tile(Graph *g, const TfliteNode *node)
 {
-    Node *x = node->in[0];
-    Ints repeats = operand_ints(g, node, 1, "the list of repeats");
-    if (repeats.len != x->type.rank)
-        fail(g->err, "there are %d repeats for %d axes", repeats.len, x->type.rank);
-    for (int axis = 0; axis < repeats.len && !g->err->failed; axis++) {
-        Ints shape = fixed_shape(x);
-        Ints once = INTS(ints_product(shape, 0, axis), 1, ints_product(shape, axis, shape.len));
-        Node *repeated = op_broadcast(g, op_reshape(g, x, once), INTS(once.at[0], repeats.at[axis], once.at[2]));
-        shape.at[axis] = sat_mul(shape.at[axis], repeats.at[axis]);
-        x = op_reshape(g, repeated, shape);
-    }
-    node->out[0] = x;
+    node->out[0] = tile_axes(g, node->in[0], operand_ints(g, node, 1, "the list of repeats"));
 }
 
 static void import_broadcast_to(Graph *g, const TfliteNode *node)
@@ -197,24 +181,12 @@ static bool are_blocks(Graph *g, Ints sizes)
 
 static void import_space_to_depth(Graph *g, const TfliteNode *node)
 {
-    int64_t block = option_int(node, 0);
-    if (!require_rank(g, node->in[0], 4) || !are_blocks(g, INTS(block)))
-        return;
-    Ints s = fixed_shape(node->in[0]);
-    Ints split = INTS(s.at[0], s.at[1] / block, block, s.at[2] / block, block, s.at[3]);
-    Ints shape = INTS(s.at[0], split.at[1], split.at[3], sat_mul(s.at[3], block * block));
-    node->out[0] = rearranged(g, node->in[0], split, INTS(0, 1, 3, 2, 4, 5), shape);
+    node->out[0] = space_to_depth(g, node->in[0], (PixelBlocks){option_int(node, 0), .channels_last = true});
 }
 
 static void import_depth_to_space(Graph *g, const TfliteNode *node)
 {
-    int64_t block = option_int(node, 0);
-    if (!require_rank(g, node->in[0], 4) || !are_blocks(g, INTS(block)))
-        return;
-    Ints s = fixed_shape(node->in[0]);
-    Ints split = INTS(s.at[0], s.at[1], s.at[2], block, block, s.at[3] / (block * block));
-    Ints shape = INTS(s.at[0], sat_mul(s.at[1], block), sat_mul(s.at[2], block), split.at[5]);
-    node->out[0] = rearranged(g, node->in[0], split, INTS(0, 1, 3, 2, 4, 5), shape);
+    node->out[0] = depth_to_space(g, node->in[0], (PixelBlocks){option_int(node, 0), .channels_last = true});
 }
 
 /* Converters write dilated convolutions with the next two. A sequence is handled as an image of width 1. */
@@ -282,6 +254,7 @@ const TfliteOp tflite_shape_ops[] = {
     {.name = "PAD", .inputs = {2, 3}, .import = import_pad},
     {.name = "PADV2", .inputs = {2, 3}, .import = import_pad},
     {.name = "MIRROR_PAD", .options = 77, .inputs = {2, 2}, .import = import_mirror_pad},
+    {.name = "DILATE", .inputs = {3, 3}, .import = import_dilate},
     {.name = "TILE", .inputs = {2, 2}, .import = import_tile},
     {.name = "BROADCAST_TO", .inputs = {2, 2}, .import = import_broadcast_to},
     {.name = "BROADCAST_ARGS", .inputs = {2, 2}, .import = import_broadcast_args},

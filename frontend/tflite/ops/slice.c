@@ -1,4 +1,5 @@
 /* Operators that take parts of a tensor. */
+#include "frontend/movement.h"
 #include "frontend/tflite/operator.h"
 
 /* A size of -1 means all that is left. */
@@ -112,14 +113,12 @@ static void import_split_sizes(Graph *g, const TfliteNode *node)
     int64_t rest = fixed_dim(x, axis);
     for (int i = 0; i < node->outputs.len; i++)
         rest -= max_i64(tensor_get(sizes, i).i, 0);
-    int64_t start = 0;
-    for (int i = 0; i < node->outputs.len && !g->err->failed; i++) {
-        int64_t size = tensor_get(sizes, i).i == -1 ? rest : tensor_get(sizes, i).i;
-        node->out[i] = op_slice_axis(g, x, axis, start, 1, size);
-        start += size;
-    }
-    if (start != fixed_dim(x, axis))
-        fail(g->err, "the sizes add up to %" PRId64 ", but the axis has %" PRId64, start, fixed_dim(x, axis));
+    int64_t *list = NEW_ARRAY(g->arena, int64_t, node->outputs.len);
+    for (int i = 0; i < node->outputs.len; i++)
+        list[i] = tensor_get(sizes, i).i == -1 ? rest : tensor_get(sizes, i).i;
+    Nodes parts = split_into(g, x, axis, list, node->outputs.len);
+    for (int i = 0; i < parts.len; i++)
+        node->out[i] = parts.at[i];
 }
 
 static void import_unpack(Graph *g, const TfliteNode *node)
@@ -137,10 +136,8 @@ static void import_reverse(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Ints axes = operand_ints(g, node, 1, "the list of axes");
-    for (int i = 0; i < axes.len; i++) {
-        int axis = checked_axis(g, axes.at[i], x->type.rank);
-        x = op_slice_axis(g, x, axis, fixed_dim(x, axis) - 1, -1, fixed_dim(x, axis));
-    }
+    for (int i = 0; i < axes.len; i++)
+        x = reverse_axis(g, x, checked_axis(g, axes.at[i], x->type.rank));
     node->out[0] = x;
 }
 
