@@ -13,7 +13,7 @@ extern "C" {
 #define NNCC_OK 0
 #define NNCC_ERROR_INDEX 1    /* an index in the data was out of range */
 #define NNCC_ERROR_BAD_CALL 2 /* the nncc_call has no version, or is too small */
-#define NNCC_ERROR_WEIGHTS 3  /* the separate weights are not those of this model */
+#define NNCC_ERROR_WEIGHTS 3  /* the weights file is not that of this model */
 
 /* Structs only ever grow at the end; each says how large it is. */
 #define NNCC_ABI_VERSION 1
@@ -63,6 +63,7 @@ typedef struct nncc_model {
 } nncc_model;
 
 /* In libnncc_rt. A pool counts the calling thread among its threads, and serves one run at a time: others wait.
+ * It starts no more threads than the process has processors, and after a fork it starts them anew in the child.
  * Returns NULL if the threads cannot be started. */
 nncc_pool *nncc_pool_create(int threads);
 void nncc_pool_destroy(nncc_pool *pool);
