@@ -106,13 +106,9 @@ static LLVMValueRef add_probe(Arena *arena, LLVMBuilderRef builder, LLVMModuleRe
 }
 
 /* The inliner knows: it takes a function in only if the caller has all of its features. */
-const char *llvm_implied_features(Arena *arena, const Target *target)
+static const char *ask_inliner(Arena *arena, LLVMTargetMachineRef machine, LLVMModuleRef module, const Target *target)
 {
-    LLVMTargetMachineRef machine = llvm_machine(target, true, &(Error){0});
-    LLVMContextRef context = LLVMContextCreate();
-    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("probe", context);
-    LLVMBuilderRef builder = LLVMCreateBuilderInContext(context);
-    LLVMSetTarget(module, target->triple);
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(LLVMGetModuleContext(module));
     const Feature *features = arch_features(target->arch);
     LIST(LLVMValueRef) callees = {0};
     for (const Feature *feature = features; feature->name; feature++)
@@ -126,6 +122,40 @@ const char *llvm_implied_features(Arena *arena, const Target *target)
 
     LLVMDisposePassBuilderOptions(options);
     LLVMDisposeBuilder(builder);
+    return list;
+}
+
+/* Some RISC-V extensions exclude or require others, so a probe with one more would end the process. But the assembly of
+ * any module lists them all, each with its version: "rv32i2p1_m2p0_zmmul1p0". */
+static const char *read_riscv_attribute(Arena *arena, LLVMTargetMachineRef machine, LLVMModuleRef module)
+{
+    char *message = NULL;
+    LLVMMemoryBufferRef buffer = NULL;
+    const char *list = "";
+    for (const Feature *feature = arch_features(ARCH_RISCV64); feature->name; feature++)
+        list = arena_printf(arena, "%s-%s,", list, feature->name);
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMAssemblyFile, &message, &buffer)) {
+        LLVMDisposeMessage(message);
+        return list;
+    }
+    const char *text = arena_strndup(arena, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    LLVMDisposeMemoryBuffer(buffer);
+    for (const char *name = strstr(text, "\"rv") + strlen("\"rv32"); name[-1] != '"';) {
+        size_t length = strcspn(name, "_\"");
+        list = arena_printf(arena, "%s+%.*s,", list, (int)(length - strlen("1p0")), name);
+        name += length + 1;
+    }
+    return list;
+}
+
+const char *llvm_implied_features(Arena *arena, const Target *target)
+{
+    LLVMTargetMachineRef machine = llvm_machine(target, true, &(Error){0});
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("probe", context);
+    LLVMSetTarget(module, target->triple);
+    const char *list = target_is_riscv(target) ? read_riscv_attribute(arena, machine, module)
+                                               : ask_inliner(arena, machine, module, target);
     LLVMContextDispose(context);
     LLVMDisposeTargetMachine(machine);
     return list;

@@ -32,8 +32,7 @@ static const Unit units[] = {
     {ARCH_WASM32, NULL, "scalar", 1, 16, NULL},
 };
 
-/* In a list such as "+avx,-fma" the last mention counts. */
-static bool is_on(const char *list, const char *feature, bool on)
+bool feature_is_on(const char *list, const char *feature, bool on)
 {
     size_t length = strlen(feature);
     for (const char *at = list; (at = strstr(at, feature)); at += length)
@@ -44,7 +43,7 @@ static bool is_on(const char *list, const char *feature, bool on)
 
 bool target_has(const Target *target, const char *feature)
 {
-    return is_on(target->implied, feature, is_on(target->features, feature, false));
+    return feature_is_on(target->implied, feature, feature_is_on(target->features, feature, false));
 }
 
 bool target_is_elf(const Target *target)

@@ -30,9 +30,14 @@ typedef struct Target {
 bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, Error *err);
 /* Whether a feature, such as "avx512vnni", is on. For a CPU name to imply it, it needs a row in features.c. */
 bool target_has(const Target *target, const char *feature);
+/* In a list such as "+avx,-fma" the last mention counts. Without one, the answer is `on`. */
+bool feature_is_on(const char *list, const char *feature, bool on);
 bool target_is_elf(const Target *target);
 
-/* triple.c: fills in the triple, the CPU, the features and the relocation model, as given or by default. */
+/* triple.c: whether there is an operating system with processes and shared libraries. */
+bool target_is_hosted(const Target *target);
+bool target_is_riscv(const Target *target);
+/* Fills in the triple, the CPU, the features and the relocation model, as given or by default. */
 bool target_apply_defaults(Arena *arena, const TargetOptions *options, Target *target, Error *err);
 /* Chooses the calling convention, once target_has works. */
 bool target_choose_abi(Arena *arena, const TargetOptions *options, Target *target, Error *err);
@@ -42,8 +47,8 @@ enum { CPU_WORDS = 8 };
 
 typedef struct Feature {
     const char *name;  /* LLVM's */
-    const char *macro; /* that gcc and clang define with it; NULL if a program cannot ask for it */
-    int word, bit;     /* where runtime/nncc_cpu.h finds it */
+    const char *macro; /* that gcc and clang define with it, or a condition for #if; NULL if it is never asked for */
+    int word, bit;     /* where a running program finds it; see cpu_words.h */
 } Feature;
 
 /* The list ends with an empty row. */

@@ -80,6 +80,11 @@ static bool names_any(const char *triple, const char *list)
     return false;
 }
 
+bool target_is_hosted(const Target *target)
+{
+    return names_any(target->triple, hosted_systems);
+}
+
 static const Family *find_family(const char *triple)
 {
     for (int i = 0; i < COUNT_OF(families); i++)
@@ -129,9 +134,21 @@ static const char *features_without_cpu(const char *triple)
     return default_features[row].features;
 }
 
-static bool is_riscv(const Target *target)
+bool target_is_riscv(const Target *target)
 {
     return target->arch == ARCH_RISCV64 || target->arch == ARCH_RISCV32;
+}
+
+/* A RISC-V extension turns on the subsets that it is made of, and in LLVM they outlive it: after +m,-m there is still
+ * zmmul, which multiplies. So they go with it, unless the user names one. */
+static void drop_subsets(Arena *arena, const char *given, Target *target)
+{
+    static const struct {
+        const char *whole, *subsets_start, *least_subset;
+    } extensions[] = {{"m", "+zmmul", "-zmmul"}, {"c", "+zc", "-zca"}, {"v", "+zv", "-zvl32b"}};
+    for (int i = 0; i < COUNT_OF(extensions); i++)
+        if (!feature_is_on(given, extensions[i].whole, true) && !strstr(given, extensions[i].subsets_start))
+            add_features(arena, target, extensions[i].least_subset);
 }
 
 /* The words mean what they do to gcc: "soft" uses no FPU, and "softfp" uses it but passes floats as integers.
@@ -139,7 +156,7 @@ static bool is_riscv(const Target *target)
 static bool apply_float_abi(Arena *arena, const char *choice, Target *target, Error *err)
 {
     if (target->arch != ARCH_ARM) {
-        if (choice && streq(choice, "soft") && is_riscv(target))
+        if (choice && streq(choice, "soft") && target_is_riscv(target))
             add_features(arena, target, "-f");
         return true; /* elsewhere there is one convention, and LLVM too ignores the flag */
     }
@@ -153,7 +170,7 @@ static bool apply_float_abi(Arena *arena, const char *choice, Target *target, Er
         target->triple = arena_printf(arena, "%.*seabi%s", (int)(eabi - target->triple), target->triple,
                                       has_hard_suffix ? "" : "hf");
     if (streq(choice, "soft"))
-        add_features(arena, target, "+soft-float,-fpregs");
+        add_features(arena, target, "+soft-float,-fpregs,-d32");
     return true;
 }
 
@@ -178,13 +195,14 @@ bool target_apply_defaults(Arena *arena, const TargetOptions *options, Target *t
     *target = (Target){.arch = family->arch, .features = "", .implied = "", .abi = ""};
     target->triple = complete_triple(arena, triple, family, options->cpu);
     target->cpu = is_native ? llvm_host_cpu(arena) : options->cpu ? options->cpu : family->cpu;
-    target->is_static =
-        options->relocation ? streq(options->relocation, "static") : !names_any(target->triple, hosted_systems);
+    target->is_static = options->relocation ? streq(options->relocation, "static") : !target_is_hosted(target);
     if (is_native)
         add_features(arena, target, llvm_host_features(arena));
     else if (!options->cpu || streq(options->cpu, family->cpu))
         add_features(arena, target, features_without_cpu(target->triple));
     add_features(arena, target, options->features);
+    if (options->features && target_is_riscv(target))
+        drop_subsets(arena, options->features, target);
     return apply_float_abi(arena, options->float_abi, target, err);
 }
 
@@ -206,7 +224,7 @@ static bool choose_riscv_abi(Arena *arena, const TargetOptions *options, Target 
 
 bool target_choose_abi(Arena *arena, const TargetOptions *options, Target *target, Error *err)
 {
-    if (is_riscv(target))
+    if (target_is_riscv(target))
         return choose_riscv_abi(arena, options, target, err);
     /* LLVM takes a version of Arm that it does not know for the oldest. */
     const char *version = target->triple + strcspn(target->triple, "v-");

@@ -29,7 +29,7 @@ const Flag optimization_flags[] = {
      "convolve directly: smaller weights, a little more exact", 0},
     {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", MAX_THREADS},
     {"mcpu", FLAG_TEXT, AT(target.cpu), "CPU", "the processor, as LLVM names it; by default this one", 0},
-    {"mattr", FLAG_TEXT, AT(target.features), "+A,-B", "features to turn on and off", 0},
+    {"mattr", FLAG_JOINED, AT(target.features), "+A,-B", "features to turn on and off; repeatable", 0},
     {"print-after", FLAG_TEXT, AT(passes.print_after), "PASS", "print the IR after a pass, or after 'all'", 0},
     {"time-passes", FLAG_SWITCH, AT(passes.time), NULL, "log the time that each pass takes", 0},
     {"verify", FLAG_SWITCH, AT(passes.verify), NULL, "check the IR after every pass", 0},

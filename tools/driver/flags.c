@@ -64,6 +64,7 @@ static bool set_value(Arena *arena, const Flag *flag, void *member, const char *
 {
     int64_t count = 0;
     char *end = NULL;
+    const char **text = member;
     const char *equals = strrchr(value, '=');
     switch (flag->kind) {
     case FLAG_CHOICE: return parse_choice(flag->value, value, member);
@@ -77,6 +78,7 @@ static bool set_value(Arena *arena, const Flag *flag, void *member, const char *
         for (const char *at = value; *at; at += strcspn(at, ","), at += *at == ',')
             PUSH(arena, *(Strings *)member, arena_strndup(arena, at, strcspn(at, ",")));
         break;
+    case FLAG_JOINED: *text = *text ? arena_printf(arena, "%s,%s", *text, value) : value; break;
     case FLAG_REPEATS: PUSH(arena, *(Strings *)member, value); break;
     case FLAG_BINDING:
         if (!equals)
@@ -84,7 +86,7 @@ static bool set_value(Arena *arena, const Flag *flag, void *member, const char *
         Binding binding = {arena_strndup(arena, value, (size_t)(equals - value)), equals + 1, NULL};
         PUSH(arena, *(Bindings *)member, arena_copy(arena, &binding, sizeof binding));
         break;
-    default: *(const char **)member = value;
+    default: *text = value;
     }
     return value[0] != '\0';
 }

@@ -13,6 +13,7 @@ typedef struct Flag {
         FLAG_SWITCH,  /* bool */
         FLAG_SETS,    /* an int or an enum, to `number` */
         FLAG_TEXT,    /* const char * */
+        FLAG_JOINED,  /* const char *, to which each time adds a comma and more */
         FLAG_CHOICE,  /* an int or an enum, to the place of the value among those that `value` separates by '|' */
         FLAG_COUNT,   /* int, from 1 to `number`, if that is not 0 */
         FLAG_REAL,    /* double, from 0 */
