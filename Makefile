@@ -12,7 +12,7 @@
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
                  libcjson-dev libpng-dev libjpeg-dev libexif-dev libzip-dev libstb-dev
-TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-19 libclang-rt-19-dev lld-19 graphviz nodejs qemu-user qemu-system-arm \
+TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-14 clang-19 libclang-rt-19-dev lld-19 graphviz nodejs qemu-user qemu-system-arm \
                 gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
                 gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi \
                 dpkg-dev file git groff-base

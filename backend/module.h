@@ -11,6 +11,7 @@ typedef struct CodegenOptions {
     bool plain; /* only the plain loop nests */
     bool small; /* least memory before speed */
     bool no_winograd;
+    bool debug_info;
     int threads;          /* 0 leaves NAME_run_parallel out */
     int separate_weights; /* a bool; an int so that a flag with choices can set it */
     bool iso_c;           /* nothing but scalar C99 */
@@ -45,7 +46,9 @@ typedef struct Module {
     const char *weights_symbol; /* NULL if the code holds no weights */
     const Function *body;       /* (weights, inputs..., outputs..., workspace, pool); every entry point calls it */
     const char *stamp;          /* a hash of the sizes that the header states */
-    uint64_t checksum;          /* of separate weights */
+    uint64_t checksum;          /* of the weights, if they may lie in a file of their own */
+    const char *cpu_check;      /* the name of the function that tests for cpu_needs; NULL if there is none */
+    uint32_t cpu_needs[CPU_WORDS];
 } Module;
 
 /* codegen.c: chooses and generates each instruction's kernel, which may add packed weights and scratch to the program.
@@ -61,6 +64,14 @@ void add_descriptor(Module *m);
 Global *add_global(Module *m, const char *name, const char *c_type, bool is_array);
 void add_integer(Module *m, Global *global, Elem elem, int64_t value);
 void add_pointer(Module *m, Global *global, int kind, const char *text);
+
+/* cpu_needs.c: sets the module's cpu_check and cpu_needs, and adds NAME_cpu_needs, whose name it returns. */
+const char *add_cpu_needs(Module *m);
+/* Whether an object for this target can ask its processor. */
+bool can_ask_cpu(const Target *target);
+/* The header's declarations of both, and what generated C needs beyond them to define NAME_cpu_needs. */
+void print_cpu_check(FILE *out, const Module *m);
+void print_assumed_for_source(FILE *out, const Module *m);
 
 /* header.c */
 void print_header(FILE *out, const Module *m);
@@ -84,6 +95,9 @@ bool weights_out_of_reach(const Module *m);
 uint64_t weights_checksum(const Program *p);
 int64_t weights_file_size(const Program *p);
 void write_weights_file(FILE *out, const Module *m);
+/* The first words of that file, which tell it from any other. */
+enum { WEIGHTS_IDENTIFYING_WORDS = 4, WEIGHTS_HEADER_BYTES = 64 };
+uint64_t weights_header_word(const Module *m, int i);
 /* Code that returns NNCC_ERROR_WEIGHTS unless the file's header is this module's. Gives the address of the weights. */
 Expr *open_weights_file(Builder *b, const Module *m, Expr *file);
 /* NAME_check_weights(file, size), which also reads every byte. */

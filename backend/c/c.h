@@ -4,7 +4,8 @@
 
 #include "backend/module.h"
 
-/* Weights that are too large to be written as numbers go into a file with the source's name and this after it. */
+/* Weights that are too large to be written as numbers go into a weights file with the source's name and this after it.
+ */
 #define C_WEIGHTS_SUFFIX ".bin"
 
 bool c_needs_weights_file(const Module *m);
@@ -17,8 +18,11 @@ void c_print_type(FILE *out, Elem elem, int lanes);
 void c_print_number(FILE *out, Elem elem, Scalar value);
 void c_print_expr(FILE *out, const Expr *e);
 void c_print_address(FILE *out, Elem elem, const Expr *pointer, const Expr *index);
-void c_print_function(FILE *out, const Function *fn, bool iso);
+/* `first` is C to put before the function's statements. */
+void c_print_function(FILE *out, const Function *fn, const char *first, bool iso);
 /* The types and macros that the functions are written in. */
 void c_print_preamble(FILE *out, const CodegenOptions *options);
+/* The part of it that holds float arithmetic to its meaning under any flags. */
+void c_print_float_rules(FILE *out, bool iso);
 
 #endif

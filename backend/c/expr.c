@@ -3,6 +3,7 @@
  * A scalar bool is an int that is 0 or 1, and a vector of them has int32 lanes that are 0 or -1. Pointers are char *.
  * Signed arithmetic goes through unsigned types, where it wraps. */
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
 
 #include "backend/c/c.h"
@@ -27,12 +28,22 @@ static void print_cast(FILE *out, Elem elem, int lanes)
     fputc(')', out);
 }
 
+/* Under x87 a literal keeps more digits than its type has, unless it is cast. */
+static void print_real(FILE *out, Elem elem, double value)
+{
+    ShortText digits;
+    snprintf(digits.text, sizeof digits.text, "%#.*g", elem == F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG, value);
+    if (strtold(digits.text, NULL) != value)
+        print_cast(out, elem, 1);
+    fprintf(out, "%s%s", digits.text, elem == F32 ? "f" : "");
+}
+
 void c_print_number(FILE *out, Elem elem, Scalar value)
 {
     if (is_float(elem) && !isfinite(value.f))
         fprintf(out, "%s(%s)%s", value.f < 0 ? "-" : "", c_scalar_type(elem), isnan(value.f) ? "NAN" : "INFINITY");
     else if (is_float(elem))
-        fprintf(out, elem == F32 ? "%#.9gf" : "%#.17g", value.f);
+        print_real(out, elem, value.f);
     else if (elem == POINTER)
         fputs("0", out);
     else if (!is_signed(elem))
@@ -121,7 +132,11 @@ static void print_shuffle(FILE *out, const Expr *e)
 static void print_arithmetic(FILE *out, const Expr *e)
 {
     if (e->kind == EX_MUL && is_float(e->elem)) {
-        print_format(out, "NNCC_ROUNDED(@ * @)", e);
+        print_format(out, "NNCC_UNFUSED(@ * @)", e);
+        return;
+    }
+    if (e->kind == EX_ADD && e->elem == F64 && e->lanes == 1) {
+        print_format(out, "NNCC_ADD_F64(@, @)", e);
         return;
     }
     bool wraps = is_integer(e->elem) && e->elem != INDEX && (e->kind <= EX_MUL || e->kind == EX_SHL);

@@ -33,12 +33,22 @@ static void print_with(FILE *out, const char *format, const Expr *const *items)
 
 #define PRINT(out, format, ...) print_with(out, format, (const Expr *[]){__VA_ARGS__})
 
-static void print_let(FILE *out, const Stmt *s)
+/* A float that an operation gives may have more precision than its type. */
+static void print_assigned(FILE *out, const Expr *x, bool iso)
+{
+    bool is_exact = x->kind == EX_CONST || x->kind == EX_VAR || x->kind == EX_SELECT || x->kind == EX_BITCAST;
+    if (iso && is_float(x->elem) && !is_exact)
+        PRINT(out, x->elem == F32 ? " = NNCC_F32(@);" : " = NNCC_F64(@);", x);
+    else
+        PRINT(out, " = @;", x);
+}
+
+static void print_let(FILE *out, const Stmt *s, bool iso)
 {
     const Expr *x = s->value;
     print_declaration(out, s->var);
     if (x->kind != EX_LOAD || x->active == x->lanes) {
-        PRINT(out, " = @;", x);
+        print_assigned(out, x, iso);
         return;
     }
     fputs(" = {", out);
@@ -140,8 +150,11 @@ static void print_nested(FILE *out, const Stmt *s, int indent, bool iso)
 static void print_statement(FILE *out, const Stmt *s, int indent, bool iso)
 {
     switch (s->kind) {
-    case ST_LET: print_let(out, s); break;
-    case ST_SET: PRINT(out, "@ = @;", s->var, s->value); break;
+    case ST_LET: print_let(out, s, iso); break;
+    case ST_SET:
+        c_print_expr(out, s->var);
+        print_assigned(out, s->value, iso);
+        break;
     case ST_STORE: print_store(out, s); break;
     case ST_COPY: PRINT(out, "memcpy(@, @, @);", s->pointer, s->source, s->value); break;
     case ST_PREFETCH: PRINT(out, "__builtin_prefetch(@);", s->pointer); break;
@@ -178,7 +191,16 @@ static void print_block(FILE *out, const Block *block, int indent, bool iso)
     }
 }
 
-void c_print_function(FILE *out, const Function *fn, bool iso)
+static bool multiplies_floats(const Block *block)
+{
+    EACH (const Stmt, s, *block)
+        if ((s->value && s->value->kind == EX_MUL && is_float(s->value->elem)) || multiplies_floats(&s->body) ||
+            multiplies_floats(&s->otherwise))
+            return true;
+    return false;
+}
+
+void c_print_function(FILE *out, const Function *fn, const char *first, bool iso)
 {
     print_thunks(out, &fn->body);
     if (fn->comment)
@@ -188,7 +210,7 @@ void c_print_function(FILE *out, const Function *fn, bool iso)
         fputs(i ? ", " : "", out);
         print_declaration(out, fn->params.at[i]);
     }
-    fputs(")\n{\n", out);
+    fprintf(out, ")\n{\n%s%s", multiplies_floats(&fn->body) ? "    NNCC_USES_UNFUSED\n" : "", first);
     EACH (const Expr, param, fn->params)
         if (fn->is_task || param->uses == 0)
             PRINT(out, "    (void)@;\n", param);

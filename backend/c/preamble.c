@@ -2,11 +2,9 @@
 #include "backend/c/c.h"
 
 static const char common[] =
+    "#include <float.h>\n"
     "#include <math.h>\n"
     "#include <string.h>\n\n"
-    "#ifdef __FAST_MATH__\n"
-    "#error \"-ffast-math and -Ofast break the rounding and the infinities that this code relies on\"\n"
-    "#endif\n"
     "#if (defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__) || defined(__ARM_BIG_ENDIAN)\n"
     "#error \"the weights are little-endian\"\n"
     "#endif\n"
@@ -14,7 +12,6 @@ static const char common[] =
 
 /* The workspace holds one type after another, so ISO C reaches memory through memcpy alone. */
 static const char iso[] = "#define NNCC_KERNEL static\n"
-                          "#define NNCC_ROUNDED(...) (__VA_ARGS__)\n"
                           "#define NNCC_TYPES(name, type) typedef type name##_memory;\n"
                           "typedef char *ptr_memory;\n"
                           "typedef ptrdiff_t index_memory;\n";
@@ -22,17 +19,8 @@ static const char iso[] = "#define NNCC_KERNEL static\n"
 static const char gnu[] =
     "#if defined(__clang__)\n"
     "#pragma clang diagnostic ignored \"-Wtautological-compare\"\n"
-    "#pragma STDC FP_CONTRACT ON\n"
     "#else\n"
-    "/* gcc forms no fused multiply-add in its ISO modes unless asked. */\n"
-    "#pragma GCC optimize(\"fp-contract=fast\")\n"
     "#pragma GCC diagnostic ignored \"-Wtautological-compare\"\n"
-    "#endif\n\n"
-    "/* A product that must not become part of a fused multiply-add. */\n"
-    "#if __GNUC__ >= 12 && !defined(__clang__)\n"
-    "#define NNCC_ROUNDED(...) __builtin_assoc_barrier(__VA_ARGS__)\n"
-    "#else\n"
-    "#define NNCC_ROUNDED(...) (__VA_ARGS__)\n"
     "#endif\n\n"
     "#if __GNUC__ >= 12 || defined(__clang__)\n"
     "#define NNCC_SHUFFLE(type, ...) __builtin_shufflevector(__VA_ARGS__)\n"
@@ -72,34 +60,15 @@ static const char gnu[] =
     "NNCC_MEMORY(ptr, char *)\n"
     "NNCC_MEMORY(index, ptrdiff_t)\n";
 
-/* It is the C compiler's flags that decide which instructions the code holds. */
-static void print_cpu_needs(FILE *out, Arch arch)
-{
-    fputs("/* What the flags of this compilation ask of the processor. */\nenum {\n", out);
-    for (int word = 0; word < CPU_WORDS; word++) {
-        fprintf(out, "    nncc_needs%d = 0", word);
-        bool any = false;
-        for (const Feature *feature = arch_features(arch); feature->name; feature++) {
-            if (!feature->macro || feature->word != word)
-                continue;
-            fprintf(out, "%s#ifdef %s\n        | (int)(1u << %d)\n#endif\n", any ? "" : "\n", feature->macro,
-                    feature->bit);
-            any = true;
-        }
-        fputs(any ? "    ,\n" : ",\n", out);
-    }
-    fputs("};\n\n", out);
-}
-
 void c_print_preamble(FILE *out, const CodegenOptions *options)
 {
-    fprintf(out, "%s%s", common, options->iso_c ? iso : gnu);
+    fputs(common, out);
+    c_print_float_rules(out, options->iso_c);
+    fputs(options->iso_c ? iso : gnu, out);
     for (Elem elem = F32; elem < BOOL; elem++)
         fprintf(out, "NNCC_TYPES(%s, %s)\n", elem_info(elem)->name, c_scalar_type(elem));
     fputs("\ntypedef union {\n", out);
     for (Elem elem = F32; elem < BOOL; elem++)
         fprintf(out, "    %s %s;\n", c_scalar_type(elem), elem_info(elem)->name);
     fputs("} nncc_bits;\n\n", out);
-    if (!options->iso_c)
-        print_cpu_needs(out, options->target->arch);
 }

@@ -53,21 +53,6 @@ static const char *describe_tensors(Module *m, const char *name, Buffers tensors
     return list->name;
 }
 
-static const char *describe_cpu(Module *m)
-{
-    uint32_t words[CPU_WORDS] = {0};
-    for (const Feature *feature = arch_features(m->options.target->arch); feature->name; feature++)
-        if (feature->macro && target_has(m->options.target, feature->name))
-            words[feature->word] |= UINT32_C(1) << feature->bit;
-    Global *needs = add_global(m, "cpu_needs", "const uint32_t", true);
-    needs->is_exported = true;
-    for (int i = 0; i < CPU_WORDS; i++) {
-        add_integer(m, needs, U32, words[i]);
-        needs->fields.at[i].c_text = m->options.iso_c ? "0" : arena_printf(m->arena, "nncc_needs%d", i);
-    }
-    return needs->name;
-}
-
 /* Of nncc_model on the target: two words, six pointers and sizes, three more words and two more pointers. */
 static int64_t model_size(const Target *target)
 {
@@ -80,7 +65,7 @@ void add_descriptor(Module *m)
     const Program *p = m->program;
     const char *inputs = describe_tensors(m, "inputs", p->inputs);
     const char *outputs = describe_tensors(m, "outputs", p->outputs);
-    const char *cpu_needs = describe_cpu(m);
+    const char *cpu_needs = add_cpu_needs(m);
     Global *model = add_global(m, "model", "const nncc_model", false);
     model->is_exported = true;
     add_integer(m, model, U32, NNCC_ABI_VERSION);

@@ -246,10 +246,10 @@ void add_entry_points(Module *m)
     emit_block(&body, 0, m->program->code.len);
     m->body = add_function(m, &body.b);
     m->stamp = header_stamp(m);
-    if (m->options.separate_weights) {
+    if (m->options.separate_weights || m->options.for_c_compiler)
         m->checksum = weights_checksum(m->program);
+    if (m->options.separate_weights)
         PUSH(m->arena, m->functions, weights_checker(m));
-    }
     /* The header sends calls to the name with the stamp. The plain one is for dlsym and other languages. */
     for (int with_pool = 0; with_pool <= (m->options.threads > 0); with_pool++) {
         const char *name = arena_printf(m->arena, "%s_run%s", m->options.name, with_pool ? "_parallel" : "");

@@ -1,4 +1,5 @@
-/* The file of -weights=separate, and the generated code that recognises it. It is little-endian 64-bit words:
+/* The file of -weights=separate and of large generated C, and the generated code that recognises it.
+ * It is little-endian 64-bit words:
  *
  *     0    "NNCCWTS\0"
  *     1    the format's version in the low half, and in the high half where the weights start, in bytes
@@ -11,7 +12,7 @@
 #include "backend/module.h"
 #include "runtime/nncc_model.h"
 
-enum { VERSION = 1, WORD = 8, IDENTIFYING_WORDS = 4, HEADER_WORDS = 8, HEADER_BYTES = HEADER_WORDS * WORD };
+enum { VERSION = 1, WORD = 8, HEADER_BYTES = WEIGHTS_HEADER_BYTES, HEADER_WORDS = HEADER_BYTES / WORD };
 
 #define MAGIC UINT64_C(0x0053545743434e4e)
 #define MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
@@ -33,6 +34,11 @@ int64_t weights_file_size(const Program *p)
 static Header header_of(const Module *m)
 {
     return (Header){{MAGIC, VERSION | (uint64_t)HEADER_BYTES << 32, (uint64_t)padded_size(m->program), m->checksum}};
+}
+
+uint64_t weights_header_word(const Module *m, int i)
+{
+    return header_of(m).words[i];
 }
 
 /* Every step can be undone, so a change to one word always changes the sum. */
@@ -84,11 +90,10 @@ static void refuse_if(Builder *b, Expr *condition)
 
 Expr *open_weights_file(Builder *b, const Module *m, Expr *file)
 {
-    Header header = header_of(m);
     refuse_if(b, ex_eq(b, file, ex_const(b, POINTER, (Scalar){0})));
-    for (int i = 0; i < IDENTIFYING_WORDS; i++) {
+    for (int i = 0; i < WEIGHTS_IDENTIFYING_WORDS; i++) {
         Expr *word = ex_load(b, U64, file, ix(b, i), SCALAR);
-        refuse_if(b, ex_ne(b, word, word_constant(b, header.words[i])));
+        refuse_if(b, ex_ne(b, word, word_constant(b, weights_header_word(m, i))));
     }
     return ex_offset(b, file, U8, ix(b, HEADER_BYTES));
 }

@@ -73,6 +73,18 @@ static void split_sections(const Emitter *e)
             LLVMSetSection(data, arena_printf(e->arena, ".rodata.%s", LLVMGetValueName2(data, &(size_t){0})));
 }
 
+/* arm-none-eabi-gcc's objects have no .note.GNU-stack, and its linker warns if only some of a program's do. LLVM leaves
+ * the note out only of a module that makes a trampoline, so this adds a function that does, and that is never emitted.
+ */
+static void omit_stack_note(Emitter *e)
+{
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context), NULL, 0, false);
+    llvm_begin_function(e, "nncc.trampoline", type, true, e->m->options.target);
+    LLVMSetLinkage(e->function, LLVMAvailableExternallyLinkage);
+    llvm_intrinsic(e, "llvm.init.trampoline", NULL, (LLVMValueRef[]){e->function, e->function, e->function}, 3);
+    LLVMBuildRetVoid(e->builder);
+}
+
 static void describe_target(const Emitter *e, LLVMTargetMachineRef machine)
 {
     const Target *target = e->m->options.target;
@@ -93,10 +105,16 @@ static bool translate(Emitter *e, LLVMTargetMachineRef machine, bool appends_wei
         add_weights(e, appends_weights);
     EACH (const Function, fn, m->functions)
         llvm_function(e, fn);
+    if (m->cpu_check)
+        llvm_cpu_check(e);
     EACH (const Global, global, m->globals)
         define_global(e, global);
     if (m->options.target->is_static && target_is_elf(m->options.target))
         split_sections(e);
+    if (m->options.debug_info)
+        llvm_add_debug_info(e);
+    if (m->options.target->arch == ARCH_ARM && !target_is_hosted(m->options.target))
+        omit_stack_note(e);
 
     char *message = NULL;
     if (LLVMVerifyModule(e->module, LLVMReturnStatusAction, &message))

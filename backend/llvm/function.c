@@ -1,10 +1,12 @@
 /* Loop IR functions and statements as LLVM's. Mutable variables are stack slots, which LLVM turns into registers. */
 #include "backend/llvm/internal.h"
 
-static void add_attribute(const Emitter *e, LLVMValueRef fn, const char *name)
+enum { UNWIND_AT_ANY_INSTRUCTION = 2 }; /* uwtable(async) */
+
+static void add_attribute(const Emitter *e, LLVMValueRef fn, const char *name, uint64_t value)
 {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
-    LLVMAddAttributeAtIndex(fn, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(e->context, kind, 0));
+    LLVMAddAttributeAtIndex(fn, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(e->context, kind, value));
 }
 
 static LLVMBasicBlockRef new_block(const Emitter *e)
@@ -12,17 +14,20 @@ static LLVMBasicBlockRef new_block(const Emitter *e)
     return LLVMAppendBasicBlockInContext(e->context, e->function, "");
 }
 
-static void begin_function(Emitter *e, const char *name, LLVMTypeRef type, bool is_exported)
+void llvm_begin_function(Emitter *e, const char *name, LLVMTypeRef type, bool is_exported, const Target *target)
 {
-    const CodegenOptions *options = &e->m->options;
     e->function = LLVMAddFunction(e->module, name, type);
     LLVMSetLinkage(e->function, is_exported ? LLVMExternalLinkage : LLVMInternalLinkage);
-    add_attribute(e, e->function, "nounwind");
-    add_attribute(e, e->function, "noinline");
-    if (options->small)
-        add_attribute(e, e->function, "optsize");
-    LLVMAddTargetDependentFunctionAttr(e->function, "target-cpu", options->target->cpu);
-    LLVMAddTargetDependentFunctionAttr(e->function, "target-features", options->target->features);
+    /* Backtraces, profilers and an exception from a user's pool all unwind through the model. */
+    if (target_is_hosted(target))
+        add_attribute(e, e->function, "uwtable", UNWIND_AT_ANY_INSTRUCTION);
+    else
+        add_attribute(e, e->function, "nounwind", 0);
+    add_attribute(e, e->function, "noinline", 0);
+    if (e->m->options.small)
+        add_attribute(e, e->function, "optsize", 0);
+    LLVMAddTargetDependentFunctionAttr(e->function, "target-cpu", target->cpu);
+    LLVMAddTargetDependentFunctionAttr(e->function, "target-features", target->features);
 
     LLVMBasicBlockRef slots = new_block(e);
     LLVMBasicBlockRef first = new_block(e);
@@ -63,7 +68,8 @@ static LLVMValueRef make_thunk(const Emitter *outer, const Stmt *dispatch)
     e.entry = LLVMCreateBuilderInContext(e.context);
     LLVMTypeRef params[] = {llvm_type(&e, POINTER, 1), llvm_type(&e, I32, 1)};
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e.context), params, 2, false);
-    begin_function(&e, arena_printf(e.arena, "%s_thunk", dispatch->callee->name), type, false);
+    llvm_begin_function(&e, arena_printf(e.arena, "%s_thunk", dispatch->callee->name), type, false,
+                        e.m->options.target);
 
     int count = dispatch->args.len;
     LLVMValueRef *args = NEW_ARRAY(e.arena, LLVMValueRef, count + 2);
@@ -219,7 +225,8 @@ void llvm_function(Emitter *e, const Function *fn)
     for (int i = 0; i < fn->params.len; i++)
         params[i] = llvm_type(e, fn->params.at[i]->elem, 1);
     LLVMTypeRef result = fn->returns_status ? llvm_type(e, I32, 1) : LLVMVoidTypeInContext(e->context);
-    begin_function(e, fn->name, LLVMFunctionType(result, params, (unsigned)fn->params.len, false), fn->is_exported);
+    llvm_begin_function(e, fn->name, LLVMFunctionType(result, params, (unsigned)fn->params.len, false), fn->is_exported,
+                        e->m->options.target);
 
     e->vars = NEW_ARRAY(e->arena, LLVMValueRef, fn->vars.len);
     for (int i = 0; i < fn->params.len; i++)

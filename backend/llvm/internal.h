@@ -35,6 +35,14 @@ void llvm_store(Emitter *e, const Stmt *store);
 
 /* function.c */
 void llvm_function(Emitter *e, const Function *fn);
+/* Adds a function with the CPU and the features of `target`, and makes it the one in hand. */
+void llvm_begin_function(Emitter *e, const char *name, LLVMTypeRef type, bool is_exported, const Target *target);
+
+/* cpu_check.c: adds the module's cpu_check. */
+void llvm_cpu_check(Emitter *e);
+
+/* debug_info.c: describes the functions that the module has by now. */
+void llvm_add_debug_info(const Emitter *e);
 
 /* elf_weights.c. An ELF object gets its weights appended, since LLVM would hold four copies of them. */
 const char *weights_placeholder(Arena *arena, const Module *m); /* assembly that defines the symbol */

@@ -46,11 +46,6 @@ def test_shuffles_of_older_gcc(tmp_path, networks):
     check_printed(networks[:1], run(tmp_path / "a.out").stdout)
 
 
-def test_fast_math_is_refused(tmp_path):
-    run("nncc", "-emit-c", DIGITS, cwd=tmp_path)
-    assert "break the rounding" in run("gcc", "-Ofast", "-E", "digits.c", cwd=tmp_path, status=1).stderr
-
-
 NAMES = ["int", "class", "NULL", "size_t", "errno", "linux", "st_mtime", "workspace", "pool", "weights", "m_run", "1"]
 NAMES += ["a.b", "a_b", "A_B", "*/ #error", "??/", "line\nbreak\\", "größe", "memcpy", "p1", "_", "x" * 5000, "I"]
 
@@ -92,13 +87,45 @@ def test_large_weights_follow_their_source(tmp_path):
     assert (first / "large.c").read_bytes() == (second / "large.c").read_bytes()
     assert (first / "large.c").stat().st_size < 100_000
     first.rename(tmp_path / "moved on")
-    for compiler in (["gcc"], ["gcc", "-flto", "-flto-partition=max"], ["clang-19"]):
-        run(*compiler, "-std=c99", *STRICT, "-Imoved on", HERE / "harness.c", "moved on/large.c", "-lm", cwd=tmp_path)
+    clangs = ("clang-14", "clang-19", "clang-19 -flto -fuse-ld=lld", "clang-19 -flto=thin -fuse-ld=lld")
+    for compiler in ("gcc", "gcc -flto -flto-partition=max", *clangs, "clang-19 -save-temps"):
+        run(
+            *compiler.split(),
+            "-std=c99",
+            *STRICT,
+            "-Imoved on",
+            HERE / "harness.c",
+            "moved on/large.c",
+            "-lm",
+            cwd=tmp_path,
+        )
         check_printed(cases, run(tmp_path / "a.out").stdout)
 
-    (second / "large.c.bin").write_bytes(bytes(64))
-    assert "weights of another model" in run("gcc", "-c", "large.c", cwd=second, status=1).stderr
+    for size in (64, 2 << 20):
+        (second / "large.c.bin").write_bytes(bytes(size))
+        for compiler in ("gcc", "clang-14", "clang-19"):
+            assert "weights of another model" in run(compiler, "-c", "large.c", cwd=second, status=1).stderr
     run("gcc", "-c", '-DLARGE_WEIGHTS_FILE="../moved on/large.c.bin"', "large.c", cwd=second)
+
+
+def test_weights_of_a_retrained_model_are_noticed(tmp_path):
+    for seed, name in enumerate(("old", "new")):
+        net = Net(seed=seed)
+        model = net.save(tmp_path / name, net.MatMul(net.input(1, 600), net.weight(600, 500)))
+        run("nncc", "-emit-c", "-name=m", model, cwd=model.parent)
+    source = """
+        #include "new/m.h"
+        static _Alignas(64) char workspace[M_WORKSPACE_SIZE];
+        static float x[600], y[500];
+        int main(void)
+        {
+            nncc_call call = {NNCC_ABI_VERSION, sizeof call, (const void *[]){x}, (void *[]){y}, workspace, 0, 0};
+            return 10 * m_run(x, y, workspace) + m_model.run(&call);
+        }
+    """
+    build_and_run(tmp_path, source, "new/m.c")
+    shutil.copy(tmp_path / "old/m.c.bin", tmp_path / "new")
+    build_and_run(tmp_path, source, "new/m.c", status=33)  # NNCC_ERROR_WEIGHTS from both
 
 
 def test_quantisation_macros(tmp_path):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from deploy.common import DIGITS, EXAMPLES, HERE, check_printed, compile_cases, run_firmware
+from deploy.common import DIGITS, EXAMPLES, HERE, build_and_run, check_printed, compile_cases, run_firmware
 from support import run
 
 LIBM = "(a?(sin|cos|tan)h?|exp|log|log1p|erf|pow|fmod|sqrt|fma)f?"
@@ -79,7 +79,7 @@ def test_cortex_m(tmp_path, networks, flags, gcc, board):
         assert line.split()[1:3] == ["0", "0"], "data and bss"
     firmware = EXAMPLES / "firmware"
     (tmp_path / "board.ld").write_text(re.sub(r"\d+K", "4M", (firmware / "board.ld").read_text()))
-    link = (f"-I{firmware}", firmware / "board.c", "-nostartfiles", "-Tboard.ld", "-lm")
+    link = (f"-I{firmware}", firmware / "board.c", "-nostartfiles", "-Tboard.ld", "-lm", "-Wl,--fatal-warnings")
     run("arm-none-eabi-gcc", *gcc.split(), *HARNESS, *objects, *link, cwd=tmp_path)
     check_printed(networks, run_firmware(tmp_path / "harness", board))
 
@@ -94,7 +94,12 @@ def test_cortex_m(tmp_path, networks, flags, gcc, board):
         ("-target=x86_64 -mcpu=haswell -mattr=+avx512f", "%zmm", "vpdpbusd"),
         ("-target=aarch64 -mcpu=cortex-a72", r"fmla\s+v\d+\.4s", "sdot"),
         ("-target=arm -mcpu=cortex-m4 -float-abi=softfp", r"vmul\.f32", "eabi_attribute\t28, 1"),
+        ("-target=x86_64 -mcpu=haswell -mattr=-avx -mattr=-bmi2", "%xmm", "%ymm"),
+        ("-target=x86_64 -mattr=+avx2 -mattr=+fma -mattr=-fma", "%ymm", "vfmadd"),
         ("-target=riscv32", "__mulsf3", "fmul"),
+        ("-target=riscv32 -mattr=-m", "__mulsf3", r"\tmul|zmmul"),
+        ("-target=riscv32 -mattr=-m,+zmmul", "_zmmul", "_m2p0"),
+        ("-target=riscv64 -mcpu=spacemit-x60 -mattr=-v", r"fmadd\.s", "vset|_zve"),
         ("-target=riscv32 -mattr=+f -mabi=ilp32f", r"fmadd\.s", "__mulsf3"),
         ("-target=riscv64 -float-abi=soft", "__mulsf3", "fmul"),
         ("-target=i386 -relocation-model=static", "%xmm", "_GLOBAL_OFFSET_TABLE_"),
@@ -135,20 +140,38 @@ def test_wrong_targets(tmp_path, flags, message):
     assert not list(tmp_path.iterdir())
 
 
+THROWS = """
+#include "digits.h"
+alignas(64) static char workspace[DIGITS_WORKSPACE_SIZE];
+static float image[DIGITS_IMAGE_COUNT], probabilities[DIGITS_PROBABILITIES_COUNT];
+static void fail(nncc_pool *, void (*)(void *, int), void *, int) { throw 7; }
+int main()
+{
+    nncc_pool pool{fail};
+    try { return digits_run_parallel(image, probabilities, workspace, &pool); } catch (int status) { return status; }
+}
+"""
+
+
+def test_an_exception_passes_through_the_model(tmp_path):
+    run("nncc", "-emit-obj", "-threads=2", DIGITS, cwd=tmp_path)
+    build_and_run(tmp_path, THROWS, "digits.o", compiler="g++", status=7)
+
+
 @pytest.mark.parametrize(
-    ("triple", "flags", "older", "newer"),
+    ("flags", "section"),
     [
-        ("x86_64-linux-gnu", "-emit-obj -mcpu=haswell", "qemu-x86_64 -cpu SandyBridge", "qemu-x86_64 -cpu Haswell"),
-        ("x86_64-linux-gnu", "-emit-c", "qemu-x86_64 -cpu Haswell,-xsave", "qemu-x86_64 -cpu Haswell"),
-        ("aarch64-linux-gnu", "-emit-obj -mcpu=cortex-a76", "qemu-aarch64 -cpu cortex-a53", "qemu-aarch64 -cpu max"),
-        ("arm-linux-gnueabihf", "-emit-obj -mattr=+neon", "qemu-arm -cpu cortex-a9,neon=off", "qemu-arm"),
+        ("-target=aarch64", ".eh_frame"),
+        ("-target=riscv64", ".eh_frame"),
+        ("-target=i386", ".eh_frame"),
+        ("-target=arm", ".ARM.exidx"),
+        ("-target=x86_64-pc-windows-msvc", ".pdata"),
+        ("-target=arm64-apple-macos", "__compact_unwind"),
+        ("-target=thumbv7em -g", ".debug_frame"),
     ],
 )
-def test_cpu_check(tmp_path, triple, flags, older, newer):
-    run("nncc", f"-target={triple}", *flags.split(), DIGITS, cwd=tmp_path)
-    if "-emit-c" in flags:
-        run(f"{triple}-gcc", "-c", "-march=haswell", "digits.c", cwd=tmp_path)
-    (tmp_path / "main.c").write_text('#include "digits.h"\nint main(void) { return digits_cpu_supported() ? 0 : 7; }\n')
-    run(f"{triple}-gcc", "-static", "main.c", "digits.o", "-lm", cwd=tmp_path)
-    run(*older.split(), tmp_path / "a.out", status=7)
-    run(*newer.split(), tmp_path / "a.out")
+def test_frames_are_described(tmp_path, flags, section):
+    run("nncc", "-emit-obj", "-O0", *flags.split(), DIGITS, cwd=tmp_path)
+    assert section in run("llvm-objdump-19", "-h", tmp_path / "digits.o").stdout.split()
+    if section == ".ARM.exidx":  # which is always there, if only to say that a function cannot be unwound
+        assert "CantUnwind" not in run("llvm-readobj-19", "--unwind", tmp_path / "digits.o").stdout

@@ -31,6 +31,8 @@ const Flag target_flags[] = {
     {"mabi", FLAG_TEXT, offsetof(CompileOptions, target.abi), "ABI", "the calling convention, such as ilp32f", 0},
     {"relocation-model", FLAG_TEXT, offsetof(CompileOptions, target.relocation), "static|pic",
      "by default pic with an operating system, else static", 0},
+    {"g", FLAG_SWITCH, offsetof(CompileOptions, codegen.debug_info), NULL,
+     "describe an object's functions and stack frames for debuggers", 0},
     {0},
 };
 
@@ -106,7 +108,7 @@ static bool emit_c(Outputs *outputs, const Module *m, const EmitOptions *options
         return true;
     FILE *data = output_open(outputs, arena_printf(m->arena, "%s%s", path, C_WEIGHTS_SUFFIX), err);
     if (data)
-        write_weights(data, m->program, 1);
+        write_weights_file(data, m);
     return data != NULL;
 }
 

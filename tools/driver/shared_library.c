@@ -1,9 +1,9 @@
-/* A shared library holds the model's object and, for callers that have no header, the CPU check and the thread pool. */
+/* A shared library holds the model's object and, with -threads, the thread pool. */
 #include "ir/support/path.h"
 #include "tools/driver/emit.h"
 
 /* The text of runtime/; see cmake/Embed.cmake. */
-extern const char nncc_model_header[], nncc_cpu_header[], nncc_pool_source[];
+extern const char nncc_model_header[], nncc_pool_source[];
 
 /* A linker rejects an object for another processor, but not one for another system: GNU ld turns a Windows object
  * into a Linux library without the model in it. So the C compiler must show whose it is, by a predefined macro. */
@@ -24,16 +24,13 @@ static void print_system_check(FILE *out, const Target *target)
 
 static bool write_support(Outputs *parts, const Module *m, const char *path, Error *err)
 {
-    const char *name = m->options.name;
     FILE *header = output_open(parts, path_join(m->arena, path_folder(m->arena, path), "nncc_model.h"), err);
     FILE *source = header ? output_open(parts, path, err) : NULL;
     if (!source)
         return false;
     fputs(nncc_model_header, header);
     print_system_check(source, m->options.target);
-    fprintf(source, "%s\n%s\n", m->options.threads ? nncc_pool_source : "", nncc_cpu_header);
-    fprintf(source, "extern const uint32_t %s_cpu_needs[];\n", name);
-    fprintf(source, "int %s_cpu_supported(void) { return nncc_cpu_has(%s_cpu_needs); }\n", name, name);
+    fputs(m->options.threads ? nncc_pool_source : "#include \"nncc_model.h\"\n", source);
     return true;
 }
 
