@@ -45,6 +45,8 @@ static bool compile(Outputs *outputs, const Options *o, Error *err)
         return false;
     if (generates_code(o))
         warn_of_lost_name(m, &o->compile);
+    if (o->glow.folder)
+        glow_warn_of_differences(m, &o->compile);
     if (o->dump_ir)
         program_print(stdout, p);
     for (int i = 0; o->dump_loops && i < m->functions.len; i++) {

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from deploy.common import DIGITS, STRICT, build_and_run
+from lite import Lite
 from support import Net, run
 
 STATIC = """
@@ -118,6 +119,38 @@ def test_two_apis_in_one_file(tmp_path):
         int main(void) { return MODEL_MEM_ALIGN != (int)digits_config.alignment || MODEL_MEM_ALIGN__1 != 0; }
     """
     build_and_run(tmp_path, source, "-std=c99", "-pedantic-errors", *STRICT, "-Ia/b", "a/b/model.o", "a/b/digits.o")
+
+
+def test_debug_information(tmp_path, compile_bundle):
+    compile_bundle("-g", "-model-input=gpu_0/Data,float,[2,3]", "-main-entry-name=infer")
+    assert build_and_run(tmp_path, STATIC, "out/net.o") == f"0 64 128 192: {RESULT}"
+    run("llvm-dwarfdump-19", "--verify", tmp_path / "out/net.o")
+    assert "DW_TAG_subprogram" in run("llvm-dwarfdump-19", "--name=infer", tmp_path / "out/net.o").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "warns", "uses_fpu"),
+    [
+        ("-mcpu=cortex-m7", True, False),
+        ("-mcpu=cortex-m7 -float-abi=softfp", False, True),
+        ("-mcpu=cortex-m7 -float-abi=soft", False, False),
+        ("-mcpu=cortex-m3", False, False),
+    ],
+)
+def test_warns_where_glow_would_use_the_fpu(tmp_path, compile_bundle, flags, warns, uses_fpu):
+    result = compile_bundle("-onnx-define-symbol=N,2", "-target=arm", *flags.split())
+    assert ("-float-abi=softfp" in result.stderr) == warns
+    assert ("__aeabi_fadd" not in run("llvm-nm-19", tmp_path / "out/net.o").stdout) == uses_fpu
+
+
+@pytest.mark.parametrize(
+    ("dtype", "flag", "count"),
+    [("uint8", "-emit-bundle=b", 2), ("int8", "-emit-bundle=b", 0), ("uint8", "-emit-obj", 0)],
+)
+def test_warns_where_glow_would_make_uint8_signed(tmp_path, dtype, flag, count):
+    model = Lite(dtype)
+    model.op("RELU", model.input(4))
+    assert run("nncc", flag, model.save(tmp_path), cwd=tmp_path).stderr.count("stays uint8") == count
 
 
 def test_dump_llvm_ir(compile_bundle):

@@ -38,7 +38,6 @@ const Flag glow_aliases[] = {
     LACKED("dump-profile", "use nncc-run -dump-profile"),
     LACKED("enable-channelwise", FIXED_SCHEME),
     LACKED("enable-rowwise", FIXED_SCHEME),
-    LACKED("g", "compile the output of -emit-c with -g"),
     LACKED("instrument-debug", "look at a tensor with nncc-run -outputs=NAME"),
     LACKED("instrument-ir", "time each kernel with nncc-run -profile"),
     LACKED("iterations", "use nncc-run -bench"),
@@ -56,6 +55,8 @@ const Flag glow_aliases[] = {
     LACKED("quantization-schema", FIXED_SCHEME),
     LACKED("reuse-activation-memory-allocations", "activations always share memory"),
     LACKED("target-feature", "use -mattr"),
+    LACKED("tflite-float-inputs", EXACT_TFLITE),
+    LACKED("tflite-float-outputs", EXACT_TFLITE),
     LACKED("tflite-float-softmax", EXACT_TFLITE),
     LACKED("tflite-uint8-to-int8", EXACT_TFLITE),
     LACKED("time", "use nncc-run -bench"),
@@ -131,6 +132,40 @@ static bool check_model_input(const Program *p, const char *text, Error *err)
                     elem_name(input->type.elem));
     }
     return fail(err, "-model-input names '%s', which is not an input of the model", given.name);
+}
+
+/* Glow leaves the choice to LLVM, which uses an FPU wherever the processor may have one. That would fault in firmware
+ * which has not turned it on, so nncc keeps to gcc's default. */
+static void warn_of_unused_fpu(Arena *arena, const TargetOptions *given, const Target *target)
+{
+    if (given->float_abi || target->arch != ARCH_ARM || target_has(target, "vfp2sp"))
+        return;
+    TargetOptions as_in_glow = *given;
+    as_in_glow.float_abi = "softfp";
+    Target glows = {0};
+    if (target_resolve(arena, &as_in_glow, &glows, &(Error){0}) && target_has(&glows, "vfp2sp"))
+        report_warning("nncc", "Glow would use this processor's FPU, but nncc computes floats in software; add "
+                               "-float-abi=softfp for Glow's kind of code, or -float-abi=soft to keep this");
+}
+
+/* Glow knows a TFLite model by its name, and shifts its uint8 tensors to int8. */
+static void warn_of_uint8(const Program *p)
+{
+    if (!strstr(p->name, ".tflite"))
+        return;
+    EACH (const Buffer, tensor, p->buffers)
+        if ((tensor->kind == BUFFER_INPUT || tensor->kind == BUFFER_OUTPUT) && tensor->type.elem == U8)
+            report_warning("nncc",
+                           arena_printf(p->arena,
+                                        "'%s' stays uint8, where Glow would have made it int8 with each value "
+                                        "128 lower; firmware written for Glow must flip the top bit of each byte",
+                                        tensor->model_name));
+}
+
+void glow_warn_of_differences(const Module *m, const CompileOptions *options)
+{
+    warn_of_unused_fpu(m->arena, &options->target, m->options.target);
+    warn_of_uint8(m->program);
 }
 
 static bool write_bundle(Outputs *outputs, const Module *bundle, const GlowOptions *glow, Error *err)

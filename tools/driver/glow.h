@@ -19,5 +19,7 @@ extern const Flag glow_aliases[]; /* set a CompileOptions; also the flags that n
 int glow_translate(Arena *arena, const Command *command, const GlowOptions *glow, CompileOptions *options);
 /* Checks what -model-input said, writes the bundle if one is wanted, and dumps its LLVM IR. */
 bool glow_emit(Outputs *outputs, const Module *m, const GlowOptions *glow, Error *err);
+/* Warns where the same command line would have given a bundle that behaves otherwise. */
+void glow_warn_of_differences(const Module *m, const CompileOptions *options);
 
 #endif
