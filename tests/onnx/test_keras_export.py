@@ -1,5 +1,7 @@
 """A small YOLOv3 as Keras exports it: channels last, with Transposes and Identities around every layer."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -63,4 +65,11 @@ def test_no_transpose_is_left(yolo, backend):
     operations = [line.split(" = ")[1].split()[0] for line in program.splitlines() if " = " in line]
     assert sum("conv" in name for name in operations) == 18
     assert not [name for name in operations if "transpose" in name]
-    assert "pad" not in operations or backend == "CPU"  # whose kernels may ask for a padded input
+
+
+@pytest.mark.parametrize("backend", ["Interpreter", "CPU"])
+def test_the_strided_convolutions_absorb_their_pads(yolo, backend):
+    program = run("nncc", yolo, "-dump-ir", f"-backend={backend}", *SIZES).stdout
+    assert re.findall(r"= convolution .*Strides: \[2, 2\], Pads: \[(.*?)\]", program) == ["1, 1, 0, 0"] * 3
+    # The first layer has so few channels that its kernel may ask for a padded copy of the model's input.
+    assert set(re.findall(r"= pad .*@in %(\w+)", program)) <= {"x0"}
