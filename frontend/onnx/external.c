@@ -56,12 +56,13 @@ Blob *load_external_data(Decoder *d, const Onnx__TensorProto *proto, int64_t siz
     const char *offset_text = entry(proto, "offset");
     const char *length_text = entry(proto, "length");
     int64_t offset = 0;
-    int64_t length = size;
+    int64_t length = 0;
     if (!location || (offset_text && !parse_int(offset_text, &offset)) ||
         (length_text && !parse_int(length_text, &length)) || offset < 0 || length < 0) {
         fail(d->err, "its external data has no valid location, offset and length");
         return NULL;
     }
+    length = length ? length : size; /* as in onnxruntime, 0 stands for a length that is not given */
     Blob *file = map_get(&d->files, location);
     file = file ? file : open_file(d, location);
     if (!file)

@@ -128,3 +128,12 @@ def test_data_that_is_no_regular_file(external):
     external.with_name("data.bin").unlink()
     external.with_name("data.bin").mkdir()
     assert "not a regular file" in run("nncc", external, "-dump-graph", status=1).stderr
+
+
+def test_data_of_length_0_has_the_size_of_its_tensor(external):
+    expected = run("nncc", external, "-dump-graph").stdout
+    model = onnx.load(external, load_external_data=False)
+    (length,) = [entry for entry in model.graph.initializer[0].external_data if entry.key == "length"]
+    length.value = "0"
+    external.write_bytes(model.SerializeToString())
+    assert run("nncc", external, "-dump-graph").stdout == expected
