@@ -43,24 +43,33 @@ static bool is_plain_word(const char *text)
     return text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")] == '\0';
 }
 
-/* Adds to the flags those that would give the input a whole shape. */
-static const char *add_size_flags(Arena *arena, const DeclaredInput *input, const char *flags)
+/* Flags for the user to add, each once. */
+typedef struct Flags {
+    Strings list;
+    Map known;
+} Flags;
+
+static void add_flag(Flags *flags, const char *flag)
 {
-    const char *with_dims = flags;
+    if (!map_get(&flags->known, flag))
+        PUSH(flags->known.arena, flags->list, flag);
+    map_put(&flags->known, flag, flags);
+}
+
+/* Adds the flags that would give the input a whole shape. */
+static void add_size_flags(Arena *arena, const DeclaredInput *input, Flags *flags)
+{
     bool all_named = input->has_shape;
-    for (int i = 0; all_named && i < input->shape.len; i++) {
-        const char *symbol = input->symbols[i];
-        if (input->shape.at[i] >= 0)
-            continue;
-        all_named = symbol && is_plain_word(symbol);
-        if (all_named && !strstr(with_dims, arena_printf(arena, "-dim %s=", symbol)))
-            with_dims = arena_printf(arena, "%s -dim %s=1", with_dims, symbol);
-    }
+    for (int i = 0; i < input->shape.len; i++)
+        all_named &= input->shape.at[i] >= 0 || (input->symbols[i] && is_plain_word(input->symbols[i]));
+    for (int i = 0; all_named && i < input->shape.len; i++)
+        if (input->shape.at[i] < 0)
+            add_flag(flags, arena_printf(arena, "-dim %s=1", input->symbols[i]));
     if (all_named)
-        return with_dims;
+        return;
     const char *shape = input->has_shape ? declared_text(arena, input, "x", "1") : "1x2x3";
-    return arena_printf(arena, "%s -input-shape %s", flags,
-                        shell_word(arena, arena_printf(arena, "%s=%s", input->name, shape)));
+    const char *binding = shell_word(arena, arena_printf(arena, "%s=%s", input->name, shape));
+    add_flag(flags, arena_printf(arena, "-input-shape %s", binding));
 }
 
 static void refuse_unbound(Arena *arena, const DeclaredInput *input, Error *err)
@@ -73,7 +82,6 @@ static void refuse_unbound(Arena *arena, const DeclaredInput *input, Error *err)
              declared_text(arena, input, ", ", "?"));
     else
         fail(err, "input '%s' has no shape", input->name);
-    fail_note(err, "give it a size with%s", add_size_flags(arena, input, ""));
 }
 
 static bool bind_dims(DeclaredInput *input, const ImportOptions *options, Error *err)
@@ -124,14 +132,13 @@ Node *import_input(Graph *g, const DeclaredInput *declared, const ImportOptions 
 
 const char *missing_sizes_note(Arena *arena, const DeclaredInput *inputs, int count, const ImportOptions *options)
 {
-    enum { LONGEST = 1500 };
-    const char *flags = "";
-    for (int i = 0; i < count && strlen(flags) < LONGEST; i++) {
+    Flags flags = {.known.arena = arena};
+    for (int i = 0; i < count; i++) {
         DeclaredInput input = inputs[i];
         if (!find_binding(options->values, input.name) && bind_dims(&input, options, &(Error){0}))
-            flags = add_size_flags(arena, &input, flags);
+            add_size_flags(arena, &input, &flags);
     }
-    return flags[0] ? arena_printf(arena, "give it a size with%s", flags) : NULL;
+    return flags.list.len ? arena_printf(arena, "give it a size with %s", join_strings(arena, flags.list, " ")) : NULL;
 }
 
 static bool declares(const DeclaredInput *inputs, int count, const char *name, bool as_symbol)
@@ -146,7 +153,7 @@ static bool declares(const DeclaredInput *inputs, int count, const char *name, b
     return false;
 }
 
-bool check_bindings(const DeclaredInput *inputs, int count, const ImportOptions *options, Error *err)
+bool check_bindings(Arena *arena, const DeclaredInput *inputs, int count, const ImportOptions *options, Error *err)
 {
     const Bindings *lists[] = {&options->dims, &options->shapes, &options->values};
     for (int i = 0; i < COUNT_OF(lists); i++)
@@ -155,12 +162,10 @@ bool check_bindings(const DeclaredInput *inputs, int count, const ImportOptions 
                 fail(err, "the model has no %s '%s'", i == 0 ? "dimension" : "input", binding->name);
     if (!err->failed)
         return true;
-    Arena arena = {0};
-    const char *known = "";
-    for (int i = 0; i < count && i < 16; i++)
-        known = arena_printf(&arena, "%s%s'%s' [%s]", known, i ? ", " : "", inputs[i].name,
-                             declared_text(&arena, &inputs[i], ", ", "?"));
-    fail_note(err, "its inputs are %s", count ? known : "none");
-    arena_free(&arena);
-    return false;
+    Strings known = {0};
+    for (int i = 0; i < count; i++)
+        PUSH(arena, known,
+             arena_printf(arena, "'%s' [%s]", inputs[i].name, declared_text(arena, &inputs[i], ", ", "?")));
+    return fail_long_note(err,
+                          arena_printf(arena, "its inputs are %s", count ? join_strings(arena, known, ", ") : "none"));
 }

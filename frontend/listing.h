@@ -29,11 +29,13 @@ typedef struct ListedOp {
     bool is_needed;             /* by an output of the model; set by the reports */
 } ListedOp;
 
+typedef LIST(ListedOp *) ListedOps;
+
 typedef struct ListedGraph {
     int number;
     const char *name;
     ListedTensors tensors, inputs, outputs;
-    LIST(ListedOp *) ops;
+    ListedOps ops;
 } ListedGraph;
 
 typedef struct Listing {
@@ -44,7 +46,7 @@ typedef struct Listing {
     int64_t file_bytes;
     int64_t data_bytes, zero_bytes; /* of the file: in tensors, and of those in tensors that are all zero */
     int64_t external_bytes;
-    LIST(ListedOp *) problems; /* those of no listed node: of an input, which has no name here, or inside a function */
+    ListedOps problems; /* those of no listed node: of an input, which has no name here, or inside a function */
 } Listing;
 
 #endif

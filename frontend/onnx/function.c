@@ -58,7 +58,7 @@ static Onnx__GraphProto called_graph(Arena *arena, const OnnxNode *node, const O
     return graph;
 }
 
-static bool import_call(Importer *im, const OnnxNode *node)
+bool import_call(Importer *im, const OnnxNode *node)
 {
     const Onnx__FunctionProto *function = ((const LocalFunction *)node->op)->proto;
     Call call = {node, function, im->scope->call};
@@ -78,6 +78,11 @@ static bool import_call(Importer *im, const OnnxNode *node)
         if (node->proto->output[i].len)
             node->out_values[i] = results.at[next++];
     return known;
+}
+
+bool is_call(const OnnxNode *node)
+{
+    return node->op && node->op->import == import_call;
 }
 
 static const char *function_key(Arena *arena, const char *domain, const char *name, const char *overload)

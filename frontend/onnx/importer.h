@@ -2,6 +2,7 @@
 #ifndef NNCC_FRONTEND_ONNX_IMPORTER_H
 #define NNCC_FRONTEND_ONNX_IMPORTER_H
 
+#include "frontend/listing.h"
 #include "frontend/onnx/operator.h"
 
 enum {
@@ -16,6 +17,7 @@ typedef struct Scope {
     Map values;              /* Value by name */
     const struct Call *call; /* of the function that the graph is in, or NULL */
     int depth;               /* of subgraphs and calls */
+    bool lists_only;         /* nothing is imported: the walk only looks for refused operators */
 } Scope;
 
 /* What came of a node. The import goes on after a failure, so that one run finds every problem. */
@@ -23,7 +25,7 @@ typedef struct Outcome {
     const OnnxNode *node;       /* an input or output that is not known is NULL */
     const char *problem, *note; /* NULL if it was imported, or only lacked an input */
     int64_t macs;               /* negative if it was not imported */
-    bool unsupported;           /* the operator itself is refused, so the way out is to cut the graph */
+    bool unsupported;           /* the operator or the kind of output is refused, so the way out is to cut the graph */
 } Outcome;
 
 /* scope.c. What a name stands for in the present scope or one around it, or NULL. */
@@ -38,6 +40,8 @@ bool charge_expansion(Importer *im, int64_t nodes);
  * clear: the cause is then among the problems, with the inner node that it belongs to. */
 bool import_body(Importer *im, Graph *into, const Onnx__GraphProto *graph, Values arguments, Values *results);
 bool import_in_scope(Importer *im, Scope scope, const Onnx__GraphProto *graph, Values arguments, Values *results);
+/* Records the refused operators in the subgraphs or the function of a node that failed before importing them. */
+void list_refusals_within(Importer *im, const OnnxNode *node);
 /* Control flow passes the tensors of its values. `unflatten` makes values like the given ones from such a list. */
 Nodes flatten_values(Arena *arena, Values values);
 Values unflatten_values(Arena *arena, Values like, Node *const *tensors);
@@ -47,6 +51,8 @@ const char *values_differ(Arena *arena, Values a, Values b);
 /* walk.c. Imports, into the present scope, the graph's weights and those nodes that the wanted names need. */
 bool import_nodes(Importer *im, const Onnx__GraphProto *graph, Strings wanted);
 Map weight_names(Importer *im, Arena *arena, const Onnx__GraphProto *graph); /* as a set */
+/* Adds the names that a node reads: its inputs, then the outer names that its subgraphs use. */
+void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *needs);
 /* node.c. Records an Outcome and leaves im->err clear. */
 void import_node(Importer *im, const Onnx__NodeProto *proto);
 
@@ -57,6 +63,9 @@ bool read_opset(Importer *im, Onnx__OperatorSetIdProto *const *imports, size_t c
 bool index_functions(Importer *im, const Onnx__ModelProto *model);
 /* The row for a call of one of the model's own functions; NULL if the node is none. */
 const OnnxOp *function_row(Importer *im, const Onnx__NodeProto *proto);
+bool is_call(const OnnxNode *node);
+/* Imports the function's body in place. */
+bool import_call(Importer *im, const OnnxNode *node);
 /* Inside a function, the node with the caller's attributes in place of references, and its name after the caller's. */
 void place_in_call(Importer *im, OnnxNode *node);
 
@@ -72,6 +81,7 @@ Node *known_at_end(Graph *g, const Carried *c, int i, int64_t count);
 
 /* problems.c. Moves the failure in im->err to the list of problems. */
 void record_problem(Importer *im, Outcome *outcome);
+ListedOp *listed_problem(Arena *arena, const Outcome *outcome);
 /* Fails with one message for all the problems, in the main scope. */
 bool report_problems(Importer *im, const Onnx__GraphProto *graph, Strings outputs);
 

@@ -147,10 +147,8 @@ static ListedOp *op_new(Importer *im, const Onnx__NodeProto *proto, const Outcom
     op->macs = outcome ? outcome->macs : -1;
     op->problem = outcome ? outcome->problem : NULL;
     op->note = outcome ? outcome->note : NULL;
-    if (proto) {
-        op->name = decode_name(im->decoder, proto->name.len || !proto->n_output ? proto->name : proto->output[0]);
-        op->op_type = proto->op_type ? proto->op_type : "";
-    }
+    op->name = decode_name(im->decoder, proto->name.len || !proto->n_output ? proto->name : proto->output[0]);
+    op->op_type = proto->op_type ? proto->op_type : "";
     return op;
 }
 
@@ -275,5 +273,5 @@ void list_onnx_model(Importer *im, const Onnx__ModelProto *model, const Blob *fi
 
     EACH (const Outcome, outcome, im->problems)
         if (!map_find(&listed, (const void *)&outcome, sizeof(void *)))
-            PUSH(im->arena, listing->problems, op_new(im, outcome->node ? outcome->node->proto : NULL, outcome));
+            PUSH(im->arena, listing->problems, listed_problem(im->arena, outcome));
 }

@@ -42,7 +42,7 @@ static bool import_inputs(Importer *im, const Onnx__GraphProto *graph, Strings *
 {
     DeclaredInput *inputs = NEW_ARRAY(im->arena, DeclaredInput, graph->n_input);
     int count = declare_inputs(im, graph, inputs, unfit);
-    if (!check_bindings(inputs, count, im->options, im->err))
+    if (!check_bindings(im->arena, inputs, count, im->options, im->err))
         return false;
     const char *sizes_note = missing_sizes_note(im->arena, inputs, count, im->options);
     for (int i = 0; i < count; i++) {
@@ -54,7 +54,7 @@ static bool import_inputs(Importer *im, const Onnx__GraphProto *graph, Strings *
             continue;
         Outcome *outcome = NEW(im->arena, Outcome);
         record_problem(im, outcome);
-        outcome->note = sizes_note ? sizes_note : outcome->note;
+        outcome->note = outcome->note ? outcome->note : sizes_note;
     }
     return true;
 }
@@ -80,7 +80,7 @@ static bool check_output_name(Importer *im, const Onnx__GraphProto *graph, const
         return true;
     fail(im->err, "-outputs names the tensor '%s', which the model does not have", name);
     return nearest ? fail_note(im->err, "did you mean '%s'?", nearest)
-                   : fail_note(im->err, "-layerstats lists the model's nodes");
+                   : fail_note(im->err, "-analyze, without -outputs, lists its tensors");
 }
 
 static void import_output(Importer *im, const char *name)
@@ -91,8 +91,9 @@ static void import_output(Importer *im, const char *name)
     if (value->tensor || value->kind == VALUE_UNKNOWN)
         return;
     fail(im->err, "output '%s' is not a tensor; sequences and optionals are supported only inside a graph", name);
-    fail_note(im->err, "choose tensors with -outputs");
-    record_problem(im, NEW(im->arena, Outcome));
+    Outcome *outcome = NEW(im->arena, Outcome);
+    outcome->unsupported = true;
+    record_problem(im, outcome);
 }
 
 static bool import_main_graph(Importer *im, const Onnx__GraphProto *graph)

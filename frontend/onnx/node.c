@@ -180,6 +180,12 @@ static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
     return true;
 }
 
+/* Those of the inputs come first. */
+static bool has_node_problem(const Importer *im)
+{
+    return im->problems.len && im->problems.at[im->problems.len - 1]->node;
+}
+
 void import_node(Importer *im, const Onnx__NodeProto *proto)
 {
     OnnxNode *node = NEW(im->arena, OnnxNode);
@@ -194,9 +200,17 @@ void import_node(Importer *im, const Onnx__NodeProto *proto)
     Outcome *outcome = NEW(im->arena, Outcome);
     *outcome = (Outcome){.node = node, .macs = -1, .unsupported = !node->op};
     *map_slot(&im->outcomes, (const void *)&proto, sizeof(void *)) = outcome;
-    bind_outputs(im, node, gather_inputs(im, node) && node->op && !im->err->failed && call_operator(im, node, outcome));
-    if (outcome->unsupported)
-        fail_note(im->err, "compile the part of the graph before it with -outputs, or see -list-ops");
+    int64_t expansion = im->expansion;
+    bool is_ready = gather_inputs(im, node) && node->op && !im->err->failed && !im->scope->lists_only;
+    bool imported = is_ready && call_operator(im, node, outcome);
     if (im->err->failed)
         record_problem(im, outcome);
+    /* If only a size of an input is missing, a branch that looks needed may well be dead once it is known. */
+    bool entered_bodies = im->expansion > expansion;
+    if (!imported && !entered_bodies && has_node_problem(im))
+        list_refusals_within(im, node);
+    if (im->err->failed && !outcome->problem)
+        record_problem(im, outcome);
+    error_clear(im->err);
+    bind_outputs(im, node, imported);
 }

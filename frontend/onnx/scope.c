@@ -62,6 +62,7 @@ bool import_in_scope(Importer *im, Scope scope, const Onnx__GraphProto *graph, V
 {
     scope.values = (Map){.arena = im->arena};
     scope.depth = im->scope->depth + 1;
+    scope.lists_only = im->scope->lists_only;
     if (scope.depth > MAX_NESTING)
         return fail(im->err, "subgraphs and functions are nested deeper than the limit of %d", MAX_NESTING);
     /* Inputs past the arguments can only be weights that are listed as inputs. */
@@ -86,6 +87,27 @@ bool import_body(Importer *im, Graph *into, const Onnx__GraphProto *graph, Value
     bool known = import_in_scope(im, (Scope){.outer = im->scope, .call = im->scope->call}, graph, arguments, results);
     im->graph = present;
     return known;
+}
+
+static void list_refusals_in_subgraph(Importer *im, const Onnx__AttributeProto *attribute)
+{
+    const Onnx__GraphProto *graph = decode_subgraph(im->decoder, attribute);
+    if (!graph)
+        return;
+    Values unknown = {NEW_ARRAY(im->arena, Value, graph->n_input), (int)graph->n_input, 0};
+    import_body(im, im->graph, graph, unknown, &(Values){0});
+}
+
+void list_refusals_within(Importer *im, const OnnxNode *node)
+{
+    bool listed_only = im->scope->lists_only;
+    im->scope->lists_only = true;
+    if (is_call(node))
+        import_call(im, node);
+    for (size_t i = 0; !is_call(node) && i < node->proto->n_attribute; i++)
+        if (node->proto->attribute[i]->g.len)
+            list_refusals_in_subgraph(im, node->proto->attribute[i]);
+    im->scope->lists_only = listed_only;
 }
 
 Nodes flatten_values(Arena *arena, Values values)

@@ -52,8 +52,6 @@ static bool index_graph(Walk *w, const Onnx__GraphProto *graph)
     return !w->im->err->failed;
 }
 
-static void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *needs);
-
 Map weight_names(Importer *im, Arena *arena, const Onnx__GraphProto *graph)
 {
     Map weights = {.arena = arena};
@@ -102,7 +100,7 @@ static const Strings *free_names(Importer *im, const Onnx__GraphProto *graph, in
 }
 
 /* A subgraph that is nested too deeply is not looked into: it is refused if it is ever imported. */
-static void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *needs)
+void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *needs)
 {
     for (size_t i = 0; i < node->n_input; i++)
         PUSH(im->arena, *needs, decode_name(im->decoder, node->input[i]));

@@ -1,6 +1,7 @@
 /* Imports the first subgraph of a TFLite model: its inputs, the operators that its outputs need, and those outputs.
  * Other subgraphs are imported where an operator runs them. The import goes on after a failure, so that one run finds
  * every problem. */
+#include "frontend/problems.h"
 #include "frontend/tflite/importer.h"
 #include "frontend/tflite/tflite.h"
 #include "ir/support/text.h"
@@ -8,9 +9,14 @@
 /* How much of the subgraphs may be imported, counting each time that they are: they can run one another many times. */
 enum { MAX_EXPANDED = 500000 };
 
+typedef struct Problem {
+    TfliteOperator *source; /* NULL for that of an input or an output */
+    const char *text, *note;
+} Problem;
+
 typedef struct Progress {
-    Strings problems;
-    const char *note; /* the first way out */
+    LIST(Problem) problems;
+    int failures;     /* more than the problems, if an operator fails each time that its subgraph is run */
     int64_t expanded; /* tensors, operators and operands */
 } Progress;
 
@@ -21,33 +27,22 @@ bool is_tflite(const Blob *file)
 }
 
 /* Moves a failure, if there is one, to the list of problems. The operator may be NULL. */
-static void record_problem(Import *im, TfliteOperator *source)
+static void record_problem(const Import *im, TfliteOperator *source)
 {
     Arena *arena = im->g->arena;
     Error *err = im->g->err;
     if (!err->failed)
         return;
-    const char *note = err->note[0] ? arena_printf(arena, "%s", err->note) : NULL;
-    if (source) {
-        source->problem = arena_printf(arena, "%s", err->message);
-        source->note = note;
-        fail_within(err, "node '%s' (%s)", source->name, source->type);
-    }
-    PUSH(arena, im->progress->problems, arena_printf(arena, "%s", err->message));
-    im->progress->note = im->progress->note ? im->progress->note : note;
+    Problem problem = {source, arena_printf(arena, "%s", err->message), kept_note(arena, err)};
     error_clear(err);
-}
-
-static bool report_problems(const Import *im)
-{
-    enum { MAX_LISTED = 20 };
-    const char *text = im->progress->problems.len > 1
-                           ? arena_printf(im->g->arena, "there are %d problems:", im->progress->problems.len)
-                           : "";
-    for (int i = 0; i < im->progress->problems.len && i < MAX_LISTED; i++)
-        text = arena_printf(im->g->arena, "%s%s%s", text, text[0] ? "\n  " : "", im->progress->problems.at[i]);
-    fail(im->g->err, "%s", text);
-    return im->progress->note && fail_note(im->g->err, "%s", im->progress->note);
+    im->progress->failures++;
+    if (source && source->problem)
+        return;
+    PUSH(arena, im->progress->problems, problem);
+    if (source) {
+        source->problem = problem.text;
+        source->note = problem.note;
+    }
 }
 
 /* Converters leave the batch open and store it as 1, which is a fair default. A stored 1 elsewhere is not. */
@@ -69,8 +64,9 @@ static bool import_inputs(Import *im)
     DeclaredInput *inputs = NEW_ARRAY(g->arena, DeclaredInput, tensors.len);
     for (int i = 0; i < tensors.len; i++)
         inputs[i] = declare_input(tensors.at[i]);
-    if (!check_bindings(inputs, tensors.len, im->options, g->err))
+    if (!check_bindings(g->arena, inputs, tensors.len, im->options, g->err))
         return false;
+    const char *sizes_note = missing_sizes_note(g->arena, inputs, tensors.len, im->options);
     for (int i = 0; i < tensors.len; i++) {
         TfliteTensor *tensor = tensors.at[i];
         if (tensor->problem || tensor->is_defined)
@@ -80,6 +76,8 @@ static bool import_inputs(Import *im)
         Node *input = g->err->failed ? NULL : import_input(g, &inputs[i], im->options);
         tensor->node = g->err->failed ? NULL : node_annotate(input, tensor_quantization(tensor));
         tensor->is_defined = true;
+        if (input && g->err->failed && sizes_note)
+            fail_long_note(g->err, sizes_note);
         record_problem(im, NULL);
     }
     return true;
@@ -95,7 +93,7 @@ static bool choose_outputs(const Import *im, TfliteTensors *outputs)
             found = streq(tensor->name, name) ? tensor : found;
         if (!found) {
             fail(g->err, "the model has no tensor '%s'", name);
-            return fail_note(g->err, "-analyze lists its tensors");
+            return fail_note(g->err, "-analyze, without -outputs, lists its tensors");
         }
         PUSH(g->arena, *outputs, found);
     }
@@ -124,6 +122,8 @@ static void mark_needed(const Import *im, TfliteTensors outputs)
     }
 }
 
+static void list_refusals_within(const Import *im, TfliteOperator *source);
+
 static void import_operators(Import *im)
 {
     EACH (TfliteOperator, source, im->source->operators) {
@@ -137,7 +137,33 @@ static void import_operators(Import *im)
         EACH (TfliteTensor, output, source->outputs)
             output->is_defined = true;
         record_problem(im, source);
+        if (source->macs < 0 || source->problem)
+            list_refusals_within(im, source);
     }
+}
+
+/* An operator that lacks an input, or has failed, may not have run its subgraphs. Walking them with unknown inputs
+ * still finds the operators that are refused there. */
+static void list_refusals_within(const Import *im, TfliteOperator *source)
+{
+    const TfliteOp *op = source->is_custom ? NULL : find_tflite_op(source->type);
+    if (!op || source->options_kind != op->options || im->depth > MAX_NESTING)
+        return;
+    for (int field = 0; op->subgraphs >> field; field++) {
+        int64_t number = op->subgraphs >> field & 1 ? option_int(&(TfliteNode){.options = source->options}, field) : 0;
+        TfliteGraph *graph = number > 0 && number < im->model->graphs.len ? im->model->graphs.at[number] : NULL;
+        if (!graph || graph->is_called)
+            continue;
+        graph->is_called = graph->is_open = true;
+        PUSH(im->g->arena, source->subgraphs, graph);
+        EACH (TfliteTensor, input, graph->inputs)
+            input->is_defined = true;
+        Import inner = {im->g, im->model, graph, im->options, im->progress, im->depth + 1};
+        mark_needed(&inner, graph->outputs);
+        import_operators(&inner);
+        graph->is_open = false;
+    }
+    record_problem(im, source); /* if its options are damaged */
 }
 
 TfliteGraph *subgraph_of(Graph *g, const TfliteNode *node, int field)
@@ -202,7 +228,7 @@ Nodes import_subgraph(Graph *g, const TfliteNode *node, int field, Nodes argumen
     bind_arguments(source, arguments, g->err);
     if (g->err->failed)
         return (Nodes){0};
-    int problems = im.progress->problems.len;
+    int failures = im.progress->failures;
     Origins origins = g->origins;
     source->is_open = true;
     mark_needed(&im, source->outputs);
@@ -214,9 +240,52 @@ Nodes import_subgraph(Graph *g, const TfliteNode *node, int field, Nodes argumen
     EACH (TfliteTensor, output, source->outputs)
         if (tensor_value(g, output))
             PUSH(g->arena, results, output->node);
-    if (results.len < count || im.progress->problems.len > problems)
+    if (results.len < count || im.progress->failures > failures)
         fail(g->err, "subgraph %d does not compile", source->number);
     return g->err->failed ? (Nodes){0} : results;
+}
+
+static ListedOp *listed_problem(Arena *arena, const Problem *problem)
+{
+    ListedOp op = {.macs = -1, .problem = problem->text, .note = problem->note};
+    if (problem->source) {
+        op.name = problem->source->name;
+        op.op_type = problem->source->type;
+    }
+    return arena_copy(arena, &op, sizeof op);
+}
+
+static void add_cuts(Arena *arena, Strings *cuts, TfliteTensors tensors)
+{
+    EACH (const TfliteTensor, tensor, tensors)
+        if (tensor)
+            add_cut(arena, cuts, tensor->name, tensor->node);
+}
+
+/* The last tensors that could be computed: the outputs that were, and what the operators that were not would read. */
+static Strings find_cuts(const Import *im, TfliteTensors outputs)
+{
+    Strings cuts = {0};
+    add_cuts(im->g->arena, &cuts, outputs);
+    EACH (const TfliteOperator, source, im->source->operators)
+        if (is_needed(im, source) && (source->macs < 0 || source->problem))
+            add_cuts(im->g->arena, &cuts, source->inputs);
+    return cuts;
+}
+
+static bool report_problems(const Import *im, TfliteTensors outputs)
+{
+    Arena *arena = im->g->arena;
+    const char *cut = cutting_note(arena, find_cuts(im, outputs));
+    ListedOps problems = {0};
+    for (int i = 0; i < im->progress->problems.len; i++) {
+        Problem *problem = &im->progress->problems.at[i];
+        TfliteOperator *source = problem->source;
+        if (source && (source->is_custom || !find_tflite_op(source->type)))
+            source->note = problem->note = cut;
+        PUSH(arena, problems, listed_problem(arena, problem));
+    }
+    return fail_with_problems(arena, problems, im->g->err);
 }
 
 static bool import_graph(Import *im)
@@ -235,7 +304,7 @@ static bool import_graph(Import *im)
         graph_output(g, output->name, value);
         g->output_quantizations.at[g->outputs.len - 1] = tensor_quantization(output);
     }
-    return !im->progress->problems.len || report_problems(im);
+    return !im->progress->problems.len || report_problems(im, outputs);
 }
 
 bool import_tflite(Graph *g, const Blob *file, const ImportOptions *options)
@@ -247,7 +316,11 @@ bool import_tflite(Graph *g, const Blob *file, const ImportOptions *options)
         return false;
     Progress progress = {0};
     bool ok = import_graph(&(Import){g, &model, model.graphs.at[0], options, &progress, 0});
-    if (options->listing)
-        list_tflite_model(g->arena, &model, options->listing);
+    if (!options->listing)
+        return ok;
+    list_tflite_model(g->arena, &model, options->listing);
+    for (int i = 0; i < progress.problems.len; i++)
+        if (!progress.problems.at[i].source)
+            PUSH(g->arena, options->listing->problems, listed_problem(g->arena, &progress.problems.at[i]));
     return ok;
 }

@@ -7,12 +7,9 @@ static const TfliteOp *find_row(const TfliteOperator *source, Error *err)
     const TfliteOp *op = source->is_custom ? NULL : find_tflite_op(source->type);
     if (op)
         return op;
-    if (source->is_custom && strncmp(source->type, "Flex", strlen("Flex")) == 0) {
-        fail(err, "Flex operators, which call TensorFlow itself, are not supported");
-        fail_note(err, "convert the model without SELECT_TF_OPS, or compile the part before it with -outputs");
-    }
+    if (source->is_custom && strncmp(source->type, "Flex", strlen("Flex")) == 0)
+        fail(err, "Flex operators, which call TensorFlow itself, are not supported; convert without SELECT_TF_OPS");
     fail(err, source->is_custom ? "custom operators are not supported" : "this operator is not supported");
-    fail_note(err, "compile the part of the graph before it with -outputs, or see -list-ops");
     return NULL;
 }
 

@@ -36,9 +36,10 @@ typedef struct TfliteOp {
     struct {
         int least, most;
     } inputs;
-    bool splits;     /* it has any number of outputs, and not just one */
-    int data;        /* the input that tells whether it is quantised */
-    uint32_t states; /* a bit for each input that is a variable of its own, and is not imported */
+    bool splits;        /* it has any number of outputs, and not just one */
+    int data;           /* the input that tells whether it is quantised */
+    uint32_t states;    /* a bit for each input that is a variable of its own, and is not imported */
+    uint32_t subgraphs; /* a bit for each field of its options that names a subgraph */
     void (*import)(Graph *g, const TfliteNode *node);
     Arithmetic arithmetic;
     void (*import_fixed)(Graph *g, const TfliteNode *node);

@@ -46,8 +46,21 @@ bool fail_note(Error *err, const char *format, ...)
     return false;
 }
 
+bool fail_long_note(Error *err, const char *text)
+{
+    if (!err->note[0] && strlen(text) >= sizeof err->note)
+        err->long_note = text;
+    return fail_note(err, "%s", text);
+}
+
+const char *error_note(const Error *err)
+{
+    return err->long_note ? err->long_note : err->note;
+}
+
 void error_clear(Error *err)
 {
     err->failed = false;
     err->message[0] = err->note[0] = '\0';
+    err->long_note = NULL;
 }

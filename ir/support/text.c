@@ -144,3 +144,15 @@ char *capture_end(Capture *capture, Arena *arena)
     arena_defer(arena, free, capture->data);
     return capture->data;
 }
+
+const char *join_strings(Arena *arena, Strings parts, const char *separator)
+{
+    size_t size = 1;
+    EACH (const char, part, parts)
+        size += strlen(part) + strlen(separator);
+    char *text = arena_alloc(arena, size);
+    char *end = text;
+    for (int i = 0; i < parts.len; i++)
+        end = stpcpy(stpcpy(end, i ? separator : ""), parts.at[i]);
+    return text;
+}

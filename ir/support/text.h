@@ -15,6 +15,7 @@ void print_text(FILE *out, const char *text);
 void print_c_string(FILE *out, const char *text);
 /* The text as one word of a shell command: in quotes, if it needs them. */
 const char *shell_word(Arena *arena, const char *text);
+const char *join_strings(Arena *arena, Strings parts, const char *separator);
 /* The length of the well-formed UTF-8 character at text, which becomes *code; or 0. */
 int next_character(const char *text, uint32_t *code);
 /* The text after its first character, or after its first byte if that starts none. */

@@ -174,11 +174,12 @@ def three_unsupported(folder):
 def test_one_check_names_every_unsupported_node(tmp_path):
     path = three_unsupported(tmp_path)
     result = run("nncc", "-check", path, status=1)
-    assert re.findall(r"node '(\w+)' \((\w+)\): .*\n +note: ", result.stdout) == [
+    assert re.findall(r"node '(\w+)' \((\w+)\): ", result.stdout) == [
         ("first", "NonZero"),
         ("second", "Frobnicate"),
         ("third", "Warp"),
     ]
+    assert re.findall(r"note: .* with (.*)", result.stdout) == ["-outputs=fine_0"]
     report = json.loads(run("nncc", "-check", "-format=json", path, status=1).stdout)
     assert not report["compiles"] and [row["node"] for row in report["problems"]] == ["first", "second", "third"]
     assert len(run("nncc", "-check", "-format=csv", path, status=1).stdout.splitlines()) == 4

@@ -27,7 +27,7 @@ int report_error(const Command *command, const Error *err)
 {
     print_message(command->name, "error", "31", err->message);
     if (err->note[0])
-        print_message(command->name, "note", "36", err->note);
+        print_message(command->name, "note", "36", error_note(err));
     return EXIT_REFUSED;
 }
 

@@ -45,18 +45,35 @@ static void print_check_json(FILE *out, const Survey *survey)
     print_json(out, json, true);
 }
 
+/* A note stands under its problem. One that serves several comes once, after them all. */
 static void print_problems(FILE *out, const Survey *survey)
 {
     Arena *arena = survey->arena;
+    Map seen = {.arena = arena};
+    Map is_shared = {.arena = arena};
+    Strings shared = {0};
+    EACH (const ListedOp, op, survey->problems) {
+        if (!op->note || map_get(&is_shared, op->note))
+            continue;
+        if (map_get(&seen, op->note)) {
+            map_put(&is_shared, op->note, &is_shared);
+            PUSH(arena, shared, op->note);
+        }
+        map_put(&seen, op->note, &seen);
+    }
+
     fprintf(out, "%s will not compile:\n", printable(arena, survey->path));
     EACH (const ListedOp, op, survey->problems) {
         fputs("  ", out);
         if (op->name)
             fprintf(out, "node '%s' (%s): ", printable(arena, op->name), printable(arena, op->op_type));
         fprintf(out, "%s\n", printable(arena, op->problem));
-        if (op->note)
+        /* A refusal of the file or of a flag is also the error, and has its note there. */
+        if (op->note && !map_get(&is_shared, op->note) && !survey->refusal.failed)
             fprintf(out, "    note: %s\n", printable(arena, op->note));
     }
+    EACH (const char, note, shared)
+        fprintf(out, "note: %s\n", printable(arena, note));
 }
 
 static void print_sizes(FILE *out, const Survey *survey)

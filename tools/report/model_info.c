@@ -51,6 +51,10 @@ static void mark_needed(const Listing *listing)
         EACH (const ListedGraph, subgraph, op->subgraphs)
             push_all(&arena, &pending, subgraph->outputs);
     }
+    /* The import refuses only what it needs, which may be a node without outputs that sets a variable. */
+    EACH (const ListedGraph, graph, listing->graphs)
+        EACH (ListedOp, op, graph->ops)
+            op->is_needed |= op->problem != NULL;
     arena_free(&arena);
 }
 
@@ -194,7 +198,7 @@ static void add_problem(Survey *s, const Error *cause)
 {
     ListedOp *problem = NEW(s->arena, ListedOp);
     problem->problem = copy_text(s->arena, cause->message);
-    problem->note = copy_text(s->arena, cause->note[0] ? cause->note : NULL);
+    problem->note = copy_text(s->arena, cause->note[0] ? error_note(cause) : NULL);
     PUSH(s->arena, s->problems, problem);
 }
 

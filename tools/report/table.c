@@ -40,18 +40,6 @@ const char *printable(Arena *arena, const char *text)
     return capture_end(&capture, arena);
 }
 
-const char *join_strings(Arena *arena, Strings parts, const char *separator)
-{
-    size_t size = 1;
-    EACH (const char, part, parts)
-        size += strlen(part) + strlen(separator);
-    char *text = arena_alloc(arena, size);
-    char *end = text;
-    for (int i = 0; i < parts.len; i++)
-        end = stpcpy(stpcpy(end, i ? separator : ""), parts.at[i]);
-    return text;
-}
-
 static int column_count(const Table *table)
 {
     int count = 1;

@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "ir/support/arena.h"
+#include "ir/support/text.h"
 #include "ir/type.h"
 
 typedef enum Format { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON } Format;
@@ -36,6 +36,5 @@ cJSON *table_json(const Table *table);
 void print_json(FILE *out, cJSON *json, bool indented);
 /* What print_text would write. */
 const char *printable(Arena *arena, const char *text);
-const char *join_strings(Arena *arena, Strings parts, const char *separator);
 
 #endif

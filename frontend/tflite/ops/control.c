@@ -6,9 +6,10 @@ static Nodes inputs_from(const TfliteNode *node, int first)
     return (Nodes){.at = node->in + first, .len = node->inputs.len - first};
 }
 
+enum { DECOMPOSITION = 1 }; /* among the options of a composite */
+
 static void import_composite(Graph *g, const TfliteNode *node)
 {
-    enum { DECOMPOSITION = 1 };
     Nodes results = import_subgraph(g, node, DECOMPOSITION, inputs_from(node, 0), node->outputs.len);
     for (int i = 0; i < results.len; i++)
         node->out[i] = results.at[i];
@@ -148,12 +149,17 @@ const TfliteOp tflite_list_write = {.name = "CONCATENATION",
 #define VARIADIC .inputs = {1, ANY_NUMBER}, .splits = true
 
 const TfliteOp tflite_control_ops[] = {
-    {.name = "IF", .options = 92, VARIADIC, .import = import_if},
+    {.name = "IF", .options = 92, VARIADIC, .subgraphs = 1 << 0 | 1 << 1, .import = import_if},
     {.name = "WHILE",
      .options = 93,
      VARIADIC,
+     .subgraphs = 1 << CONDITION | 1 << BODY,
      .import = import_while,
      .limit = "no shape may change between iterations"},
-    {.name = "STABLEHLO_COMPOSITE", .options = SECOND_OPTIONS + 21, VARIADIC, .import = import_composite},
+    {.name = "STABLEHLO_COMPOSITE",
+     .options = SECOND_OPTIONS + 21,
+     VARIADIC,
+     .subgraphs = 1 << DECOMPOSITION,
+     .import = import_composite},
     {0},
 };
