@@ -43,7 +43,7 @@ void *decode_message(Decoder *d, const ProtobufCMessageDescriptor *type, const v
 
 const Onnx__GraphProto *decode_subgraph(Decoder *d, const Onnx__AttributeProto *attribute)
 {
-    void **graph = map_slot(&d->graphs, (const void *)&attribute, sizeof(void *));
+    void **graph = map_slot(&d->graphs, (const void *)&attribute->g.data, sizeof(void *));
     if (!*graph)
         *graph = decode_message(d, &onnx__graph_proto__descriptor, attribute->g.data, attribute->g.len);
     return *graph;

@@ -14,7 +14,7 @@ typedef struct Decoder {
     Strings *data_files; /* see ImportOptions */
     int64_t budget;      /* bytes that unpacking may still take */
     Map blobs;           /* the large allocations, by address: a weight is freed on its own once a pass replaces it */
-    Map graphs;          /* the subgraphs so far, by attribute */
+    Map graphs;          /* the subgraphs so far, by the address of their bytes */
     Map files;           /* of external data, by location */
 } Decoder;
 

@@ -9,7 +9,7 @@ typedef struct LocalFunction {
 typedef struct Call {
     const OnnxNode *node;
     const Onnx__FunctionProto *function;
-    const struct Call *outer;
+    Scope *caller;
 } Call;
 
 static const char *or_empty(const char *text)
@@ -61,8 +61,8 @@ static Onnx__GraphProto called_graph(Arena *arena, const OnnxNode *node, const O
 bool import_call(Importer *im, const OnnxNode *node)
 {
     const Onnx__FunctionProto *function = ((const LocalFunction *)node->op)->proto;
-    Call call = {node, function, im->scope->call};
-    for (const Call *outer = call.outer; outer; outer = outer->outer)
+    Call call = {node, function, im->scope};
+    for (const Call *outer = im->scope->call; outer; outer = outer->caller->call)
         if (outer->function == function)
             return fail(im->err, "the function '%s' calls itself; recursion is not supported", node->op->name);
     if ((size_t)node->outputs > function->n_output)
@@ -83,6 +83,25 @@ bool import_call(Importer *im, const OnnxNode *node)
 bool is_call(const OnnxNode *node)
 {
     return node->op && node->op->import == import_call;
+}
+
+static bool passes_graph(Importer *im, const OnnxNode *node, const Onnx__GraphProto *graph)
+{
+    for (size_t i = 0; i < node->proto->n_attribute; i++)
+        if (node->proto->attribute[i]->g.len && decode_subgraph(im->decoder, node->proto->attribute[i]) == graph)
+            return true;
+    return false;
+}
+
+/* A graph may be handed on from call to call. It was written where the outermost of them is. */
+Scope *scope_around(Importer *im, const Onnx__GraphProto *graph, int *opset)
+{
+    Scope *scope = im->scope;
+    for (const Call *call = scope->call; call && passes_graph(im, call->node, graph); call = scope->call) {
+        scope = call->caller;
+        *opset = call->node->opset;
+    }
+    return scope;
 }
 
 static const char *function_key(Arena *arena, const char *domain, const char *name, const char *overload)
@@ -145,8 +164,6 @@ void place_in_call(Importer *im, OnnxNode *node)
             const Onnx__AttributeProto *given = referenced_attr(call, attr->ref_attr_name);
             if (!given)
                 continue;
-            if (given->g.len)
-                fail(im->err, "a graph cannot be passed to a function, as '%s' is", attr->ref_attr_name);
             attr = arena_copy(im->arena, given, sizeof *given);
             attr->name = node->proto->attribute[i]->name;
         }

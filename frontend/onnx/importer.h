@@ -66,6 +66,9 @@ const OnnxOp *function_row(Importer *im, const Onnx__NodeProto *proto);
 bool is_call(const OnnxNode *node);
 /* Imports the function's body in place. */
 bool import_call(Importer *im, const OnnxNode *node);
+/* The scope around a subgraph: the present one, unless a caller passed the graph in as an attribute. It then belongs to
+ * that caller, and so *opset becomes the caller's. */
+Scope *scope_around(Importer *im, const Onnx__GraphProto *graph, int *opset);
 /* Inside a function, the node with the caller's attributes in place of references, and its name after the caller's. */
 void place_in_call(Importer *im, OnnxNode *node);
 

@@ -23,9 +23,9 @@ static const OnnxOp *find_operator(Importer *im, const Onnx__NodeProto *proto)
         fail(im->err, "this operator is not supported: no opset up to %d has it", NEWEST_OPSET);
     else if (!op->import || (op->only_folded && !first_input_is_known(im, proto)))
         fail(im->err, "this operator is not supported: %s", op->limit);
-    else if (im->opset == 0 && op->since)
+    else if (is_standard && im->opset == 0 && op->since)
         fail(im->err, "the model imports no opset of the default domain");
-    else if (im->opset < op->since)
+    else if (is_standard && im->opset < op->since)
         fail(im->err, "this operator is supported from opset %d, but the model has opset %d", op->since, im->opset);
     else
         return op;

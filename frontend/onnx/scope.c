@@ -83,9 +83,12 @@ bool import_in_scope(Importer *im, Scope scope, const Onnx__GraphProto *graph, V
 bool import_body(Importer *im, Graph *into, const Onnx__GraphProto *graph, Values arguments, Values *results)
 {
     Graph *present = im->graph;
+    int opset = im->opset;
+    Scope *outer = scope_around(im, graph, &im->opset);
     im->graph = into;
-    bool known = import_in_scope(im, (Scope){.outer = im->scope, .call = im->scope->call}, graph, arguments, results);
+    bool known = import_in_scope(im, (Scope){.outer = outer, .call = outer->call}, graph, arguments, results);
     im->graph = present;
+    im->opset = opset;
     return known;
 }
 
