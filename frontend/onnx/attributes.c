@@ -1,5 +1,5 @@
 /* A node's attributes. */
-#include "frontend/onnx/operator.h"
+#include "frontend/onnx/importer.h"
 
 enum {
     ATTR_FLOAT_TYPE = 1,
@@ -14,9 +14,15 @@ enum {
 
 const Onnx__AttributeProto *find_attr(const OnnxNode *node, const char *name)
 {
-    for (size_t i = 0; i < node->proto->n_attribute; i++)
-        if (node->proto->attribute[i]->name && streq(node->proto->attribute[i]->name, name))
+    AttrUse *use = node->attr_use;
+    for (size_t i = 0; i < node->proto->n_attribute; i++) {
+        if (node->proto->attribute[i]->name && streq(node->proto->attribute[i]->name, name)) {
+            use->is_read[i] = true;
             return node->proto->attribute[i];
+        }
+    }
+    if (node->proto->n_attribute)
+        PUSH(node->im->arena, use->absent, name);
     return NULL;
 }
 
@@ -62,19 +68,25 @@ const char *attr_string(const OnnxNode *node, const char *name, const char *othe
     return attr ? decode_name(node->im->decoder, attr->s) : otherwise;
 }
 
-int attr_choice(const OnnxNode *node, const char *name, const char *choices)
+int place_among_words(const char *words, const char *word)
 {
-    const char *value = attr_string(node, name, NULL);
     int place = 0;
-    for (const char *at = choices; value && *at; place++) {
+    for (const char *at = words; *at; place++) {
         size_t length = strcspn(at, " ");
-        if (strlen(value) == length && strncmp(at, value, length) == 0)
+        if (strlen(word) == length && strncmp(at, word, length) == 0)
             return place;
         at += length + (at[length] == ' ');
     }
-    if (value)
+    return -1;
+}
+
+int attr_choice(const OnnxNode *node, const char *name, const char *choices)
+{
+    const char *value = attr_string(node, name, NULL);
+    int place = value ? place_among_words(choices, value) : 0;
+    if (place < 0)
         fail(node->im->err, "%s is '%s', which is none of: %s", name, value, choices);
-    return 0;
+    return (int)max_i64(place, 0);
 }
 
 Node *attr_int_list(const OnnxNode *node, const char *name)

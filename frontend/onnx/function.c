@@ -85,6 +85,17 @@ bool is_call(const OnnxNode *node)
     return node->op && node->op->import == import_call;
 }
 
+bool function_declares(const OnnxNode *call, const char *attribute)
+{
+    const Onnx__FunctionProto *function = ((const LocalFunction *)call->op)->proto;
+    bool declares = false;
+    for (size_t i = 0; i < function->n_attribute; i++)
+        declares |= streq(function->attribute[i], attribute);
+    for (size_t i = 0; i < function->n_attribute_proto; i++)
+        declares |= streq(or_empty(function->attribute_proto[i]->name), attribute);
+    return declares;
+}
+
 static bool passes_graph(Importer *im, const OnnxNode *node, const Onnx__GraphProto *graph)
 {
     for (size_t i = 0; i < node->proto->n_attribute; i++)

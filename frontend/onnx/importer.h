@@ -56,6 +56,17 @@ void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *ne
 /* node.c. Records an Outcome and leaves im->err clear. */
 void import_node(Importer *im, const Onnx__NodeProto *proto);
 
+/* What an operator's function has asked of its node's attributes. */
+typedef struct AttrUse {
+    bool *is_read;  /* for each of them */
+    Strings absent; /* the names that it looked for in vain */
+} AttrUse;
+
+/* attributes.c. The place of a word in a list that spaces separate, or -1. */
+int place_among_words(const char *words, const char *word);
+/* unread_attributes.c. After the function has run, fails on an attribute that it did not read and that may matter. */
+bool check_unread_attributes(const OnnxNode *node);
+
 /* function.c */
 bool is_default_domain(const char *domain);
 /* Sets im->opset, if the list has the default domain. */
@@ -64,6 +75,7 @@ bool index_functions(Importer *im, const Onnx__ModelProto *model);
 /* The row for a call of one of the model's own functions; NULL if the node is none. */
 const OnnxOp *function_row(Importer *im, const Onnx__NodeProto *proto);
 bool is_call(const OnnxNode *node);
+bool function_declares(const OnnxNode *call, const char *attribute);
 /* Imports the function's body in place. */
 bool import_call(Importer *im, const OnnxNode *node);
 /* The scope around a subgraph: the present one, unless a caller passed the graph in as an attribute. It then belongs to

@@ -167,7 +167,7 @@ static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
     int first = g->nodes.len;
     int64_t expansion = im->expansion;
     if (!fits_row(im, node) || !(node->op->widens ? call_widened(im, node) : node->op->import(im, node)) ||
-        im->err->failed || !complete_outputs(im, node))
+        im->err->failed || !check_unread_attributes(node) || !complete_outputs(im, node))
         return false;
     bool has_paid = im->expansion > expansion; /* through the nodes of its bodies */
     if (im->scope->depth && !has_paid && !charge_expansion(im, g->nodes.len - first))
@@ -196,6 +196,8 @@ void import_node(Importer *im, const Onnx__NodeProto *proto)
                        .inputs = (int)proto->n_input,
                        .outputs = (int)proto->n_output};
     node->name = decode_name(im->decoder, proto->name.len || !proto->n_output ? proto->name : proto->output[0]);
+    node->attr_use = NEW(im->arena, AttrUse);
+    node->attr_use->is_read = NEW_ARRAY(im->arena, bool, proto->n_attribute);
     place_in_call(im, node);
     Outcome *outcome = NEW(im->arena, Outcome);
     *outcome = (Outcome){.node = node, .macs = -1, .unsupported = !node->op};

@@ -48,6 +48,7 @@ typedef struct OnnxNode {
     Node **in;                     /* NULL where left out, and up to the most that the row allows */
     Node **out;                    /* to be filled in; there is room for the most that the row allows */
     Value *in_values, *out_values; /* the same, for the rows that take or give more than tensors */
+    struct AttrUse *attr_use;      /* see unread_attributes.c */
 } OnnxNode;
 
 enum { VARIADIC = INT32_MAX };
@@ -68,7 +69,8 @@ typedef struct OnnxOp {
     bool only_folded;  /* refused unless its first input is known when compiling */
 } OnnxOp;
 
-/* attributes.c. An attribute of another type is a failure. */
+/* attributes.c. An attribute of another type is a failure. So is one that the function never asks for, unless
+ * unread_attributes.c knows it to be harmless. */
 const Onnx__AttributeProto *find_attr(const OnnxNode *node, const char *name);
 bool require_attr(const OnnxNode *node, const char *name);
 int64_t attr_int(const OnnxNode *node, const char *name, int64_t otherwise);
