@@ -48,6 +48,7 @@ bool split_batch(Graph *g, const Machine *machine);
 bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);
+bool narrow_weights(Graph *g);
 bool fuse(Graph *g);
 bool chain_kernels(Graph *g, const Machine *machine);
 

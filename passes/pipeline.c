@@ -14,7 +14,8 @@ typedef enum Stage {
 
 enum {
     FOR_SPEED = 1 << OPT_SPEED,
-    OPTIMIZED = FOR_SPEED | 1 << OPT_SIZE,
+    FOR_SIZE = 1 << OPT_SIZE,
+    OPTIMIZED = FOR_SPEED | FOR_SIZE,
     UNOPTIMIZED = 1 << OPT_NONE,
     ALWAYS = OPTIMIZED | UNOPTIMIZED,
 };
@@ -43,6 +44,7 @@ static const Pass passes[] = {
     {"split-dequantizes", TO_KERNELS, OPTIMIZED, .on_graph = split_dequantizes},
     {"fuse", TO_KERNELS, OPTIMIZED, .on_graph = fuse},
     {"chain", TO_KERNELS, OPTIMIZED, .for_machine = chain_kernels},
+    {"narrow-weights", TO_KERNELS, FOR_SIZE, .on_graph = narrow_weights},
     {"concat-in-place", AFTER_LOWERING, FOR_SPEED, .on_program = place_concat_parts},
     {"share-buffers", AFTER_LOWERING, ALWAYS, .on_program = share_buffers},
     {"place-allocations", AFTER_PLANNING, ALWAYS, .on_program = place_allocations},

@@ -6,11 +6,11 @@ static bool (*const generators[])(KernelContext *ctx) = {
     generate_winograd,        generate_conv,       generate_matmul,    generate_transpose,   generate_trees,
 };
 
-/* Tuned kernels take operands with elements, and store whole bytes. */
+/* Tuned kernels take operands that have elements and are no 16-bit floats, and store whole bytes. */
 static bool is_ordinary(const Kernel *k)
 {
     for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
-        if (type_fixed_count(&k->in[i].type) == 0)
+        if (type_fixed_count(&k->in[i].type) == 0 || is_16_bit_float(k->in[i].type.elem))
             return false;
     return elem_bits(k->out.type.elem) >= 8;
 }

@@ -53,7 +53,9 @@ bool import_nodes(Importer *im, const Onnx__GraphProto *graph, Strings wanted);
 Map weight_names(Importer *im, Arena *arena, const Onnx__GraphProto *graph); /* as a set */
 /* Adds the names that a node reads: its inputs, then the outer names that its subgraphs use. */
 void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *needs);
-/* node.c. Records an Outcome and leaves im->err clear. */
+/* node.c. The length of node->in. */
+int64_t input_room(const OnnxNode *node);
+/* Records an Outcome and leaves im->err clear. */
 void import_node(Importer *im, const Onnx__NodeProto *proto);
 
 /* What an operator's function has asked of its node's attributes. */
@@ -66,6 +68,9 @@ typedef struct AttrUse {
 int place_among_words(const char *words, const char *word);
 /* unread_attributes.c. After the function has run, fails on an attribute that it did not read and that may matter. */
 bool check_unread_attributes(const OnnxNode *node);
+
+/* precision.c. Calls the node's function, with float32 in place of 16-bit floats. */
+bool call_in_float32(Importer *im, const OnnxNode *node);
 
 /* function.c */
 bool is_default_domain(const char *domain);

@@ -157,7 +157,7 @@ bool import_onnx(Graph *g, const Blob *file, const char *path, const ImportOptio
                    .decoder = decoder_new(arena, path, file->size, g->err),
                    .options = options,
                    .scope = &scope};
-    im.ops = im.outcomes = im.functions = im.free_names = (Map){.arena = arena};
+    im.ops = im.outcomes = im.functions = im.free_names = im.unrounded = (Map){.arena = arena};
     im.decoder->follow_links = options->follow_links;
     im.decoder->data_files = options->data_files;
     OnnxOps ops = onnx_operators(arena);

@@ -62,7 +62,7 @@ static bool fits_row(Importer *im, const OnnxNode *node)
            fail(im->err, "it does not take the element type %s", elem_name(node->in[0]->type.elem));
 }
 
-static int64_t input_room(const OnnxNode *node)
+int64_t input_room(const OnnxNode *node)
 {
     return 1 + max_i64(node->inputs, node->op && node->op->inputs.most != VARIADIC ? node->op->inputs.most : 0);
 }
@@ -139,23 +139,6 @@ static void log_node(const OnnxNode *node)
     fputc('\n', stderr);
 }
 
-static bool call_widened(Importer *im, const OnnxNode *node)
-{
-    assert(node->in[0]);
-    Elem elem = node->in[0]->type.elem;
-    Elem compute = elem_info(elem)->compute;
-    OnnxNode wide = *node;
-    wide.in = NEW_ARRAY(im->arena, Node *, input_room(node));
-    for (int i = 0; i < node->inputs; i++)
-        wide.in[i] =
-            node->in[i] && node->in[i]->type.elem == elem ? op_cast(im->graph, node->in[i], compute) : node->in[i];
-    bool ok = node->op->import(im, &wide);
-    for (int i = 0; i < node->outputs; i++)
-        if (node->out[i] && node->out[i]->type.elem == compute)
-            node->out[i] = op_cast(im->graph, node->out[i], elem);
-    return ok;
-}
-
 static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
 {
     Graph *g = im->graph;
@@ -166,8 +149,8 @@ static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
 
     int first = g->nodes.len;
     int64_t expansion = im->expansion;
-    if (!fits_row(im, node) || !(node->op->widens ? call_widened(im, node) : node->op->import(im, node)) ||
-        im->err->failed || !check_unread_attributes(node) || !complete_outputs(im, node))
+    if (!fits_row(im, node) || !call_in_float32(im, node) || im->err->failed || !check_unread_attributes(node) ||
+        !complete_outputs(im, node))
         return false;
     bool has_paid = im->expansion > expansion; /* through the nodes of its bodies */
     if (im->scope->depth && !has_paid && !charge_expansion(im, g->nodes.len - first))

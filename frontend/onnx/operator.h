@@ -1,7 +1,9 @@
 /* What an operator's import function works with. An operator is a row of a table in ops/, and a short function.
  *
  * Failures are sticky, as in the graph: a function may go on after one, and need check only before it indexes or
- * divides by something that came from the file. */
+ * divides by something that came from the file.
+ *
+ * Tensors of float16 and bfloat16 come in as float32, and results are given back as float32; see precision.c. */
 #ifndef NNCC_FRONTEND_ONNX_OPERATOR_H
 #define NNCC_FRONTEND_ONNX_OPERATOR_H
 
@@ -24,6 +26,7 @@ typedef struct Importer {
     LIST(struct Outcome *) problems;
     Map functions;     /* the model's own, see function.c */
     Map free_names;    /* Strings by GraphProto, see walk.c */
+    Map unrounded;     /* the float32 Node behind a 16-bit one, see precision.c */
     int64_t expansion; /* what function calls and subgraphs have added so far */
 } Importer;
 
@@ -64,7 +67,6 @@ typedef struct OnnxOp {
     bool (*import)(Importer *im, const OnnxNode *node);
     int variant;       /* for a function that serves several rows */
     const char *limit; /* what is not supported; without a function, the whole operator and why */
-    bool widens;       /* a formula of several steps: small floats come in as float32, and are rounded once */
     bool takes_values; /* inputs may be sequences or empty optionals */
     bool only_folded;  /* refused unless its first input is known when compiling */
 } OnnxOp;

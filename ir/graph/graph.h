@@ -9,7 +9,8 @@
 #include "ir/tensor.h"
 
 /* Each comment gives the operands, then the attributes. Convolution and pooling are channels-last.
- * A matmul, a convolution or a pool that sums 8-bit integers gives I32, and has an I32 bias. */
+ * A matmul, a convolution or a pool that sums 8-bit integers gives I32, and has an I32 bias. The second operand
+ * of a float32 matmul or convolution may be a 16-bit float. */
 typedef enum Op {
     OP_INPUT,
     OP_CONSTANT,
@@ -112,6 +113,7 @@ typedef struct Graph {
     Strings output_names;
     LIST(Quantization) output_quantizations;
     Origins origins;      /* given to each new node */
+    Elem weight_elem;     /* of the main graph: F32, or the 16-bit float that the model itself has for its layers */
     int64_t *fold_budget; /* shared with the bodies */
 
     /* A body is closed. While it is built, using a node of an outer graph adds an input that stands for it. */
@@ -171,6 +173,11 @@ static inline int64_t fixed_dim(const Node *node, int64_t axis)
 static inline int64_t fixed_count(const Node *node)
 {
     return type_fixed_count(&node->type);
+}
+
+static inline bool is_16_bit_float(Elem elem)
+{
+    return elem == F16 || elem == BF16;
 }
 
 /* infer.c */

@@ -300,7 +300,8 @@ static bool accumulates(const Node *node, Ints shape, Type *type, Error *err)
 {
     Elem elem = IN(0)->type.elem;
     bool widens = is_byte(elem) && is_quantized_type(IN(1)->type.elem);
-    if (!widens && (!accepts(S_MUL, IN(0), err) || !same_elem(IN(0), IN(1), err)))
+    bool has_narrow_weights = elem == F32 && is_16_bit_float(IN(1)->type.elem);
+    if (!widens && !has_narrow_weights && (!accepts(S_MUL, IN(0), err) || !same_elem(IN(0), IN(1), err)))
         return false;
     result(type, widens ? I32 : elem, shape);
     Type bias = type_new(type->elem, INTS(type_fixed_dim(type, -1)));

@@ -55,7 +55,7 @@ def test_the_data_is_complete(data):
 
 
 def test_enough_node_tests_are_expected_to_pass():
-    assert SUITES["node"] - sum(case.startswith("node/") for case in EXPECTED) >= 2038
+    assert SUITES["node"] - sum(case.startswith("node/") for case in EXPECTED) >= 2044
 
 
 def tolerance_flags(folder):

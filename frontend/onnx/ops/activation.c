@@ -189,21 +189,21 @@ static bool import_dropout(Importer *im, const OnnxNode *node)
 }
 
 #define FORMULA(op_name, opset, function)                                                                              \
-    {.name = (op_name), .since = (opset), .inputs = {1, 1}, .types = TYPES_FLOAT, .import = (function), .widens = true}
+    {.name = (op_name), .since = (opset), .inputs = {1, 1}, .types = TYPES_FLOAT, .import = (function)}
 
 const OnnxOp activation_ops[] = {
     {.name = "Relu", .since = 1, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_relu},
     {.name = "PRelu", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_prelu},
     {.name = "Gelu", .since = 20, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_gelu},
-    {.name = "Shrink", .since = 9, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_shrink, .widens = true},
+    {.name = "Shrink", .since = 9, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_shrink},
     {.name = "Dropout",
      .since = 1,
      .inputs = {1, 3},
      .outputs = 2,
      .import = import_dropout,
      .limit = "not in training mode"},
-    {.name = "GeGLU", .since = 29, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_geglu, .widens = true},
-    {.name = "SwiGLU", .since = 28, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_swiglu, .widens = true},
+    {.name = "GeGLU", .since = 29, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_geglu},
+    {.name = "SwiGLU", .since = 28, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_swiglu},
     FORMULA("Expm1", 29, import_expm1),
     FORMULA("LeakyRelu", 1, import_leaky_relu),
     FORMULA("Elu", 1, import_elu),

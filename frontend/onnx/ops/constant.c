@@ -127,7 +127,7 @@ const OnnxOp constant_ops[] = {
     {.name = "ConstantOfShape", .since = 9, .inputs = {1, 1}, .import = import_constant_of_shape},
     {.name = "Shape", .since = 1, .inputs = {1, 1}, .import = import_shape},
     {.name = "Size", .since = 1, .inputs = {1, 1}, .import = import_size},
-    {.name = "Range", .since = 11, .inputs = {3, 3}, .types = TYPES_NUMBER, .import = import_range, .widens = true},
+    {.name = "Range", .since = 11, .inputs = {3, 3}, .types = TYPES_NUMBER, .import = import_range},
     {.name = "EyeLike", .since = 9, .inputs = {1, 1}, .import = import_eye_like},
     {.name = "Trilu", .since = 14, .inputs = {1, 2}, .import = import_trilu},
     {0},

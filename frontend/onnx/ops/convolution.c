@@ -140,8 +140,7 @@ const OnnxOp convolution_ops[] = {
      .inputs = {2, 4},
      .outputs = 2,
      .types = TYPES_FLOAT,
-     .import = import_causal_conv,
-     .widens = true},
-    {.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im, .widens = true},
+     .import = import_causal_conv},
+    {.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im},
     {0},
 };

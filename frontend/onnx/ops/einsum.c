@@ -232,11 +232,6 @@ static bool import_einsum(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp einsum_ops[] = {
-    {.name = "Einsum",
-     .since = 12,
-     .inputs = {1, VARIADIC},
-     .types = TYPES_NUMBER,
-     .import = import_einsum,
-     .widens = true},
+    {.name = "Einsum", .since = 12, .inputs = {1, VARIADIC}, .types = TYPES_NUMBER, .import = import_einsum},
     {0},
 };

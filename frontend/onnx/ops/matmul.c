@@ -167,14 +167,9 @@ static bool import_det(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp product_ops[] = {
-    {.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det, .widens = true},
+    {.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det},
     {.name = "MatMul", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_matmul},
     {.name = "Gemm", .since = 1, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_gemm},
-    {.name = "GroupedMatMul",
-     .since = 29,
-     .inputs = {3, 4},
-     .types = TYPES_FLOAT,
-     .import = import_grouped_matmul,
-     .widens = true},
+    {.name = "GroupedMatMul", .since = 29, .inputs = {3, 4}, .types = TYPES_FLOAT, .import = import_grouped_matmul},
     {0},
 };

@@ -180,15 +180,10 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp pool_ops[] = {
-    {.name = "MaxRoiPool",
-     .since = 1,
-     .inputs = {2, 2},
-     .types = TYPES_FLOAT,
-     .import = import_max_roi_pool,
-     .widens = true},
+    {.name = "MaxRoiPool", .since = 1, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_max_roi_pool},
     {.name = "MaxPool", .since = 1, .inputs = {1, 1}, .outputs = 2, .types = TYPES_NUMBER, .import = import_max_pool},
     {.name = "AveragePool", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_average_pool},
-    {.name = "LpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool, .widens = true},
+    {.name = "LpPool", .since = 2, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_lp_pool},
     {.name = "GlobalMaxPool",
      .since = 1,
      .inputs = {1, 1},
@@ -206,8 +201,7 @@ const OnnxOp pool_ops[] = {
      .inputs = {1, 1},
      .types = TYPES_FLOAT,
      .import = import_lp_pool,
-     .variant = GLOBAL,
-     .widens = true},
+     .variant = GLOBAL},
     {.name = "MaxUnpool", .since = 9, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_max_unpool},
     {0},
 };

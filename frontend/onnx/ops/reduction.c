@@ -151,26 +151,25 @@ static bool import_top_k(Importer *im, const OnnxNode *node)
     return node->in[1] || require_attr(node, "k");
 }
 
-#define REDUCE(op_name, op_types, reduction, is_formula)                                                               \
+#define REDUCE(op_name, op_types, reduction)                                                                           \
     {.name = (op_name),                                                                                                \
      .since = 1,                                                                                                       \
      .inputs = {1, 2},                                                                                                 \
      .types = (op_types),                                                                                              \
      .import = import_reduce,                                                                                          \
-     .variant = (reduction),                                                                                           \
-     .widens = (is_formula)}
+     .variant = (reduction)}
 
 const OnnxOp reduction_ops[] = {
-    REDUCE("ReduceSum", TYPES_NUMBER, SUM, false),
-    REDUCE("ReduceMean", TYPES_NUMBER, MEAN, false),
-    REDUCE("ReduceProd", TYPES_NUMBER, PRODUCT, false),
-    REDUCE("ReduceMax", TYPES_ANY, LARGEST, false),
-    REDUCE("ReduceMin", TYPES_ANY, SMALLEST, false),
-    REDUCE("ReduceL1", TYPES_NUMBER, L1, false),
-    REDUCE("ReduceL2", TYPES_NUMBER, L2, true),
-    REDUCE("ReduceSumSquare", TYPES_NUMBER, SUM_SQUARE, true),
-    REDUCE("ReduceLogSum", TYPES_NUMBER, LOG_SUM, true),
-    REDUCE("ReduceLogSumExp", TYPES_NUMBER, LOG_SUM_EXP, true),
+    REDUCE("ReduceSum", TYPES_NUMBER, SUM),
+    REDUCE("ReduceMean", TYPES_NUMBER, MEAN),
+    REDUCE("ReduceProd", TYPES_NUMBER, PRODUCT),
+    REDUCE("ReduceMax", TYPES_ANY, LARGEST),
+    REDUCE("ReduceMin", TYPES_ANY, SMALLEST),
+    REDUCE("ReduceL1", TYPES_NUMBER, L1),
+    REDUCE("ReduceL2", TYPES_NUMBER, L2),
+    REDUCE("ReduceSumSquare", TYPES_NUMBER, SUM_SQUARE),
+    REDUCE("ReduceLogSum", TYPES_NUMBER, LOG_SUM),
+    REDUCE("ReduceLogSumExp", TYPES_NUMBER, LOG_SUM_EXP),
     {.name = "ArgMax",
      .since = 1,
      .inputs = {1, 1},
@@ -195,12 +194,7 @@ const OnnxOp reduction_ops[] = {
      .types = TYPES_NUMBER,
      .import = import_cumulative,
      .variant = S_MUL},
-    {.name = "LogCumSumExp",
-     .since = 29,
-     .inputs = {1, 1},
-     .types = TYPES_FLOAT,
-     .import = import_log_cum_sum_exp,
-     .widens = true},
+    {.name = "LogCumSumExp", .since = 29, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_log_cum_sum_exp},
     {.name = "TopK", .since = 1, .inputs = {1, 2}, .outputs = 2, .types = TYPES_NUMBER, .import = import_top_k},
     {0},
 };

@@ -264,8 +264,8 @@ static bool import_mel_weight_matrix(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp signal_ops[] = {
-    {.name = "DFT", .since = 17, .inputs = {1, 3}, .types = TYPES_FLOAT, .import = import_dft, .widens = true},
-    {.name = "STFT", .since = 17, .inputs = {2, 4}, .types = TYPES_FLOAT, .import = import_stft, .widens = true},
+    {.name = "DFT", .since = 17, .inputs = {1, 3}, .types = TYPES_FLOAT, .import = import_dft},
+    {.name = "STFT", .since = 17, .inputs = {2, 4}, .types = TYPES_FLOAT, .import = import_stft},
     {.name = "HannWindow",
      .since = 17,
      .inputs = {1, 1},
