@@ -13,13 +13,14 @@ typedef struct Planner {
     WeightBudget *budget;
 } Planner;
 
-static bool is_worth_threading(const Node *node)
+/* Negative where the node is not worth threads. */
+static Dim spare_work(const Node *node)
 {
-    int64_t elements = fixed_count(node);
+    Dim elements = count_of(node);
     const Node *anchor = anchor_of(node);
     if (anchor && anchor->in.len && anchor->op != OP_GATHER)
-        elements = max_i64(elements, fixed_count(anchor->in.at[0]));
-    return sat_add(node_macs(node), elements * MACS_PER_ELEMENT) >= MIN_SHARED_MACS;
+        elements = dim_larger(elements, count_of(anchor->in.at[0]));
+    return dim_sub(dim_add(node_macs(node), dim_mul(elements, MACS_PER_ELEMENT)), MIN_SHARED_MACS);
 }
 
 /* Frees a constant once its last reader has packed it. The graph's node is its other owner. */
@@ -37,10 +38,11 @@ static void forget_reader(Planner *planner, const Instr *instr, int operand)
     constant->value.blob = NULL;
 }
 
-static void drop_unused_operands(Planner *planner, Instr *instr, Function *fn)
+/* Leaves the instruction with one operand or size for each parameter that the kernel uses. */
+static void match_parameters(Planner *planner, Instr *instr, Function *fn)
 {
     int kept = 1;
-    for (int i = 1; i < fn->params.len; i++) {
+    for (int i = 1; i < instr->operands.len; i++) {
         if (fn->params.at[i]->uses == 0) {
             forget_reader(planner, instr, i);
             continue;
@@ -48,7 +50,13 @@ static void drop_unused_operands(Planner *planner, Instr *instr, Function *fn)
         fn->params.at[kept] = fn->params.at[i];
         instr->operands.at[kept++] = instr->operands.at[i];
     }
-    fn->params.len = instr->operands.len = kept;
+    int first_size = instr->operands.len;
+    instr->operands.len = kept;
+    for (int i = first_size; i < fn->params.len; i++) {
+        PUSH(planner->p->arena, instr->sizes, *fn->params.at[i]->size);
+        fn->params.at[kept++] = fn->params.at[i];
+    }
+    fn->params.len = kept;
 }
 
 static void free_arena(void *arena)
@@ -99,12 +107,13 @@ static void plan_instruction(Planner *planner, Instr *instr)
                          &planner->packed,
                          .budget = planner->budget};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
-    k->parallel = !m->options.plain && m->options.threads > 1 && is_worth_threading(instr->node);
+    instr->spare_work = spare_work(instr->node);
+    k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;
     generate_kernel(&ctx);
     arena_free(&scratch);
     Function *fn = builder_finish(k->b);
-    drop_unused_operands(planner, instr, fn);
+    match_parameters(planner, instr, fn);
     instr->kernel = intern(planner, instr, fn, arena);
 }
 

@@ -54,8 +54,15 @@ typedef struct Module {
 /* codegen.c: chooses and generates each instruction's kernel, which may add packed weights and scratch to the program.
  */
 Module *plan_kernels(Program *p, const CodegenOptions *options);
-/* entry.c: adds the functions that call the kernels, once the program has its offsets. */
+/* entry.c: adds the body and the functions around it, once the program has its offsets. */
 void add_entry_points(Module *m);
+/* The members of NAME_sizes. */
+Symbols caller_sizes(Arena *arena, const Program *p);
+/* body.c */
+void add_body(Module *m);
+Function *add_function(Module *m, Builder *b); /* finishes it */
+/* A call that passes a failure on to its own caller. */
+void call_checked(Builder *b, const Function *callee, Exprs args);
 /* Where the caller of a module with probes puts its Hook: in the workspace, past all buffers. */
 int64_t probe_offset(const Program *p);
 /* descriptor.c: adds NAME_model. */

@@ -21,6 +21,11 @@ void suggest_input_value(Graph *g, const Node *x)
 static void refuse_unknown(Graph *g, const ImportOptions *options, const Node *x, const char *what)
 {
     const Node *input = model_input_behind(x);
+    if (!node_find_input(x)) {
+        fail(g->err, "%s must be known when compiling, but depends on a size that varies", what);
+        fail_note(g->err, "give that dimension one size with -dim");
+        return;
+    }
     if (!input) {
         fail(g->err, "%s must be known when compiling, but depends on a loop", what);
         return;
@@ -42,4 +47,18 @@ const Tensor *require_const(Graph *g, const ImportOptions *options, Node *x, con
         return NULL;
     Tensor wide = tensor_widen(g->arena, value);
     return arena_copy(g->arena, &wide, sizeof wide);
+}
+
+const Dim *require_dims(Graph *g, const ImportOptions *options, Node *x, const char *what)
+{
+    if (!is_integer(x->type.elem))
+        fail(g->err, "%s is %s, but must be integers", what, type_text(&x->type).text);
+    const Dim *followed = g->err->failed || x->is_const_expr ? NULL : node_dims(x);
+    const Tensor *values = followed ? NULL : require_const(g, options, x, what);
+    if (!values)
+        return followed;
+    Dim *dims = NEW_ARRAY(g->arena, Dim, fixed_count(x) + 1);
+    for (int64_t i = 0; i < fixed_count(x); i++)
+        dims[i] = DIM(tensor_get(values, i).i);
+    return dims;
 }

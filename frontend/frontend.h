@@ -52,12 +52,12 @@ typedef struct DeclaredInput {
 } DeclaredInput;
 
 const Binding *find_binding(Bindings bindings, const char *name);
+/* Comes first. Fails on an option that names no input, or no dimension of one; else makes the symbols. */
+bool prepare_inputs(Graph *g, const DeclaredInput *inputs, int count, const ImportOptions *options);
 /* Adds the input with the shape that the options give it, or else the constant that they make it. If it
  * fails for want of a size, the caller adds missing_sizes_note. */
 Node *import_input(Graph *g, const DeclaredInput *declared, const ImportOptions *options);
 /* One note with the flags that all the inputs together still need; NULL if they need none. */
-const char *missing_sizes_note(Arena *arena, const DeclaredInput *inputs, int count, const ImportOptions *options);
-/* Fails on an option that names no input, or no dimension of one. */
-bool check_bindings(Arena *arena, const DeclaredInput *inputs, int count, const ImportOptions *options, Error *err);
+const char *missing_sizes_note(Graph *g, const DeclaredInput *inputs, int count, const ImportOptions *options);
 
 #endif

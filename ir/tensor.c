@@ -9,9 +9,9 @@ bool check_type(const Type *type, Error *err)
     /* Empty axes count as 1, so that the strides of an empty tensor do not overflow either. */
     int64_t extent = 1;
     for (int i = 0; i < type->rank; i++) {
-        if (type_fixed_dim(type, i) < 0)
+        if (dim_min(type->dims[i]) < 0)
             return fail(err, "%s has a negative dimension", type_text(type).text);
-        extent = sat_mul(extent, max_i64(type_fixed_dim(type, i), 1));
+        extent = sat_mul(extent, max_i64(dim_max(type->dims[i]), 1));
     }
     if (extent > MAX_ELEMENTS)
         return fail(err, "%s is too large: the limit is %" PRId64 " elements in one tensor", type_text(type).text,

@@ -142,131 +142,87 @@ void print_scalar(FILE *out, Elem elem, Scalar value)
     fputs(isnan(value.f) ? "nan" : text, out);
 }
 
-void ints_push(Ints *list, int64_t value)
-{
-    assert(list->len < MAX_RANK);
-    list->at[list->len++] = value;
-}
-
-Ints ints_filled(int len, int64_t value)
-{
-    Ints list = {0};
-    while (list.len < len)
-        ints_push(&list, value);
-    return list;
-}
-
-Ints ints_iota(int len)
-{
-    Ints list = {0};
-    while (list.len < len)
-        ints_push(&list, list.len);
-    return list;
-}
-
-bool ints_equal(Ints a, Ints b)
-{
-    return a.len == b.len && memcmp(a.at, b.at, (size_t)a.len * sizeof a.at[0]) == 0;
-}
-
-bool ints_contain(Ints list, int64_t value)
-{
-    for (int i = 0; i < list.len; i++)
-        if (list.at[i] == value)
-            return true;
-    return false;
-}
-
-int64_t ints_product(Ints list, int begin, int end)
-{
-    int64_t product = 1;
-    for (int i = begin; i < end; i++)
-        product = sat_mul(product, list.at[i]);
-    return product;
-}
-
-Ints ints_permute(Ints list, Ints perm)
-{
-    Ints result = {0};
-    for (int i = 0; i < perm.len; i++)
-        ints_push(&result, list.at[perm.at[i]]);
-    return result;
-}
-
-Ints perm_inverse(Ints perm)
-{
-    Ints inverse = {.len = perm.len};
-    for (int i = 0; i < perm.len; i++)
-        inverse.at[perm.at[i]] = i;
-    return inverse;
-}
-
-Ints perm_moving(int rank, int from, int to)
-{
-    Ints perm = {0};
-    for (int i = 0, next = 0; i < rank; i++) {
-        next += next == from;
-        ints_push(&perm, i == to ? from : next++);
-    }
-    return perm;
-}
-
-Type type_new(Elem elem, Ints shape)
+Type type_with_shape(Elem elem, Shape shape)
 {
     Type type = {.elem = elem, .rank = shape.len};
-    for (int i = 0; i < shape.len; i++)
-        type.dims[i].size = shape.at[i];
+    memcpy(type.dims, shape.at, (size_t)shape.len * sizeof(Dim));
     return type;
+}
+
+Shape type_shape(const Type *type)
+{
+    Shape shape = {.len = type->rank};
+    memcpy(shape.at, type->dims, (size_t)type->rank * sizeof(Dim));
+    return shape;
+}
+
+Dim type_dim(const Type *type, int axis)
+{
+    axis += axis < 0 ? type->rank : 0;
+    return axis >= 0 && axis < type->rank ? type->dims[axis] : DIM(1);
+}
+
+Dim type_count(const Type *type)
+{
+    Dim count = DIM(1);
+    for (int i = 0; i < type->rank; i++)
+        count = dim_mul(count, type->dims[i]);
+    return count;
+}
+
+bool type_is_fixed(const Type *type)
+{
+    return shape_is_fixed(type_shape(type));
 }
 
 Ints type_fixed_shape(const Type *type)
 {
-    Ints shape = {0};
-    for (int i = 0; i < type->rank; i++)
-        ints_push(&shape, type_fixed_dim(type, i));
-    return shape;
+    return shape_fixed(type_shape(type));
 }
 
 int64_t type_fixed_dim(const Type *type, int axis)
 {
-    axis += axis < 0 ? type->rank : 0;
-    return axis >= 0 && axis < type->rank ? type->dims[axis].size : 1;
+    return dim_fixed(type_dim(type, axis));
 }
 
 int64_t type_fixed_count(const Type *type)
 {
-    return ints_product(type_fixed_shape(type), 0, type->rank);
+    return dim_fixed(type_count(type));
+}
+
+int64_t type_max_count(const Type *type)
+{
+    Dim count = type_count(type);
+    if (dim_is_fixed(count))
+        return count.constant;
+    /* Either bound may be the tighter: the first sees how the sizes depend on one another. */
+    return min_i64(dim_max(count), ints_product(shape_max(type_shape(type)), 0, type->rank));
+}
+
+Dim type_actual_bytes(const Type *type)
+{
+    return dim_ceil_div(dim_mul(type_count(type), elem_bits(type->elem)), 8);
 }
 
 int64_t type_bytes(const Type *type)
 {
-    return ceil_div(sat_mul(type_fixed_count(type), elem_bits(type->elem)), 8);
+    return ceil_div(sat_mul(type_max_count(type), elem_bits(type->elem)), 8);
+}
+
+bool type_same_bytes(const Type *a, const Type *b)
+{
+    return dim_equal(type_actual_bytes(a), type_actual_bytes(b));
 }
 
 bool type_equal(const Type *a, const Type *b)
 {
-    return a->elem == b->elem && ints_equal(type_fixed_shape(a), type_fixed_shape(b));
-}
-
-ShortText ints_text(Ints list, const char *separator)
-{
-    ShortText result = {0};
-    size_t used = 0;
-    for (int i = 0; i < list.len; i++)
-        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, i ? separator : "",
-                                 list.at[i]);
-    return result;
-}
-
-ShortText shape_text(Ints shape)
-{
-    return shape.len ? ints_text(shape, "x") : (ShortText){"scalar"};
+    return a->elem == b->elem && shape_equal(type_shape(a), type_shape(b));
 }
 
 ShortText type_text(const Type *type)
 {
     ShortText result;
     snprintf(result.text, sizeof result.text, "%.20s[%.*s]", elem_name(type->elem), 24 * MAX_RANK,
-             ints_text(type_fixed_shape(type), ", ").text);
+             dims_text(type_shape(type), ", ").text);
     return result;
 }

@@ -1,9 +1,8 @@
-/* Element types, shapes and tensor types. */
+/* Element types and tensor types. */
 #ifndef NNCC_IR_TYPE_H
 #define NNCC_IR_TYPE_H
 
-#include "ir/support/base.h"
-#include "ir/support/limits.h"
+#include "ir/shape.h"
 
 typedef enum Elem {
     F32,
@@ -78,31 +77,6 @@ double scalar_to_double(Elem elem, Scalar value);
 /* Prints a number so that it reads back exactly. */
 void print_scalar(FILE *out, Elem elem, Scalar value);
 
-/* One integer per axis: a permutation, sizes, offsets, strides. Entries past len are zero. */
-typedef struct Ints {
-    int len;
-    int64_t at[MAX_RANK];
-} Ints;
-
-#define INTS(...) ((Ints){.len = (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), .at = {__VA_ARGS__}})
-
-void ints_push(Ints *list, int64_t value);
-Ints ints_filled(int len, int64_t value);
-Ints ints_iota(int len); /* 0, 1, 2, ... */
-bool ints_equal(Ints a, Ints b);
-bool ints_contain(Ints list, int64_t value);
-int64_t ints_product(Ints list, int begin, int end);
-/* result[i] = list[perm[i]] */
-Ints ints_permute(Ints list, Ints perm);
-Ints perm_inverse(Ints perm);
-/* The permutation that takes axis `from` to position `to` and keeps the order of the others. */
-Ints perm_moving(int rank, int from, int to);
-
-/* The size of one axis. Today always a constant: read it through the accessors, so that this can change. */
-typedef struct Dim {
-    int64_t size;
-} Dim;
-
 typedef struct Type {
     Elem elem;
     int rank;
@@ -115,21 +89,26 @@ typedef struct Quantization {
     int32_t zero_point;
 } Quantization;
 
-Type type_new(Elem elem, Ints shape);
-Ints type_fixed_shape(const Type *type);
+#define type_new(elem, ...) type_with_shape(elem, AS_SHAPE(__VA_ARGS__))
+Type type_with_shape(Elem elem, Shape shape);
+Shape type_shape(const Type *type);
 /* A negative axis counts from the end. An axis that the type lacks has size 1, as in broadcasting. */
-int64_t type_fixed_dim(const Type *type, int axis);
-int64_t type_fixed_count(const Type *type);
-int64_t type_bytes(const Type *type);
+Dim type_dim(const Type *type, int axis);
+Dim type_count(const Type *type);
+Dim type_actual_bytes(const Type *type);
+bool type_is_fixed(const Type *type);
+bool type_same_bytes(const Type *a, const Type *b); /* at every size */
 bool type_equal(const Type *a, const Type *b);
 
-/* Text for messages. It lasts to the end of the full expression: fail(err, "%s", shape_text(s).text). */
-typedef struct ShortText {
-    char text[32 + 24 * MAX_RANK];
-} ShortText;
+/* For code that cannot do with sizes that vary; see dim_fixed. */
+Ints type_fixed_shape(const Type *type);
+int64_t type_fixed_dim(const Type *type, int axis);
+int64_t type_fixed_count(const Type *type);
 
-ShortText ints_text(Ints list, const char *separator);
-ShortText shape_text(Ints shape);      /* 1x3x224x224, or "scalar" */
-ShortText type_text(const Type *type); /* float32[1, 3, 224, 224] */
+/* The worst case, which is what memory is laid out for. */
+int64_t type_max_count(const Type *type);
+int64_t type_bytes(const Type *type);
+
+ShortText type_text(const Type *type); /* float32[N, 3, 224, 224] */
 
 #endif

@@ -59,7 +59,7 @@ enum { FEW_CHANNELS = 7 };
 Node *convolve_by_phase(Graph *g, const Node *conv);
 
 /* Whether a transpose moves only axes of size 1, and so no data. */
-bool is_free_transpose(Ints shape, Ints perm);
+bool is_free_transpose(Shape shape, Ints perm);
 
 /* The order in which to compute the nodes. */
 Nodes schedule(Arena *arena, const Graph *g);

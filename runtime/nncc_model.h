@@ -12,7 +12,7 @@ extern "C" {
 /* The results of a run. */
 #define NNCC_OK 0
 #define NNCC_ERROR_INDEX 1    /* an index in the data was out of range */
-#define NNCC_ERROR_BAD_CALL 2 /* the nncc_call has no version, or is too small */
+#define NNCC_ERROR_BAD_CALL 2 /* the nncc_call has no version, is too small, or lacks a shape that varies */
 #define NNCC_ERROR_WEIGHTS 3  /* the weights file is not that of this model */
 
 /* Structs only ever grow at the end; each says how large it is. */
@@ -26,13 +26,14 @@ typedef struct nncc_pool {
 
 typedef struct nncc_tensor {
     const char *name;
-    const int64_t *shape;
+    const int64_t *shape; /* these two are the greatest, if it varies */
     size_t bytes;
     int32_t rank;
     int32_t type; /* as in ONNX's TensorProto.DataType: 1 is float32, 3 is int8, 7 is int64 */
     /* If scale is not 0, an element q stands for scale * (q - zero_point). */
     float scale;
     int32_t zero_point;
+    const int64_t *min_shape; /* the least. It is there if the nncc_model's size reaches past state_size */
 } nncc_tensor;
 
 typedef struct nncc_call {
@@ -43,6 +44,12 @@ typedef struct nncc_call {
     void *workspace;
     const void *weights; /* read only by a model whose weights are separate */
     nncc_pool *pool;     /* NULL runs on the calling thread */
+    /* For each tensor, as many sizes as its rank. The run fills in those of the outputs. Only the shapes of inputs that
+     * vary must be given: any other pointer may be NULL. */
+    const int64_t *const *input_shapes;
+    int64_t *const *output_shapes;
+    void *state;   /* read only by a model that has one */
+    uint64_t seed; /* read only by a model compiled with -seed=argument */
 } nncc_call;
 
 typedef struct nncc_model {
@@ -60,6 +67,10 @@ typedef struct nncc_model {
     const uint32_t *cpu_needs; /* for nncc_cpu_has */
     /* NULL unless the weights are separate. Reads all of them, and returns NNCC_OK or NNCC_ERROR_WEIGHTS. */
     int (*check_weights)(const void *weights, size_t size);
+    size_t state_size; /* 0 without a state, and then the rest is NULL */
+    void (*reset)(void *state);
+    int64_t (*state_length)(const void *state); /* these two are NULL unless the state grows */
+    int (*truncate)(void *state, int64_t length);
 } nncc_model;
 
 /* In libnncc_rt. A pool counts the calling thread among its threads, and serves one run at a time: others wait.
@@ -72,4 +83,9 @@ void nncc_pool_destroy(nncc_pool *pool);
 }
 #endif
 
+#endif
+
+/* Outside the guard, which the header of a model from an earlier release may have set. */
+#ifndef NNCC_ERROR_SIZE
+#define NNCC_ERROR_SIZE 4 /* a size is out of its range, past its bound, or at odds with another */
 #endif

@@ -1,16 +1,6 @@
 /* nncc-test: compares the outputs of models with references. */
 #include "tools/test/harness.h"
 
-static const Flag test_flags[] = {
-    {"backend", FLAG_CHOICE, offsetof(TestOptions, backend), "CPU|C|Interpreter",
-     "how to run the models; by default CPU", 0},
-    {"rtol", FLAG_REAL, offsetof(TestOptions, tolerance.rtol), "R", "the relative tolerance (1e-3)", 0},
-    {"atol", FLAG_REAL, offsetof(TestOptions, tolerance.atol), "A", "the absolute tolerance (1e-5)", 0},
-    {"find-divergence", FLAG_SWITCH, offsetof(TestOptions, find_divergence), NULL,
-     "on a mismatch, name the first node that departs from the plain program", 0},
-    {0},
-};
-
 static int act(Arena *arena, const Command *command, void *context)
 {
     TestOptions *options = context;
@@ -36,21 +26,18 @@ static int act(Arena *arena, const Command *command, void *context)
 int main(int argc, char **argv)
 {
     TestOptions o = {.tolerance = {.rtol = 1e-3, .atol = 1e-5}};
-    const FlagGroup groups[] = {
-        {"Comparing", test_flags, &o},
-        {"The model", model_flags, &o.compile},
-        {"Optimisation", optimization_flags, &o.compile},
-        {"Quantisation", quantize_flags, &o.compile.quantize},
-        {0},
-    };
+    Arena arena = {0};
     Command command = {
         .name = "nncc-test",
         .usage = "[flags] PATH...",
         .summary = "Runs every case under the paths. A case is a folder with model.onnx and\n"
-                   "test_data_set_*/input_N.pb and output_N.pb, or the same as .npy.",
+                   "test_data_set_*/input_N.pb and output_N.pb, or the same as .npy.\n"
+                   "A file named flags beside the model adds its flags, and the model is then compiled once.",
         .examples = "  nncc-test cases/\n  nncc-test -backend=C -rtol=1e-4 cases/resnet\n"
                     "  nncc-test -find-divergence cases/resnet\n",
-        .groups = groups,
+        .groups = test_flag_groups(&arena, &o),
     };
-    return run_command(&command, argc, argv, act, &o);
+    int status = run_command(&command, argc, argv, act, &o);
+    arena_free(&arena);
+    return status;
 }

@@ -3,6 +3,10 @@
 
 static void print_declaration(FILE *out, const Expr *var)
 {
+    if (var->array_length) {
+        fprintf(out, "int64_t p%d[%d]", var->id, var->array_length);
+        return;
+    }
     if (var->c_type) {
         fprintf(out, "%sp%d", var->c_type, var->id);
         return;
@@ -53,7 +57,12 @@ static void print_let(FILE *out, const Stmt *s, bool iso)
     }
     fputs(" = {", out);
     for (int i = 0; i < x->active; i++) {
-        fputs(i ? ", (" : "(", out);
+        fputs(i ? ", " : "", out);
+        if (i && x->arg[2]) {
+            PRINT(out, "@", x->arg[2]);
+            fprintf(out, " <= %d ? 0 : ", i);
+        }
+        fputc('(', out);
         c_print_address(out, x->elem, x->arg[0], x->arg[1]);
         fprintf(out, ")[%d]", i);
     }
@@ -70,9 +79,20 @@ static void print_store(FILE *out, const Stmt *s)
     }
     fputs("{ ", out);
     c_print_type(out, x->elem, x->lanes);
-    PRINT(out, " whole = @; memcpy(", x);
-    c_print_address(out, x->elem, s->pointer, s->index);
-    fprintf(out, ", &whole, %d); }", s->active * elem_size(x->elem));
+    PRINT(out, " whole = @; ", x);
+    if (!s->end) {
+        fputs("memcpy(", out);
+        c_print_address(out, x->elem, s->pointer, s->index);
+        fprintf(out, ", &whole, %d); ", s->active * elem_size(x->elem));
+    }
+    /* Lane by lane, since a memcpy whose length varies is a call. */
+    for (int i = 0; s->end && i < s->active; i++) {
+        PRINT(out, "if (@", s->end);
+        fprintf(out, " > %d) { (", i);
+        c_print_address(out, x->elem, s->pointer, s->index);
+        fprintf(out, ")[%d] = whole[%d]; } ", i, i);
+    }
+    fputc('}', out);
 }
 
 /* Returns false for a statement that both dialects write alike. */
@@ -106,7 +126,8 @@ static void print_dispatch(FILE *out, const Stmt *s, int indent)
 {
     PRINT(out, "if (@) {\n", s->pointer);
     fprintf(out, "%*schar *context[] = {", indent + 4, "");
-    print_list(out, s->args);
+    EACH (const Expr, arg, s->args)
+        PRINT(out, arg == s->args.at[0] ? "@" : arg->elem == INDEX ? ", (char *)@" : ", @", arg);
     fprintf(out, "};\n%*s", indent + 4, "");
     PRINT(out, "((nncc_pool *)@)->parallel_for((nncc_pool *)@, ", s->pointer, s->pointer);
     fprintf(out, "%s_thunk, context, %d);\n%*s} else {\n%*s%s(", s->callee->name, s->tasks, indent, "", indent + 4, "",
@@ -120,7 +141,7 @@ static void print_thunk(FILE *out, const Stmt *dispatch)
     const char *name = dispatch->callee->name;
     fprintf(out, "static void %s_thunk(void *context, int index)\n{\n    %s(", name, name);
     for (int i = 0; i < dispatch->args.len; i++)
-        fprintf(out, "((char **)context)[%d], ", i);
+        fprintf(out, "%s((char **)context)[%d], ", dispatch->args.at[i]->elem == INDEX ? "(ptrdiff_t)" : "", i);
     fprintf(out, "index, %d);\n}\n\n", dispatch->tasks);
 }
 

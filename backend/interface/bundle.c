@@ -108,6 +108,11 @@ static bool is_taken(const Module *m, const char *name)
 
 Module *bundle_module(const Module *m, const char *entry, BundleApi api, Error *err)
 {
+    if (!program_has_fixed_shapes(m->program)) {
+        fail(err, "a Glow bundle has fixed shapes, but those of this model's inputs or outputs vary");
+        fail_note(err, "give each -dim one size, or use -emit-obj");
+        return NULL;
+    }
     Module *bundle = NEW(m->arena, Module);
     *bundle = (Module){.arena = m->arena, .options = m->options, .program = m->program, .body = m->body};
     for (int i = 0; i == 0 || m->functions.at[i - 1] != m->body; i++)

@@ -20,23 +20,33 @@ void add_pointer(Module *m, Global *global, int kind, const char *text)
     PUSH(m->arena, global->fields, (Field){.kind = kind, .elem = POINTER, .text = text});
 }
 
+static const char *describe_shape(Module *m, const char *name, const Buffer *tensor, Ints sizes)
+{
+    if (!sizes.len)
+        return NULL;
+    Global *shape = add_global(m, arena_printf(m->arena, "%s%d", name, tensor->id), "const int64_t", true);
+    for (int axis = 0; axis < sizes.len; axis++)
+        add_integer(m, shape, I64, sizes.at[axis]);
+    return shape->name;
+}
+
 static const char *describe_tensor(Module *m, const Buffer *tensor)
 {
     const Type *type = &tensor->type;
-    Global *shape =
-        type->rank ? add_global(m, arena_printf(m->arena, "shape%d", tensor->id), "const int64_t", true) : NULL;
-    for (int axis = 0; shape && axis < type->rank; axis++)
-        add_integer(m, shape, I64, type_fixed_dim(type, axis));
+    const char *shape = describe_shape(m, "shape", tensor, shape_max(type_shape(type)));
+    const char *least =
+        type_is_fixed(type) ? shape : describe_shape(m, "min_shape", tensor, shape_min(type_shape(type)));
 
     Global *record = add_global(m, arena_printf(m->arena, "tensor%d", tensor->id), "const nncc_tensor", false);
     add_pointer(m, record, FIELD_STRING, tensor->model_name);
-    add_pointer(m, record, FIELD_ADDRESS, shape ? shape->name : NULL);
+    add_pointer(m, record, FIELD_ADDRESS, shape);
     add_integer(m, record, INDEX, type_bytes(type));
     add_integer(m, record, I32, type->rank);
     add_integer(m, record, I32, elem_info(type->elem)->onnx);
     PUSH(m->arena, record->fields,
          (Field){.kind = FIELD_NUMBER, .elem = F32, .number = {.f = tensor->quantization.scale}});
     add_integer(m, record, I32, tensor->quantization.zero_point);
+    add_pointer(m, record, FIELD_ADDRESS, least);
     return record->name;
 }
 
@@ -53,11 +63,11 @@ static const char *describe_tensors(Module *m, const char *name, Buffers tensors
     return list->name;
 }
 
-/* Of nncc_model on the target: two words, six pointers and sizes, three more words and two more pointers. */
+/* Of nncc_model on the target: two words, six pointers and sizes, three more words and six more pointers and sizes. */
 static int64_t model_size(const Target *target)
 {
     int64_t pointer = target->index_bits / 8;
-    return round_up(8 + 6 * pointer + 12, pointer) + 2 * pointer;
+    return round_up(8 + 6 * pointer + 12, pointer) + 6 * pointer;
 }
 
 void add_descriptor(Module *m)
@@ -83,4 +93,7 @@ void add_descriptor(Module *m)
     add_pointer(m, model, FIELD_ADDRESS, cpu_needs);
     add_pointer(m, model, FIELD_ADDRESS,
                 m->options.separate_weights ? arena_printf(m->arena, "%s_check_weights", m->options.name) : NULL);
+    add_integer(m, model, INDEX, 0); /* no state, and so none of its three functions */
+    for (int i = 0; i < 3; i++)
+        add_pointer(m, model, FIELD_ADDRESS, NULL);
 }

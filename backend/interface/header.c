@@ -40,8 +40,10 @@ static void print_prototype(FILE *out, const Function *fn)
     fprintf(out, "int %s(", fn->name);
     for (int i = 0; i < fn->params.len; i++) {
         const Expr *param = fn->params.at[i];
-        fprintf(out, is_safe_parameter(param->name) ? "%s%s%s" : "%s%s /* %s */", i ? ", " : "", param->c_type,
-                param->name);
+        fprintf(out, is_safe_parameter(param->name) ? "%s%s%s" : "%s%s /* %s */", i ? ", " : "",
+                param->array_length ? "int64_t " : param->c_type, param->name);
+        if (param->array_length)
+            fprintf(out, "[%d]", param->array_length);
     }
     fputs(");\n", out);
 }
@@ -54,18 +56,28 @@ char *macro_name(Arena *arena, const char *name)
     return result;
 }
 
-static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer *tensor)
+static void print_extent(FILE *out, const char *prefix, const char *name, const Type *type)
+{
+    if (type->rank)
+        fprintf(out, "#define %s_%s_SHAPE {%s}\n", prefix, name, ints_text(shape_max(type_shape(type)), ", ").text);
+    fprintf(out, "#define %s_%s_COUNT %" PRId64 " /* elements */\n", prefix, name, type_max_count(type));
+    fprintf(out, "#define %s_%s_BYTES %" PRId64 "\n", prefix, name, type_bytes(type));
+}
+
+/* Where any shape varies, every tensor has the MAX_ macros, so that a caller need not mind which. */
+static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer *tensor, bool any_varies)
 {
     const char *name = unique_name(taken, macro_name(taken->arena, tensor->model_name));
     const Type *type = &tensor->type;
     fprintf(out, "\n/* %s ", tensor->kind == BUFFER_INPUT ? "Input" : "Output");
     print_c_string(out, tensor->model_name);
-    fprintf(out, ": %s */\n", type_text(type).text);
+    fprintf(out, ": %s%s */\n", type_text(type).text,
+            dim_depends_on_data(type_count(type)) ? ". The data decides, so it needs room for MAX_BYTES" : "");
     fprintf(out, "#define %s_%s_RANK %d\n", prefix, name, type->rank);
-    if (type->rank)
-        fprintf(out, "#define %s_%s_SHAPE {%s}\n", prefix, name, ints_text(type_fixed_shape(type), ", ").text);
-    fprintf(out, "#define %s_%s_COUNT %" PRId64 " /* elements */\n", prefix, name, type_fixed_count(type));
-    fprintf(out, "#define %s_%s_BYTES %" PRId64 "\n", prefix, name, type_bytes(type));
+    if (type_is_fixed(type))
+        print_extent(out, prefix, name, type);
+    if (any_varies)
+        print_extent(out, prefix, unique_name(taken, arena_printf(taken->arena, "%s_MAX", name)), type);
     Quantization q = tensor->quantization;
     if (q.scale == 0)
         return;
@@ -77,6 +89,29 @@ static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer
 int64_t declared_workspace_size(const Program *p)
 {
     return max_i64(p->workspace_size, BUFFER_ALIGNMENT);
+}
+
+static void print_sizes_struct(FILE *out, Arena *arena, const Module *m)
+{
+    Symbols symbols = caller_sizes(arena, m->program);
+    if (!symbols.len)
+        return;
+    const char *prefix = macro_name(arena, m->options.name);
+    Map macros = {.arena = arena};
+    fputs("\n/* The sizes that vary. Tensors are dense at their actual shapes, and need only that much room. */\n",
+          out);
+    EACH (const Symbol, symbol, symbols) {
+        const char *name = unique_name(&macros, macro_name(arena, symbol->name));
+        fprintf(out, "#define %s_%s_MIN %" PRId64 "\n", prefix, name, dim_min(symbol->value));
+        fprintf(out, "#define %s_%s_MAX %" PRId64 "\n", prefix, name, dim_max(symbol->value));
+    }
+    fprintf(out, "typedef struct %s_sizes {\n", m->options.name);
+    Map members = {.arena = arena};
+    EACH (const Symbol, symbol, symbols) {
+        const char *name = arena_printf(arena, "%s%s", symbol->name, is_reserved_word(symbol->name) ? "_size" : "");
+        fprintf(out, "    int64_t %s;\n", unique_name(&members, name));
+    }
+    fprintf(out, "} %s_sizes;\n", m->options.name);
 }
 
 static void print_sizes(FILE *out, const Module *m)
@@ -91,11 +126,12 @@ static void print_sizes(FILE *out, const Module *m)
                 weights_file_size(p));
     if (m->options.threads)
         fprintf(out, "#define %s_THREADS %d\n", prefix, m->options.threads);
+    print_sizes_struct(out, &arena, m);
     Map taken = {.arena = &arena};
     EACH (const Buffer, tensor, p->inputs)
-        print_tensor(out, prefix, &taken, tensor);
+        print_tensor(out, prefix, &taken, tensor, !program_has_fixed_shapes(p));
     EACH (const Buffer, tensor, p->outputs)
-        print_tensor(out, prefix, &taken, tensor);
+        print_tensor(out, prefix, &taken, tensor, !program_has_fixed_shapes(p));
     arena_free(&arena);
 }
 

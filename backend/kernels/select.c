@@ -1,16 +1,21 @@
 /* Offers a kernel to each tuned generator in turn. */
 #include "backend/kernels/quant/quant.h"
 
-static bool (*const generators[])(KernelContext *ctx) = {
-    generate_quant_depthwise, generate_quant_gemm, generate_attention, generate_line_buffer, generate_stencil,
-    generate_winograd,        generate_conv,       generate_matmul,    generate_transpose,   generate_trees,
+typedef struct Generator {
+    bool (*generate)(KernelContext *ctx);
+    bool any_size; /* whether it is offered kernels whose sizes vary at run time */
+} Generator;
+
+static const Generator generators[] = {
+    {generate_quant_depthwise}, {generate_quant_gemm}, {generate_attention}, {generate_line_buffer}, {generate_stencil},
+    {generate_winograd},        {generate_conv},       {generate_matmul},    {generate_transpose},   {generate_trees},
 };
 
 /* Tuned kernels take operands that have elements and are no 16-bit floats, and store whole bytes. */
 static bool is_ordinary(const Kernel *k)
 {
     for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
-        if (type_fixed_count(&k->in[i].type) == 0 || is_16_bit_float(k->in[i].type.elem))
+        if (type_max_count(&k->in[i].type) == 0 || is_16_bit_float(k->in[i].type.elem))
             return false;
     return elem_bits(k->out.type.elem) >= 8;
 }
@@ -32,8 +37,7 @@ static void generate_stages(KernelContext *ctx)
         KernelContext stage = stage_context(ctx, i);
         const Type *result = &stage.k->out.type;
         if (i + 1 < chain->stages.len)
-            link_stages(chain, i,
-                        (Operand){.pointer = context_add_scratch(ctx, result->elem, type_fixed_count(result))});
+            link_stages(chain, i, (Operand){.pointer = context_add_scratch(ctx, result->elem, type_max_count(result))});
         generate_kernel(&stage);
     }
 }
@@ -41,7 +45,7 @@ static void generate_stages(KernelContext *ctx)
 void generate_kernel(KernelContext *ctx)
 {
     for (int i = 0; !ctx->options->plain && is_ordinary(ctx->k) && i < COUNT_OF(generators); i++)
-        if (generators[i](ctx))
+        if ((generators[i].any_size || kernel_is_fixed(ctx->k)) && generators[i].generate(ctx))
             return;
     if (ctx->k->stages.len)
         generate_stages(ctx);

@@ -10,10 +10,11 @@ static EpilogueOp *find_transposed(const Kernel *k, int *axis)
     for (int i = 0; i < k->epilogue.len; i++) {
         EpilogueOp *op = &k->epilogue.at[i];
         const Layout *layout = &op->source.layout;
-        if (op->kind != EPILOGUE_LOAD || elem_bits(op->source.type.elem) != 32 || layout_run(layout).stride <= 1)
+        if (op->kind != EPILOGUE_LOAD || elem_bits(op->source.type.elem) != 32 ||
+            dim_fixed(layout_run(layout).stride) <= 1)
             continue;
         for (*axis = 0; *axis < layout->len - 1; ++*axis)
-            if (layout->at[*axis].stride == 1)
+            if (dim_equal(layout->at[*axis].stride, 1))
                 return op;
     }
     return NULL;
@@ -22,9 +23,9 @@ static EpilogueOp *find_transposed(const Kernel *k, int *axis)
 static void move_square(Kernel *k, const Operand *source, Ints shape, Expr **at, int down, Lanes across)
 {
     Builder *b = k->b;
-    Expr *index = ix_flatten(b, at, shape);
+    Expr *index = ix_flatten(b, at, shape_of_ints(shape));
     Expr *corner = operand_offset(b, source, index);
-    int64_t stride = layout_run(&source->layout).stride;
+    int64_t stride = dim_fixed(layout_run(&source->layout).stride);
     Expr *vectors[MAX_LANES] = {0};
     for (int i = 0; i < across.count; i++)
         vectors[i] = i >= across.active ? vectors[0]
@@ -47,7 +48,7 @@ bool generate_transpose(KernelContext *ctx)
     op->kind = EPILOGUE_ANCHOR;
     Ints sizes = {0};
     for (int d = 0; d < source.layout.len; d++)
-        ints_push(&sizes, source.layout.at[d].size);
+        ints_push(&sizes, dim_fixed(source.layout.at[d].size));
     Ints shape = INTS(ints_product(sizes, 0, axis), sizes.at[axis], ints_product(sizes, axis + 1, sizes.len - 1),
                       sizes.at[sizes.len - 1]);
     int lanes = lanes_for(max_i64(shape.at[1], shape.at[3]), k->lanes);

@@ -285,7 +285,7 @@ static void begin_block(const Forest *f, const Memory *m, Expr *first, Expr *cou
         FOR_VECTORS (b, v, f->features, k->lanes) {
             Expr *keys = operand_load(b, &k->in[TREES_X], ix_madd(b, source, f->features, v.at), v.lanes);
             st_store_part(b, m->keys, ix_madd(b, row, f->features + 1, v.at), ex_splat(b, keys, v.lanes.count),
-                          v.lanes.active);
+                          v.lanes);
         }
         st_store(b, m->keys, ix_madd(b, row, f->features + 1, ix(b, f->features)), ex_int(b, f->key, 0));
         FOR_VECTORS (b, v, f->groups * f->padded_width, f->lanes)

@@ -106,9 +106,31 @@ static LLVMValueRef aligned(const Emitter *e, LLVMValueRef access, Elem elem)
     return access;
 }
 
+/* True in the first `count` lanes. */
+static LLVMValueRef lane_mask(Emitter *e, const Expr *count, int lanes)
+{
+    LLVMValueRef numbers[MAX_LANES];
+    for (int i = 0; i < lanes; i++)
+        numbers[i] = lane_number(e, i);
+    LLVMValueRef limit = LLVMBuildIntCast2(e->builder, llvm_expr(e, count), scalar_type(e, I32), true, "");
+    return LLVMBuildICmp(e->builder, LLVMIntSLT, LLVMConstVector(numbers, (unsigned)lanes), splat(e, limit, lanes), "");
+}
+
+static LLVMValueRef masked_access(Emitter *e, const char *name, const Expr *vector, LLVMValueRef args[4])
+{
+    LLVMTypeRef types[] = {llvm_type(e, vector->elem, vector->lanes), scalar_type(e, POINTER)};
+    LLVMValueRef fn = LLVMGetIntrinsicDeclaration(e->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
+    return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(fn), fn, args, 4, "");
+}
+
 static LLVMValueRef load(Emitter *e, const Expr *x)
 {
     LLVMValueRef address = element_address(e, x->elem, x->arg[0], x->arg[1]);
+    if (x->arg[2])
+        return masked_access(e, "llvm.masked.load", x,
+                             (LLVMValueRef[]){address, lane_number(e, elem_size(x->elem)),
+                                              lane_mask(e, x->arg[2], x->lanes),
+                                              LLVMConstNull(llvm_type(e, x->elem, x->lanes))});
     LLVMValueRef part = aligned(e, LLVMBuildLoad2(e->builder, llvm_type(e, x->elem, x->active), address, ""), x->elem);
     return resize(e, part, x->active, x->lanes);
 }
@@ -116,6 +138,13 @@ static LLVMValueRef load(Emitter *e, const Expr *x)
 void llvm_store(Emitter *e, const Stmt *store)
 {
     const Expr *x = store->value;
+    if (store->end) {
+        LLVMValueRef args[4] = {llvm_expr(e, x), [2] = lane_number(e, elem_size(x->elem))};
+        args[1] = element_address(e, x->elem, store->pointer, store->index);
+        args[3] = lane_mask(e, store->end, x->lanes);
+        masked_access(e, "llvm.masked.store", x, args);
+        return;
+    }
     LLVMValueRef part = resize(e, llvm_expr(e, x), x->lanes, store->active);
     aligned(e, LLVMBuildStore(e->builder, part, element_address(e, x->elem, store->pointer, store->index)), x->elem);
 }

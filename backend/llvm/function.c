@@ -60,7 +60,7 @@ static LLVMValueRef context_slot(Emitter *e, LLVMValueRef context, int i)
     return LLVMBuildGEP2(e->builder, llvm_type(e, POINTER, 1), context, (LLVMValueRef[]){number(e, INDEX, i)}, 1, "");
 }
 
-/* void thunk(void *context, int index): the context is an array of the task's pointers. */
+/* void thunk(void *context, int index): the context is an array of the task's pointers and sizes. */
 static LLVMValueRef make_thunk(const Emitter *outer, const Stmt *dispatch)
 {
     Emitter e = *outer;
@@ -74,7 +74,8 @@ static LLVMValueRef make_thunk(const Emitter *outer, const Stmt *dispatch)
     int count = dispatch->args.len;
     LLVMValueRef *args = NEW_ARRAY(e.arena, LLVMValueRef, count + 2);
     for (int i = 0; i < count; i++)
-        args[i] = LLVMBuildLoad2(e.builder, params[0], context_slot(&e, LLVMGetParam(e.function, 0), i), "");
+        args[i] = LLVMBuildLoad2(e.builder, llvm_type(&e, dispatch->args.at[i]->elem, 1),
+                                 context_slot(&e, LLVMGetParam(e.function, 0), i), "");
     args[count] = LLVMBuildIntCast2(e.builder, LLVMGetParam(e.function, 1), llvm_type(&e, INDEX, 1), true, "");
     args[count + 1] = number(&e, INDEX, dispatch->tasks);
     call(&e, dispatch->callee, args);

@@ -42,9 +42,9 @@ static bool import_inputs(Importer *im, const Onnx__GraphProto *graph, Strings *
 {
     DeclaredInput *inputs = NEW_ARRAY(im->arena, DeclaredInput, graph->n_input);
     int count = declare_inputs(im, graph, inputs, unfit);
-    if (!check_bindings(im->arena, inputs, count, im->options, im->err))
+    if (!prepare_inputs(im->graph, inputs, count, im->options))
         return false;
-    const char *sizes_note = missing_sizes_note(im->arena, inputs, count, im->options);
+    const char *sizes_note = missing_sizes_note(im->graph, inputs, count, im->options);
     for (int i = 0; i < count; i++) {
         if (find_value(im, inputs[i].name))
             return fail(im->err, "the input '%s' is defined more than once", inputs[i].name);

@@ -157,7 +157,7 @@ static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
         return false;
     outcome->macs = 0;
     for (int i = first; i < g->nodes.len; i++)
-        outcome->macs = sat_add(outcome->macs, node_macs(g->nodes.at[i]));
+        outcome->macs = sat_add(outcome->macs, dim_max(node_macs(g->nodes.at[i])));
     if (im->options->verbose)
         log_node(node);
     return true;

@@ -17,6 +17,17 @@ Ints require_const_ints(Importer *im, Node *x, const char *what)
     return list;
 }
 
+Shape require_shape(Importer *im, Node *x, const char *what)
+{
+    Shape list = {0};
+    if (x && (fixed_count(x) > MAX_RANK || !is_integer(x->type.elem)))
+        fail(im->err, "%s is %s, but must be integers, with a limit of %d", what, type_text(&x->type).text, MAX_RANK);
+    const Dim *dims = x ? require_dims(im->graph, im->options, x, what) : NULL;
+    for (int64_t i = 0; dims && i < fixed_count(x); i++)
+        shape_push(&list, dims[i]);
+    return list;
+}
+
 static const Tensor *require_const_single(Importer *im, Node *x, const char *what)
 {
     if (fixed_count(x) != 1)

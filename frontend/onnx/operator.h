@@ -94,6 +94,7 @@ Elem attr_elem(const OnnxNode *node, const char *name, Elem otherwise);
  * a note on which input to fix. */
 const Tensor *require_const_tensor(Importer *im, Node *x, const char *what);
 Ints require_const_ints(Importer *im, Node *x, const char *what); /* empty if x is NULL */
+Shape require_shape(Importer *im, Node *x, const char *what);     /* the same, where they may be sizes that vary */
 int64_t require_const_int(Importer *im, Node *x, const char *what);
 double require_const_number(Importer *im, Node *x, const char *what);
 /* An operand that was an attribute in older opsets. NULL if it is neither. */

@@ -64,9 +64,9 @@ static bool import_inputs(Import *im)
     DeclaredInput *inputs = NEW_ARRAY(g->arena, DeclaredInput, tensors.len);
     for (int i = 0; i < tensors.len; i++)
         inputs[i] = declare_input(tensors.at[i]);
-    if (!check_bindings(g->arena, inputs, tensors.len, im->options, g->err))
+    if (!prepare_inputs(g, inputs, tensors.len, im->options))
         return false;
-    const char *sizes_note = missing_sizes_note(g->arena, inputs, tensors.len, im->options);
+    const char *sizes_note = missing_sizes_note(g, inputs, tensors.len, im->options);
     for (int i = 0; i < tensors.len; i++) {
         TfliteTensor *tensor = tensors.at[i];
         if (tensor->problem || tensor->is_defined)

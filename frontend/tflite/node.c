@@ -184,7 +184,7 @@ void import_operator(Import *im, TfliteOperator *source)
     bind_outputs(g, &node);
     /* The largest product: an integer layer may add smaller ones for its zero points. Subgraphs count their own. */
     for (int i = source->subgraphs.len ? g->nodes.len : first; !g->err->failed && i <= g->nodes.len; i++)
-        source->macs = max_i64(source->macs, i < g->nodes.len ? node_macs(g->nodes.at[i]) : 0);
+        source->macs = max_i64(source->macs, i < g->nodes.len ? dim_max(node_macs(g->nodes.at[i])) : 0);
     if (im->options->verbose)
         log_operator(source);
 }

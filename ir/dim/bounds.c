@@ -112,3 +112,8 @@ bool dims_at_most(Dim a, Dim b)
         return a.terms != b.terms || a.constant <= b.constant;
     return a.terms && b.terms && dim_max(dim_sub(a, b)) <= 0;
 }
+
+bool dims_never_equal(Dim a, Dim b)
+{
+    return !dim_equal(a, b) && (a.terms == b.terms || dim_at_most(dim_add(a, 1), b) || dim_at_most(dim_add(b, 1), a));
+}

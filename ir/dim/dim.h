@@ -11,6 +11,7 @@
 
 #include "ir/support/arena.h"
 #include "ir/support/error.h"
+#include "ir/support/map.h"
 
 /* A zeroed Dim is the number 0. */
 typedef struct Dim {
@@ -78,6 +79,7 @@ int64_t dim_max(Dim d);
 /* Whether a <= b at every size. False means only that this is not proved. */
 #define dim_at_most(a, b) dims_at_most(DIM(a), DIM(b))
 bool dims_at_most(Dim a, Dim b);
+bool dims_never_equal(Dim a, Dim b); /* likewise */
 
 /* The value where each symbol has its typical size. */
 int64_t dim_typical(Dim d);
@@ -109,6 +111,7 @@ Symbols dim_table_symbols(const DimTable *table);
 Symbol *symbol_new(DimTable *table, const char *name, Dim low, Dim high);
 /* The symbol, if the Dim is just that; else NULL. */
 Symbol *dim_as_symbol(Dim d);
+bool symbols_contain(Symbols list, const Symbol *symbol);
 /* Adds those that the Dim names, and the list does not hold yet. */
 void dim_collect_symbols(Dim d, Arena *arena, Symbols *list);
 /* Whether it names a symbol that is computed from data. */
@@ -116,8 +119,9 @@ bool dim_depends_on_data(Dim d);
 
 /* text.c: 2*T+(H+1)/2, with min(a,b) and max(a,b). */
 void dim_print(FILE *out, Dim d);
-/* Reads that, and the spellings of exporters: spaces, //, floor(), Min and Max. A name is a symbol's, of either kind.
- * Moves *text past what it has read. */
-bool dim_parse(const DimTable *table, const char **text, Dim *d, Error *err);
+void symbol_print(FILE *out, const Symbol *symbol); /* T = 1..512 */
+/* Reads that, and the spellings of exporters: spaces, //, floor(), Min and Max. `names` leads to a Dim
+ * for each name. Moves *text past what it has read. */
+bool dim_parse(const Map *names, const char **text, Dim *d, Error *err);
 
 #endif

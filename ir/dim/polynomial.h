@@ -3,7 +3,6 @@
 #define NNCC_IR_DIM_POLYNOMIAL_H
 
 #include "ir/dim/dim.h"
-#include "ir/support/map.h"
 
 typedef enum AtomKind {
     ATOM_SYMBOL,

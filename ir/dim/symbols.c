@@ -39,6 +39,14 @@ Symbol *dim_as_symbol(Dim d)
     return atom ? atom->symbol : NULL;
 }
 
+bool symbols_contain(Symbols list, const Symbol *symbol)
+{
+    EACH (const Symbol, known, list)
+        if (known == symbol)
+            return true;
+    return false;
+}
+
 /* Atoms are shared, so a walk notes those that it has seen: else it could take exponential time. */
 typedef struct Walk {
     Arena *arena;
@@ -52,10 +60,7 @@ static int64_t walk_dim(Walk *w, Dim d);
 
 static int64_t symbol_value(Walk *w, Symbol *symbol)
 {
-    bool is_new = w->found != NULL;
-    for (int i = 0; is_new && i < w->found->len; i++)
-        is_new = w->found->at[i] != symbol;
-    if (is_new)
+    if (w->found && !symbols_contain(*w->found, symbol))
         PUSH(w->arena, *w->found, symbol);
     return w->sizes ? w->sizes[symbol->number] : symbol->typical;
 }

@@ -67,8 +67,16 @@ void dim_print(FILE *out, Dim d)
         fprintf(out, len ? "%+" PRId64 : "%" PRId64, d.constant);
 }
 
+void symbol_print(FILE *out, const Symbol *symbol)
+{
+    fprintf(out, "%s = ", symbol->name);
+    dim_print(out, symbol->low);
+    fputs("..", out);
+    dim_print(out, symbol->high);
+}
+
 typedef struct Parser {
-    const DimTable *table;
+    const Map *names;
     const char *at;
     int depth;
     Error *err;
@@ -102,9 +110,9 @@ static Dim parse_name_or_number(Parser *p)
     while (isalnum((unsigned char)*p->at) || *p->at == '_')
         p->at++;
     size_t length = (size_t)(p->at - start);
-    EACH (const Symbol, symbol, p->table->symbols)
-        if (strlen(symbol->name) == length && strncmp(symbol->name, start, length) == 0)
-            return symbol->value;
+    const Dim *known = map_find(p->names, start, length);
+    if (known)
+        return *known;
     if (length)
         fail(p->err, "there is no size '%.*s'", (int)length, start);
     fail(p->err, "expected a size before '%.20s'", start);
@@ -159,9 +167,9 @@ static Dim parse_sum(Parser *p)
     }
 }
 
-bool dim_parse(const DimTable *table, const char **text, Dim *d, Error *err)
+bool dim_parse(const Map *names, const char **text, Dim *d, Error *err)
 {
-    Parser p = {table, *text, .err = err};
+    Parser p = {names, *text, .err = err};
     *d = parse_sum(&p);
     *text = p.at;
     return !err->failed;

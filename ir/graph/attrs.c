@@ -7,11 +7,11 @@
 static const AttrInfo infos[] = {
     ATTR(scalar, ATTR_SCALAR_OP),
     ATTR(elem, ATTR_ELEM),
-    ATTR(shape, ATTR_INTS),
+    ATTR(shape, ATTR_SHAPE),
     ATTR(perm, ATTR_INTS),
     ATTR(axes, ATTR_INTS),
     ATTR(axis, ATTR_INT),
-    ATTR(starts, ATTR_INTS),
+    ATTR(starts, ATTR_SHAPE),
     ATTR(kernel, ATTR_INTS),
     ATTR(strides, ATTR_INTS),
     ATTR(dilations, ATTR_INTS),
@@ -46,6 +46,7 @@ static bool is_set(const AttrInfo *info, const Node *node, const void *field)
     case ATTR_INT: return *(const int64_t *)field != 0;
     case ATTR_FLAG: return *(const bool *)field;
     case ATTR_INTS: return ((const Ints *)field)->len > 0;
+    case ATTR_SHAPE: return ((const Shape *)field)->len > 0;
     }
     return false;
 }
@@ -65,6 +66,11 @@ void print_attrs(FILE *out, const Node *node)
         case ATTR_INT: fprintf(out, "%" PRId64, *(const int64_t *)field); break;
         case ATTR_FLAG: fputs("true", out); break;
         case ATTR_INTS: fprintf(out, "[%s]", ints_text(*(const Ints *)field, ",").text); break;
+        case ATTR_SHAPE:
+            fputc('[', out);
+            shape_print(out, *(const Shape *)field, ",");
+            fputc(']', out);
+            break;
         }
     }
 }

@@ -127,7 +127,7 @@ const Node *node_find_input(const Node *node)
         if (node->op == OP_INPUT && !next)
             return node;
         for (int i = node->in.len - 1; i >= 0; i--)
-            next = node->in.at[i]->is_const_expr ? next : node->in.at[i];
+            next = node->in.at[i]->is_const_expr || node->in.at[i]->size_values ? next : node->in.at[i];
         node = next;
     }
     return NULL;

@@ -1,24 +1,30 @@
 /* Making graphs and adding nodes to them. */
-#include "ir/graph/graph.h"
-
+#include "ir/graph/ops.h"
 #include "ir/support/map.h"
 
 Graph *graph_new(Arena *arena, Error *err)
 {
     Graph *g = NEW(arena, Graph);
-    *g = (Graph){.arena = arena, .err = err, .fold_budget = NEW(arena, int64_t)};
+    *g = (Graph){.arena = arena, .err = err, .fold_budget = NEW(arena, int64_t), .sizes = dim_table_new(arena, err)};
     *g->fold_budget = MAX_FOLD_WORK;
     return g;
 }
 
 Graph *graph_new_body(Graph *parent)
 {
-    Graph *g = graph_new(parent->arena, parent->err);
-    g->parent = parent;
-    g->origins = parent->origins;
-    g->fold_budget = parent->fold_budget;
+    Graph *g = NEW(parent->arena, Graph);
+    *g =
+        (Graph){parent->arena,          parent->err,     .origins = parent->origins, .fold_budget = parent->fold_budget,
+                .sizes = parent->sizes, .parent = parent};
     g->stand_ins = NEW(g->arena, Map);
     g->stand_ins->arena = g->arena;
+    return g;
+}
+
+Graph *graph_new_fused_body(const Graph *outer)
+{
+    Graph *g = NEW(outer->arena, Graph);
+    *g = (Graph){outer->arena, outer->err, .fold_budget = outer->fold_budget};
     return g;
 }
 
@@ -81,6 +87,7 @@ static Node *capture(Graph *g, Node *node)
         PUSH(g->arena, g->captured, outer);
     }
     Node *stand_in = value ? graph_constant(g, node->name, *value) : graph_input(g, node->name, node->type);
+    stand_in->size_values = node->size_values;
     *map_slot(g->stand_ins, (const void *)&node, sizeof(Node *)) = stand_in;
     return stand_in;
 }
@@ -101,6 +108,26 @@ static bool only_picks(const Node *node)
            (node->op == OP_POOL && node->attrs.scalar == S_MAX);
 }
 
+static bool has_fixed_attrs(const Node *node)
+{
+    return shape_is_fixed(node->attrs.shape) && shape_is_fixed(node->attrs.starts);
+}
+
+bool node_is_fixed(const Node *node)
+{
+    EACH (const Node, operand, node->in)
+        if (!type_is_fixed(&operand->type))
+            return false;
+    return type_is_fixed(&node->type) && has_fixed_attrs(node);
+}
+
+void node_update_const_expr(Node *node)
+{
+    node->is_const_expr = node->op != OP_INPUT && node->op != OP_DIM && !node->bodies[0] && has_fixed_attrs(node);
+    EACH (const Node, operand, node->in)
+        node->is_const_expr &= operand->is_const_expr;
+}
+
 Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *first, Graph *second)
 {
     if (g->err->failed)
@@ -109,16 +136,20 @@ Node *graph_add_bodies(Graph *g, Op op, Nodes in, const Attrs *attrs, Graph *fir
     node->attrs = *attrs;
     node->bodies[0] = first;
     node->bodies[1] = second;
-    node->is_const_expr = !first;
-    EACH (Node, operand, in) {
+    EACH (Node, operand, in)
         PUSH(g->arena, node->in, capture(g, operand));
-        node->is_const_expr &= node->in.at[node->in.len - 1]->is_const_expr;
-    }
-    if (!infer_type(node, &node->type, g->err))
+    if (g->sizes)
+        reconcile_sizes(g, node);
+    if (g->err->failed || !infer_type(node, &node->type, g->err))
         return graph_placeholder(g);
+    node_update_const_expr(node);
     if (only_picks(node))
         node->quantization = node->in.at[0]->quantization;
-    return fixed_count(node) ? append(g, node) : graph_constant(g, NULL, tensor_new(g->arena, node->type));
+    if (dim_equal(count_of(node), 0) && type_is_fixed(&node->type))
+        return graph_constant(g, NULL, tensor_new(g->arena, node->type));
+    node->size_values = g->sizes ? compute_size_values(node) : NULL;
+    Node *simpler = fold_size_values(g, node);
+    return simpler ? simpler : append(g, node);
 }
 
 Node *graph_add(Graph *g, Op op, Node *const *in, int count, const Attrs *attrs)
@@ -187,20 +218,20 @@ const char *node_op_name(const Node *node)
     return node->op == OP_MAP ? scalar_info(node->attrs.scalar)->name : op_info(node->op)->name;
 }
 
-int64_t node_macs(const Node *node)
+Dim node_macs(const Node *node)
 {
-    int64_t total = 0;
+    Dim total = {0};
     switch (node->op) {
-    case OP_MATMUL: return sat_mul(fixed_count(node), fixed_dim(node->in.at[0], -1));
+    case OP_MATMUL: return dim_mul(count_of(node), dim_of(node->in.at[0], -1));
     case OP_CONV:
     case OP_WEIGHT_ONLY_CONV:
-        total = sat_mul(fixed_count(node), fixed_count(node->in.at[1]) / fixed_dim(node, -1));
-        return total / ints_product(node->attrs.input_dilations, 0, node->attrs.input_dilations.len);
+        total = dim_mul(count_of(node), shape_product(shape_of(node->in.at[1]), 1, node->type.rank));
+        return dim_div(total, ints_product(node->attrs.input_dilations, 0, node->attrs.input_dilations.len));
     case OP_FUSED:
     case OP_CHAIN:
         EACH (const Node, part, node->bodies[0]->nodes)
-            total = sat_add(total, node_macs(part));
+            total = dim_add(total, node_macs(part));
         return total;
-    default: return 0;
+    default: return total;
     }
 }

@@ -1,4 +1,4 @@
-/* The graph: typed SSA dataflow with static shapes. A node is also the one value that it computes.
+/* The graph: typed SSA dataflow. A node is also the one value that it computes.
  *
  * Building never returns NULL. After a failure the graph's error is set and every builder returns a placeholder, so a
  * caller builds a whole formula and checks once. ops.h has a builder for each primitive. */
@@ -16,11 +16,14 @@ typedef enum Op {
     OP_CONSTANT,
     OP_SPLAT,     /* ; elem, shape, value */
     OP_IOTA,      /* ; elem, shape of rank 1 */
+    OP_DIM,       /* ; shape of rank 1. That size as one I64 */
+    OP_SIZE,      /* one integer; shape of rank 1, which is the symbol that it defines. See sizes.h */
     OP_MAP,       /* one to three that broadcast; scalar, and elem for the casts */
     OP_RESHAPE,   /* x; shape */
     OP_TRANSPOSE, /* x; perm */
     OP_SLICE,     /* x; starts, strides (may be negative), shape */
     OP_BROADCAST, /* x; shape */
+    OP_STRETCH,   /* x; shape. A broadcast along axes that only the run knows to be 1, or else to need none */
     OP_PAD,       /* x; pads_begin, pads_end, value */
     OP_CONCAT,    /* parts; axis */
     OP_GATHER,    /* x, indices; axis. A negative index counts from the end, and one out of range fails the run */
@@ -29,7 +32,8 @@ typedef enum Op {
     OP_REDUCE,    /* x; axes in rising order, scalar, mean. The axes stay, with size 1 */
     OP_ARGREDUCE, /* x; axis, scalar S_MAX or S_MIN. The first such index, as I64; the axis stays */
     OP_PREFIX,    /* x; axis, scalar. Inclusive */
-    OP_SORT,      /* x; count, scalar S_MAX or S_MIN. The I64 indices of the best on the last axis, stably */
+    OP_SORT,      /* x; count, scalar S_MAX or S_MIN. The I64 indices of the best on the last axis, stably.
+                     An axis that varies may have fewer */
     OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
     OP_NORMALIZE, /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
     OP_MATMUL,    /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
@@ -73,7 +77,8 @@ typedef struct Attrs {
     double epsilon;
     int64_t axis, group, count, index;
     bool mean, guarded, count_pads, ceil_mode;
-    Ints shape, perm, axes, starts, kernel, strides, dilations;
+    Shape shape, starts;
+    Ints perm, axes, kernel, strides, dilations;
     Ints pads_begin, pads_end; /* a convolution's may be negative */
     Ints input_dilations; /* the distance between input pixels, with zeros between them: a transposed convolution */
 } Attrs;
@@ -95,12 +100,13 @@ typedef struct Node {
     Tensor value;     /* of a constant, or of a constant expression once evaluated; else its blob is NULL */
     const char *name; /* of an input or a weight; may be NULL */
     Origins origins;
-    Quantization quantization; /* what its integers stand for, if that is known; it changes no result */
+    Quantization quantization;           /* what its integers stand for, if that is known; it changes no result */
+    const struct SizeValue *size_values; /* its elements, if they follow from sizes that vary; else NULL */
 
     struct Graph *graph;
     int id;             /* its place in graph->nodes */
     int uses;           /* as an operand or an output */
-    bool is_const_expr; /* depends on no input */
+    bool is_const_expr; /* depends on no input, and on no size that varies */
     bool is_dead;
     struct Node *replacement; /* during a rewrite */
 } Node;
@@ -114,7 +120,9 @@ typedef struct Graph {
     LIST(Quantization) output_quantizations;
     Origins origins;      /* given to each new node */
     Elem weight_elem;     /* of the main graph: F32, or the 16-bit float that the model itself has for its layers */
-    int64_t *fold_budget; /* shared with the bodies */
+    int64_t *fold_budget; /* these two are shared with the bodies */
+    DimTable *sizes;      /* NULL in a fused body */
+    Dims checks;          /* the run fails if one of these is negative */
 
     /* A body is closed. While it is built, using a node of an outer graph adds an input that stands for it. */
     struct Graph *parent;
@@ -124,6 +132,8 @@ typedef struct Graph {
 
 Graph *graph_new(Arena *arena, Error *err);
 Graph *graph_new_body(Graph *parent);
+/* The body of an OP_FUSED or an OP_CHAIN. Its nodes are copies, so their sizes are taken as they are. */
+Graph *graph_new_fused_body(const Graph *outer);
 /* A body's own inputs come before anything else is added to it. */
 Node *graph_input(Graph *g, const char *name, Type type);
 void graph_output(Graph *g, const char *name, Node *node);
@@ -148,7 +158,11 @@ Node *mapped_by(const Node *node, ScalarOp op);
 bool node_number(const Node *node, double *value);
 bool node_is_number(const Node *node, double value);
 const char *node_op_name(const Node *node); /* a map goes by its scalar operation */
-int64_t node_macs(const Node *node);        /* multiply-accumulates of its products and convolutions */
+Dim node_macs(const Node *node);            /* multiply-accumulates of its products and convolutions */
+/* Whether no size varies in its type, its attributes or the types of its operands. */
+bool node_is_fixed(const Node *node);
+/* Sets is_const_expr from the node's operands. */
+void node_update_const_expr(Node *node);
 
 static inline bool is_chain(const Node *node)
 {
@@ -160,6 +174,22 @@ static inline bool is_view(const Node *node)
     return op_info(node->op)->is_view;
 }
 
+static inline Shape shape_of(const Node *node)
+{
+    return type_shape(&node->type);
+}
+
+static inline Dim dim_of(const Node *node, int64_t axis)
+{
+    return type_dim(&node->type, (int)axis);
+}
+
+static inline Dim count_of(const Node *node)
+{
+    return type_count(&node->type);
+}
+
+/* The same three, for code that cannot do with a size that varies; see dim_fixed. */
 static inline Ints fixed_shape(const Node *node)
 {
     return type_fixed_shape(&node->type);
@@ -182,7 +212,8 @@ static inline bool is_16_bit_float(Elem elem)
 
 /* infer.c */
 bool infer_type(const Node *node, Type *type, Error *err);
-bool broadcast_shapes(Ints a, Ints b, Ints *result, Error *err);
+/* Sizes that vary must have one form here. For a model's own shapes, use common_shape. */
+bool broadcast_shapes(Shape a, Shape b, Shape *result, Error *err);
 
 /* rewrite.c. A rule returns a node of the same type to stand for the given one, or NULL. It edits nothing. */
 typedef Node *(*Rule)(Graph *g, const Node *node, void *context);
@@ -197,14 +228,14 @@ const Tensor *node_evaluate(Node *node, Error *err);
 /* A constant expression's value as a constant, so that the next rule can read it. Any other node, and one past the
  * limits, comes back as it is. With a NULL name the constant keeps the node's. */
 Node *try_fold(Graph *g, Node *node, const char *name);
-/* An input that the node depends on, or NULL. Looks through the inputs that stand for outer nodes. */
+/* An input whose values the node depends on, or NULL. Looks through the inputs that stand for outer nodes. */
 const Node *node_find_input(const Node *node);
 
 /* attrs.c: the attributes by name, for printing, parsing and comparing. The table ends with a NULL name. */
 typedef struct AttrInfo {
     const char *name;
     size_t offset;
-    enum { ATTR_SCALAR_OP, ATTR_ELEM, ATTR_VALUE, ATTR_DOUBLE, ATTR_INT, ATTR_FLAG, ATTR_INTS } kind;
+    enum { ATTR_SCALAR_OP, ATTR_ELEM, ATTR_VALUE, ATTR_DOUBLE, ATTR_INT, ATTR_FLAG, ATTR_INTS, ATTR_SHAPE } kind;
 } AttrInfo;
 
 const AttrInfo *attr_infos(void);

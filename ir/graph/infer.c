@@ -1,13 +1,12 @@
 /* The type of each primitive's result, and the rules that its operands must keep. Every node passes through here, so
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
-#include "ir/graph/graph.h"
 #include "ir/graph/trees.h"
 #include "ir/graph/window.h"
 
 #define IN(i) (node->in.at[i])
 #define TEXT(x) type_text(&(x)->type).text
 
-static bool result(Type *type, Elem elem, Ints shape)
+static bool result(Type *type, Elem elem, Shape shape)
 {
     *type = type_new(elem, shape);
     return true;
@@ -48,15 +47,15 @@ static bool orders(const Node *node, Error *err)
            accepts(node->attrs.scalar, IN(0), err);
 }
 
-bool broadcast_shapes(Ints a, Ints b, Ints *result, Error *err)
+bool broadcast_shapes(Shape a, Shape b, Shape *result, Error *err)
 {
-    *result = ints_filled((int)max_i64(a.len, b.len), 1);
+    *result = shape_filled((int)max_i64(a.len, b.len), 1);
     for (int i = 1; i <= result->len; i++) {
-        int64_t x = i <= a.len ? a.at[a.len - i] : 1;
-        int64_t y = i <= b.len ? b.at[b.len - i] : 1;
-        if (x != y && x != 1 && y != 1)
+        Dim x = i <= a.len ? a.at[a.len - i] : DIM(1);
+        Dim y = i <= b.len ? b.at[b.len - i] : DIM(1);
+        if (!dim_equal(x, y) && !dim_equal(x, 1) && !dim_equal(y, 1))
             return fail(err, "the shapes %s and %s do not broadcast", shape_text(a).text, shape_text(b).text);
-        result->at[result->len - i] = x == 1 ? y : x;
+        result->at[result->len - i] = dim_equal(x, 1) ? y : x;
     }
     return true;
 }
@@ -75,6 +74,16 @@ static bool infer_filled(const Node *node, Type *type, Error *err)
     return result(type, node->attrs.elem, node->attrs.shape);
 }
 
+static bool infer_size(const Node *node, Type *type, Error *err)
+{
+    const Symbol *symbol = dim_as_symbol(node->attrs.shape.at[0]);
+    if (node->attrs.shape.len != 1 || (node->op == OP_SIZE && (!symbol || !symbol->is_computed)))
+        return fail(err, "%s names no such size", node_op_name(node));
+    if (node->op == OP_SIZE && (!is_integer(IN(0)->type.elem) || !dim_equal(count_of(IN(0)), 1)))
+        return fail(err, "a size is one integer, not %s", TEXT(IN(0)));
+    return result(type, I64, (Shape){0});
+}
+
 /* The maps of a value, a scale and a zero point. */
 static bool infer_quantized(const Node *node, Type *type, Error *err)
 {
@@ -88,9 +97,9 @@ static bool infer_quantized(const Node *node, Type *type, Error *err)
     if (!valid)
         return fail(err, "cannot %s %s with a scale of type %s and a zero point of type %s", scalar_info(op)->name,
                     TEXT(IN(0)), elem_name(scale), elem_name(zero));
-    Ints shape;
-    return broadcast_shapes(fixed_shape(IN(0)), fixed_shape(IN(1)), &shape, err) &&
-           broadcast_shapes(shape, fixed_shape(IN(2)), &shape, err) &&
+    Shape shape;
+    return broadcast_shapes(shape_of(IN(0)), shape_of(IN(1)), &shape, err) &&
+           broadcast_shapes(shape, shape_of(IN(2)), &shape, err) &&
            result(type, op == S_DEQUANTIZE ? scale : zero, shape);
 }
 
@@ -104,13 +113,12 @@ static bool infer_map(const Node *node, Type *type, Error *err)
     const Node *last = IN(node->in.len - 1);
     if ((op == S_SCALE_ONCE || op == S_SCALE_TWICE) && last->type.elem != I32)
         return fail(err, "%s is defined only for the type int32", scalar_info(op)->name);
-    Ints shape = {0};
+    Shape shape = {0};
     for (int i = 0; i < node->in.len; i++) {
         bool is_condition = op == S_SELECT && i == 0;
         if (is_condition && IN(i)->type.elem != BOOL)
             return fail(err, "the condition is %s, not of type bool", TEXT(IN(i)));
-        if ((!is_condition && !same_elem(IN(i), last, err)) ||
-            !broadcast_shapes(shape, fixed_shape(IN(i)), &shape, err))
+        if ((!is_condition && !same_elem(IN(i), last, err)) || !broadcast_shapes(shape, shape_of(IN(i)), &shape, err))
             return false;
     }
     if (op == S_BITCAST && elem_bits(node->attrs.elem) != elem_bits(last->type.elem))
@@ -123,7 +131,7 @@ static bool infer_map(const Node *node, Type *type, Error *err)
 static bool infer_reshape(const Node *node, Type *type, Error *err)
 {
     result(type, IN(0)->type.elem, node->attrs.shape);
-    return type_fixed_count(type) == fixed_count(IN(0)) ||
+    return !dims_never_equal(type_count(type), count_of(IN(0))) ||
            fail(err, "cannot reshape %s to the shape %s", TEXT(IN(0)), shape_text(node->attrs.shape).text);
 }
 
@@ -135,7 +143,12 @@ static bool infer_transpose(const Node *node, Type *type, Error *err)
         valid &= ints_contain(perm, i);
     if (!valid)
         return fail(err, "perm [%s] is not a permutation of the axes of %s", ints_text(perm, ", ").text, TEXT(IN(0)));
-    return result(type, IN(0)->type.elem, ints_permute(fixed_shape(IN(0)), perm));
+    return result(type, IN(0)->type.elem, shape_permute(shape_of(IN(0)), perm));
+}
+
+static bool may_lie_within(Dim position, Dim size)
+{
+    return dim_max(position) >= 0 && !dim_at_most(size, position);
 }
 
 static bool infer_slice(const Node *node, Type *type, Error *err)
@@ -144,11 +157,10 @@ static bool infer_slice(const Node *node, Type *type, Error *err)
     int rank = IN(0)->type.rank;
     bool valid = a->starts.len == rank && a->strides.len == rank && a->shape.len == rank;
     for (int i = 0; valid && i < rank; i++) {
-        if (a->shape.at[i] <= 0)
-            continue;
-        int64_t last = sat_add(a->starts.at[i], sat_mul(a->shape.at[i] - 1, a->strides.at[i]));
-        valid = min_i64(a->starts.at[i], last) >= 0 && max_i64(a->starts.at[i], last) < fixed_dim(IN(0), i) &&
-                a->strides.at[i] >= -MAX_ELEMENTS && a->strides.at[i] <= MAX_ELEMENTS;
+        Dim last = dim_add(a->starts.at[i], dim_mul(dim_sub(a->shape.at[i], 1), a->strides.at[i]));
+        bool may_fit = may_lie_within(a->starts.at[i], dim_of(IN(0), i)) && may_lie_within(last, dim_of(IN(0), i));
+        valid = dim_max(a->shape.at[i]) <= 0 || ((may_fit || dim_min(a->shape.at[i]) <= 0) &&
+                                                 a->strides.at[i] >= -MAX_ELEMENTS && a->strides.at[i] <= MAX_ELEMENTS);
     }
     return (valid || fail(err, "the slice does not lie within %s", TEXT(IN(0)))) &&
            result(type, IN(0)->type.elem, a->shape);
@@ -156,31 +168,26 @@ static bool infer_slice(const Node *node, Type *type, Error *err)
 
 static bool infer_broadcast(const Node *node, Type *type, Error *err)
 {
-    Ints shape;
-    if (!broadcast_shapes(fixed_shape(IN(0)), node->attrs.shape, &shape, err) || !ints_equal(shape, node->attrs.shape))
+    Shape shape;
+    if (!broadcast_shapes(shape_of(IN(0)), node->attrs.shape, &shape, err) || !shape_equal(shape, node->attrs.shape))
         return fail(err, "%s does not broadcast to the shape %s", TEXT(IN(0)), shape_text(node->attrs.shape).text);
     return result(type, IN(0)->type.elem, shape);
 }
 
-static bool all_within(const char *name, Ints list, int len, int64_t low, int64_t high, Error *err)
+static bool infer_stretch(const Node *node, Type *type, Error *err)
 {
-    if (list.len != len)
-        return fail(err, "%s has %d values where %d are needed", name, list.len, len);
-    for (int i = 0; i < len; i++)
-        if (list.at[i] < low || list.at[i] > high)
-            return fail(err, "%s [%s] is out of range: the limits are %" PRId64 " and %" PRId64, name,
-                        ints_text(list, ", ").text, low, high);
-    return true;
+    return (node->attrs.shape.len == IN(0)->type.rank || fail(err, "a stretch keeps the rank")) &&
+           result(type, IN(0)->type.elem, node->attrs.shape);
 }
 
 static bool infer_pad(const Node *node, Type *type, Error *err)
 {
-    Ints shape = fixed_shape(IN(0));
-    if (!all_within("pads", node->attrs.pads_begin, shape.len, 0, MAX_ELEMENTS, err) ||
-        !all_within("pads", node->attrs.pads_end, shape.len, 0, MAX_ELEMENTS, err))
+    Shape shape = shape_of(IN(0));
+    if (!ints_within("pads", node->attrs.pads_begin, shape.len, 0, MAX_ELEMENTS, err) ||
+        !ints_within("pads", node->attrs.pads_end, shape.len, 0, MAX_ELEMENTS, err))
         return false;
     for (int i = 0; i < shape.len; i++)
-        shape.at[i] += node->attrs.pads_begin.at[i] + node->attrs.pads_end.at[i];
+        shape.at[i] = dim_add(shape.at[i], node->attrs.pads_begin.at[i] + node->attrs.pads_end.at[i]);
     return result(type, IN(0)->type.elem, shape);
 }
 
@@ -189,15 +196,15 @@ static bool infer_concat(const Node *node, Type *type, Error *err)
     int64_t axis = node->attrs.axis;
     if (!has_axis(IN(0), axis, err))
         return false;
-    Ints shape = fixed_shape(IN(0));
-    int64_t total = 0;
+    Shape shape = shape_of(IN(0));
+    Dim total = {0};
     EACH (const Node, part, node->in) {
-        shape.at[axis] = fixed_dim(part, axis);
-        if (!ints_equal(shape, fixed_shape(part)))
+        shape.at[axis] = dim_of(part, axis);
+        if (!shape_equal(shape, shape_of(part)))
             return fail(err, "the shapes of %s and %s do not join on axis %" PRId64, TEXT(IN(0)), TEXT(part), axis);
         if (!same_elem(IN(0), part, err))
             return false;
-        total = sat_add(total, shape.at[axis]);
+        total = dim_add(total, shape.at[axis]);
     }
     shape.at[axis] = total;
     return result(type, IN(0)->type.elem, shape);
@@ -211,12 +218,12 @@ static bool infer_gather(const Node *node, Type *type, Error *err)
         return fail(err, "the indices are %s, not of type int32 or int64", TEXT(IN(1)));
     if (IN(0)->type.rank + IN(1)->type.rank - 1 > MAX_RANK)
         return fail(err, "the result's rank is past the limit of %d", MAX_RANK);
-    Ints shape = {0};
+    Shape shape = {0};
     for (int i = 0; i < IN(0)->type.rank; i++) {
         for (int j = 0; i == node->attrs.axis && j < IN(1)->type.rank; j++)
-            ints_push(&shape, fixed_dim(IN(1), j));
+            shape_push(&shape, dim_of(IN(1), j));
         if (i != node->attrs.axis)
-            ints_push(&shape, fixed_dim(IN(0), i));
+            shape_push(&shape, dim_of(IN(0), i));
     }
     return result(type, IN(0)->type.elem, shape);
 }
@@ -227,38 +234,37 @@ static bool infer_scatter(const Node *node, Type *type, Error *err)
         return false;
     if (!type_equal(type, &IN(2)->type))
         return fail(err, "the updates are %s where %s is needed", TEXT(IN(2)), type_text(type).text);
-    return result(type, IN(0)->type.elem, fixed_shape(IN(0)));
+    return result(type, IN(0)->type.elem, shape_of(IN(0)));
 }
 
-static bool with_axis_size(const Node *node, int64_t size, Elem elem, Type *type, Error *err)
+static bool with_axis_size(const Node *node, Dim size, Elem elem, Type *type, Error *err)
 {
     if (!has_axis(IN(0), node->attrs.axis, err))
         return false;
-    Ints shape = fixed_shape(IN(0));
+    Shape shape = shape_of(IN(0));
     shape.at[node->attrs.axis] = size;
     return result(type, elem, shape);
 }
 
 static bool infer_resample(const Node *node, Type *type, Error *err)
 {
-    if (!is_real(IN(0), err) || !with_axis_size(node, fixed_dim(IN(1), 0), IN(0)->type.elem, type, err))
+    if (!is_real(IN(0), err) || !with_axis_size(node, dim_of(IN(1), 0), IN(0)->type.elem, type, err))
         return false;
-    bool valid = IN(1)->type.elem == I32 && IN(1)->type.rank == 2 &&
-                 ints_equal(fixed_shape(IN(1)), fixed_shape(IN(2))) &&
-                 IN(2)->type.elem == elem_info(type->elem)->compute && fixed_count(IN(0)) > 0;
+    bool valid = IN(1)->type.elem == I32 && IN(1)->type.rank == 2 && shape_equal(shape_of(IN(1)), shape_of(IN(2))) &&
+                 IN(2)->type.elem == elem_info(type->elem)->compute && type_max_count(&IN(0)->type) > 0;
     return valid || fail(err, "cannot resample %s by the tables %s and %s", TEXT(IN(0)), TEXT(IN(1)), TEXT(IN(2)));
 }
 
 static bool infer_reduce(const Node *node, Type *type, Error *err)
 {
-    Ints shape = fixed_shape(IN(0));
+    Shape shape = shape_of(IN(0));
     Ints axes = node->attrs.axes;
     for (int i = 0; i < axes.len; i++) {
         if (!has_axis(IN(0), axes.at[i], err))
             return false;
         if (i > 0 && axes.at[i] <= axes.at[i - 1])
             return fail(err, "the axes [%s] repeat or are out of order", ints_text(axes, ", ").text);
-        shape.at[axes.at[i]] = 1;
+        shape.at[axes.at[i]] = DIM(1);
     }
     if (node->attrs.mean && node->attrs.scalar != S_ADD)
         return fail(err, "only a sum has a mean");
@@ -267,36 +273,36 @@ static bool infer_reduce(const Node *node, Type *type, Error *err)
 
 static bool infer_argreduce(const Node *node, Type *type, Error *err)
 {
-    return orders(node, err) && with_axis_size(node, 1, I64, type, err) &&
-           (fixed_dim(IN(0), node->attrs.axis) > 0 || fail(err, "the axis of %s is empty", TEXT(IN(0))));
+    return orders(node, err) && with_axis_size(node, DIM(1), I64, type, err) &&
+           (dim_max(dim_of(IN(0), node->attrs.axis)) > 0 || fail(err, "the axis of %s is empty", TEXT(IN(0))));
 }
 
 /* Prefix and softmax. */
 static bool infer_along_axis(const Node *node, Type *type, Error *err)
 {
     return (node->op == OP_PREFIX ? combines(node, err) : is_real(IN(0), err)) &&
-           has_axis(IN(0), node->attrs.axis, err) && result(type, IN(0)->type.elem, fixed_shape(IN(0)));
+           has_axis(IN(0), node->attrs.axis, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
 }
 
 static bool infer_normalize(const Node *node, Type *type, Error *err)
 {
-    return is_real(IN(0), err) && has_axis(IN(0), 0, err) && result(type, IN(0)->type.elem, fixed_shape(IN(0)));
+    return is_real(IN(0), err) && has_axis(IN(0), 0, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
 }
 
 static bool infer_sort(const Node *node, Type *type, Error *err)
 {
-    Ints shape = fixed_shape(IN(0));
+    Shape shape = shape_of(IN(0));
     if (!orders(node, err) || !has_axis(IN(0), 0, err))
         return false;
-    if (node->attrs.count < 0 || node->attrs.count > fixed_dim(IN(0), -1))
-        return fail(err, "cannot take k = %" PRId64 " elements of an axis of %" PRId64, node->attrs.count,
-                    fixed_dim(IN(0), -1));
-    shape.at[shape.len - 1] = node->attrs.count;
+    if (node->attrs.count < 0 || node->attrs.count > dim_max(dim_of(IN(0), -1)))
+        return fail(err, "cannot take k = %" PRId64 " elements of an axis of %s", node->attrs.count,
+                    dim_text(dim_of(IN(0), -1)).text);
+    shape.at[shape.len - 1] = dim_smaller(node->attrs.count, dim_of(IN(0), -1));
     return result(type, I64, shape);
 }
 
 /* The rules that products and convolutions share. */
-static bool accumulates(const Node *node, Ints shape, Type *type, Error *err)
+static bool accumulates(const Node *node, Shape shape, Type *type, Error *err)
 {
     Elem elem = IN(0)->type.elem;
     bool widens = is_byte(elem) && is_quantized_type(IN(1)->type.elem);
@@ -304,45 +310,31 @@ static bool accumulates(const Node *node, Ints shape, Type *type, Error *err)
     if (!widens && !has_narrow_weights && (!accepts(S_MUL, IN(0), err) || !same_elem(IN(0), IN(1), err)))
         return false;
     result(type, widens ? I32 : elem, shape);
-    Type bias = type_new(type->elem, INTS(type_fixed_dim(type, -1)));
+    Type bias = type_new(type->elem, SHAPE(type_dim(type, -1)));
     return node->in.len < 3 || type_equal(&IN(2)->type, &bias) ||
            fail(err, "the bias is %s where the shape and type %s are needed", TEXT(IN(2)), type_text(&bias).text);
 }
 
 static bool infer_matmul(const Node *node, Type *type, Error *err)
 {
-    Ints a = fixed_shape(IN(0));
-    Ints b = fixed_shape(IN(1));
-    if (a.len < 2 || b.len < 2 || a.at[a.len - 1] != b.at[b.len - 2])
+    Shape a = shape_of(IN(0));
+    Shape b = shape_of(IN(1));
+    if (a.len < 2 || b.len < 2 || !dim_equal(a.at[a.len - 1], b.at[b.len - 2]))
         return fail(err, "the shapes of %s and %s do not multiply as matrices", TEXT(IN(0)), TEXT(IN(1)));
-    a.at[a.len - 1] = b.at[b.len - 2] = 1;
-    Ints shape;
+    a.at[a.len - 1] = b.at[b.len - 2] = DIM(1);
+    Shape shape;
     return broadcast_shapes(a, b, &shape, err) && accumulates(node, shape, type, err);
 }
 
 /* The shape of the result, with the channels of the input. */
-static bool slide_window(const Node *node, Ints kernel, Ints spread, Ints *shape, Error *err)
+static bool slide_window(const Node *node, Shape *shape, Error *err)
 {
-    const Attrs *a = &node->attrs;
-    *shape = fixed_shape(IN(0));
-    int n = shape->len - 2;
-    int64_t least_pad = node->op == OP_POOL ? 0 : -MAX_WINDOW;
-    if (n < 1)
-        return fail(err, "an input of rank %d has no spatial axis", shape->len);
-    if (!all_within("the kernel", kernel, n, 1, MAX_WINDOW, err) ||
-        !all_within("strides", a->strides, n, 1, MAX_WINDOW, err) ||
-        !all_within("strides", spread, n, 1, MAX_WINDOW, err) ||
-        !all_within("dilations", a->dilations, n, 1, MAX_WINDOW, err) ||
-        !all_within("pads", a->pads_begin, n, least_pad, MAX_WINDOW, err) ||
-        !all_within("pads", a->pads_end, n, least_pad, MAX_WINDOW, err))
-        return false;
-    Attrs window = *a;
-    window.kernel = kernel;
-    window.input_dilations = spread;
-    for (int i = 0; i < n; i++)
-        if (!window_outputs(&window, i, shape->at[i + 1], &shape->at[i + 1], err))
-            return false;
-    return true;
+    Attrs window;
+    *shape = shape_of(IN(0));
+    bool valid = layer_attrs(node, &window, err);
+    for (int i = 0; valid && i < window.kernel.len; i++)
+        valid = window_outputs(&window, i, shape->at[i + 1], &shape->at[i + 1], err);
+    return valid;
 }
 
 static bool has_scale_table(const Node *node, Error *err)
@@ -367,13 +359,10 @@ static bool infer_conv(const Node *node, Type *type, Error *err)
                     "the input has %" PRId64 " channels, but the weights have %" PRId64 " filters of %" PRId64
                     " channels, with group = %" PRId64,
                     fixed_dim(IN(0), -1), fixed_dim(filter, 0), fixed_dim(filter, -1), group);
-    Ints kernel = {0};
-    for (int i = 1; i < filter->type.rank - 1; i++)
-        ints_push(&kernel, fixed_dim(filter, i));
-    Ints shape;
-    if (!slide_window(node, kernel, node->attrs.input_dilations, &shape, err))
+    Shape shape;
+    if (!slide_window(node, &shape, err))
         return false;
-    shape.at[shape.len - 1] = fixed_dim(filter, 0);
+    shape.at[shape.len - 1] = dim_of(filter, 0);
     if (node->op == OP_WEIGHT_ONLY_CONV)
         return has_scale_table(node, err) && result(type, F32, shape);
     return accumulates(node, shape, type, err);
@@ -382,16 +371,17 @@ static bool infer_conv(const Node *node, Type *type, Error *err)
 static bool infer_pool(const Node *node, Type *type, Error *err)
 {
     const Attrs *a = &node->attrs;
-    Ints shape;
+    Shape shape;
     if (a->scalar != S_ADD && (a->scalar != S_MAX || a->mean))
         return fail(err, "a pool takes the maximum, the sum or the mean");
-    return combines(node, err) && slide_window(node, a->kernel, ints_filled(a->kernel.len, 1), &shape, err) &&
+    return combines(node, err) && slide_window(node, &shape, err) &&
            result(type, a->scalar == S_ADD && is_byte(IN(0)->type.elem) ? I32 : IN(0)->type.elem, shape);
 }
 
 static bool is_condition(const Node *x, Error *err)
 {
-    return (x->type.elem == BOOL && fixed_count(x) == 1) || fail(err, "the condition is %s, not one bool", TEXT(x));
+    return (x->type.elem == BOOL && dim_equal(count_of(x), 1)) ||
+           fail(err, "the condition is %s, not one bool", TEXT(x));
 }
 
 static bool same_types(const char *what, Node *const *a, Node *const *b, int count, Error *err)
@@ -424,7 +414,7 @@ static bool infer_if(const Node *node, Type *type, Error *err)
     Nodes yes = node->bodies[0]->outputs;
     Nodes no = node->bodies[1]->outputs;
     return (yes.len == no.len || fail(err, "the branches have %d and %d outputs", yes.len, no.len)) &&
-           same_types("the branches differ", yes.at, no.at, yes.len, err) && result(type, BOOL, (Ints){0});
+           same_types("the branches differ", yes.at, no.at, yes.len, err) && result(type, BOOL, (Shape){0});
 }
 
 static bool infer_while(const Node *node, Type *type, Error *err)
@@ -437,7 +427,7 @@ static bool infer_while(const Node *node, Type *type, Error *err)
         return fail(err, "the body must give a condition and each carried value");
     return is_condition(body->outputs.at[0], err) &&
            same_types("a value changes between iterations", body->inputs.at, body->outputs.at + 1, (int)carried, err) &&
-           result(type, BOOL, (Ints){0});
+           result(type, BOOL, (Shape){0});
 }
 
 static bool infer_result(const Node *node, Type *type, Error *err)
@@ -463,11 +453,14 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_CONSTANT] = infer_leaf,
     [OP_SPLAT] = infer_filled,
     [OP_IOTA] = infer_filled,
+    [OP_DIM] = infer_size,
+    [OP_SIZE] = infer_size,
     [OP_MAP] = infer_map,
     [OP_RESHAPE] = infer_reshape,
     [OP_TRANSPOSE] = infer_transpose,
     [OP_SLICE] = infer_slice,
     [OP_BROADCAST] = infer_broadcast,
+    [OP_STRETCH] = infer_stretch,
     [OP_PAD] = infer_pad,
     [OP_CONCAT] = infer_concat,
     [OP_GATHER] = infer_gather,

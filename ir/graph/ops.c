@@ -27,15 +27,15 @@ Node *op_int64s(Graph *g, const int64_t *values, int64_t count)
     return graph_constant(g, NULL, list);
 }
 
-Node *op_splat(Graph *g, Elem elem, Ints shape, double value)
+Node *build_splat(Graph *g, Elem elem, Shape shape, double value)
 {
     return graph_add(g, OP_SPLAT, NULL, 0,
                      &(Attrs){.elem = elem, .shape = shape, .value = scalar_from_double(elem, value)});
 }
 
-Node *op_iota(Graph *g, Elem elem, int64_t count)
+Node *build_iota(Graph *g, Elem elem, Dim count)
 {
-    return graph_add(g, OP_IOTA, NULL, 0, &(Attrs){.elem = elem, .shape = INTS(count)});
+    return graph_add(g, OP_IOTA, NULL, 0, &(Attrs){.elem = elem, .shape = SHAPE(count)});
 }
 
 Node *op_unary(Graph *g, ScalarOp op, Node *x)
@@ -124,20 +124,20 @@ Ints checked_axes(Graph *g, Ints axes, int rank)
     return g->err->failed ? (Ints){0} : result;
 }
 
-Node *op_reshape(Graph *g, Node *x, Ints shape)
+Node *build_reshape(Graph *g, Node *x, Shape shape)
 {
-    return ints_equal(fixed_shape(x), shape) ? x : apply(g, OP_RESHAPE, x, (Attrs){.shape = shape});
+    return shape_equal(shape_of(x), shape) ? x : apply(g, OP_RESHAPE, x, (Attrs){.shape = shape});
 }
 
 Node *insert_axes(Graph *g, Node *x, Ints axes)
 {
-    Ints shape = {0};
+    Shape shape = {0};
     int rank = x->type.rank + axes.len;
     axes = checked_axes(g, axes, rank);
     if (g->err->failed)
         return graph_placeholder(g);
     for (int axis = 0, next = 0; axis < rank; axis++)
-        ints_push(&shape, ints_contain(axes, axis) ? 1 : fixed_dim(x, next++));
+        shape_push(&shape, ints_contain(axes, axis) ? DIM(1) : dim_of(x, next++));
     return op_reshape(g, x, shape);
 }
 
@@ -148,11 +148,11 @@ Node *insert_axis(Graph *g, Node *x, int axis)
 
 Node *remove_axes(Graph *g, Node *x, Ints axes)
 {
-    Ints shape = {0};
+    Shape shape = {0};
     for (int axis = 0; axis < x->type.rank; axis++) {
         if (!ints_contain(axes, axis))
-            ints_push(&shape, fixed_dim(x, axis));
-        else if (fixed_dim(x, axis) != 1)
+            shape_push(&shape, dim_of(x, axis));
+        else if (!require_equal(g, dim_of(x, axis), 1))
             fail(g->err, "cannot squeeze axis %d of %s: its size is not 1", axis, type_text(&x->type).text);
     }
     return op_reshape(g, x, shape);
@@ -165,9 +165,9 @@ Node *remove_axis(Graph *g, Node *x, int axis)
 
 Node *op_with_rank(Graph *g, Node *x, int rank)
 {
-    Ints shape = {0};
+    Shape shape = {0};
     for (int axis = -(int)max_i64(rank, x->type.rank); axis < 0; axis++)
-        ints_push(&shape, fixed_dim(x, axis));
+        shape_push(&shape, dim_of(x, axis));
     return op_reshape(g, x, shape);
 }
 
@@ -188,42 +188,59 @@ Node *op_move_axis(Graph *g, Node *x, int from, int to)
     return op_transpose(g, x, perm_moving(x->type.rank, from, to));
 }
 
-Node *op_slice(Graph *g, Node *x, Ints starts, Ints strides, Ints shape)
+Node *build_slice(Graph *g, Node *x, Shape starts, Ints strides, Shape shape)
 {
     for (int i = 0; i < strides.len; i++)
-        if (shape.at[i] == 1)
+        if (dim_equal(shape.at[i], 1))
             strides.at[i] = 1;
     int rank = x->type.rank;
-    if (ints_equal(shape, fixed_shape(x)) && ints_equal(starts, ints_filled(rank, 0)) &&
+    if (shape_equal(shape, shape_of(x)) && shape_equal(starts, shape_filled(rank, 0)) &&
         ints_equal(strides, ints_filled(rank, 1)))
         return x;
     return apply(g, OP_SLICE, x, (Attrs){.starts = starts, .strides = strides, .shape = shape});
 }
 
-Node *op_slice_axis(Graph *g, Node *x, int axis, int64_t start, int64_t stride, int64_t size)
+Node *build_slice_axis(Graph *g, Node *x, int axis, Dim start, int64_t stride, Dim size)
 {
     if (lacks_axis(g, x, axis))
         return graph_placeholder(g);
-    Ints starts = ints_filled(x->type.rank, 0);
+    Shape starts = shape_filled(x->type.rank, 0);
     Ints strides = ints_filled(x->type.rank, 1);
-    Ints shape = fixed_shape(x);
+    Shape shape = shape_of(x);
     starts.at[axis] = start;
     strides.at[axis] = stride;
     shape.at[axis] = size;
     return op_slice(g, x, starts, strides, shape);
 }
 
-Node *op_broadcast(Graph *g, Node *x, Ints shape)
+Node *build_broadcast(Graph *g, Node *x, Shape shape)
 {
-    return ints_equal(fixed_shape(x), shape) ? x : apply(g, OP_BROADCAST, x, (Attrs){.shape = shape});
+    return shape_equal(shape_of(x), shape) ? x : apply(g, OP_BROADCAST, x, (Attrs){.shape = shape});
 }
 
-Node *op_pad(Graph *g, Node *x, Ints before, Ints after, Scalar value)
+/* A border whose width varies is no attribute but a part of a concat. */
+static Node *add_border(Graph *g, Node *x, int axis, Dim *width, bool is_before, Scalar value)
 {
-    Ints none = ints_filled(x->type.rank, 0);
-    if (ints_equal(before, none) && ints_equal(after, none))
+    if (dim_is_fixed(*width))
         return x;
-    return apply(g, OP_PAD, x, (Attrs){.pads_begin = before, .pads_end = after, .value = value});
+    Attrs border = {.elem = x->type.elem, .shape = shape_of(x), .value = value};
+    border.shape.at[axis] = *width;
+    *width = DIM(0);
+    Node *filler = graph_add(g, OP_SPLAT, NULL, 0, &border);
+    return op_concat(g, (Node *[]){is_before ? filler : x, is_before ? x : filler}, 2, axis);
+}
+
+Node *build_pad(Graph *g, Node *x, Shape before, Shape after, Scalar value)
+{
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        x = add_border(g, x, axis, &before.at[axis], true, value);
+        x = add_border(g, x, axis, &after.at[axis], false, value);
+    }
+    Shape none = shape_filled(x->type.rank, 0);
+    if (shape_equal(before, none) && shape_equal(after, none))
+        return x;
+    return apply(g, OP_PAD, x,
+                 (Attrs){.pads_begin = shape_fixed(before), .pads_end = shape_fixed(after), .value = value});
 }
 
 Node *op_concat(Graph *g, Node *const *parts, int count, int axis)

@@ -1,15 +1,18 @@
-/* A builder for each primitive; see Op for their meaning. One that would change nothing returns its operand. */
+/* A builder for each primitive; see Op for their meaning. One that would change nothing returns its operand.
+ * The macros take a shape as an Ints or a Shape, and a size as an integer or a Dim. */
 #ifndef NNCC_IR_GRAPH_OPS_H
 #define NNCC_IR_GRAPH_OPS_H
 
-#include "ir/graph/graph.h"
+#include "ir/graph/sizes.h"
 
 /* Constants */
 Node *op_number(Graph *g, Elem elem, double value); /* of rank 0 */
 Node *scalar_like(Graph *g, const Node *x, double value);
 Node *op_int64s(Graph *g, const int64_t *values, int64_t count); /* of rank 1 */
-Node *op_splat(Graph *g, Elem elem, Ints shape, double value);
-Node *op_iota(Graph *g, Elem elem, int64_t count);
+#define op_splat(g, elem, shape, value) build_splat(g, elem, AS_SHAPE(shape), value)
+#define op_iota(g, elem, count) build_iota(g, elem, DIM(count))
+Node *build_splat(Graph *g, Elem elem, Shape shape, double value);
+Node *build_iota(Graph *g, Elem elem, Dim count);
 
 /* Element-wise, with broadcasting */
 Node *op_unary(Graph *g, ScalarOp op, Node *x);
@@ -32,7 +35,8 @@ int checked_axis(Graph *g, int64_t axis, int rank);
 Ints checked_axes(Graph *g, Ints axes, int rank); /* and none twice */
 
 /* Movement. Axes are never negative, but for those of insert_axes. */
-Node *op_reshape(Graph *g, Node *x, Ints shape);
+#define op_reshape(g, x, ...) build_reshape(g, x, AS_SHAPE(__VA_ARGS__))
+Node *build_reshape(Graph *g, Node *x, Shape shape);
 /* With axes of size 1 put in, at these places of the result, or taken out. */
 Node *insert_axes(Graph *g, Node *x, Ints axes);
 Node *insert_axis(Graph *g, Node *x, int axis);
@@ -42,10 +46,14 @@ Node *remove_axis(Graph *g, Node *x, int axis);
 Node *op_with_rank(Graph *g, Node *x, int rank);
 Node *op_transpose(Graph *g, Node *x, Ints perm);
 Node *op_move_axis(Graph *g, Node *x, int from, int to);
-Node *op_slice(Graph *g, Node *x, Ints starts, Ints strides, Ints shape);
-Node *op_slice_axis(Graph *g, Node *x, int axis, int64_t start, int64_t stride, int64_t size);
-Node *op_broadcast(Graph *g, Node *x, Ints shape);
-Node *op_pad(Graph *g, Node *x, Ints before, Ints after, Scalar value);
+#define op_slice(g, x, starts, strides, shape) build_slice(g, x, AS_SHAPE(starts), strides, AS_SHAPE(shape))
+#define op_slice_axis(g, x, axis, start, stride, size) build_slice_axis(g, x, axis, DIM(start), stride, DIM(size))
+#define op_broadcast(g, x, ...) build_broadcast(g, x, AS_SHAPE(__VA_ARGS__))
+#define op_pad(g, x, before, after, ...) build_pad(g, x, AS_SHAPE(before), AS_SHAPE(after), __VA_ARGS__)
+Node *build_slice(Graph *g, Node *x, Shape starts, Ints strides, Shape shape);
+Node *build_slice_axis(Graph *g, Node *x, int axis, Dim start, int64_t stride, Dim size);
+Node *build_broadcast(Graph *g, Node *x, Shape shape);
+Node *build_pad(Graph *g, Node *x, Shape before, Shape after, Scalar value);
 Node *op_concat(Graph *g, Node *const *parts, int count, int axis);
 Node *op_gather(Graph *g, Node *x, Node *indices, int axis);
 Node *op_scatter(Graph *g, Node *x, Node *indices, Node *updates, int axis, ScalarOp combine);

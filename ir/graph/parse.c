@@ -1,8 +1,9 @@
 /* The parser of the graph's text. A node takes one line, but for its bodies, and // starts a comment.
  *
- *     graph    = "graph" "(" [name ":" type {"," name ":" type}] ")" "{" {node} "return" names "}"
+ *     text     = {["computed"] "size" word "=" size ".." size} graph
+ *     graph    = "graph" "(" [name ":" type {"," name ":" type}] ")" "{" {node} {"check" size} "return" names "}"
  *     node     = name "=" "constant" type ["{" numbers "}"]  |  name "=" word names {word "=" value} {graph}
- *     type     = word "[" numbers "]"
+ *     type     = word "[" sizes "]"
  *
  * After a failure no token matches, so every loop ends and the first message stands. */
 #include "ir/graph/parse.h"
@@ -10,6 +11,7 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "ir/graph/sizes.h"
 #include "ir/support/text.h"
 
 typedef struct Parser {
@@ -17,6 +19,7 @@ typedef struct Parser {
     int line, depth;
     Arena *arena;
     Error *err;
+    Map sizes; /* by name */
 } Parser;
 
 /* The names of one graph. A body is closed, so it has its own. */
@@ -128,6 +131,23 @@ static Ints parse_ints(Parser *p)
     return list;
 }
 
+static Dim parse_size(Parser *p)
+{
+    Dim size = DIM(1);
+    dim_parse(&p->sizes, &p->at, &size, p->err);
+    return size;
+}
+
+static Shape parse_shape(Parser *p)
+{
+    Shape shape = {0};
+    expect(p, '[');
+    while (list_goes_on(p, shape.len, ']'))
+        if (shape.len < MAX_RANK || fail(p->err, "the list is past the limit of %d numbers", MAX_RANK))
+            shape_push(&shape, parse_size(p));
+    return shape;
+}
+
 static Elem parse_elem(Parser *p)
 {
     const char *word = parse_word(p, "an element type");
@@ -141,7 +161,7 @@ static Elem parse_elem(Parser *p)
 static Type parse_type(Parser *p)
 {
     Elem elem = parse_elem(p);
-    return type_new(elem, parse_ints(p));
+    return type_new(elem, parse_shape(p));
 }
 
 static ScalarOp to_scalar_op(Parser *p, const char *word)
@@ -210,6 +230,7 @@ static void parse_attr(Parser *p, Attrs *attrs, const char **value)
     case ATTR_INT: *(int64_t *)field = parse_scalar(p, I64).i; break;
     case ATTR_FLAG: *(bool *)field = accept_word(p, "true") || fail_expected(p, "'true'"); break;
     case ATTR_INTS: *(Ints *)field = parse_ints(p); break;
+    case ATTR_SHAPE: *(Shape *)field = parse_shape(p); break;
     }
 }
 
@@ -246,6 +267,8 @@ static Tensor parse_values(Parser *p, Arena *arena, Type type)
 static Node *parse_constant(Parser *p, Graph *g, const char *name)
 {
     Type type = parse_type(p);
+    if (!type_is_fixed(&type))
+        fail(p->err, "a constant has a fixed shape");
     if (!p->err->failed && check_type(&type, p->err) && (*g->fold_budget -= type_bytes(&type)) < 0)
         fail(p->err, "the constants are past the limit of their size");
     if (p->err->failed)
@@ -303,6 +326,9 @@ static void parse_graph(Parser *p, Graph *g)
     expect(p, '{');
     for (skip_lines(p); peek(p) == '%'; skip_lines(p))
         parse_node(p, &scope);
+    for (; accept_word(p, "check"); skip_lines(p))
+        if (!require_at_most(g, 0, parse_size(p)))
+            fail(p->err, "the check can never hold");
     if (!accept_word(p, "return"))
         fail_expected(p, "a node or 'return'");
     Nodes outputs = parse_operands(p, &scope);
@@ -313,11 +339,35 @@ static void parse_graph(Parser *p, Graph *g)
     p->depth--;
 }
 
+static void parse_symbols(Parser *p, DimTable *table)
+{
+    for (skip_lines(p);; skip_lines(p)) {
+        bool is_computed = accept_word(p, "computed");
+        if (!accept_word(p, "size"))
+            return;
+        const char *name = parse_word(p, "a name");
+        expect(p, '=');
+        Dim low = parse_size(p);
+        expect(p, '.');
+        expect(p, '.');
+        Dim high = parse_size(p);
+        if (dim_min(low) > dim_max(high) || dim_min(low) < -MAX_ELEMENTS || dim_max(high) > MAX_ELEMENTS)
+            fail(p->err, "the range of %s is empty or too large", name);
+        if (dim_table_symbols(table).len >= MAX_SYMBOLS)
+            fail(p->err, "the sizes are past the limit of %d", MAX_SYMBOLS);
+        if (p->err->failed)
+            return;
+        Symbol *symbol = symbol_new(table, name, low, high);
+        symbol->is_computed = is_computed;
+        map_put(&p->sizes, name, &symbol->value);
+    }
+}
+
 bool graph_parse(Graph *g, const char *text)
 {
     Arena arena = {0};
-    Parser p = {.at = text, .line = 1, .arena = &arena, .err = g->err};
-    skip_lines(&p);
+    Parser p = {.at = text, .line = 1, .arena = &arena, .err = g->err, .sizes = {&arena}};
+    parse_symbols(&p, g->sizes);
     parse_graph(&p, g);
     skip_lines(&p);
     if (peek(&p))

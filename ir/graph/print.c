@@ -7,7 +7,9 @@
  *       return %1
  *     }
  *
- * A large constant is printed without its values. The bodies of a node follow it, each as a graph. */
+ * A large constant is printed without its values. The bodies of a node follow it, each as a graph.
+ * Sizes that vary are declared before the graph, as in "size T = 1..512", and what the run checks of them comes before
+ * the return, as in "check T-3", which must not be negative. */
 #include "ir/graph/graph.h"
 #include "ir/support/text.h"
 
@@ -15,7 +17,9 @@ enum { MAX_VALUES = 16 };
 
 static void print_type(FILE *out, const Type *type)
 {
-    fprintf(out, "%s[%s]", elem_info(type->elem)->name, ints_text(type_fixed_shape(type), ",").text);
+    fprintf(out, "%s[", elem_info(type->elem)->name);
+    shape_print(out, type_shape(type), ",");
+    fputc(']', out);
 }
 
 static void print_constant(FILE *out, Arena *arena, const Node *node)
@@ -79,6 +83,11 @@ static void print_graph(FILE *out, Arena *arena, const Graph *g, int indent, boo
             print_comment(out, node);
         fputc('\n', out);
     }
+    for (int i = 0; i < g->checks.len; i++) {
+        fprintf(out, "%*scheck ", indent + 2, "");
+        dim_print(out, g->checks.at[i]);
+        fputc('\n', out);
+    }
     fprintf(out, "%*sreturn", indent + 2, "");
     print_operands(out, g->outputs, names);
     fprintf(out, "\n%*s}", indent, "");
@@ -87,6 +96,12 @@ static void print_graph(FILE *out, Arena *arena, const Graph *g, int indent, boo
 void graph_print(FILE *out, const Graph *g, bool annotated)
 {
     Arena arena = {0};
+    Symbols symbols = dim_table_symbols(g->sizes);
+    EACH (const Symbol, symbol, symbols) {
+        fputs(symbol->is_computed ? "computed size " : "size ", out);
+        symbol_print(out, symbol);
+        fputc('\n', out);
+    }
     print_graph(out, &arena, g, 0, annotated);
     fputc('\n', out);
     arena_free(&arena);

@@ -1,5 +1,5 @@
 /* The one way in which a graph changes: a forward sweep that replaces nodes and frees those left unused. */
-#include "ir/graph/graph.h"
+#include "ir/graph/sizes.h"
 
 static void release_value(Node *node)
 {
@@ -8,9 +8,10 @@ static void release_value(Node *node)
     node->value.blob = NULL;
 }
 
+/* An OP_SIZE is used by name, so remove_unnamed_sizes sees to it. */
 static bool is_unused(const Node *node)
 {
-    return node->uses == 0 && !node->is_dead && node->op != OP_INPUT;
+    return node->uses == 0 && !node->is_dead && node->op != OP_INPUT && node->op != OP_SIZE;
 }
 
 /* Removes the node if it is unused, and then whatever only it used. */
@@ -52,9 +53,46 @@ static void compact(Graph *g)
     g->nodes.len = kept;
 }
 
+static void drop_checks_on(Graph *g, const Symbol *symbol, Arena *scratch)
+{
+    int kept = 0;
+    for (int i = 0; i < g->checks.len; i++) {
+        Symbols named = {0};
+        dim_collect_symbols(g->checks.at[i], scratch, &named);
+        if (!symbols_contain(named, symbol))
+            g->checks.at[kept++] = g->checks.at[i];
+    }
+    g->checks.len = kept;
+}
+
+/* Backwards, since only later nodes can name a size. */
+static void remove_unnamed_sizes(Graph *g)
+{
+    int first = 0;
+    while (first < g->nodes.len && g->nodes.at[first]->op != OP_SIZE)
+        first++;
+    Arena scratch = {0};
+    Symbols named = {0};
+    Nodes pending = {0};
+    for (int i = g->nodes.len - 1; i >= first; i--) {
+        Node *node = g->nodes.at[i];
+        const Symbol *defined = node_defined_symbol(node);
+        if (defined && !node->uses && !symbols_contain(named, defined)) {
+            drop_checks_on(g, defined, &scratch);
+            node->is_dead = true;
+            node->in.at[0]->uses--;
+            collect(node->in.at[0], &scratch, &pending);
+        } else if (!node->is_dead) {
+            node_collect_symbols(node, &scratch, &named);
+        }
+    }
+    arena_free(&scratch);
+}
+
 void graph_remove_dead(Graph *g)
 {
     collect_from(g, 0);
+    remove_unnamed_sizes(g);
     compact(g);
 }
 
@@ -68,14 +106,12 @@ static void follow_replacements(Nodes *list)
 static bool offer(Graph *g, Node *node, Rule rule, void *context)
 {
     follow_replacements(&node->in);
-    node->is_const_expr = node->op != OP_INPUT && !node->bodies[0];
-    EACH (const Node, operand, node->in)
-        node->is_const_expr &= operand->is_const_expr;
+    node_update_const_expr(node);
 
     int place = g->nodes.len;
     PUSH(g->arena, g->nodes, node);
     g->origins = node->origins;
-    Node *replacement = node->op == OP_INPUT ? NULL : rule(g, node, context);
+    Node *replacement = node->op == OP_INPUT || node->op == OP_SIZE ? NULL : rule(g, node, context);
     bool replaced = replacement && replacement != node && !g->err->failed;
     if (replaced) {
         assert(type_equal(&node->type, &replacement->type));

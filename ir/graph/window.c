@@ -17,27 +17,62 @@ int64_t axis_reach(const Axis *axis)
     return span(axis->kernel, axis->dilation);
 }
 
-int64_t window_same_padding(const Attrs *window, int axis, int64_t input)
+Dim window_same_padding(const Attrs *window, int axis, Dim input)
 {
     int64_t stride = window->strides.at[axis];
     assert(stride > 0);
-    int64_t last_start = (ceil_div(input, stride) - 1) * stride;
-    return max_i64(last_start + window_reach(window, axis) - input, 0);
+    Dim last_start = dim_mul(dim_sub(dim_ceil_div(input, stride), 1), stride);
+    return dim_larger(dim_sub(dim_add(last_start, window_reach(window, axis)), input), 0);
 }
 
-bool window_outputs(const Attrs *window, int axis, int64_t input, int64_t *outputs, Error *err)
+/* The input's pixels with the zeros between them, and the padding before them. */
+static Dim end_of_input(const Attrs *window, int axis, Dim input)
+{
+    int64_t spacing = window->input_dilations.len ? window->input_dilations.at[axis] : 1;
+    return dim_add(dim_mul(dim_sub(input, 1), spacing), 1 + window->pads_begin.at[axis]);
+}
+
+Dim window_room(const Attrs *window, int axis, Dim input)
+{
+    int64_t overhang = window->ceil_mode ? window->strides.at[axis] - 1 : 0;
+    return dim_add(end_of_input(window, axis, input),
+                   window->pads_end.at[axis] + overhang - window_reach(window, axis));
+}
+
+bool window_outputs(const Attrs *window, int axis, Dim input, Dim *outputs, Error *err)
 {
     int64_t stride = window->strides.at[axis];
-    int64_t size = span(input, window->input_dilations.len ? window->input_dilations.at[axis] : 1);
-    int64_t padded = size + window->pads_begin.at[axis] + window->pads_end.at[axis];
-    int64_t room = padded - window_reach(window, axis) + (window->ceil_mode ? stride - 1 : 0);
-    if (room < 0)
-        return fail(err, "a kernel that spans %" PRId64 " is larger than the padded input of %" PRId64,
-                    window_reach(window, axis), padded);
-    int64_t last = room / stride;
+    Dim end = end_of_input(window, axis, input);
+    Dim room = window_room(window, axis, input);
+    if (dim_max(room) < 0)
+        return fail(err, "a kernel that spans %" PRId64 " is larger than the padded input of %s",
+                    window_reach(window, axis), dim_text(dim_add(end, window->pads_end.at[axis])).text);
+    Dim last = dim_div(room, stride);
     /* Rounding up adds no window that starts past the input. */
-    *outputs = last + !(window->ceil_mode && last * stride >= size + window->pads_begin.at[axis]);
+    Dim starts_inside = window->ceil_mode ? dim_smaller(dim_larger(dim_sub(end, dim_mul(last, stride)), 0), 1) : DIM(1);
+    *outputs = dim_larger(dim_add(last, starts_inside), 0);
     return true;
+}
+
+bool layer_attrs(const Node *layer, Attrs *window, Error *err)
+{
+    *window = layer->attrs;
+    int rank = layer->in.at[0]->type.rank;
+    int n = rank - 2;
+    bool is_pool = layer->op == OP_POOL;
+    if (n < 1)
+        return fail(err, "an input of rank %d has no spatial axis", rank);
+    if (!is_pool)
+        window->kernel = (Ints){0};
+    for (int i = 1; !is_pool && i < layer->in.at[1]->type.rank - 1; i++)
+        ints_push(&window->kernel, fixed_dim(layer->in.at[1], i));
+    int64_t least_pad = is_pool ? 0 : -MAX_WINDOW;
+    return ints_within("the kernel", window->kernel, n, 1, MAX_WINDOW, err) &&
+           ints_within("strides", window->strides, n, 1, MAX_WINDOW, err) &&
+           ints_within("strides", window->input_dilations, is_pool ? 0 : n, 1, MAX_WINDOW, err) &&
+           ints_within("dilations", window->dilations, n, 1, MAX_WINDOW, err) &&
+           ints_within("pads", window->pads_begin, n, least_pad, MAX_WINDOW, err) &&
+           ints_within("pads", window->pads_end, n, least_pad, MAX_WINDOW, err);
 }
 
 Axis layer_axis(const Node *layer, int axis)
@@ -69,11 +104,10 @@ bool layer_window(const Node *layer, int max_axes, Window *w)
 
 bool conv_is_pointwise(const Node *conv)
 {
-    for (int i = 0; i < conv->type.rank - 2; i++) {
-        Axis axis = layer_axis(conv, i);
-        if (axis.kernel != 1 || axis.stride != 1 || axis.before || axis.after)
+    const Attrs *a = &conv->attrs;
+    for (int i = 0; i < conv->type.rank - 2; i++)
+        if (fixed_dim(conv->in.at[1], i + 1) != 1 || a->strides.at[i] != 1 || a->pads_begin.at[i] || a->pads_end.at[i])
             return false;
-    }
     return !conv_is_transposed(conv);
 }
 

@@ -5,13 +5,18 @@
 
 #include "ir/graph/graph.h"
 
-/* These three take the attributes of a layer that is still being built. They need its `kernel`. */
+/* These four take the attributes of a layer that is still being built. They need its `kernel`. */
 /* How many input pixels the window spans on a spatial axis, from its first tap to its last. */
 int64_t window_reach(const Attrs *window, int axis);
 /* The padding, before and after together, that gives ceil(input / stride) outputs. Both formats call it SAME. */
-int64_t window_same_padding(const Attrs *window, int axis, int64_t input);
-/* How many outputs an axis with so many input pixels gives. Fails if the window does not fit. */
-bool window_outputs(const Attrs *window, int axis, int64_t input, int64_t *outputs, Error *err);
+Dim window_same_padding(const Attrs *window, int axis, Dim input);
+/* By how many pixels the padded input is longer than the window. Negative if the window does not fit. */
+Dim window_room(const Attrs *window, int axis, Dim input);
+/* How many outputs an axis with so many input pixels gives. Fails if the window never fits. */
+bool window_outputs(const Attrs *window, int axis, Dim input, Dim *outputs, Error *err);
+/* A layer's attributes with the kernel, which a convolution takes from its filter. Fails on any that is out of range.
+ */
+bool layer_attrs(const Node *layer, Attrs *window, Error *err);
 
 /* One spatial axis of a layer. `before` and `after` are its padding. */
 typedef struct Axis {

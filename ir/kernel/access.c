@@ -5,72 +5,82 @@ Expr *operand_offset(Builder *b, const Operand *o, Expr *index)
 {
     Expr *offset = ix(b, o->layout.offset);
     for (int d = o->layout.len - 1; d >= 0; d--) {
-        StridedAxis digit = o->layout.at[d];
-        offset = ix_madd(b, d ? ix_mod(b, index, digit.size) : index, digit.stride, offset);
-        index = ix_div(b, index, digit.size);
+        StridedAxis axis = o->layout.at[d];
+        offset = ix_madd(b, d ? ix_mod(b, index, axis.size) : index, axis.stride, offset);
+        index = d ? ix_div(b, index, axis.size) : index;
     }
-    offset = o->ring ? ix_mod(b, offset, o->ring) : offset;
+    offset = dim_equal(o->ring, 0) ? offset : ix_mod(b, offset, o->ring);
     return o->origin ? ex_sub(b, offset, o->origin) : offset;
-}
-
-/* Whether the index is always a multiple of `factor`. */
-static bool is_multiple(const Expr *index, int64_t factor)
-{
-    if (index->kind == EX_ADD)
-        return is_multiple(index->arg[0], factor) && is_multiple(index->arg[1], factor);
-    const Expr *coefficient = index->kind == EX_MUL ? index->arg[1] : index;
-    return coefficient->kind == EX_CONST && coefficient->value.i % factor == 0;
 }
 
 /* Whether the lanes are known to lie in one run of the layout, and so at one stride. */
 static bool within_run(Builder *b, const Operand *o, Expr *index, Lanes lanes)
 {
-    StridedAxis run = layout_run(&o->layout);
-    return o->layout.len <= 1 || (run.size % lanes.count == 0 && is_multiple(index, lanes.count)) ||
-           ix_mod(b, index, run.size)->high + lanes.active <= run.size;
+    Dim run = layout_run(&o->layout).size;
+    if (o->layout.len <= 1 || (dim_is_multiple(run, lanes.count, NULL) && ix_is_multiple(index, lanes.count)))
+        return true;
+    Dim active = lanes.actual ? ix_last(lanes.actual) : DIM(lanes.active);
+    return dim_at_most(dim_add(ix_last(ix_mod(b, index, run)), active), run);
 }
 
-static Expr *lane_offset(Builder *b, const Operand *o, Expr *index, Lanes lanes, int lane)
+static Expr *lane_offset(Builder *b, const Operand *o, Expr *index, Lanes lanes, Expr *lane)
 {
     if (within_run(b, o, index, lanes))
-        return ix_plus(b, operand_offset(b, o, index), lane * layout_run(&o->layout).stride);
-    return operand_offset(b, o, ix_plus(b, index, lane));
+        return ex_add(b, operand_offset(b, o, index), ix_times(b, lane, layout_run(&o->layout).stride));
+    return operand_offset(b, o, ex_add(b, index, lane));
+}
+
+static Expr *load_lane_by_lane(Builder *b, const Operand *o, Expr *index, Lanes lanes)
+{
+    Expr *parts[MAX_LANES] = {0};
+    for (int i = 0; i < lanes.count; i++) {
+        Expr *at = i < lanes.active ? lane_offset(b, o, index, lanes, lane_or_last(b, lanes, i)) : NULL;
+        parts[i] = at ? storage_load(b, o->type.elem, o->pointer, at, SCALAR) : parts[0];
+    }
+    return ex_join(b, parts, lanes.count);
+}
+
+/* Along an axis that is broadcast if its size turns out to be 1, the stride is 0 or 1. */
+static Expr *load_or_repeat(Builder *b, const Operand *o, Expr *index, Lanes lanes)
+{
+    Expr *at = operand_offset(b, o, index);
+    Expr *first = storage_load(b, o->type.elem, o->pointer, at, SCALAR);
+    Expr *value = ex_local(b, "value", ex_splat(b, first, lanes.count));
+    IF (b, ex_eq(b, ix(b, layout_run(&o->layout).stride), ix(b, 1)))
+        st_set(b, value, storage_load(b, o->type.elem, o->pointer, at, lanes));
+    return ex_let(b, value);
 }
 
 Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes)
 {
-    Elem elem = o->type.elem;
-    int64_t stride = layout_run(&o->layout).stride;
-    if (lanes.active == 1 || (stride == 0 && within_run(b, o, index, lanes)))
-        return storage_load(b, elem, o->pointer, operand_offset(b, o, index), SCALAR);
-    if (stride == 1 && within_run(b, o, index, lanes))
-        return storage_load(b, elem, o->pointer, operand_offset(b, o, index), lanes);
-
-    Expr *parts[MAX_LANES] = {0};
-    for (int i = 0; i < lanes.count; i++) {
-        bool active = i < lanes.active;
-        parts[i] = active ? storage_load(b, elem, o->pointer, lane_offset(b, o, index, lanes, i), SCALAR) : parts[0];
-    }
-    return ex_join(b, parts, lanes.count);
+    Dim stride = layout_run(&o->layout).stride;
+    if (lanes.active > 1 && (dim_min(stride) < 0 || dim_max(stride) > 1 || !within_run(b, o, index, lanes)))
+        return load_lane_by_lane(b, o, index, lanes);
+    if (lanes.active > 1 && !dim_is_fixed(stride))
+        return load_or_repeat(b, o, index, lanes);
+    bool is_one_value = lanes.active == 1 || dim_equal(stride, 0);
+    return storage_load(b, o->type.elem, o->pointer, operand_offset(b, o, index), is_one_value ? SCALAR : lanes);
 }
 
 void operand_store(Builder *b, const Operand *o, Expr *index, Expr *value, Lanes lanes)
 {
     Elem elem = o->type.elem;
     value = ex_splat(b, value, lanes.count);
-    if (layout_run(&o->layout).stride == 1 && within_run(b, o, index, lanes)) {
-        storage_store(b, elem, o->pointer, operand_offset(b, o, index), value, lanes.active);
+    if (dim_equal(layout_run(&o->layout).stride, 1) && within_run(b, o, index, lanes)) {
+        storage_store(b, elem, o->pointer, operand_offset(b, o, index), value, lanes);
         return;
     }
     for (int i = 0; i < lanes.active; i++)
-        storage_store(b, elem, o->pointer, lane_offset(b, o, index, lanes, i), ex_lanes(b, value, i, 1), 1);
+        IF (b, lane_is_active(b, lanes, i))
+            storage_store(b, elem, o->pointer, lane_offset(b, o, index, lanes, ix(b, i)), ex_lanes(b, value, i, 1),
+                          SCALAR);
 }
 
 Tensor operand_tensor(Arena *arena, const Operand *o)
 {
     Tensor wide = tensor_widen(arena, o->constant);
     Type type = type_new(wide.type.elem, type_fixed_shape(&o->type));
-    if (layout_is_contiguous(&o->layout) && o->layout.offset == 0)
+    if (layout_is_contiguous(&o->layout) && dim_equal(o->layout.offset, 0))
         return (Tensor){type, wide.blob};
     Tensor dense = tensor_new(arena, type);
     layout_copy(&o->layout, (size_t)elem_size(type.elem), dense.blob->data, wide.blob->data);

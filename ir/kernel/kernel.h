@@ -20,7 +20,7 @@ typedef struct Operand {
     Layout layout;
     const Tensor *constant; /* what the pointer points to, if that is known */
     /* Where only a part is in memory: offsets wrap around at `ring`, unless that is 0, and count from `origin`. */
-    int64_t ring;
+    Dim ring;
     Expr *origin;
 } Operand;
 
@@ -46,6 +46,8 @@ typedef struct Kernel {
 /* region.c. `layouts` says where the result and each operand lie in their buffers; NULL means dense.
  * Returns NULL if a view cannot be expressed as a layout, which never happens to a dense node that is not fused. */
 Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts);
+/* Whether no size varies in the types or the layouts of its operands and its result. */
+bool kernel_is_fixed(const Kernel *k);
 /* Says where a stage's result lies, for it and for the next: the place's pointer, ring and origin. */
 void link_stages(Kernel *chain, int stage, Operand place);
 /* Turns the layout of a view's operand into that of the view. */
@@ -64,18 +66,20 @@ void kernel_store(Kernel *k, Expr *index, Expr *value, Lanes lanes);
 /* The same without the store. */
 Expr *kernel_finish_value(Kernel *k, Expr *index, Expr *value, Lanes lanes);
 
-/* loops.c. The body of each of these may be generated twice: for whole vectors, and for the rest. */
+/* loops.c. The body of each of these may be generated twice: for whole vectors, and for the rest. Where
+ * the count varies, the rest is one vector with a mask. */
 typedef struct Strip {
     Expr *at; /* the first lane's position; NULL when done */
     Lanes lanes;
-    int64_t count;
-    bool in_loop;
+    Dim count;
+    enum { STRIP_WHOLE_VECTORS, STRIP_FIXED_REST, STRIP_MASKED_REST } part;
 } Strip;
 
 /* The least power of two that holds count, or else the limit. */
 int lanes_for(int64_t count, int limit);
-#define FOR_VECTORS(b, v, count, width) for (Strip v = strip_open(b, ST_FOR, count, width); (v).at; strip_next(b, &(v)))
-Strip strip_open(Builder *b, StmtKind kind, int64_t count, int width);
+#define FOR_VECTORS(b, v, count, width)                                                                                \
+    for (Strip v = strip_open(b, ST_FOR, DIM(count), width); (v).at; strip_next(b, &(v)))
+Strip strip_open(Builder *b, StmtKind kind, Dim count, int width);
 void strip_next(Builder *b, Strip *strip);
 
 /* A loop that threads share, if the kernel is parallel and no loop is open yet. */
@@ -89,23 +93,22 @@ typedef struct Cursor {
     Expr *at[MAX_RANK + 1]; /* the coordinates */
     Expr *index;            /* row-major; NULL when done */
     Lanes lanes;
-    Ints shape;
+    Shape shape;
     Strip strip;
     int depth;
 } Cursor;
 
 #define FOR_ELEMENTS(k, e, shape, width)                                                                               \
-    for (Cursor e = cursor_open(k, shape, width); (e).index; cursor_next((k)->b, &(e)))
-Cursor cursor_open(Kernel *k, Ints shape, int width);
+    for (Cursor e = cursor_open(k, AS_SHAPE(shape), width); (e).index; cursor_next((k)->b, &(e)))
+Cursor cursor_open(Kernel *k, Shape shape, int width);
 void cursor_next(Builder *b, Cursor *cursor);
 
 /* How many of a window's taps, the first at `start`, lie before `limit`. */
-Expr *taps_before(Builder *b, Expr *start, int64_t dilation, int64_t taps, int64_t limit);
+#define taps_before(b, start, dilation, taps, limit) taps_before_dim(b, start, dilation, taps, DIM(limit))
+Expr *taps_before_dim(Builder *b, Expr *start, int64_t dilation, int64_t taps, Dim limit);
 
-/* A shape as [before, the axis, after]. */
-Ints shape_around(Ints shape, int64_t axis);
 /* The row-major index of [outer, position, inner] in a shape from shape_around. */
-Expr *index_around(Builder *b, Ints around, Expr *outer, Expr *position, Expr *inner);
+Expr *index_around(Builder *b, Shape around, Expr *outer, Expr *position, Expr *inner);
 
 /* nests.c: generates the loop nest that defines the node. Those that can use k->lanes and k->parallel do. */
 void nest_generate(Kernel *k);
@@ -113,6 +116,7 @@ void nest_generate(Kernel *k);
 /* The nests themselves. */
 void nest_map(Kernel *k);
 void nest_iota(Kernel *k);
+void nest_dim(Kernel *k);
 void nest_pad(Kernel *k);
 void nest_concat(Kernel *k);
 void nest_gather(Kernel *k);

@@ -10,12 +10,14 @@ typedef struct Region {
 
 bool view_layout(const Node *view, Layout *layout)
 {
-    Ints shape = fixed_shape(view->in.at[0]);
+    Shape shape = shape_of(view->in.at[0]);
     const Attrs *a = &view->attrs;
     switch (view->op) {
     case OP_TRANSPOSE: return layout_transpose(layout, shape, a->perm);
     case OP_SLICE: return layout_slice(layout, shape, a->starts, a->strides, a->shape);
+    case OP_STRETCH:
     case OP_BROADCAST: return layout_broadcast(layout, shape, a->shape);
+    case OP_RESHAPE: return layout_reshape(layout, count_of(view->in.at[0]), count_of(view));
     default: return true;
     }
 }
@@ -61,15 +63,15 @@ static Operand operand_of(Region *r, const Node *node)
 }
 
 /* Adds the epilogue operations that give the node's value, as an operand of something with the given shape. */
-static int add_to_epilogue(Region *r, const Node *node, Ints shape)
+static int add_to_epilogue(Region *r, const Node *node, Shape shape)
 {
     Kernel *k = r->k;
     EpilogueOp op = {.kind = EPILOGUE_MAP, .node = node};
     if (is_in_memory(r, node)) {
         op = (EpilogueOp){.kind = EPILOGUE_LOAD, .node = node, .source = operand_of(r, node)};
-        r->valid = r->valid && layout_broadcast(&op.source.layout, fixed_shape(node), shape);
+        r->valid = r->valid && layout_broadcast(&op.source.layout, shape_of(node), shape);
     } else if (node->op == OP_RESHAPE) {
-        return add_to_epilogue(r, node->in.at[0], fixed_shape(node->in.at[0]));
+        return add_to_epilogue(r, node->in.at[0], shape_of(node->in.at[0]));
     } else if (node == k->anchor || node->op == OP_SPLAT) {
         op.kind = node == k->anchor ? EPILOGUE_ANCHOR : EPILOGUE_NUMBER;
     }
@@ -77,7 +79,7 @@ static int add_to_epilogue(Region *r, const Node *node, Ints shape)
         if (k->epilogue.at[i].node == node && layout_equal(&k->epilogue.at[i].source.layout, &op.source.layout))
             return i;
     for (int i = 0; op.kind == EPILOGUE_MAP && i < node->in.len; i++)
-        op.args[i] = add_to_epilogue(r, node->in.at[i], fixed_shape(node));
+        op.args[i] = add_to_epilogue(r, node->in.at[i], shape_of(node));
     PUSH(k->b->arena, k->epilogue, op);
     return k->epilogue.len - 1;
 }
@@ -88,7 +90,7 @@ static const Node *peel_result(Region *r, const Node *result)
     for (; is_view(result) && !is_in_memory(r, result); result = result->in.at[0])
         if (result->op == OP_TRANSPOSE)
             r->valid =
-                r->valid && layout_transpose(&r->k->out.layout, fixed_shape(result), perm_inverse(result->attrs.perm));
+                r->valid && layout_transpose(&r->k->out.layout, shape_of(result), perm_inverse(result->attrs.perm));
     r->k->out.type = result->type;
     return result;
 }
@@ -98,7 +100,7 @@ static Operand parameter(Builder *b, const char *name, const Node *node, const L
     return (Operand){
         .pointer = builder_param(b, POINTER, name),
         .type = node->type,
-        .layout = layout ? *layout : layout_dense(fixed_count(node)),
+        .layout = layout ? *layout : layout_dense(count_of(node)),
         .constant = node->value.blob ? &node->value : NULL,
     };
 }
@@ -116,7 +118,7 @@ static Kernel *open_region(Builder *b, const Node *node, Operand out, Operand *o
         k->in[i] = operand_of(&r, k->anchor->in.at[i]);
 
     const Node *root = peel_result(&r, body ? body->outputs.at[0] : node);
-    add_to_epilogue(&r, root, fixed_shape(root));
+    add_to_epilogue(&r, root, shape_of(root));
     return r.valid ? k : NULL;
 }
 
@@ -130,7 +132,7 @@ static bool open_stages(Kernel *chain, const Graph *body)
     EACH (const Node, node, body->nodes) {
         if (node->op == OP_INPUT)
             continue;
-        Operand between = {.type = node->type, .layout = layout_dense(fixed_count(node))};
+        Operand between = {.type = node->type, .layout = layout_dense(count_of(node))};
         values[node->id] = node == body->outputs.at[0] ? chain->out : between;
         Operand *operands = NEW_ARRAY(arena, Operand, node->in.len);
         for (int i = 0; i < node->in.len; i++)
@@ -163,4 +165,21 @@ Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts)
         operands[i] = parameter(b, "in", node->in.at[i], layouts ? &layouts[i + 1] : NULL);
     Kernel *k = open_region(b, node, out, operands);
     return k && (node->op != OP_CHAIN || open_stages(k, node->bodies[0])) ? k : NULL;
+}
+
+static bool operand_is_fixed(const Operand *o)
+{
+    return type_is_fixed(&o->type) && layout_is_fixed(&o->layout);
+}
+
+bool kernel_is_fixed(const Kernel *k)
+{
+    bool is_fixed = operand_is_fixed(&k->out) && (!k->anchor || node_is_fixed(k->anchor));
+    for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
+        is_fixed &= operand_is_fixed(&k->in[i]);
+    for (int i = 0; i < k->epilogue.len; i++)
+        is_fixed &= operand_is_fixed(&k->epilogue.at[i].source);
+    EACH (const Kernel, stage, k->stages)
+        is_fixed &= kernel_is_fixed(stage);
+    return is_fixed;
 }

@@ -14,6 +14,9 @@ Function *builder_finish(Builder *b)
 {
     assert(b->open.len == 1);
     function_finish(b->fn);
+    EACH (Expr, size, b->fn->sizes)
+        if (size->uses)
+            PUSH(b->arena, b->fn->params, size);
     return b->fn;
 }
 
@@ -59,11 +62,15 @@ static Expr *define(Builder *b, const char *name, Expr *value)
 
 Expr *ex_let(Builder *b, Expr *value)
 {
-    if (value->kind == EX_CONST || (value->kind == EX_VAR && !value->is_mutable))
+    bool is_index = value->elem == INDEX;
+    if (value->kind == EX_CONST || (value->kind == EX_VAR && !value->is_mutable) ||
+        (is_index && ix_is_size(value, &(Dim){0})))
         return value;
     Expr *var = define(b, "t", value);
     var->low = value->low;
     var->high = value->high;
+    if (is_index)
+        index_set_last(b, var, ix_last(value));
     return var;
 }
 
@@ -74,13 +81,15 @@ Expr *ex_local(Builder *b, const char *name, Expr *initial)
     return var;
 }
 
-Expr *ix_assume(Builder *b, Expr *x, int64_t count)
+Expr *ix_assume_dim(Builder *b, Expr *x, Dim count)
 {
-    if (x->low >= 0 && x->high < count)
+    Dim last = dim_sub(count, 1);
+    if (x->low >= 0 && dim_at_most(ix_last(x), last))
         return x;
     Expr *var = define(b, "t", x);
     var->low = 0;
-    var->high = count - 1;
+    var->high = dim_max(last);
+    index_set_last(b, var, last);
     return var;
 }
 
@@ -94,15 +103,19 @@ void st_set(Builder *b, Expr *local, Expr *value)
     set->value = value;
 }
 
-void st_store_part(Builder *b, Expr *pointer, Expr *index, Expr *value, int active)
+void st_store_part(Builder *b, Expr *pointer, Expr *index, Expr *value, Lanes lanes)
 {
-    *stmt_append(b, ST_STORE) =
-        (Stmt){.kind = ST_STORE, .pointer = pointer, .index = index, .value = value, .active = active};
+    *stmt_append(b, ST_STORE) = (Stmt){.kind = ST_STORE,
+                                       .pointer = pointer,
+                                       .index = index,
+                                       .value = value,
+                                       .active = lanes.active,
+                                       .end = lanes.actual};
 }
 
 void st_store(Builder *b, Expr *pointer, Expr *index, Expr *value)
 {
-    st_store_part(b, pointer, index, value, value->lanes);
+    st_store_part(b, pointer, index, value, FULL(value->lanes));
 }
 
 void st_copy(Builder *b, Expr *to, Expr *from, Expr *bytes)
@@ -157,6 +170,7 @@ Expr *loop_open(Builder *b, StmtKind kind, const char *name, Expr *begin, Expr *
     loop->var = var_new(b, INDEX, 1, name);
     loop->var->low = begin->low;
     loop->var->high = end->high - 1;
+    index_set_last(b, loop->var, dim_sub(ix_last(end), 1));
     if (kind == ST_PARALLEL)
         b->task = loop->task = var_new(b, INDEX, 1, "task");
     PUSH(b->arena, b->open, &loop->body);
@@ -202,11 +216,11 @@ Expr *block_close(Builder *b)
     return NULL;
 }
 
-int loops_open(Builder *b, Expr **coordinates, Ints shape)
+int loops_open(Builder *b, Expr **coordinates, Shape shape)
 {
     int depth = b->open.len;
     for (int axis = 0; axis < shape.len; axis++) {
-        assert(shape.at[axis] > 0);
+        assert(dim_max(shape.at[axis]) > 0);
         coordinates[axis] = loop_open(b, ST_FOR, "i", ix(b, 0), ix(b, shape.at[axis]));
     }
     return depth;

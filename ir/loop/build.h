@@ -24,15 +24,23 @@ Function *builder_finish(Builder *b);
 /* How many lanes a vector has, and how many of them are in memory. */
 typedef struct Lanes {
     int count, active;
+    Expr
+        *actual; /* where only the run knows how many: an INDEX from 1 to `active`, which masks the access. Else NULL */
 } Lanes;
 
 #define FULL(n) ((Lanes){(n), (n)})
 #define SCALAR FULL(1)
 
+/* For code that goes lane by lane: whether a lane is in memory, and its number, or else that of the last one that is.
+ */
+Expr *lane_is_active(Builder *b, Lanes lanes, int lane);
+Expr *lane_or_last(Builder *b, Lanes lanes, int lane);
+
 /* Constants */
 Expr *ex_const(Builder *b, Elem elem, Scalar value);
 Expr *ex_int(Builder *b, Elem elem, int64_t value); /* wraps to the type */
 Expr *ex_number(Builder *b, Elem elem, double value);
+Expr *ex_size(Builder *b, Elem elem, Dim size);         /* as a number of that type; it need not be fixed */
 Expr *ex_like(Builder *b, const Expr *x, double value); /* with the type and lanes of x */
 Expr *ex_symbol(Builder *b, const char *name);
 
@@ -77,14 +85,15 @@ Expr *ex_splat(Builder *b, Expr *x, int lanes);
 Expr *ex_shuffle(Builder *b, Expr *x, Expr *y, const int *mask, int lanes);
 Expr *ex_lanes(Builder *b, Expr *x, int first, int lanes); /* a part of x */
 Expr *ex_join(Builder *b, Expr *const *parts, int count);  /* of a power of two of equal parts, in order */
-/* x, with `filler` in the lanes from `active` on. */
-Expr *ex_fill_tail(Builder *b, Expr *x, int active, Expr *filler);
+Expr *ex_lane_numbers(Builder *b, Elem elem, int lanes);   /* 0, 1, 2, ... */
+/* x, with `filler` in the lanes that are not in memory. */
+Expr *ex_fill_tail(Builder *b, Expr *x, Lanes lanes, Expr *filler);
 
 /* Memory. Indices count elements of the type that is loaded or stored, which is never BOOL. */
 Expr *ex_offset(Builder *b, Expr *pointer, Elem elem, Expr *index);
 Expr *ex_load(Builder *b, Elem elem, Expr *pointer, Expr *index, Lanes lanes);
 void st_store(Builder *b, Expr *pointer, Expr *index, Expr *value);
-void st_store_part(Builder *b, Expr *pointer, Expr *index, Expr *value, int active);
+void st_store_part(Builder *b, Expr *pointer, Expr *index, Expr *value, Lanes lanes);
 void st_copy(Builder *b, Expr *to, Expr *from, Expr *bytes);
 void st_prefetch(Builder *b, Expr *pointer);
 
@@ -98,19 +107,39 @@ Expr *st_call(Builder *b, const Function *callee, Exprs args);
 void st_hook(Builder *b, Expr *hook, Expr *value);
 void st_return(Builder *b, Expr *status);
 
-/* Index arithmetic, which is simplified using the ranges of loop counters (index.c). */
-Expr *ix(Builder *b, int64_t value);
-Expr *ix_plus(Builder *b, Expr *x, int64_t k);
-Expr *ix_times(Builder *b, Expr *x, int64_t k);
-Expr *ix_madd(Builder *b, Expr *x, int64_t k, Expr *y); /* x * k + y */
-Expr *ix_div(Builder *b, Expr *x, int64_t k);           /* these two: x >= 0, k > 0 */
-Expr *ix_mod(Builder *b, Expr *x, int64_t k);
-Expr *ix_within(Builder *b, Expr *x, int64_t count); /* 0 <= x && x < count */
+/* Index arithmetic, which is simplified using the ranges of loop counters (index.c). Each k and count is an integer or
+ * a Dim. A Dim that varies becomes a parameter of the function. */
+#define ix(b, k) ix_dim(b, DIM(k))
+#define ix_plus(b, x, k) ix_plus_dim(b, x, DIM(k))
+#define ix_times(b, x, k) ix_times_dim(b, x, DIM(k))
+#define ix_madd(b, x, k, y) ix_madd_dim(b, x, DIM(k), y) /* x * k + y */
+#define ix_div(b, x, k) ix_div_dim(b, x, DIM(k))         /* these two: x >= 0, k > 0 */
+#define ix_mod(b, x, k) ix_mod_dim(b, x, DIM(k))
+#define ix_within(b, x, count) ix_within_dim(b, x, DIM(count)) /* 0 <= x && x < count */
 /* x, for use where the generator knows it to lie in [0, count). */
-Expr *ix_assume(Builder *b, Expr *x, int64_t count);
+#define ix_assume(b, x, count) ix_assume_dim(b, x, DIM(count))
+Expr *ix_dim(Builder *b, Dim k);
+Expr *ix_plus_dim(Builder *b, Expr *x, Dim k);
+Expr *ix_times_dim(Builder *b, Expr *x, Dim k);
+Expr *ix_madd_dim(Builder *b, Expr *x, Dim k, Expr *y);
+Expr *ix_div_dim(Builder *b, Expr *x, Dim k);
+Expr *ix_mod_dim(Builder *b, Expr *x, Dim k);
+Expr *ix_within_dim(Builder *b, Expr *x, Dim count);
+Expr *ix_assume_dim(Builder *b, Expr *x, Dim count);
 /* Between a row-major index and its coordinates. */
-Expr *ix_flatten(Builder *b, Expr *const *coordinates, Ints shape);
-void ix_unflatten(Builder *b, Expr *index, Ints shape, Expr **coordinates);
+Expr *ix_flatten(Builder *b, Expr *const *coordinates, Shape shape);
+#define ix_unflatten(b, index, shape, coordinates) ix_unflatten_shape(b, index, AS_SHAPE(shape), coordinates)
+void ix_unflatten_shape(Builder *b, Expr *index, Shape shape, Expr **coordinates);
+
+/* What is known of an index (index_facts.c). */
+/* Whether it is made of sizes and numbers alone, and then its value. */
+bool ix_is_size(const Expr *x, Dim *value);
+/* The greatest value that it takes, in terms of the sizes; INT64_MAX if that is not known. */
+Dim ix_last(const Expr *x);
+/* Whether it is always a multiple of the factor. */
+bool ix_is_multiple(const Expr *x, int64_t factor);
+/* A term of a sum as base * coefficient. Returns the base, or NULL if it is 1. */
+Expr *ix_term(const Expr *x, Dim *coefficient);
 
 /* Blocks. A loop of one iteration, and a condition that is known, leave no statement of their own. */
 #define FOR(b, i, count) FOR_RANGE (b, i, ix(b, 0), ix(b, count))
@@ -131,8 +160,8 @@ Expr *block_close(Builder *b); /* returns NULL */
 
 /* One loop per axis, whose counters go to `coordinates`. The shape is not empty. */
 #define FOR_ALL(b, coordinates, shape)                                                                                 \
-    for (int depth_ = loops_open(b, coordinates, shape), once_ = 1; once_; once_ = loops_close(b, depth_))
-int loops_open(Builder *b, Expr **coordinates, Ints shape);
+    for (int depth_ = loops_open(b, coordinates, AS_SHAPE(shape)), once_ = 1; once_; once_ = loops_close(b, depth_))
+int loops_open(Builder *b, Expr **coordinates, Shape shape);
 int loops_close(Builder *b, int depth); /* returns 0 */
 
 /* For the builder's own files. */
@@ -141,5 +170,7 @@ Stmt *stmt_append(Builder *b, StmtKind kind);
 Expr *var_new(Builder *b, Elem elem, int lanes, const char *name);
 /* NULL for an operation that is not kept as a tree. */
 Expr *index_binary(Builder *b, ExprKind kind, Expr *x, Expr *y);
+/* Records a bound on an index, if it is one that varies. */
+void index_set_last(Builder *b, Expr *x, Dim last);
 
 #endif

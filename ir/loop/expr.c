@@ -22,6 +22,11 @@ Expr *ex_number(Builder *b, Elem elem, double value)
     return ex_const(b, elem, scalar_from_double(elem, value));
 }
 
+Expr *ex_size(Builder *b, Elem elem, Dim size)
+{
+    return dim_is_fixed(size) ? ex_number(b, elem, (double)size.constant) : ex_convert(b, ix(b, size), elem);
+}
+
 Expr *ex_like(Builder *b, const Expr *x, double value)
 {
     return ex_splat(b, ex_number(b, x->elem, value), x->lanes);
@@ -108,6 +113,8 @@ Expr *ex_select(Builder *b, Expr *condition, Expr *x, Expr *y)
     Expr *result = lanewise(b, EX_SELECT, x->elem, condition, x, y);
     result->low = min_i64(x->low, y->low);
     result->high = max_i64(x->high, y->high);
+    if (result->elem == INDEX)
+        index_set_last(b, result, dim_larger(ix_last(x), ix_last(y)));
     return result;
 }
 
@@ -126,6 +133,8 @@ Expr *ex_min(Builder *b, Expr *x, Expr *y)
         return ex_let(b, x->high <= y->low ? x : y);
     Expr *result = ex_select(b, ex_lt(b, y, x), y, x);
     result->high = min_i64(x->high, y->high);
+    if (result->elem == INDEX)
+        index_set_last(b, result, dim_smaller(ix_last(x), ix_last(y)));
     return result;
 }
 
@@ -216,13 +225,33 @@ Expr *ex_join(Builder *b, Expr *const *parts, int count)
     return shuffle_run(b, low, high, 0, 2 * low->lanes);
 }
 
-Expr *ex_fill_tail(Builder *b, Expr *x, int active, Expr *filler)
+Expr *lane_is_active(Builder *b, Lanes lanes, int lane)
 {
-    if (active == x->lanes)
+    return ex_lt(b, ix(b, lane), lanes.actual ? lanes.actual : ix(b, lanes.active));
+}
+
+Expr *lane_or_last(Builder *b, Lanes lanes, int lane)
+{
+    return ex_min(b, ix(b, lane), ix_plus(b, lanes.actual ? lanes.actual : ix(b, lanes.active), -1));
+}
+
+Expr *ex_lane_numbers(Builder *b, Elem elem, int lanes)
+{
+    Expr *numbers[MAX_LANES] = {0};
+    for (int i = 0; i < lanes; i++)
+        numbers[i] = ex_number(b, elem, i);
+    return ex_join(b, numbers, lanes);
+}
+
+Expr *ex_fill_tail(Builder *b, Expr *x, Lanes lanes, Expr *filler)
+{
+    if (lanes.actual)
+        return ex_select(b, ex_lt(b, ex_lane_numbers(b, I32, x->lanes), ex_convert(b, lanes.actual, I32)), x, filler);
+    if (lanes.active == x->lanes)
         return ex_let(b, x);
     int mask[MAX_LANES];
     for (int i = 0; i < x->lanes; i++)
-        mask[i] = i < active ? i : x->lanes + i;
+        mask[i] = i < lanes.active ? i : x->lanes + i;
     return ex_shuffle(b, x, ex_splat(b, filler, x->lanes), mask, x->lanes);
 }
 
@@ -238,7 +267,7 @@ Expr *ex_offset(Builder *b, Expr *pointer, Elem elem, Expr *index)
 
 Expr *ex_load(Builder *b, Elem elem, Expr *pointer, Expr *index, Lanes lanes)
 {
-    Expr *load = operation(b, EX_LOAD, elem, lanes.count, pointer, index, NULL);
+    Expr *load = operation(b, EX_LOAD, elem, lanes.count, pointer, index, lanes.actual);
     load->active = lanes.active;
     return ex_let(b, load);
 }

@@ -167,7 +167,8 @@ static void eval(const Frame *f, const Expr *e, Scalar *r)
     case EX_CONST:
     case EX_VAR:
     case EX_SPLAT: EACH_LANE(r[i] = X);
-    case EX_LOAD: EACH_LANE(r[i] = i < e->active ? read_scalar(e->elem, X.pointer, Y.i + i) : (Scalar){0});
+    case EX_LOAD:
+        EACH_LANE(r[i] = i < (e->arg[2] ? Z.i : e->active) ? read_scalar(e->elem, X.pointer, Y.i + i) : (Scalar){0});
     case EX_SELECT: EACH_LANE(r[i] = X.i ? Y : Z);
     case EX_SHUFFLE: EACH_LANE(r[i] = pick_lane(x, y, e->arg[0]->lanes, e->mask[i]));
     case EX_BITCAST: bitcast(e, r, x); break;
@@ -198,7 +199,8 @@ static void run_store(const Frame *f, const Stmt *s)
     Lanewise x = operand(f, s->value, &spare);
     unsigned char *pointer = eval_pointer(f, s->pointer);
     int64_t index = eval_tree(f, s->index);
-    for (int i = 0; i < s->active; i++)
+    int64_t active = s->end ? eval_tree(f, s->end) : s->active;
+    for (int i = 0; i < active; i++)
         write_scalar(s->value->elem, pointer, index + i, X);
 }
 

@@ -19,7 +19,7 @@ typedef enum ExprKind {
     EX_VAR,    /* a parameter, a loop counter or a local */
     EX_SYMBOL, /* the address of named constant data */
     EX_OFFSET, /* a pointer plus an index, in bytes */
-    EX_LOAD,   /* pointer, index in elements; lanes past `active` are not read, and are zero */
+    EX_LOAD,   /* pointer, index in elements, perhaps a count of lanes. Lanes past it, or past `active`, are zero */
     /* Integers wrap, except INDEX, which must not overflow. */
     EX_ADD,
     EX_SUB,
@@ -59,12 +59,15 @@ typedef struct Expr {
     const int *mask;   /* EX_SHUFFLE */
     int active;        /* EX_LOAD */
     int64_t low, high; /* a scalar INDEX lies in this closed range */
+    const Dim *last;   /* and is at most this, if it is given: a counter up to a size that varies */
 
     /* EX_VAR */
     int id;             /* dense within the function */
     int uses;           /* how often it is read; set by function_finish */
     bool is_mutable;    /* may be the target of ST_SET */
     const char *c_type; /* of a parameter of an exported function */
+    int array_length;   /* of one that the header declares as an array; else 0 */
+    const Dim *size;    /* what the caller passes, for a parameter that is a size */
 } Expr;
 
 typedef LIST(Expr *) Exprs;
@@ -73,7 +76,7 @@ typedef LIST(struct Stmt *) Block;
 typedef enum StmtKind {
     ST_LET,      /* var = value */
     ST_SET,      /* the same, to a mutable variable that exists */
-    ST_STORE,    /* pointer[index] = the first `active` lanes of value */
+    ST_STORE,    /* pointer[index] = the first `active` lanes of value, or the first `end` if that is given */
     ST_COPY,     /* `value` bytes from `source` to `pointer`; they do not overlap */
     ST_PREFETCH, /* a hint that pointer will be read; it need not be a valid address */
     ST_FOR,      /* for var from begin up to end */
@@ -101,6 +104,7 @@ typedef struct Function {
     const char *name;
     const char *comment; /* may be NULL; text from the compiler, never from a model */
     Exprs params;        /* POINTER or INDEX */
+    Exprs sizes;         /* the parameters that ix_dim has asked for; they join the others when the function is done */
     Exprs vars;          /* by id */
     Block body;
     bool returns_status; /* an I32, which is 0 when the end is reached */
@@ -114,7 +118,7 @@ typedef struct Hook {
 } Hook;
 
 /* The statuses of a run. The values are part of the generated interface. */
-enum { STATUS_OK = 0, STATUS_INDEX_OUT_OF_RANGE = 1, STATUS_BAD_CALL = 2 };
+enum { STATUS_OK = 0, STATUS_INDEX_OUT_OF_RANGE = 1, STATUS_BAD_CALL = 2, STATUS_BAD_SIZE = 4 };
 
 const char *expr_kind_name(ExprKind kind);
 const char *expr_kind_infix(ExprKind kind); /* the operator in C, or NULL */

@@ -17,8 +17,10 @@ static Function *task_function(Arena *arena, const Function *fn, const Stmt *loo
     Expr *tasks = builder_param(&b, INDEX, "tasks");
 
     Stmt share = {.kind = ST_FOR, .var = loop->var, .body = loop->body};
-    share.begin = ex_div(&b, ex_mul(&b, loop->task, loop->end), tasks);
-    share.end = ex_div(&b, ex_mul(&b, ix_plus(&b, loop->task, 1), loop->end), tasks);
+    /* In a local, a count that varies is no size to the builder, which could else ask for another parameter. */
+    Expr *count = loop->end->kind == EX_CONST ? loop->end : ex_local(&b, "count", loop->end);
+    share.begin = ex_div(&b, ex_mul(&b, loop->task, count), tasks);
+    share.end = ex_div(&b, ex_mul(&b, ix_plus(&b, loop->task, 1), count), tasks);
     *stmt_append(&b, ST_FOR) = share;
     b.fn->is_task = true;
     tasks->uses = share.begin->uses = share.end->uses = 1;
@@ -40,7 +42,7 @@ bool function_split_parallel(Arena *arena, Function *fn, int threads, Functions 
             .callee = tasks->at[tasks->len - 1],
             .args = fn->params,
             .pointer = pool,
-            .tasks = (int)min_i64(threads, stmt->end->value.i),
+            .tasks = (int)min_i64(threads, stmt->end->high),
         };
     }
     if (pool) {

@@ -45,13 +45,17 @@ static void print_list(FILE *out, Expr *const *items, int count)
     fputc(')', out);
 }
 
-static void print_element(FILE *out, const Expr *pointer, const Expr *index, int active, int lanes)
+static void print_element(FILE *out, const Expr *pointer, const Expr *index, const Expr *actual, int active, int lanes)
 {
     print_expr(out, pointer, true);
     fputc('[', out);
     print_expr(out, index, false);
-    if (active < lanes)
+    if (actual) {
+        fputs(", first ", out);
+        print_expr(out, actual, false);
+    } else if (active < lanes) {
         fprintf(out, ", first %d", active);
+    }
     fputc(']', out);
 }
 
@@ -74,7 +78,7 @@ static void print_expr(FILE *out, const Expr *e, bool nested)
     } else if (e->kind == EX_SYMBOL) {
         fprintf(out, "@%s", e->name);
     } else if (e->kind == EX_LOAD) {
-        print_element(out, e->arg[0], e->arg[1], e->active, e->lanes);
+        print_element(out, e->arg[0], e->arg[1], e->arg[2], e->active, e->lanes);
     } else if (kinds[e->kind].infix) {
         bool is_sum = e->kind == EX_ADD || e->kind == EX_OFFSET;
         fputs(nested ? "(" : "", out);
@@ -115,7 +119,7 @@ static void print_head(FILE *out, const Stmt *s)
     switch (s->kind) {
     case ST_LET: print_definition(out, s->var); break;
     case ST_SET: print_expr(out, s->var, false); break;
-    case ST_STORE: print_element(out, s->pointer, s->index, s->active, s->value->lanes); break;
+    case ST_STORE: print_element(out, s->pointer, s->index, s->end, s->active, s->value->lanes); break;
     case ST_COPY:
         fputs("copy", out);
         print_list(out, (Expr *[]){s->pointer, s->source, s->value}, 3);

@@ -106,6 +106,6 @@ Expr *storage_decode(Builder *b, Elem elem, Expr *bits);
 Expr *storage_round(Builder *b, Elem elem, Expr *value);
 Expr *storage_load(Builder *b, Elem elem, Expr *pointer, Expr *index, Lanes lanes);
 /* An element narrower than a byte is merged into its byte, so neighbours must be stored by one thread. */
-void storage_store(Builder *b, Elem elem, Expr *pointer, Expr *index, Expr *value, int active);
+void storage_store(Builder *b, Elem elem, Expr *pointer, Expr *index, Expr *value, Lanes lanes);
 
 #endif

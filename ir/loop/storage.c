@@ -130,7 +130,7 @@ static Expr *load_packed(Builder *b, Elem elem, Expr *pointer, Expr *index, Lane
     Expr *parts[MAX_LANES];
     for (int i = 0; i < lanes.count; i++) {
         Expr *shift = NULL;
-        Expr *at = packed_byte(b, elem, ix_plus(b, index, min_i64(i, lanes.active - 1)), &shift);
+        Expr *at = packed_byte(b, elem, ex_add(b, index, lane_or_last(b, lanes, i)), &shift);
         parts[i] = ex_binary(b, EX_SHR, ex_load(b, U8, pointer, at, SCALAR), shift);
     }
     return ex_and(b, ex_join(b, parts, lanes.count), ex_int(b, U8, (1 << elem_bits(elem)) - 1));
@@ -154,13 +154,14 @@ Expr *storage_load(Builder *b, Elem elem, Expr *pointer, Expr *index, Lanes lane
     return storage_decode(b, elem, ex_load(b, bits_type(elem), pointer, index, lanes));
 }
 
-void storage_store(Builder *b, Elem elem, Expr *pointer, Expr *index, Expr *value, int active)
+void storage_store(Builder *b, Elem elem, Expr *pointer, Expr *index, Expr *value, Lanes lanes)
 {
     Expr *stored = is_native(elem) ? value : storage_encode(b, elem, value);
     if (elem_bits(elem) >= 8) {
-        st_store_part(b, pointer, index, stored, active);
+        st_store_part(b, pointer, index, stored, lanes);
         return;
     }
-    for (int i = 0; i < active; i++)
-        store_packed(b, elem, pointer, ix_plus(b, index, i), ex_lanes(b, stored, i, 1));
+    for (int i = 0; i < lanes.active; i++)
+        IF (b, lane_is_active(b, lanes, i))
+            store_packed(b, elem, pointer, ix_plus(b, index, i), ex_lanes(b, stored, i, 1));
 }

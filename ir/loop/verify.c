@@ -17,8 +17,10 @@ static bool is_scalar(const Expr *e, Elem elem)
     return e->elem == elem && e->lanes == 1;
 }
 
-static bool is_access(const Expr *pointer, const Expr *index, const Expr *value, int active)
+static bool is_access(const Expr *pointer, const Expr *index, const Expr *value, int active, const Expr *actual)
 {
+    if (actual && (!is_scalar(actual, INDEX) || value->lanes == 1))
+        return false;
     return is_scalar(pointer, POINTER) && is_scalar(index, INDEX) && value->elem != BOOL && active >= 1 &&
            active <= value->lanes;
 }
@@ -40,7 +42,7 @@ static bool is_well_typed(const Expr *e)
     case EX_VAR:
     case EX_SYMBOL: return elem_info(e->elem)->compute == e->elem;
     case EX_OFFSET: return is_scalar(x, POINTER) && is_scalar(y, INDEX);
-    case EX_LOAD: return is_access(x, y, e, e->active);
+    case EX_LOAD: return is_access(x, y, e, e->active, e->arg[2]);
     case EX_ADD:
     case EX_SUB:
     case EX_MUL:
@@ -97,7 +99,7 @@ static bool is_well_formed(const Verifier *v, const Stmt *s)
     switch (s->kind) {
     case ST_LET: return same_type(s->var, s->value);
     case ST_SET: return s->var->is_mutable && v->in_scope[s->var->id] && same_type(s->var, s->value);
-    case ST_STORE: return is_access(s->pointer, s->index, s->value, s->active);
+    case ST_STORE: return is_access(s->pointer, s->index, s->value, s->active, s->end);
     case ST_COPY: return is_scalar(s->pointer, POINTER) && is_scalar(s->source, POINTER) && is_scalar(s->value, INDEX);
     case ST_PREFETCH: return is_scalar(s->pointer, POINTER);
     case ST_FOR: return is_scalar(s->begin, INDEX) && is_scalar(s->end, INDEX);

@@ -47,6 +47,7 @@ const char *instr_kind_name(const Instr *instr)
         [INSTR_VIEW] = "tensorview", [INSTR_DEALLOC] = "deallocactivation",
         [INSTR_IF] = "if",           [INSTR_ELSE] = "else",
         [INSTR_WHILE] = "while",     [INSTR_END] = "end",
+        [INSTR_SIZE] = "size",       [INSTR_CHECK] = "check",
     };
     return instr->kind == INSTR_COMPUTE ? glow_name(instr->node) : names[instr->kind];
 }
@@ -62,7 +63,9 @@ static void print_type(FILE *out, const Buffer *buffer)
                 scale * ((double)elem_highest(type->elem) - zero));
     else
         fputs(elem_info(type->elem)->glow_name, out);
-    fprintf(out, "<%s>", type->rank ? ints_text(type_fixed_shape(type), " x ").text : "1");
+    fputc('<', out);
+    shape_print(out, type->rank ? type_shape(type) : SHAPE(1), " x ");
+    fputc('>', out);
 }
 
 static void print_users(FILE *out, Users users)
@@ -79,10 +82,18 @@ static FILE *member(FILE *out, bool *any, const char *name)
     return out;
 }
 
+static void shape_member(FILE *out, bool *any, const char *name, Shape list)
+{
+    if (!list.len)
+        return;
+    fputc('[', member(out, any, name));
+    shape_print(out, list, ", ");
+    fputc(']', out);
+}
+
 static void list_member(FILE *out, bool *any, const char *name, Ints list)
 {
-    if (list.len)
-        fprintf(member(out, any, name), "[%s]", ints_text(list, ", ").text);
+    shape_member(out, any, name, shape_of_ints(list));
 }
 
 static void pads_member(FILE *out, bool *any, const Attrs *a)
@@ -122,7 +133,7 @@ static void print_members(FILE *out, bool *any, const Node *node)
         return;
     }
     list_member(out, any, "Shuffle", a->perm);
-    list_member(out, any, "Offsets", a->starts);
+    shape_member(out, any, "Offsets", a->starts);
     if (!ints_equal(a->strides, ints_filled(a->strides.len, 1)))
         list_member(out, any, "Steps", a->strides);
     list_member(out, any, "Axes", a->axes);
@@ -132,6 +143,8 @@ static void print_members(FILE *out, bool *any, const Node *node)
         fputs(a->mean ? "mean" : scalar_info(a->scalar)->name, member(out, any, "Kind"));
     if (op == OP_NORMALIZE)
         fprintf(member(out, any, "Epsilon"), "%e, SubtractMean: %d", a->epsilon, a->mean);
+    if (op == OP_DIM)
+        dim_print(member(out, any, "Value"), a->shape.at[0]);
     if (op == OP_PAD)
         pads_member(out, any, a);
     if (op == OP_SPLAT || op == OP_PAD)
@@ -168,11 +181,13 @@ static void print_details(FILE *out, const Instr *instr)
     if (buffer)
         print_type(member(out, &any, "Ty"), buffer);
     if (buffer && instr->kind == INSTR_VIEW) {
-        Ints whole = ints_filled((int)max_i64(buffer->base->type.rank, 1), 0);
-        list_member(out, &any, "Offsets", buffer->offsets.len ? buffer->offsets : whole);
+        Shape whole = shape_filled((int)max_i64(buffer->base->type.rank, 1), 0);
+        shape_member(out, &any, "Offsets", buffer->offsets.len ? buffer->offsets : whole);
     }
     if (instr->node)
         (op_info(instr->node->op)->is_fused ? print_fused : print_members)(out, &any, instr->node);
+    for (int i = 0; instr->kind != INSTR_COMPUTE && i < instr->sizes.len; i++)
+        dim_print(member(out, &any, instr->kind == INSTR_SIZE ? "Symbol" : "NotNegative"), instr->sizes.at[i]);
     if (instr->plan)
         fputs(instr->plan, member(out, &any, "Plan"));
     fputs(any ? "}" : "", out);
@@ -218,6 +233,11 @@ void program_print(FILE *out, const Program *p)
     fputs("function ", out);
     print_text(out, p->name);
     fputs("\ndeclare {\n", out);
+    EACH (const Symbol, symbol, p->symbols) {
+        fputs("  size ", out);
+        symbol_print(out, symbol);
+        fputc('\n', out);
+    }
     int64_t size = 0;
     EACH (const Buffer, buffer, p->buffers)
         if (buffer->kind == BUFFER_CONSTANT && users[buffer->id].len)

@@ -10,6 +10,28 @@ Program *program_new(Arena *arena, const char *name)
     return p;
 }
 
+bool program_has_fixed_shapes(const Program *p)
+{
+    EACH (const Buffer, buffer, p->buffers)
+        if ((buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT) && !type_is_fixed(&buffer->type))
+            return false;
+    return true;
+}
+
+int64_t program_symbol_bytes(const Program *p)
+{
+    return round_up(p->symbols.len * (int64_t)sizeof(int64_t), BUFFER_ALIGNMENT);
+}
+
+int program_find_symbol(const Program *p, const Symbol *symbol, int *axis)
+{
+    for (int i = 0; i < p->inputs.len; i++)
+        for (*axis = 0; *axis < p->inputs.at[i]->type.rank; ++*axis)
+            if (dim_equal(p->inputs.at[i]->type.dims[*axis], symbol->value))
+                return i;
+    return -1;
+}
+
 Buffer *program_buffer(Program *p, int kind, const char *name, Type type)
 {
     Buffer *buffer = NEW(p->arena, Buffer);
@@ -48,14 +70,16 @@ Buffer *buffer_root(const Buffer *buffer)
 
 bool buffer_layout(const Buffer *buffer, Layout *layout)
 {
+    Dim count = type_count(&buffer->type);
     while (buffer->kind == BUFFER_VIEW && !buffer->offsets.len)
         buffer = buffer->base;
-    *layout = layout_dense(type_fixed_count(&buffer->type));
+    *layout = layout_dense(count);
     if (buffer->kind != BUFFER_VIEW)
         return true;
     Ints steps = ints_filled(buffer->type.rank, 1);
-    return buffer_layout(buffer->base, layout) && layout_slice(layout, type_fixed_shape(&buffer->base->type),
-                                                               buffer->offsets, steps, type_fixed_shape(&buffer->type));
+    return buffer_layout(buffer->base, layout) &&
+           layout_slice(layout, type_shape(&buffer->base->type), buffer->offsets, steps, type_shape(&buffer->type)) &&
+           layout_reshape(layout, type_count(&buffer->type), count);
 }
 
 Kernel *instr_open_kernel(Arena *arena, const Instr *instr)
@@ -65,7 +89,7 @@ Kernel *instr_open_kernel(Arena *arena, const Instr *instr)
     for (int i = 0; i < instr->operands.len; i++) {
         if (!buffer_layout(instr->operands.at[i].buffer, &layouts[i]))
             return NULL;
-        layouts[i].offset = 0; /* the caller adds it to the pointer, so that more kernels are equal */
+        layouts[i].offset = DIM(0); /* the caller adds it to the pointer, so that more kernels are equal */
     }
     return kernel_open(arena, instr->node, layouts);
 }

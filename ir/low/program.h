@@ -19,7 +19,7 @@ typedef struct Buffer {
     Quantization quantization; /* where it is known */
     Tensor value;              /* BUFFER_CONSTANT, which owns the blob */
     struct Buffer *base;       /* BUFFER_VIEW: what it lies in, perhaps another view */
-    Ints offsets;   /* BUFFER_VIEW: its corner, if it is a box in the base; empty if it is all of it, reshaped */
+    Shape offsets;  /* BUFFER_VIEW: its corner, if it is a box in the base; empty if it is all of it, reshaped */
     int64_t offset; /* in bytes, in the workspace or among the weights */
 } Buffer;
 
@@ -38,7 +38,9 @@ typedef enum InstrKind {
     INSTR_ALLOC,   /* defines `buffer` */
     INSTR_VIEW,    /* defines `buffer` over its one operand */
     INSTR_DEALLOC,
-    INSTR_IF, /* on its operand, one bool */
+    INSTR_SIZE, /* gives the symbol in `sizes` the value of its operand, or fails the run if that is out of its range */
+    INSTR_CHECK, /* fails the run if one of `sizes` is negative */
+    INSTR_IF,    /* on its operand, one bool */
     INSTR_ELSE,
     INSTR_WHILE, /* reads its operand before each iteration */
     INSTR_END,
@@ -49,6 +51,8 @@ typedef struct Instr {
     const char *name;
     LIST(Use) operands;
     Buffer *buffer;
+    Dims sizes;             /* of INSTR_COMPUTE: what its kernel takes after the operands */
+    Dim spare_work;         /* where this is negative, the kernel is not worth waking threads for */
     const Node *node;       /* INSTR_COMPUTE */
     const Function *kernel; /* set by the back end, with a few words on its algorithm */
     const char *plan;
@@ -62,6 +66,7 @@ typedef struct Program {
     Map names;
     Buffers buffers; /* by id; some may no longer be used */
     Buffers inputs, outputs;
+    Symbols symbols; /* the sizes that vary. The workspace starts with the value of each, as an I64 */
     Instrs code;
     /* Set with the offsets. */
     Buffers constants; /* those in use */
@@ -69,6 +74,12 @@ typedef struct Program {
 } Program;
 
 Program *program_new(Arena *arena, const char *name);
+/* Of its inputs and outputs; sizes may still vary inside it. */
+bool program_has_fixed_shapes(const Program *p);
+/* The room that the symbols take at the start of the workspace. */
+int64_t program_symbol_bytes(const Program *p);
+/* The first input that has just this symbol as the size of an axis, and that axis; -1 for a computed one. */
+int program_find_symbol(const Program *p, const Symbol *symbol, int *axis);
 Buffer *program_buffer(Program *p, int kind, const char *name, Type type);
 Buffer *program_constant(Program *p, const char *name, Tensor value);
 Instr *instr_new(Program *p, InstrKind kind, const char *name);

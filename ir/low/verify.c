@@ -83,7 +83,7 @@ bool program_verify(const Program *p, Error *err)
     EACH (const Buffer, buffer, p->buffers) {
         if (buffer->kind == BUFFER_ACTIVATION && v.defined[buffer->id])
             fail(err, "internal error: %%%s is never deallocated", buffer->name);
-        if (buffer->kind == BUFFER_OUTPUT && !v.written[buffer->id] && type_fixed_count(&buffer->type))
+        if (buffer->kind == BUFFER_OUTPUT && !v.written[buffer->id] && type_max_count(&buffer->type))
             fail(err, "internal error: the output %%%s is never written", buffer->name);
     }
     if (v.depth)

@@ -13,38 +13,38 @@ static bool known_in_range(const Operand *indices, int64_t size)
 }
 
 /* All indices are checked before any is used, so the loops that use them may be shared between threads. */
-static void check_indices(Builder *b, const Operand *indices, int64_t size)
+static void check_indices(Builder *b, const Operand *indices, Dim size)
 {
-    if (known_in_range(indices, size))
+    if (known_in_range(indices, dim_min(size)))
         return;
-    FOR (b, i, type_fixed_count(&indices->type)) {
+    FOR (b, i, type_count(&indices->type)) {
         Expr *index = ex_convert(b, operand_load(b, indices, i, SCALAR), I64);
-        Expr *too_low = ex_lt(b, index, ex_int(b, I64, -size));
-        IF (b, ex_or(b, too_low, ex_le(b, ex_int(b, I64, size), index)))
+        Expr *too_low = ex_lt(b, index, ex_size(b, I64, dim_mul(size, -1)));
+        IF (b, ex_or(b, too_low, ex_le(b, ex_size(b, I64, size), index)))
             st_return(b, ex_int(b, I32, STATUS_INDEX_OUT_OF_RANGE));
     }
 }
 
-static Expr *load_position(Builder *b, const Operand *indices, Expr *i, int64_t size)
+static Expr *load_position(Builder *b, const Operand *indices, Expr *i, Dim size)
 {
     Expr *index = ex_convert(b, operand_load(b, indices, i, SCALAR), INDEX);
     return ix_assume(b, ex_select(b, ex_lt(b, index, ix(b, 0)), ix_plus(b, index, size), index), size);
 }
 
 /* The shape of what is gathered or scattered; empty if the axis is, since then no index is valid. */
-static Ints picked_shape(Ints around, const Operand *indices)
+static Shape picked_shape(Shape around, const Operand *indices)
 {
-    return INTS(around.at[0], around.at[1] ? type_fixed_count(&indices->type) : 0, around.at[2]);
+    return SHAPE(around.at[0], dim_max(around.at[1]) ? type_count(&indices->type) : DIM(0), around.at[2]);
 }
 
 /* Picks single elements, but fills vectors with them for the steps that follow. */
-static void gather_elements(Kernel *k, Ints around)
+static void gather_elements(Kernel *k, Shape around)
 {
     Builder *b = k->b;
-    FOR_ELEMENTS (k, e, INTS(around.at[0], type_fixed_count(&k->in[1].type)), k->lanes) {
+    FOR_ELEMENTS (k, e, SHAPE(around.at[0], type_count(&k->in[1].type)), k->lanes) {
         Expr *picked[MAX_LANES];
         for (int i = 0; i < e.lanes.count; i++) {
-            Expr *entry = ix_plus(b, e.at[1], min_i64(i, e.lanes.active - 1));
+            Expr *entry = ex_add(b, e.at[1], lane_or_last(b, e.lanes, i));
             Expr *source = ix_madd(b, e.at[0], around.at[1], load_position(b, &k->in[1], entry, around.at[1]));
             picked[i] = operand_load(b, &k->in[0], source, SCALAR);
         }
@@ -55,9 +55,9 @@ static void gather_elements(Kernel *k, Ints around)
 void nest_gather(Kernel *k)
 {
     Builder *b = k->b;
-    Ints around = shape_around(type_fixed_shape(&k->in[0].type), k->anchor->attrs.axis);
+    Shape around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
     check_indices(b, &k->in[1], around.at[1]);
-    if (around.at[1] > 0 && around.at[2] == 1 && k->epilogue.len > 1) {
+    if (dim_max(around.at[1]) > 0 && dim_equal(around.at[2], 1) && k->epilogue.len > 1) {
         gather_elements(k, around);
         return;
     }
@@ -71,7 +71,7 @@ void nest_scatter(Kernel *k)
 {
     Builder *b = k->b;
     ScalarOp combine = k->anchor->attrs.scalar;
-    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis);
+    Shape around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
     check_indices(b, &k->in[1], around.at[1]);
     k->parallel = false; /* indices may repeat */
     FOR_ELEMENTS (k, e, picked_shape(around, &k->in[1]), k->lanes) {
@@ -87,9 +87,9 @@ void nest_resample(Kernel *k)
 {
     Builder *b = k->b;
     int64_t axis = k->anchor->attrs.axis;
-    int64_t taps = type_fixed_dim(&k->in[1].type, 1);
-    Ints around = shape_around(type_fixed_shape(&k->in[0].type), axis);
-    FOR_ELEMENTS (k, e, shape_around(fixed_shape(k->anchor), axis), k->lanes) {
+    Dim taps = type_dim(&k->in[1].type, 1);
+    Shape around = shape_around(type_shape(&k->in[0].type), axis);
+    FOR_ELEMENTS (k, e, shape_around(shape_of(k->anchor), axis), k->lanes) {
         Expr *sum = ex_local(b, "sum", ex_splat(b, ex_number(b, k->in[2].type.elem, 0), e.lanes.count));
         FOR (b, tap, taps) {
             Expr *entry = ix_madd(b, e.at[1], taps, tap);

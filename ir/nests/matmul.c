@@ -26,13 +26,13 @@ void product_store_sum(Kernel *k, Expr *index, Expr *sum, Lanes lanes)
 Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
 {
     Expr *index = ix(b, 0);
-    int64_t stride = 1;
+    Dim stride = DIM(1);
     for (int axis = -3; axis >= -matmul->type.rank; axis--) {
-        int64_t size = fixed_dim(matmul->in.at[operand], axis);
-        if (size > 1)
+        Dim size = dim_of(matmul->in.at[operand], axis);
+        if (!dim_equal(size, 1))
             index = ix_madd(b, ix_mod(b, batch, size), stride, index);
-        batch = ix_div(b, batch, fixed_dim(matmul, axis));
-        stride *= size;
+        batch = ix_div(b, batch, dim_of(matmul, axis));
+        stride = dim_mul(stride, size);
     }
     return index;
 }
@@ -41,12 +41,12 @@ Expr *matmul_batch(Builder *b, const Node *matmul, int operand, Expr *batch)
 static void multiply_at(Kernel *k, Expr *batch, Expr *row, Expr *column, Expr *index, Lanes lanes)
 {
     Builder *b = k->b;
-    int64_t rows = fixed_dim(k->anchor, -2);
-    int64_t columns = fixed_dim(k->anchor, -1);
-    int64_t depth = type_fixed_dim(&k->in[0].type, -1);
+    Dim rows = dim_of(k->anchor, -2);
+    Dim columns = dim_of(k->anchor, -1);
+    Dim depth = type_dim(&k->in[0].type, -1);
     Expr *left_row = ix_madd(b, matmul_batch(b, k->anchor, 0, batch), rows, row);
     Expr *right_matrix = matmul_batch(b, k->anchor, 1, batch);
-    Expr *sum = product_start_sum(k, column, depth, lanes);
+    Expr *sum = product_start_sum(k, column, dim_max(depth), lanes);
     FOR (b, i, depth) {
         Expr *x = product_load_factor(k, sum, 0, ix_madd(b, left_row, depth, i), SCALAR);
         Expr *y =
@@ -58,17 +58,18 @@ static void multiply_at(Kernel *k, Expr *batch, Expr *row, Expr *column, Expr *i
 
 void nest_matmul(Kernel *k)
 {
-    int64_t rows = fixed_dim(k->anchor, -2);
-    int64_t columns = fixed_dim(k->anchor, -1);
-    FOR_ELEMENTS (k, e, INTS(fixed_count(k->anchor) / rows / columns, rows, columns), k->lanes)
+    Dim rows = dim_of(k->anchor, -2);
+    Dim columns = dim_of(k->anchor, -1);
+    Dim matrices = shape_product(shape_of(k->anchor), 0, k->anchor->type.rank - 2);
+    FOR_ELEMENTS (k, e, SHAPE(matrices, rows, columns), k->lanes)
         multiply_at(k, e.at[0], e.at[1], e.at[2], e.index, e.lanes);
 }
 
 void matmul_row(Kernel *k, Expr *row)
 {
     Builder *b = k->b;
-    int64_t rows = fixed_dim(k->anchor, -2);
-    int64_t columns = fixed_dim(k->anchor, -1);
+    Dim rows = dim_of(k->anchor, -2);
+    Dim columns = dim_of(k->anchor, -1);
     FOR_VECTORS (b, v, columns, k->lanes)
         multiply_at(k, ix_div(b, row, rows), ix_mod(b, row, rows), v.at, ix_madd(b, row, columns, v.at), v.lanes);
 }

@@ -2,14 +2,23 @@
 #include "ir/kernel/kernel.h"
 
 static void (*const nests[OP_COUNT])(Kernel *k) = {
-    [OP_IOTA] = nest_iota,           [OP_PAD] = nest_pad,
-    [OP_CONCAT] = nest_concat,       [OP_GATHER] = nest_gather,
-    [OP_SCATTER] = nest_scatter,     [OP_RESAMPLE] = nest_resample,
-    [OP_REDUCE] = nest_reduce,       [OP_SOFTMAX] = nest_softmax,
-    [OP_NORMALIZE] = nest_normalize, [OP_ARGREDUCE] = nest_argreduce,
-    [OP_PREFIX] = nest_prefix,       [OP_SORT] = nest_sort,
-    [OP_MATMUL] = nest_matmul,       [OP_CONV] = nest_conv,
-    [OP_POOL] = nest_pool,           [OP_WEIGHT_ONLY_CONV] = nest_conv,
+    [OP_IOTA] = nest_iota,
+    [OP_DIM] = nest_dim,
+    [OP_PAD] = nest_pad,
+    [OP_CONCAT] = nest_concat,
+    [OP_GATHER] = nest_gather,
+    [OP_SCATTER] = nest_scatter,
+    [OP_RESAMPLE] = nest_resample,
+    [OP_REDUCE] = nest_reduce,
+    [OP_SOFTMAX] = nest_softmax,
+    [OP_NORMALIZE] = nest_normalize,
+    [OP_ARGREDUCE] = nest_argreduce,
+    [OP_PREFIX] = nest_prefix,
+    [OP_SORT] = nest_sort,
+    [OP_MATMUL] = nest_matmul,
+    [OP_CONV] = nest_conv,
+    [OP_POOL] = nest_pool,
+    [OP_WEIGHT_ONLY_CONV] = nest_conv,
     [OP_TREES] = nest_trees,
 };
 
@@ -19,7 +28,7 @@ void nest_generate(Kernel *k)
         k->parallel = false;
         /* The last byte may have bits that no element owns. */
         if (!defined_by(k->anchor, OP_SCATTER))
-            st_store(k->b, k->out.pointer, ix(k->b, type_bytes(&k->out.type) - 1), ex_int(k->b, U8, 0));
+            st_store(k->b, k->out.pointer, ix(k->b, dim_sub(type_actual_bytes(&k->out.type), 1)), ex_int(k->b, U8, 0));
     }
     (k->anchor ? nests[k->anchor->op] : nest_map)(k);
 }

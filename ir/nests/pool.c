@@ -1,9 +1,9 @@
 /* The nest of pooling. Each window loops over just those taps that fall inside the input. */
 #include "ir/kernel/kernel.h"
 
-Expr *taps_before(Builder *b, Expr *start, int64_t dilation, int64_t taps, int64_t limit)
+Expr *taps_before_dim(Builder *b, Expr *start, int64_t dilation, int64_t taps, Dim limit)
 {
-    Expr *room = ex_max(b, ix_madd(b, start, -1, ix(b, limit + dilation - 1)), ix(b, 0));
+    Expr *room = ex_max(b, ix_madd(b, start, -1, ix(b, dim_add(limit, dilation - 1))), ix(b, 0));
     return ex_min(b, ix_div(b, room, dilation), ix(b, taps));
 }
 
@@ -21,20 +21,20 @@ void nest_pool(Kernel *k)
     Builder *b = k->b;
     const Attrs *a = &k->anchor->attrs;
     Elem elem = pool_total_type(k->anchor);
-    Ints input = type_fixed_shape(&k->in[0].type);
+    Shape input = type_shape(&k->in[0].type);
     int axes = a->kernel.len;
 
-    FOR_ELEMENTS (k, e, fixed_shape(k->anchor), k->lanes) {
+    FOR_ELEMENTS (k, e, shape_of(k->anchor), k->lanes) {
         Expr *starts[MAX_RANK] = {0};
         Expr *first[MAX_RANK] = {0};
         Expr *end[MAX_RANK] = {0};
         Expr *counted = ix(b, 1);
         for (int i = 0; i < axes; i++) {
             starts[i] = ix_madd(b, e.at[i + 1], a->strides.at[i], ix(b, -a->pads_begin.at[i]));
-            first[i] = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], 0);
+            first[i] = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], DIM(0));
             end[i] = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], input.at[i + 1]);
-            Expr *with_pads =
-                taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i], input.at[i + 1] + a->pads_end.at[i]);
+            Expr *with_pads = taps_before(b, starts[i], a->dilations.at[i], a->kernel.at[i],
+                                          dim_add(input.at[i + 1], a->pads_end.at[i]));
             counted = ex_mul(b, counted, a->count_pads ? with_pads : ex_sub(b, end[i], first[i]));
         }
 
@@ -43,7 +43,7 @@ void nest_pool(Kernel *k)
         Expr *pixel[MAX_RANK] = {e.at[0]};
         pixel[axes + 1] = e.at[axes + 1];
         int depth = b->open.len;
-        bool reached = type_fixed_count(&k->in[0].type) > 0;
+        bool reached = type_max_count(&k->in[0].type) > 0;
         for (int i = 0; reached && i < axes; i++) {
             Expr *tap = loop_open(b, ST_FOR, "tap", first[i], end[i]);
             reached = tap != NULL;

@@ -9,7 +9,7 @@
 typedef struct Line {
     Builder *b;
     const Operand *x;
-    Ints around;
+    Shape around;
     const Cursor *cursor; /* over [outer, inner] */
     int along;            /* the lanes of a vector that lies along the line, or 1 */
     const Operand *kept;  /* where softmax keeps its exponentials, or NULL */
@@ -18,12 +18,13 @@ typedef struct Line {
 /* A value of each element of a line, given one more value of the whole line. */
 typedef Expr *(*Term)(const Line *line, const Strip *v, Expr *context);
 
-#define FOR_LINES(k, e, around) FOR_ELEMENTS (k, e, INTS((around).at[0], (around).at[2]), (k)->lanes)
+#define FOR_LINES(k, e, around) FOR_ELEMENTS (k, e, SHAPE((around).at[0], (around).at[2]), (k)->lanes)
 #define FOR_ALONG(line, v) FOR_VECTORS ((line)->b, v, (line)->around.at[1], (line)->along)
 
-static Line line_at(const Kernel *k, const Operand *x, Ints around, const Cursor *e)
+static Line line_at(const Kernel *k, const Operand *x, Shape around, const Cursor *e)
 {
-    return (Line){k->b, x, around, e, around.at[2] == 1 ? lanes_for(around.at[1], k->lanes) : 1, NULL};
+    return (Line){k->b, x, around, e, dim_equal(around.at[2], 1) ? lanes_for(dim_max(around.at[1]), k->lanes) : 1,
+                  NULL};
 }
 
 static Expr *line_index(const Line *line, const Strip *v)
@@ -44,7 +45,7 @@ static Expr *line_load(const Line *line, const Strip *v)
 /* With `filler` in the lanes that lie past the end of the line. */
 static Expr *line_padded(const Line *line, const Strip *v, Expr *x, Expr *filler)
 {
-    return line->along > 1 ? ex_fill_tail(line->b, ex_splat(line->b, x, line->along), v->lanes.active, filler) : x;
+    return line->along > 1 ? ex_fill_tail(line->b, ex_splat(line->b, x, line->along), v->lanes, filler) : x;
 }
 
 static Elem line_type(const Line *line)
@@ -69,14 +70,14 @@ static Expr *combine_as(const Line *line, Elem wide, ScalarOp op, Term term, Exp
 static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
 {
     Elem elem = line_type(line);
-    Elem wide = op == S_ADD ? sum_type(elem, line->around.at[1] / line->along) : elem;
+    Elem wide = op == S_ADD ? sum_type(elem, dim_max(line->around.at[1]) / line->along) : elem;
     return ex_convert(line->b, combine_as(line, wide, op, term, context), elem);
 }
 
 static Expr *average(const Line *line, Term term, Expr *context)
 {
     Expr *sum = combine(line, S_ADD, term, context);
-    return scalar_binary(line->b, S_DIV, sum, ex_like(line->b, sum, (double)line->around.at[1]));
+    return scalar_binary(line->b, S_DIV, sum, ex_size(line->b, sum->elem, line->around.at[1]));
 }
 
 static Expr *quotient(const Line *line, const Strip *v, Expr *divisor)
@@ -94,8 +95,8 @@ static Expr *integer_average(const Line *line)
 {
     Builder *b = line->b;
     Elem elem = line_type(line);
-    Elem wide = mean_type(elem, line->around.at[1]);
-    Expr *count = ex_int(b, wide, line->around.at[1]);
+    Elem wide = mean_type(elem, dim_max(line->around.at[1]));
+    Expr *count = ex_size(b, wide, line->around.at[1]);
     if (elem_bits(elem) < 64)
         return ex_convert(b, scalar_binary(b, S_DIV, combine_as(line, wide, S_ADD, NULL, NULL), count), elem);
 
@@ -113,9 +114,9 @@ static Expr *integer_average(const Line *line)
 }
 
 /* Brings the reduced axes together, at the place of the last one. */
-static Ints gather_axes(Operand *x, Ints axes)
+static Shape gather_axes(Operand *x, Ints axes)
 {
-    Ints shape = type_fixed_shape(&x->type);
+    Shape shape = type_shape(&x->type);
     int last = (int)axes.at[axes.len - 1];
     Ints perm = {0};
     for (int axis = 0; axis < last; axis++)
@@ -125,19 +126,19 @@ static Ints gather_axes(Operand *x, Ints axes)
     for (int axis = 0; axis < shape.len; axis++)
         if (ints_contain(axes, axis) || axis > last)
             ints_push(&perm, axis);
-    if (type_fixed_count(&x->type) && !ints_equal(perm, ints_iota(perm.len)) &&
+    if (type_max_count(&x->type) && !ints_equal(perm, ints_iota(perm.len)) &&
         !layout_transpose(&x->layout, shape, perm))
         UNREACHABLE(); /* fusion leaves the operand of a reduction dense */
-    shape = ints_permute(shape, perm);
-    return INTS(ints_product(shape, 0, first), ints_product(shape, first, last + 1),
-                ints_product(shape, last + 1, shape.len));
+    shape = shape_permute(shape, perm);
+    return SHAPE(shape_product(shape, 0, first), shape_product(shape, first, last + 1),
+                 shape_product(shape, last + 1, shape.len));
 }
 
 void nest_reduce(Kernel *k)
 {
     const Attrs *a = &k->anchor->attrs;
     Operand x = k->in[0];
-    Ints around = gather_axes(&x, a->axes);
+    Shape around = gather_axes(&x, a->axes);
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &x, around, &e);
         Expr *value = !a->mean                ? combine(&line, a->scalar, NULL, NULL)
@@ -150,24 +151,21 @@ void nest_reduce(Kernel *k)
 /* The position in its line of each lane's element. */
 static Expr *line_places(const Line *line, const Strip *v, Elem elem)
 {
-    Expr *lanes[MAX_LANES];
-    for (int i = 0; i < line->along; i++)
-        lanes[i] = ex_int(line->b, elem, i);
     Expr *first = ex_convert(line->b, v->at, elem);
-    return ex_add(line->b, first, ex_join(line->b, lanes, line->along));
+    return ex_add(line->b, first, ex_lane_numbers(line->b, elem, line->along));
 }
 
 /* Finds the best value, and then its first place. As in numpy, a NaN wins both the maximum and the minimum. */
 void nest_argreduce(Kernel *k)
 {
     Builder *b = k->b;
-    Ints around = shape_around(type_fixed_shape(&k->in[0].type), k->anchor->attrs.axis);
-    Elem elem = around.at[1] < INT32_MAX - MAX_LANES ? I32 : I64;
+    Shape around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
+    Elem elem = dim_max(around.at[1]) < INT32_MAX - MAX_LANES ? I32 : I64;
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &k->in[0], around, &e);
         int lanes = line.along * e.lanes.count;
         Expr *best = ex_splat(b, ex_let(b, combine(&line, k->anchor->attrs.scalar, NULL, NULL)), lanes);
-        Expr *none = ex_int(b, elem, around.at[1]);
+        Expr *none = ex_size(b, elem, around.at[1]);
         Expr *first = ex_local(b, "first", ex_splat(b, none, lanes));
         /* Lanes past the end of the line have places from `none` on, and so change nothing. */
         FOR_ALONG (&line, v) {
@@ -231,7 +229,7 @@ static void softmax_line(Kernel *k, Line line)
 
 void nest_softmax(Kernel *k)
 {
-    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis);
+    Shape around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
     FOR_LINES (k, e, around)
         softmax_line(k, line_at(k, &k->in[0], around, &e));
 }
@@ -239,7 +237,7 @@ void nest_softmax(Kernel *k)
 void softmax_row(Kernel *k, Expr *row)
 {
     Cursor cursor = {.at = {row, ix(k->b, 0)}, .lanes = SCALAR};
-    softmax_line(k, line_at(k, &k->in[0], shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis), &cursor));
+    softmax_line(k, line_at(k, &k->in[0], shape_around(shape_of(k->anchor), k->anchor->attrs.axis), &cursor));
 }
 
 static Expr *signed_distance(const Line *line, const Strip *v, Expr *mean)
@@ -265,7 +263,7 @@ void nest_normalize(Kernel *k)
 {
     Builder *b = k->b;
     const Attrs *a = &k->anchor->attrs;
-    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->type.rank - 1);
+    Shape around = shape_around(shape_of(k->anchor), k->anchor->type.rank - 1);
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &k->in[0], around, &e);
         Expr *mean = a->mean ? precise_mean(&line) : NULL;

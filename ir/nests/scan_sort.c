@@ -6,9 +6,9 @@ void nest_prefix(Kernel *k)
     Builder *b = k->b;
     ScalarOp op = k->anchor->attrs.scalar;
     Elem elem = elem_info(k->anchor->type.elem)->compute;
-    Ints around = shape_around(fixed_shape(k->anchor), k->anchor->attrs.axis);
-    Elem wide = op == S_ADD ? sum_type(elem, around.at[1]) : elem;
-    FOR_ELEMENTS (k, e, INTS(around.at[0], around.at[2]), k->lanes) {
+    Shape around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
+    Elem wide = op == S_ADD ? sum_type(elem, dim_max(around.at[1])) : elem;
+    FOR_ELEMENTS (k, e, SHAPE(around.at[0], around.at[2]), k->lanes) {
         Expr *total = ex_local(b, "total", ex_splat(b, ex_const(b, wide, scalar_identity(op, wide)), e.lanes.count));
         FOR (b, i, around.at[1]) {
             Expr *index = index_around(b, around, e.at[0], i, e.at[1]);
@@ -23,7 +23,7 @@ void nest_prefix(Kernel *k)
 typedef struct Heap {
     Kernel *k;
     Expr *line;
-    int64_t length, count;
+    Dim length, count;
 } Heap;
 
 static Expr *heap_get(const Heap *h, Expr *slot)
@@ -87,18 +87,18 @@ static void sift(const Heap *h, Expr *start, Expr *position, Expr *size)
 void nest_sort(Kernel *k)
 {
     Builder *b = k->b;
-    int64_t count = k->anchor->attrs.count;
-    PARALLEL_FOR (k, line, fixed_count(k->anchor) / count) {
-        Heap h = {k, line, type_fixed_dim(&k->in[0].type, -1), count};
+    Dim count = dim_of(k->anchor, -1);
+    PARALLEL_FOR (k, line, shape_product(shape_of(k->anchor), 0, k->anchor->type.rank - 1)) {
+        Heap h = {k, line, type_dim(&k->in[0].type, -1), count};
         FOR (b, i, count) {
-            Expr *slot = ix_madd(b, i, -1, ix(b, count - 1));
+            Expr *slot = ix_madd(b, i, -1, ix(b, dim_sub(count, 1)));
             sift(&h, slot, slot, ix(b, count));
         }
         FOR_RANGE (b, i, ix(b, count), ix(b, h.length))
             IF (b, is_worse(&h, heap_get(&h, ix(b, 0)), i))
                 sift(&h, ix(b, 0), i, ix(b, count));
-        FOR (b, i, count - 1) {
-            Expr *last = ix_madd(b, i, -1, ix(b, count - 1));
+        FOR (b, i, dim_sub(count, 1)) {
+            Expr *last = ix_madd(b, i, -1, ix(b, dim_sub(count, 1)));
             Expr *displaced = heap_get(&h, last);
             heap_set(&h, last, heap_get(&h, ix(b, 0)));
             sift(&h, ix(b, 0), displaced, last);

@@ -35,6 +35,12 @@ static inline int64_t round_up(int64_t a, int64_t multiple)
     return ceil_div(a, multiple) * multiple;
 }
 
+/* Never negative. */
+static inline int64_t gcd_i64(int64_t a, int64_t b)
+{
+    return b ? gcd_i64(b, a % b) : imaxabs(a);
+}
+
 /* Saturating arithmetic: a size that overflows stays huge, and so fails the next check against a limit. */
 static inline int64_t sat_add(int64_t a, int64_t b)
 {

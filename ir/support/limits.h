@@ -8,6 +8,7 @@
 #define MAX_ELEMENTS (INT64_C(1) << 36)   /* in one tensor */
 #define MAX_WINDOW (INT64_C(1) << 24)     /* a kernel size, stride, dilation or padding */
 #define MAX_NESTING 64                    /* subgraphs and function calls inside one another */
+#define MAX_SYMBOLS 4096                  /* sizes that vary independently */
 #define MAX_FOLD_BYTES (INT64_C(1) << 30) /* one constant made by folding, unless its operands are as large */
 #define MAX_FOLD_WORK (INT64_C(1) << 31)  /* loop iterations spent on folding one model */
 

@@ -23,6 +23,12 @@ static bool contains(Nodes nodes, const Node *node)
     return false;
 }
 
+/* A view that has each element of its operand once, and counts them in the same form. */
+static bool keeps_elements(const Node *view)
+{
+    return op_info(view->op)->only_reorders && dim_equal(count_of(view), count_of(view->in.at[0]));
+}
+
 static bool only_reorders(const Region *r)
 {
     EACH (const Node, member, r->members)
@@ -37,18 +43,18 @@ static int uses_inside(const Region *r, const Node *node)
     int uses = 0;
     EACH (const Node, member, r->members)
         for (int i = 0; member != r->anchor && i < member->in.len; i++)
-            uses += member->in.at[i] == node && fixed_count(node) == fixed_count(member);
+            uses += member->in.at[i] == node && dim_equal(count_of(node), count_of(member));
     return uses;
 }
 
 /* Whether the result can be stored through the region's reshapes and transposes in whole vectors. */
 static bool stores_in_runs(const Region *r)
 {
-    Layout layout = layout_dense(fixed_count(r->result));
+    Layout layout = layout_dense(count_of(r->result));
     EACH (const Node, view, r->members)
-        if (view->op == OP_TRANSPOSE && !layout_transpose(&layout, fixed_shape(view), perm_inverse(view->attrs.perm)))
+        if (view->op == OP_TRANSPOSE && !layout_transpose(&layout, shape_of(view), perm_inverse(view->attrs.perm)))
             return false;
-    return layout_run(&layout).stride == 1;
+    return dim_equal(layout_run(&layout).stride, 1);
 }
 
 static bool may_join(const Region *r, const Node *node)
@@ -60,7 +66,7 @@ static bool may_join(const Region *r, const Node *node)
     if (r->anchor && node->op == OP_MAP && is_byte(node->type.elem)) /* or its wider operand would be stored */
         return false;
     if (is_view(node))
-        return node->op == OP_RESHAPE || (node->op == OP_TRANSPOSE && only_reorders(r));
+        return keeps_elements(node) && (node->op == OP_RESHAPE || only_reorders(r));
     return (node->op == OP_MAP || (op_info(node->op)->takes_epilogue && !r->anchor)) && stores_in_runs(r);
 }
 
@@ -80,7 +86,7 @@ static Node *next_member(const Region *r)
 static Region grow(Arena *arena, Node *result)
 {
     Region r = {.result = result, .through_views = true};
-    bool is_final = result->op == OP_SLICE || result->op == OP_BROADCAST;
+    bool is_final = is_view(result) && !keeps_elements(result);
     for (Node *next = result; next && r.members.len < MAX_MEMBERS; next = is_final ? NULL : next_member(&r)) {
         PUSH(arena, r.members, next);
         r.anchor = op_info(next->op)->takes_epilogue ? next : r.anchor;
@@ -98,7 +104,7 @@ static Region grow(Arena *arena, Node *result)
 static bool chain_layout(const Node *node, Layout *layout, int depth)
 {
     if (!is_view(node)) {
-        *layout = layout_dense(fixed_count(node));
+        *layout = layout_dense(count_of(node));
         return true;
     }
     return depth < MAX_MEMBERS && chain_layout(node->in.at[0], layout, depth + 1) && view_layout(node, layout);
@@ -107,10 +113,10 @@ static bool chain_layout(const Node *node, Layout *layout, int depth)
 /* A few channels that an unpadded convolution can read at any strides. */
 static bool is_image(const Node *conv, const Node *view, const Layout *layout)
 {
-    bool fits = conv->type.elem == F32 && conv->attrs.group == 1 && fixed_dim(view, -1) <= FEW_CHANNELS &&
+    bool fits = conv->type.elem == F32 && conv->attrs.group == 1 && dim_max(dim_of(view, -1)) <= FEW_CHANNELS &&
                 !conv_reads_padding(conv);
     for (int axis = 0; axis < view->type.rank; axis++)
-        fits &= layout_axis_stride(layout, fixed_shape(view), axis, &(int64_t){0});
+        fits &= layout_axis_stride(layout, shape_of(view), axis, &(Dim){0});
     return fits;
 }
 
@@ -124,19 +130,20 @@ static bool reads_through(const Node *user, int operand)
     if (layout_is_contiguous(&layout) || is_view(user))
         return true;
     StridedAxis run = layout_run(&layout);
-    int64_t stride = 0;
+    Dim stride;
+    bool has_whole_rows = dim_equal(run.stride, 1) && dim_is_multiple(run.size, dim_of(view, -1), NULL);
     switch (user->op) {
-    case OP_MAP: return run.stride == 0 || run.stride == 1 || view->uses == 1;
+    case OP_MAP: return (dim_min(run.stride) >= 0 && dim_max(run.stride) <= 1) || view->uses == 1;
     case OP_REDUCE: return false;
-    case OP_CONCAT: return run.stride == 1;
+    case OP_CONCAT: return dim_equal(run.stride, 1);
     case OP_CONV:
         if (operand == 0 && is_image(user, view, &layout))
             return true;
-        return run.stride == 1 && run.size % fixed_dim(view, -1) == 0;
+        return has_whole_rows;
     case OP_MATMUL:
-        return layout_axis_stride(&layout, fixed_shape(view), view->type.rank - 1, &stride) &&
-               layout_axis_stride(&layout, fixed_shape(view), view->type.rank - 2, &stride);
-    default: return run.stride == 1 && run.size % fixed_dim(view, -1) == 0;
+        return layout_axis_stride(&layout, shape_of(view), view->type.rank - 1, &stride) &&
+               layout_axis_stride(&layout, shape_of(view), view->type.rank - 2, &stride);
+    default: return has_whole_rows;
     }
 }
 
@@ -151,7 +158,7 @@ typedef struct Copier {
 static Node *as_splat(Graph *body, const Node *constant)
 {
     Tensor wide = tensor_widen(body->arena, &constant->value);
-    Attrs attrs = {.elem = constant->type.elem, .shape = fixed_shape(constant), .value = tensor_get(&wide, 0)};
+    Attrs attrs = {.elem = constant->type.elem, .shape = shape_of(constant), .value = tensor_get(&wide, 0)};
     return graph_add(body, OP_SPLAT, NULL, 0, &attrs);
 }
 
@@ -187,7 +194,7 @@ static Node *copy(Copier *c, Node *node, bool inside)
 /* NULL if there is nothing to fuse, or the layouts do not work out. */
 static Node *build(Graph *g, const Region *r, Arena *scratch)
 {
-    Copier c = {.region = r, .body = graph_new(g->arena, g->err), .copies = {.arena = scratch}};
+    Copier c = {.region = r, .body = graph_new_fused_body(g), .copies = {.arena = scratch}};
     graph_output(c.body, NULL, copy(&c, (Node *)r->result, true));
     if (c.body->nodes.len == c.body->inputs.len + 1)
         return NULL;

@@ -19,7 +19,7 @@ static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
     for (int i = 0; i < k->epilogue.len; i++)
         if (k->epilogue.at[i].source.pointer == pointer)
             return false;
-    return layout_is_contiguous(&k->in[0].layout) && k->in[0].layout.offset == 0;
+    return layout_is_contiguous(&k->in[0].layout) && dim_equal(k->in[0].layout.offset, 0);
 }
 
 static bool may_be_stage(const Node *node)
@@ -27,7 +27,8 @@ static bool may_be_stage(const Node *node)
     const Node *anchor = node && !node->is_const_expr && !is_chain(node) ? anchor_of(node) : NULL;
     Op op = anchor ? anchor->op : OP_INPUT;
     return (op == OP_SOFTMAX || op == OP_MATMUL || op == OP_CONV || op == OP_POOL) && anchor->type.elem == F32 &&
-           anchor->in.at[0]->type.elem == F32 && fixed_count(anchor->in.at[0]) > 0;
+           anchor->in.at[0]->type.elem == F32 && node_is_fixed(node) && node_is_fixed(anchor) &&
+           fixed_count(anchor->in.at[0]) > 0;
 }
 
 /* The kernel whose whole result, in the order computed, is the first operand of this one's anchor and nothing else. */
@@ -102,7 +103,7 @@ static bool is_band(Node *const *stages, int count, const Machine *machine)
 
 static Node *build_chain(Graph *g, Node *const *stages, int count)
 {
-    Graph *body = graph_new(g->arena, g->err);
+    Graph *body = graph_new_fused_body(g);
     Nodes operands = {0};
     Node *previous = NULL;
     for (int i = 0; i < count; i++) {

@@ -79,7 +79,7 @@ static Node *weights_to_the_right(Graph *g, const Node *matmul)
     Node *weights = matmul->in.at[0];
     Node *x = matmul->in.at[1];
     if (!weights->is_const_expr || x->is_const_expr || weights->type.rank != 2 || weights->uses > 1 ||
-        matmul->in.len > 2 || fixed_dim(x, -1) > FEW_COLUMNS || fixed_dim(weights, 0) <= fixed_dim(x, -1))
+        matmul->in.len > 2 || dim_max(dim_of(x, -1)) > FEW_COLUMNS || fixed_dim(weights, 0) <= dim_max(dim_of(x, -1)))
         return NULL;
     int last = x->type.rank - 1;
     Node *rows = op_move_axis(g, x, last, last - 1);
@@ -104,8 +104,8 @@ static Node *pool_by_axes(Graph *g, const Node *pool)
     if (pool->attrs.scalar != S_MAX || kernel.len != 2)
         return NULL;
     /* The taps for one column of the result. */
-    int64_t whole = sat_mul(fixed_dim(pool, 1), kernel.at[0] * kernel.at[1]);
-    int64_t apart = fixed_dim(x, 1) * kernel.at[1] + fixed_dim(pool, 1) * kernel.at[0];
+    int64_t whole = sat_mul(dim_typical(dim_of(pool, 1)), kernel.at[0] * kernel.at[1]);
+    int64_t apart = dim_typical(dim_of(x, 1)) * kernel.at[1] + dim_typical(dim_of(pool, 1)) * kernel.at[0];
     return whole / MIN_GAIN >= apart ? op_pool(g, op_pool(g, x, pool_along(pool, 1)), pool_along(pool, 0)) : NULL;
 }
 
@@ -113,19 +113,21 @@ static Node *pool_by_axes(Graph *g, const Node *pool)
 static Node *reduce_by_runs(Graph *g, const Node *reduce)
 {
     Ints axes = reduce->attrs.axes;
-    Ints shape = fixed_shape(reduce->in.at[0]);
-    int64_t longest = 0;
+    Shape shape = shape_of(reduce->in.at[0]);
+    Dim longest = {0};
     Attrs first = reduce->attrs;
     for (int i = 0, end = 0; i < axes.len; i = end) {
         Ints run = {0};
         for (; end < axes.len && axes.at[end] - axes.at[i] == end - i; end++)
             ints_push(&run, axes.at[end]);
-        int64_t length = ints_product(shape, (int)axes.at[i], (int)axes.at[i] + run.len);
-        first.axes = length >= longest ? run : first.axes;
-        longest = max_i64(longest, length);
+        Dim length = shape_product(shape, (int)axes.at[i], (int)axes.at[i] + run.len);
+        if (dim_typical(length) >= dim_typical(longest)) {
+            first.axes = run;
+            longest = length;
+        }
     }
-    if (reduce->type.elem != F32 || fixed_count(reduce) == 0 ||
-        longest * fixed_count(reduce) == fixed_count(reduce->in.at[0]))
+    if (reduce->type.elem != F32 || type_max_count(&reduce->type) == 0 ||
+        dim_equal(dim_mul(longest, count_of(reduce)), count_of(reduce->in.at[0])))
         return NULL;
     Node *part = graph_add(g, OP_REDUCE, reduce->in.at, 1, &first);
     return op_like(g, reduce, &part);
@@ -143,7 +145,7 @@ static Node *prepare(Graph *g, const Node *node, void *context)
     if (node->type.elem != F32)
         return widen(g, node);
     if (node->op == OP_CONV) {
-        Node *phased = convolve_by_phase(g, node);
+        Node *phased = node_is_fixed(node) ? convolve_by_phase(g, node) : NULL;
         return phased ? phased : pad_first(g, node);
     }
     Node *swapped = weights_to_the_right(g, node);

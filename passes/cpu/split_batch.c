@@ -157,7 +157,7 @@ static Node *build_part(const Split *s, Graph *body, Node *node, Node *sample)
         PUSH(body->arena, in, s->members[operand->id].part);
     Attrs attrs = node->attrs;
     if (!node->is_const_expr && attrs.shape.len)
-        attrs.shape = part_shape(s, node);
+        attrs.shape = shape_of_ints(part_shape(s, node));
     return node_annotate(graph_add(body, node->op, in.at, in.len, &attrs), node->quantization);
 }
 
@@ -199,7 +199,7 @@ bool split_batch(Graph *g, const Machine *machine)
     graph_remove_dead(g);
     const Node *first = g->inputs.len ? g->inputs.at[0] : NULL;
     /* The loop takes the place of its first result, so the inputs must all come before that. */
-    if (!first || first->type.rank < 2 || fixed_dim(first, 0) < 2 ||
+    if (!first || dim_table_symbols(g->sizes).len || first->type.rank < 2 || fixed_dim(first, 0) < 2 ||
         g->inputs.at[g->inputs.len - 1]->id >= g->inputs.len)
         return false;
     Arena arena = {0};

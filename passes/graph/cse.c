@@ -11,7 +11,13 @@ static Node *find_equal(Graph *g, const Node *node, void *seen)
         return NULL;
     Capture key;
     FILE *out = capture_begin(&key);
-    fprintf(out, "%p %s %s", (void *)g, node_op_name(node), type_text(&node->type).text);
+    fprintf(out, "%p %s %s", (void *)g, node_op_name(node), elem_name(node->type.elem));
+    const Shape shapes[] = {shape_of(node), node->attrs.starts}; /* by identity, since their text is not all of them */
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        for (int axis = 0; axis < shapes[i].len; axis++)
+            fprintf(out, " %p%+" PRId64, (void *)shapes[i].at[axis].terms, shapes[i].at[axis].constant);
+    if (node->op == OP_DIM)
+        fprintf(out, " %p", (void *)node->attrs.shape.at[0].terms);
     EACH (const Node, operand, node->in)
         fprintf(out, " %p", (const void *)operand);
     print_attrs(out, node);

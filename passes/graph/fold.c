@@ -18,7 +18,7 @@ typedef struct Temporaries {
 
 static bool may_compute(const Node *node, Temporaries *t)
 {
-    if (is_quantized_weight(node) || node_macs(node) > MAX_MACS)
+    if (is_quantized_weight(node) || dim_max(node_macs(node)) > MAX_MACS)
         return false;
     EACH (const Node, operand, node->in) {
         if (operand->op == OP_CONSTANT)

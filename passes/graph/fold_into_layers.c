@@ -53,7 +53,7 @@ static Node *absorb_affine(Graph *g, const Node *map)
 static Node *absorb_padding(Graph *g, const Node *conv)
 {
     const Node *pad = defined_by(conv->in.at[0], OP_PAD);
-    if (!pad || fixed_count(pad->in.at[0]) == 0 ||
+    if (!pad || type_max_count(&pad->in.at[0]->type) == 0 ||
         scalar_to_double(pad->type.elem, pad->attrs.value) != scalar_to_double(conv->type.elem, conv->attrs.value))
         return NULL;
     Attrs window = conv->attrs;

@@ -128,8 +128,8 @@ static Node *normalization(Graph *g, const Node *node)
     if (!square || square->in.at[0] != d || square->in.at[1] != d || axes.at[0] != d->type.rank - axes.len)
         return NULL;
     Node *x = before_centring(d, S_ADD, true, axes);
-    Ints shape = fixed_shape(d);
-    Ints lines = INTS(ints_product(shape, 0, (int)axes.at[0]), ints_product(shape, (int)axes.at[0], shape.len));
+    Shape shape = shape_of(d);
+    Shape lines = SHAPE(shape_product(shape, 0, (int)axes.at[0]), shape_product(shape, (int)axes.at[0], shape.len));
     Node *source = op_reshape(g, x ? x : d, axes.len > 1 ? lines : shape);
     return op_reshape(g, op_normalize(g, source, x != NULL, epsilon), shape);
 }

@@ -15,7 +15,7 @@ static Node *merge_transposes(Graph *g, const Node *outer)
 static Node *merge_reshapes(Graph *g, const Node *outer)
 {
     const Node *inner = defined_by(outer->in.at[0], OP_RESHAPE);
-    return inner ? op_reshape(g, inner->in.at[0], fixed_shape(outer)) : NULL;
+    return inner ? op_reshape(g, inner->in.at[0], shape_of(outer)) : NULL;
 }
 
 /* slice(slice(x))  =>  slice(x) */
@@ -26,7 +26,7 @@ static Node *merge_slices(Graph *g, const Node *outer)
         return NULL;
     Attrs a = outer->attrs;
     for (int i = 0; i < a.starts.len; i++) {
-        a.starts.at[i] = inner->attrs.starts.at[i] + a.starts.at[i] * inner->attrs.strides.at[i];
+        a.starts.at[i] = dim_add(inner->attrs.starts.at[i], dim_mul(a.starts.at[i], inner->attrs.strides.at[i]));
         a.strides.at[i] *= inner->attrs.strides.at[i];
     }
     return op_slice(g, inner->in.at[0], a.starts, a.strides, a.shape);
@@ -35,16 +35,18 @@ static Node *merge_slices(Graph *g, const Node *outer)
 /* A broadcast that repeats nothing is a reshape. */
 static Node *drop_broadcast(Graph *g, const Node *node)
 {
-    return fixed_count(node) == fixed_count(node->in.at[0]) ? op_reshape(g, node->in.at[0], fixed_shape(node)) : NULL;
+    return dim_equal(count_of(node), count_of(node->in.at[0])) && type_max_count(&node->type)
+               ? op_reshape(g, node->in.at[0], shape_of(node))
+               : NULL;
 }
 
 static Node *drop_empty_parts(Graph *g, const Node *concat)
 {
     Nodes parts = {0};
     EACH (Node, part, concat->in)
-        if (fixed_count(part))
+        if (!dim_equal(dim_of(part, concat->attrs.axis), 0))
             PUSH(g->arena, parts, part);
-    return parts.len < concat->in.len ? op_concat(g, parts.at, parts.len, (int)concat->attrs.axis) : NULL;
+    return parts.len && parts.len < concat->in.len ? op_concat(g, parts.at, parts.len, (int)concat->attrs.axis) : NULL;
 }
 
 /* A gather at constant, evenly spaced indices is a slice. */
@@ -54,21 +56,34 @@ static Node *gather_as_slice(Graph *g, const Node *gather)
     if (!indices)
         return NULL;
     int axis = (int)gather->attrs.axis;
-    int64_t size = fixed_dim(gather->in.at[0], axis);
-    int64_t start = 0;
+    Dim size = dim_of(gather->in.at[0], axis);
+    Dim start = {0};
     int64_t stride = 1;
     for (int64_t i = 0; i < fixed_count(indices); i++) {
         int64_t index = tensor_get(&indices->value, i).i;
-        if (index < -size || index >= size)
+        if (index < -dim_min(size) || index >= dim_min(size))
             return NULL;
-        index += index < 0 ? size : 0;
-        start = i == 0 ? index : start;
-        stride = i == 1 ? index - start : stride;
-        if (index != start + i * stride || stride == 0)
+        Dim position = index < 0 ? dim_add(size, index) : DIM(index);
+        start = i == 0 ? position : start;
+        stride = i == 1 ? position.constant - start.constant : stride;
+        if (!dim_equal(position, dim_add(start, i * stride)) || stride == 0)
             return NULL;
     }
     return op_reshape(g, op_slice_axis(g, gather->in.at[0], axis, start, stride, fixed_count(indices)),
-                      fixed_shape(gather));
+                      shape_of(gather));
+}
+
+/* A gather at 0, 1, 2, ... is a slice, too: that is how a table of positions is read. */
+static Node *gather_of_iota(Graph *g, const Node *gather)
+{
+    const Node *indices = gather->in.at[1];
+    while (indices->op == OP_RESHAPE)
+        indices = indices->in.at[0];
+    int axis = (int)gather->attrs.axis;
+    Dim count = count_of(gather->in.at[1]);
+    if (indices->op != OP_IOTA || indices->type.elem == U8 || !dim_at_most(count, dim_of(gather->in.at[0], axis)))
+        return NULL;
+    return op_reshape(g, op_slice_axis(g, gather->in.at[0], axis, 0, 1, count), shape_of(gather));
 }
 
 /* x + 0, x - 0, x * 1, x / 1, x ^ 1, max(x, -inf), min(x, inf)  =>  x */
@@ -83,7 +98,7 @@ static Node *drop_identity(Graph *g, const Node *node)
     bool commutes = op != S_SUB && op != S_DIV && op != S_POW;
     for (int side = 0; side <= commutes; side++)
         if (node_is_number(node->in.at[1 - side], identity))
-            return op_broadcast(g, node->in.at[side], fixed_shape(node));
+            return op_broadcast(g, node->in.at[side], shape_of(node));
     return NULL;
 }
 
@@ -94,7 +109,7 @@ static Node *expand_power(Graph *g, const Node *node)
     if (!mapped_by(node, S_POW) || (!node_is_number(node->in.at[1], 2) && !node_is_number(node->in.at[1], 3)))
         return NULL;
     Node *square = op_mul(g, x, x);
-    return op_broadcast(g, node_is_number(node->in.at[1], 2) ? square : op_mul(g, square, x), fixed_shape(node));
+    return op_broadcast(g, node_is_number(node->in.at[1], 2) ? square : op_mul(g, square, x), shape_of(node));
 }
 
 /* x ^ c  =>  sqrt(x) or exp(c * log(x)) for a small fraction c. Unlike libm's pow, these work on vectors. */
@@ -109,7 +124,7 @@ static Node *expand_root(Graph *g, const Node *node)
     x = op_select(g, lowest, op_number(g, F32, INFINITY), x);
     Node *root =
         c == 0.5 ? op_unary(g, S_SQRT, x) : op_unary(g, S_EXP, op_mul(g, op_unary(g, S_LOG, x), node->in.at[1]));
-    return op_broadcast(g, root, fixed_shape(node));
+    return op_broadcast(g, root, shape_of(node));
 }
 
 /* Constants go second, so that other rules need look only there; x - c  =>  x + -c. */
@@ -130,7 +145,7 @@ static Node *decide_select(Graph *g, const Node *node)
     double condition = 0;
     if (!mapped_by(node, S_SELECT) || !node_number(node->in.at[0], &condition))
         return NULL;
-    return op_broadcast(g, node->in.at[condition != 0 ? 1 : 2], fixed_shape(node));
+    return op_broadcast(g, node->in.at[condition != 0 ? 1 : 2], shape_of(node));
 }
 
 /* map(broadcast(x), y)  =>  broadcast(map(x, y)): a map broadcasts by itself. */
@@ -143,7 +158,7 @@ static Node *broadcast_later(Graph *g, const Node *node)
         in[i] = broadcast ? broadcast->in.at[0] : node->in.at[i];
         found |= broadcast != NULL;
     }
-    return found ? op_broadcast(g, op_like(g, node, in), fixed_shape(node)) : NULL;
+    return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
 }
 
 /* A map's constant operand that repeats one value shrinks to it. */
@@ -165,7 +180,22 @@ static Node *shrink_uniform_operand(Graph *g, const Node *node)
         in[i] = graph_constant(g, in[i]->name, one);
         found = true;
     }
-    return found ? op_broadcast(g, op_like(g, node, in), fixed_shape(node)) : NULL;
+    return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
+}
+
+/* So does a splat whose size varies, which folding has left. */
+static Node *shrink_splat_operand(Graph *g, const Node *node)
+{
+    Node *in[3] = {0};
+    bool found = false;
+    for (int i = 0; i < node->in.len; i++) {
+        in[i] = node->in.at[i];
+        if (in[i]->op != OP_SPLAT || in[i]->is_const_expr)
+            continue;
+        in[i] = graph_add(g, OP_SPLAT, NULL, 0, &(Attrs){.elem = in[i]->type.elem, .value = in[i]->attrs.value});
+        found = true;
+    }
+    return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
 }
 
 static const struct {
@@ -176,7 +206,7 @@ static const struct {
     {OP_BROADCAST, drop_broadcast},   {OP_CONCAT, drop_empty_parts}, {OP_GATHER, gather_as_slice},
     {OP_MAP, drop_identity},          {OP_MAP, expand_power},        {OP_MAP, expand_root},
     {OP_MAP, order_operands},         {OP_MAP, decide_select},       {OP_MAP, broadcast_later},
-    {OP_MAP, shrink_uniform_operand},
+    {OP_MAP, shrink_uniform_operand}, {OP_GATHER, gather_of_iota},   {OP_MAP, shrink_splat_operand},
 };
 
 static Node *apply_rules(Graph *g, const Node *node, void *context)

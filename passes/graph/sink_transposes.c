@@ -4,11 +4,11 @@
  * This pass makes the whole of it NHWC. Every rule has the form op(transpose(x, p))  =>  transpose(op'(x), p). */
 #include "passes/passes.h"
 
-bool is_free_transpose(Ints shape, Ints perm)
+bool is_free_transpose(Shape shape, Ints perm)
 {
     int64_t previous = -1;
     for (int i = 0; i < perm.len; i++) {
-        if (shape.at[perm.at[i]] == 1)
+        if (dim_equal(shape.at[perm.at[i]], 1))
             continue;
         if (perm.at[i] < previous)
             return false;
@@ -40,9 +40,9 @@ static Node *untransposed(Graph *g, Node *x, Ints perm)
         through = ints_permute(x->attrs.perm, inverse);
         x = x->in.at[0];
     }
-    Ints shape = fixed_shape(op_with_rank(g, x, perm.len));
+    Shape shape = shape_of(op_with_rank(g, x, perm.len));
     /* A reshape and not a transpose, which would sink right back. */
-    return is_free_transpose(shape, through) ? op_reshape(g, x, ints_permute(shape, through)) : NULL;
+    return is_free_transpose(shape, through) ? op_reshape(g, x, shape_permute(shape, through)) : NULL;
 }
 
 /* Maps and concats follow their largest transposed operand. */
@@ -51,7 +51,7 @@ static Node *through_all_operands(Graph *g, const Node *node)
     const Node *leader = NULL;
     EACH (const Node, operand, node->in)
         if (sinkable(operand) && operand->type.rank == node->type.rank &&
-            (!leader || fixed_count(operand) > fixed_count(leader)))
+            (!leader || type_max_count(&operand->type) > type_max_count(&leader->type)))
             leader = operand;
     if (!leader)
         return NULL;
@@ -74,7 +74,11 @@ static Node *through_first_operand(Graph *g, const Node *node, const Node *trans
     Ints perm = transpose->attrs.perm;
     Node *x = transpose->in.at[0];
     Attrs a = node->attrs;
-    Ints *per_axis[] = {&a.shape, &a.starts, &a.strides, &a.pads_begin, &a.pads_end};
+    if (a.shape.len)
+        a.shape = shape_permute(a.shape, perm_inverse(perm));
+    if (a.starts.len)
+        a.starts = shape_permute(a.starts, perm_inverse(perm));
+    Ints *per_axis[] = {&a.strides, &a.pads_begin, &a.pads_end};
     for (int i = 0; i < COUNT_OF(per_axis); i++)
         if (per_axis[i]->len)
             *per_axis[i] = ints_permute(*per_axis[i], perm_inverse(perm));
@@ -96,13 +100,20 @@ typedef struct Group {
     int64_t place; /* of its innermost axis before the transpose */
 } Group;
 
-static int find_groups(Ints from, Ints to, Ints perm, Group groups[MAX_RANK])
+/* Returns their count, or 0 where sizes that vary do not line up. */
+static int find_groups(Shape from, Shape to, Ints perm, Group groups[MAX_RANK])
 {
     int count = 0;
     for (int i = 0, j = 0; i < from.len && j < to.len; count++) {
         Group group = {.from = i++, .to = j++};
-        while (ints_product(from, group.from, i) != ints_product(to, group.to, j))
-            ++*(ints_product(from, group.from, i) < ints_product(to, group.to, j) ? &i : &j);
+        for (Dim a = from.at[i - 1], b = to.at[j - 1]; !dim_equal(a, b);) {
+            bool grows_first =
+                dim_is_fixed(a) && dim_is_fixed(b) ? a.constant < b.constant : !dim_is_multiple(a, b, NULL);
+            if (grows_first ? i == from.len : j == to.len)
+                return 0;
+            a = grows_first ? dim_mul(a, from.at[i++]) : a;
+            b = grows_first ? b : dim_mul(b, to.at[j++]);
+        }
         bool is_last = i == from.len || j == to.len; /* only axes of size 1 are left */
         group.from_end = i = is_last ? from.len : i;
         group.to_end = j = is_last ? to.len : j;
@@ -118,12 +129,27 @@ static int compare_places(const void *a, const void *b)
     return (int)(((const Group *)a)->place - ((const Group *)b)->place);
 }
 
+/* The reshape of op_assume_size, which only writes some sizes in another form. */
+static Node *through_renaming(Graph *g, const Node *reshape, const Node *transpose)
+{
+    Shape to = shape_of(reshape);
+    bool only_renames = to.len == transpose->type.rank;
+    for (int axis = 0; axis < to.len; axis++)
+        only_renames &= is_known_equal(g, to.at[axis], dim_of(transpose, axis));
+    if (!only_renames)
+        return NULL;
+    Ints perm = transpose->attrs.perm;
+    return op_transpose(g, op_reshape(g, transpose->in.at[0], shape_permute(to, perm_inverse(perm))), perm);
+}
+
 /* The groups go through in their old order. Any shuffle inside a group has to stay before the reshape. */
 static Node *through_reshape(Graph *g, const Node *reshape, const Node *transpose)
 {
-    Ints to = fixed_shape(reshape);
+    Shape to = shape_of(reshape);
+    if (!dim_equal(count_of(reshape), count_of(transpose)))
+        return through_renaming(g, reshape, transpose);
     Group groups[MAX_RANK];
-    int count = find_groups(fixed_shape(transpose), to, transpose->attrs.perm, groups);
+    int count = find_groups(shape_of(transpose), to, transpose->attrs.perm, groups);
     qsort(groups, (size_t)count, sizeof *groups, compare_places);
     Ints stays = {0};
     Ints order = {0};
@@ -134,10 +160,10 @@ static Node *through_reshape(Graph *g, const Node *reshape, const Node *transpos
             ints_push(&order, axis);
     }
     Node *x = transpose->in.at[0];
-    bool all_goes = is_free_transpose(fixed_shape(x), stays);
+    bool all_goes = is_free_transpose(shape_of(x), stays);
     if (ints_equal(order, ints_iota(order.len)) || (!all_goes && transpose->uses > 1))
         return NULL;
-    Node *reshaped = op_reshape(g, all_goes ? x : op_transpose(g, x, stays), ints_permute(to, order));
+    Node *reshaped = op_reshape(g, all_goes ? x : op_transpose(g, x, stays), shape_permute(to, order));
     return op_transpose(g, reshaped, perm_inverse(order));
 }
 
@@ -158,6 +184,7 @@ static Node *sink(Graph *g, const Node *node, void *context)
     /* These two are at their best on the last axis. */
     case OP_SOFTMAX: return keeps_last || node->attrs.axis != last ? through_first_operand(g, node, transpose) : NULL;
     case OP_NORMALIZE: return keeps_last ? through_first_operand(g, node, transpose) : NULL;
+    case OP_STRETCH:
     case OP_SLICE:
     case OP_PAD:
     case OP_RESAMPLE:

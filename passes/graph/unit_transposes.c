@@ -4,9 +4,9 @@
 static Node *as_reshape(Graph *g, const Node *node, void *context)
 {
     (void)context;
-    if (node->op != OP_TRANSPOSE || !is_free_transpose(fixed_shape(node->in.at[0]), node->attrs.perm))
+    if (node->op != OP_TRANSPOSE || !is_free_transpose(shape_of(node->in.at[0]), node->attrs.perm))
         return NULL;
-    return op_reshape(g, node->in.at[0], fixed_shape(node));
+    return op_reshape(g, node->in.at[0], shape_of(node));
 }
 
 bool drop_unit_transposes(Graph *g)

@@ -69,11 +69,10 @@ static int lower_first(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static void place_in_lowest_gap(Allocation *allocation)
+static void place_in_lowest_gap(Allocation *allocation, int64_t offset)
 {
     if (allocation->neighbours.len)
         qsort((void *)allocation->neighbours.at, (size_t)allocation->neighbours.len, sizeof(Allocation *), lower_first);
-    int64_t offset = 0;
     EACH (const Allocation, other, allocation->neighbours)
         if (other->placed && other->buffer->offset < offset + allocation->size)
             offset = max_i64(offset, other->buffer->offset + other->size);
@@ -88,8 +87,9 @@ void assign_offsets(Program *p)
     Allocations allocations = find_allocations(p, &arena);
     if (allocations.len)
         qsort((void *)allocations.at, (size_t)allocations.len, sizeof(Allocation *), larger_first);
+    p->workspace_size = program_symbol_bytes(p);
     EACH (Allocation, allocation, allocations) {
-        place_in_lowest_gap(allocation);
+        place_in_lowest_gap(allocation, program_symbol_bytes(p));
         p->workspace_size = max_i64(p->workspace_size, allocation->buffer->offset + allocation->size);
     }
     arena_free(&arena);

@@ -46,7 +46,8 @@ static bool move_into(Buffer *part, Buffer *place, const Usage *usage)
         return false;
     bool is_contiguous = layout_is_contiguous(&layout);
     StridedAxis run = layout_run(&layout);
-    if (!is_contiguous && (run.stride != 1 || run.size * elem_size(part->type.elem) < MIN_RUN_BYTES))
+    if (!is_contiguous &&
+        (!dim_equal(run.stride, 1) || dim_typical(run.size) * elem_size(part->type.elem) < MIN_RUN_BYTES))
         return false;
     part->kind = BUFFER_VIEW;
     part->base = place;
@@ -73,7 +74,8 @@ static Instr *insertion(Program *p, const Instr *concat, int number, Buffer *pla
 static bool place_parts(Program *p, const Instr *concat, Usage *usages, int block, Instrs *insertions)
 {
     Buffer *whole = concat->operands.at[0].buffer;
-    Ints corner = ints_filled(whole->type.rank, 0);
+    Shape corner = shape_filled(whole->type.rank, 0);
+    int axis = (int)concat->node->attrs.axis;
     bool moved = false;
     for (int i = 0; i < concat->node->in.len; i++) {
         Buffer *operand = concat->operands.at[i + 1].buffer;
@@ -81,12 +83,12 @@ static bool place_parts(Program *p, const Instr *concat, Usage *usages, int bloc
         Buffer *place = program_buffer(p, BUFFER_VIEW, arena_printf(p->arena, "%s_part", concat->name), operand->type);
         place->base = whole;
         place->offsets = corner;
-        corner.at[concat->node->attrs.axis] += type_fixed_dim(&operand->type, (int)concat->node->attrs.axis);
+        corner.at[axis] = dim_add(corner.at[axis], type_dim(&operand->type, axis));
         Usage *usage = &usages[part->id];
         if (part->kind == BUFFER_ACTIVATION && usage->writers == 1 && usage->block == block &&
-            type_bytes(&part->type) == type_bytes(&operand->type) && move_into(part, place, usage))
+            type_same_bytes(&part->type, &operand->type) && move_into(part, place, usage))
             moved = true;
-        else if (type_fixed_count(&operand->type))
+        else if (type_max_count(&operand->type))
             PUSH(p->arena, *insertions, insertion(p, concat, i, place));
     }
     return moved;
@@ -114,7 +116,8 @@ static bool may_hold_parts(const Instr *instr)
     if (instr->kind != INSTR_COMPUTE || instr->node->op != OP_CONCAT || elem_bits(instr->node->type.elem) < 8)
         return false;
     const Buffer *whole = instr->operands.at[0].buffer;
-    if (is_deep(whole))
+    /* A part may be computed before the data has decided where its place is. */
+    if (is_deep(whole) || dim_depends_on_data(type_count(&whole->type)))
         return false;
     return is_dense(whole) ||
            (whole->kind == BUFFER_VIEW && whole->base->offsets.len && type_equal(&whole->type, &whole->base->type));

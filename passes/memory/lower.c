@@ -7,8 +7,10 @@
 typedef struct Scope {
     Program *p;
     const Graph *g;
-    Buffer **buffers; /* by node id; set beforehand for inputs, and for results that have a place to go */
-    Buffers *results; /* by node id, of control flow */
+    Buffer **buffers;  /* by node id; set beforehand for inputs, and for results that have a place to go */
+    Buffers *results;  /* by node id, of control flow */
+    Symbols undefined; /* those that an OP_SIZE of this graph has yet to define */
+    Dims checks;       /* those that wait for one of them */
 } Scope;
 
 static Scope scope_new(Program *p, Graph *g)
@@ -48,7 +50,7 @@ static Instr *emit(Program *p, InstrKind kind, const char *name)
 
 static void emit_copy(Program *p, Buffer *to, Buffer *from)
 {
-    if (buffer_root(to) == buffer_root(from) || type_fixed_count(&to->type) == 0)
+    if (buffer_root(to) == buffer_root(from) || type_max_count(&to->type) == 0)
         return;
     Instr *copy = emit(p, INSTR_COPY, "copy");
     instr_use(p, copy, to, ACCESS_OUT);
@@ -64,6 +66,8 @@ static void lower_compute(Scope *s, const Node *node)
     Buffer *result = s->buffers[node->id];
     if (result->kind == BUFFER_ACTIVATION)
         result->quantization = node->quantization;
+    if (type_max_count(&node->type) == 0)
+        return;
     bool updates = node->op == OP_SCATTER;
     if (updates)
         emit_copy(p, result, s->buffers[node->in.at[0]->id]);
@@ -77,9 +81,9 @@ static void lower_compute(Scope *s, const Node *node)
 /* Asks for a value to be computed right into a buffer, if it is computed at all. */
 static void aim_at(Scope *s, const Node *node, Buffer *target)
 {
-    while (node->op == OP_RESHAPE)
+    while (node->op == OP_RESHAPE && type_same_bytes(&node->type, &node->in.at[0]->type))
         node = node->in.at[0];
-    if (!s->buffers[node->id] && node->op != OP_CONSTANT && node->op != OP_RESULT)
+    if (!s->buffers[node->id] && node->op != OP_CONSTANT && node->op != OP_RESULT && node->op != OP_RESHAPE)
         s->buffers[node->id] = view_of(s->p, target, name_of(node), node->type);
 }
 
@@ -155,9 +159,45 @@ static void lower_while(Scope *s, const Node *node)
     emit(p, INSTR_END, "end");
 }
 
+/* Emits each check as early as its symbols are known, and so before anything that relies on it. */
+static void emit_ready_checks(Scope *s)
+{
+    Arena scratch = {0};
+    Dims waiting = {0};
+    Instr *instr = NULL;
+    for (int i = 0; i < s->checks.len; i++) {
+        Symbols named = {0};
+        dim_collect_symbols(s->checks.at[i], &scratch, &named);
+        bool waits = false;
+        EACH (const Symbol, symbol, named)
+            waits |= symbols_contain(s->undefined, symbol);
+        instr = instr || waits ? instr : emit(s->p, INSTR_CHECK, "check");
+        PUSH(s->p->arena, *(waits ? &waiting : &instr->sizes), s->checks.at[i]);
+    }
+    s->checks = waiting;
+    arena_free(&scratch);
+}
+
+static void lower_size(Scope *s, const Node *node)
+{
+    const Symbol *symbol = node_defined_symbol(node);
+    Instr *instr = emit(s->p, INSTR_SIZE, symbol->name);
+    instr_use(s->p, instr, s->buffers[node->in.at[0]->id], ACCESS_IN);
+    PUSH(s->p->arena, instr->sizes, symbol->value);
+    for (int i = 0; i < s->undefined.len; i++)
+        if (s->undefined.at[i] == symbol)
+            s->undefined.at[i] = s->undefined.at[--s->undefined.len];
+    emit_ready_checks(s);
+}
+
 static void lower_nodes(Scope *s)
 {
     Program *p = s->p;
+    EACH (const Node, node, s->g->nodes)
+        if (node->op == OP_SIZE)
+            PUSH(p->arena, s->undefined, node_defined_symbol(node));
+    s->checks = s->g->checks;
+    emit_ready_checks(s);
     Nodes order = schedule(p->arena, s->g);
     EACH (const Node, node, order) {
         Buffer **buffer = &s->buffers[node->id];
@@ -169,6 +209,7 @@ static void lower_nodes(Scope *s)
             break;
         case OP_RESHAPE: *buffer = view_of(p, s->buffers[node->in.at[0]->id], name_of(node), node->type); break;
         case OP_RESULT: *buffer = s->results[node->in.at[0]->id].at[node->attrs.index]; break;
+        case OP_SIZE: lower_size(s, node); break;
         case OP_IF: lower_if(s, node); break;
         case OP_WHILE: lower_while(s, node); break;
         default: lower_compute(s, node);
@@ -187,6 +228,7 @@ Program *lower(Graph *g, const char *name)
 {
     Program *p = program_new(g->arena, name);
     Scope s = scope_new(p, g);
+    p->symbols = dim_table_symbols(g->sizes);
     EACH (const Node, input, g->inputs) {
         s.buffers[input->id] = parameter(p, BUFFER_INPUT, input->name ? input->name : "input", input->type);
         s.buffers[input->id]->quantization = input->quantization;

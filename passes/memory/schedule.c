@@ -4,7 +4,7 @@
 
 static int64_t bytes_held(const Node *node)
 {
-    return node->op == OP_INPUT || node->op == OP_CONSTANT ? 0 : type_bytes(&node->type);
+    return node->op == OP_INPUT || node->op == OP_CONSTANT || node->op == OP_SIZE ? 0 : type_bytes(&node->type);
 }
 
 static int64_t peak_bytes(Arena *arena, Nodes order)
@@ -56,12 +56,27 @@ static void push_operands(Arena *arena, Nodes *pending, const Node *node, const 
     }
 }
 
+/* A node that names a computed size waits for the OP_SIZE that defines it. */
+static void push_sizes(Arena *arena, Nodes *pending, const Node *node, const bool *done, Nodes sizes)
+{
+    Symbols named = {0};
+    if (sizes.len)
+        node_collect_symbols(node, arena, &named);
+    EACH (Node, size, sizes)
+        if (!done[size->id] && symbols_contain(named, node_defined_symbol(size)))
+            PUSH(arena, *pending, size);
+}
+
 static Nodes depth_first(Arena *arena, const Graph *g)
 {
     const int64_t *peak_extra_bytes = estimate_peak_extra_bytes(arena, g);
     bool *done = NEW_ARRAY(arena, bool, g->nodes.len);
     Nodes order = {0};
     Nodes pending = {0};
+    Nodes sizes = {0};
+    EACH (Node, node, g->nodes)
+        if (node->op == OP_SIZE)
+            PUSH(arena, sizes, node);
     EACH (Node, input, g->inputs)
         PUSH(arena, pending, input);
     for (int i = g->outputs.len - 1; i >= 0; i--)
@@ -70,6 +85,7 @@ static Nodes depth_first(Arena *arena, const Graph *g)
         int depth = pending.len;
         Node *node = pending.at[depth - 1];
         push_operands(arena, &pending, node, done, peak_extra_bytes);
+        push_sizes(arena, &pending, node, done, sizes);
         if (pending.len > depth)
             continue;
         pending.len--;

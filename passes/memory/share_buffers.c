@@ -3,7 +3,7 @@
 
 static bool is_whole(const Buffer *buffer)
 {
-    return type_bytes(&buffer->type) == type_bytes(&buffer_root(buffer)->type);
+    return type_same_bytes(&buffer->type, &buffer_root(buffer)->type);
 }
 
 /* The kernel's parameter at `pointer` is read only by steps, element for element with the result. */
@@ -46,7 +46,7 @@ static Buffer *find_donor(const Instr *instr, int at, const Lifetime *lives)
     for (int i = 1; i < instr->operands.len; i++) {
         Buffer *root = buffer_root(instr->operands.at[i].buffer);
         if (root->kind == BUFFER_ACTIVATION && root != result && lives[root->id].last == at &&
-            type_bytes(&root->type) == type_bytes(&result->type) && may_overwrite(instr, root))
+            type_same_bytes(&root->type, &result->type) && may_overwrite(instr, root))
             return root;
     }
     return NULL;

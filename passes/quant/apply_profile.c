@@ -26,6 +26,7 @@ static Node *copy_operation(Graph *g, const Node *node, Nodes in);
 static Graph *copy_body(Graph *parent, const Graph *source)
 {
     Graph *g = graph_new_body(parent);
+    g->checks = (Dims){source->checks.at, source->checks.len, source->checks.len};
     Node **copies = NEW_ARRAY(g->arena, Node *, source->nodes.len);
     EACH (const Node, input, source->inputs)
         copies[input->id] = graph_input(g, input->name, input->type);
@@ -152,6 +153,8 @@ Graph *apply_profile(Graph *floats, ProfiledNodes profiled, const QuantizeOption
     if (!plan)
         return NULL;
     Graph *g = graph_new(plan->graph->arena, plan->graph->err);
+    g->sizes = floats->sizes;
+    g->checks = floats->checks;
     if (!has_quantized_layer(plan) && !plan->options->kept.len && !plan->options->convert_placeholders) {
         fail(g->err, "there is nothing to quantise: it has no convolution or product with float32 weights");
         fail_note(g->err, "leave out -load-profile");

@@ -56,12 +56,7 @@ static bool parameter_layout(const Node *node, int operand, Layout *layout)
     if (is_view(node) || is_rounding(node))
         return parameter_layout(node->in.at[0], operand, layout) && (is_rounding(node) || view_layout(node, layout));
     *layout = layout_dense(fixed_count(node->in.at[operand]));
-    return layout_broadcast(layout, fixed_shape(node->in.at[operand]), fixed_shape(node));
-}
-
-static int64_t greatest_divisor(int64_t a, int64_t b)
-{
-    return b ? greatest_divisor(b, a % b) : a;
+    return layout_broadcast(layout, shape_of(node->in.at[operand]), shape_of(node));
 }
 
 static Node *parameter_table(Graph *g, Node *parameter, const Layout *layout, Ints shape, int64_t block)
@@ -70,10 +65,7 @@ static Node *parameter_table(Graph *g, Node *parameter, const Layout *layout, In
     Tensor table = tensor_new(g->arena, type_new(values.type.elem, shape));
     for (int64_t i = 0; i < type_fixed_count(&table.type); i++) {
         int64_t index = (i % shape.at[1] * shape.at[0] + i / shape.at[1]) * block;
-        int64_t offset = layout->offset;
-        for (int d = layout->len - 1; d >= 0; index /= layout->at[d--].size)
-            offset += index % layout->at[d].size * layout->at[d].stride;
-        tensor_set(&table, i, tensor_get(&values, offset));
+        tensor_set(&table, i, tensor_get(&values, layout_offset(layout, index)));
     }
     return graph_constant(g, parameter->name, table);
 }
@@ -88,10 +80,10 @@ static bool find_blocks(Graph *g, const Node *product, const Node *source, Weigh
     Layout layouts[2];
     for (int i = 0; i < 2; i++) {
         if (!parameter_layout(operand, i + 1, &layouts[i]) ||
-            (product->op == OP_MATMUL && !layout_transpose(&layouts[i], INTS(depth, channels), INTS(1, 0))))
+            (product->op == OP_MATMUL && !layout_transpose(&layouts[i], SHAPE(depth, channels), INTS(1, 0))))
             return false;
         StridedAxis run = layout_run(&layouts[i]);
-        w->block = greatest_divisor(w->block, run.stride == 0 ? run.size : 1);
+        w->block = gcd_i64(w->block, dim_equal(run.stride, 0) ? dim_fixed(run.size) : 1);
     }
     if (w->block < min_i64(depth, MIN_BLOCK))
         return false;
@@ -238,7 +230,7 @@ Node *whole_blocks(Graph *g, const Node *matmul)
     const Node *flip = defined_by(operand, OP_TRANSPOSE);
     const Node *slice = defined_by(flip ? flip->in.at[0] : operand, OP_SLICE);
     const Node *source = behind_views(operand);
-    if (!slice || !source || !is_quantized_weight(source) || !ints_equal(slice->attrs.starts, INTS(0, 0)) ||
+    if (!slice || !source || !is_quantized_weight(source) || !shape_equal(slice->attrs.starts, SHAPE(0, 0)) ||
         !ints_equal(slice->attrs.strides, INTS(1, 1)))
         return NULL;
     Node *whole = flip ? op_transpose(g, slice->in.at[0], flip->attrs.perm) : slice->in.at[0];

@@ -37,7 +37,8 @@ Tensor *run_module(const Module *m, Backend backend, const Tensor *inputs)
     assert_no_error(&err);
     for (int i = 0; i < m->program->inputs.len; i++) {
         const char *seed = arena_printf(m->arena, "input %d", i);
-        Tensor value = inputs ? inputs[i] : tensor_seeded(m->arena, m->program->inputs.at[i]->type, seed);
+        Type typical = type_new(m->program->inputs.at[i]->type.elem, r->input_shapes[i]);
+        Tensor value = inputs ? inputs[i] : tensor_seeded(m->arena, typical, seed);
         runner_set_input(r, i, &value, &err);
     }
     runner_run(r, &err);
@@ -93,7 +94,7 @@ static bool same_nodes(Nodes actual, Nodes expected, const Node **twins)
             continue;
         }
         twins[x->id] = y;
-        same = streq(node_op_name(x), node_op_name(y)) && type_equal(&x->type, &y->type) &&
+        same = streq(node_op_name(x), node_op_name(y)) && streq(type_text(&x->type).text, type_text(&y->type).text) &&
                streq(attrs_text(x), attrs_text(y)) && (x->op != OP_CONSTANT || same_values(x, y)) &&
                same_nodes(x->in, y->in, twins);
         for (int j = 0; same && j < 2 && x->bodies[j]; j++)

@@ -28,10 +28,10 @@ static Term random_term(Builder *b, const Term counters[2], uint64_t *seed, int 
                       : kind == DIV  ? value / k
                                      : value % k;
     }
-    x.expr = kind == MADD ? ix_madd(b, x.expr, k, y.expr)
-                          : (kind == PLUS  ? ix_plus
-                             : kind == DIV ? ix_div
-                                           : ix_mod)(b, x.expr, k);
+    x.expr = kind == PLUS   ? ix_plus(b, x.expr, k)
+             : kind == MADD ? ix_madd(b, x.expr, k, y.expr)
+             : kind == DIV  ? ix_div(b, x.expr, k)
+                            : ix_mod(b, x.expr, k);
     return x;
 }
 
@@ -71,7 +71,7 @@ static void a_flat_index_comes_apart_into_its_counters(void **state)
 {
     Builder builder = builder_new(*state, "round_trip");
     Builder *b = &builder;
-    Ints shape = INTS(3, 7, 64);
+    Shape shape = SHAPE(3, 7, 64);
     Expr *counters[3], *found[3];
     FOR_ALL (b, counters, shape) {
         ix_unflatten(b, ix_flatten(b, counters, shape), shape, found);
@@ -79,6 +79,23 @@ static void a_flat_index_comes_apart_into_its_counters(void **state)
         Expr *inside = ix_within(b, ix_plus(b, counters[1], 1), 8);
         assert_true(inside->kind == EX_CONST && inside->value.i == 1);
         assert_int_not_equal(ix_within(b, ix_plus(b, counters[1], -1), 8)->kind, EX_CONST);
+    }
+}
+
+static void it_does_so_where_the_sizes_vary_too(void **state)
+{
+    DimTable *table = dim_table_new(*state, &(Error){0});
+    Dim n = symbol_new(table, "N", DIM(0), DIM(8))->value;
+    Dim t = symbol_new(table, "T", DIM(1), DIM(512))->value;
+    Builder builder = builder_new(*state, "round_trip");
+    Builder *b = &builder;
+    Shape shape = SHAPE(n, 12, dim_add(t, 1), dim_ceil_div(t, 2), 64);
+    Expr *counters[5], *found[5];
+    FOR_ALL (b, counters, shape) {
+        ix_unflatten(b, ix_flatten(b, counters, shape), shape, found);
+        assert_memory_equal(found, counters, sizeof found);
+        assert_int_equal(ix_within(b, counters[2], dim_add(t, 1))->kind, EX_CONST);
+        assert_int_not_equal(ix_within(b, counters[2], t)->kind, EX_CONST);
     }
 }
 
@@ -100,6 +117,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ARENA_TEST(random_terms_keep_their_values),
         ARENA_TEST(a_flat_index_comes_apart_into_its_counters),
+        ARENA_TEST(it_does_so_where_the_sizes_vary_too),
         ARENA_TEST(the_interpreter_stops_at_its_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -43,7 +43,7 @@ static bool transpose(View *view, uint64_t *seed)
     int from = (int)random_between(seed, 0, old.len - 1);
     Ints perm = perm_moving(old.len, from, (int)random_between(seed, 0, old.len - 1));
     move_elements(view, ints_permute(old, perm), 0, ints_permute(dense_strides(old), perm));
-    return layout_transpose(&view->layout, old, perm);
+    return layout_transpose(&view->layout, AS_SHAPE(old), perm);
 }
 
 static bool slice(View *view, uint64_t *seed)
@@ -58,7 +58,7 @@ static bool slice(View *view, uint64_t *seed)
     int64_t first = start * strides.at[axis];
     strides.at[axis] *= steps.at[axis] = backwards ? -step : step;
     move_elements(view, sizes, first, strides);
-    return layout_slice(&view->layout, old, starts, steps, sizes);
+    return layout_slice(&view->layout, AS_SHAPE(old), AS_SHAPE(starts), steps, AS_SHAPE(sizes));
 }
 
 static bool broadcast(View *view, uint64_t *seed)
@@ -71,7 +71,7 @@ static bool broadcast(View *view, uint64_t *seed)
         }
     }
     move_elements(view, shape, 0, strides);
-    return layout_broadcast(&view->layout, old, shape);
+    return layout_broadcast(&view->layout, AS_SHAPE(old), AS_SHAPE(shape));
 }
 
 static bool reshape(View *view, uint64_t *seed)
@@ -93,7 +93,7 @@ static void check_strides(const View *view)
 {
     for (int axis = 0; axis < view->shape.len; axis++) {
         int64_t stride = 0, step = dense_strides(view->shape).at[axis];
-        if (!layout_axis_stride(&view->layout, view->shape, axis, &stride))
+        if (!layout_fixed_stride(&view->layout, view->shape, axis, &stride))
             continue;
         for (int64_t i = 0; i < count(view->shape); i++)
             if (i / step % view->shape.at[axis])
@@ -126,16 +126,16 @@ static void layouts_are_in_normal_form(void **state)
 {
     Layout dense = layout_dense(24);
     Layout layout = dense;
-    assert_true(layout_transpose(&layout, INTS(2, 3, 4), INTS(2, 0, 1)));
-    assert_true(layout.len == 2 && layout_run(&layout).stride == 4 && !layout_is_contiguous(&layout));
-    assert_true(layout_transpose(&layout, INTS(4, 6), INTS(1, 0)) && layout_equal(&layout, &dense));
+    assert_true(layout_transpose(&layout, SHAPE(2, 3, 4), INTS(2, 0, 1)));
+    assert_true(layout.len == 2 && dim_equal(layout_run(&layout).stride, 4) && !layout_is_contiguous(&layout));
+    assert_true(layout_transpose(&layout, SHAPE(4, 6), INTS(1, 0)) && layout_equal(&layout, &dense));
 }
 
 static void a_digit_across_an_axis_is_refused(void **state)
 {
     Layout layout = layout_dense(6);
-    assert_true(layout_transpose(&layout, INTS(2, 3), INTS(1, 0)));
-    assert_false(layout_transpose(&layout, INTS(2, 3), INTS(1, 0)));
+    assert_true(layout_transpose(&layout, SHAPE(2, 3), INTS(1, 0)));
+    assert_false(layout_transpose(&layout, SHAPE(2, 3), INTS(1, 0)));
 }
 
 int main(void)

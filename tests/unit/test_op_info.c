@@ -13,6 +13,10 @@ static const char *const examples[OP_COUNT] = {
     [OP_CONSTANT] = X("%y = constant f32[2]"),
     [OP_SPLAT] = X("%y = splat elem=f32 shape=[2]"),
     [OP_IOTA] = X("%y = iota elem=f32 shape=[2]"),
+    [OP_DIM] = "size N = 1..4\n" X("%y = dim shape=[N]"),
+    [OP_SIZE] =
+        "computed size N = 1..4\n" X("%n = constant i64[] {2}\n %s = size %n shape=[N]\n %y = iota elem=f32 shape=[N]"),
+    [OP_STRETCH] = "size N = 1..4\n graph(%x: f32[N]) {\n %y = stretch %x shape=[4]\n return %y\n}",
     [OP_MAP] = X("%y = neg %x"),
     [OP_RESHAPE] = X("%y = reshape %x shape=[6]"),
     [OP_TRANSPOSE] = X("%y = transpose %x perm=[1,0]"),
@@ -66,7 +70,8 @@ static void every_primitive_has_one_place_in_a_kernel(void **state)
 {
     for (Op op = 0; op < OP_COUNT; op++) {
         const OpInfo *info = op_info(op);
-        bool computes_nothing = op == OP_INPUT || op == OP_CONSTANT || op == OP_RESULT || info->is_control_flow;
+        bool computes_nothing =
+            op == OP_INPUT || op == OP_CONSTANT || op == OP_RESULT || op == OP_SIZE || info->is_control_flow;
         bool is_elementwise = op == OP_MAP || op == OP_SPLAT;
         int places = computes_nothing + is_elementwise + info->is_view + info->is_fused + info->takes_epilogue +
                      info->reads_result;
@@ -90,8 +95,8 @@ static void the_traits_agree_with_the_type_rules(void **state)
         bad_window.attrs.dilations = INTS(0, 0);
         assert_int_equal(info->has_axis, is_refused(&bad_axis));
         assert_int_equal(info->has_window, is_refused(&bad_window));
-        assert_int_equal(info->is_layer, node_macs(node) > 0);
-        assert_int_equal(info->only_reorders, info->is_view && fixed_count(node) == fixed_count(node->in.at[0]));
+        assert_int_equal(info->is_layer, dim_max(node_macs(node)) > 0);
+        assert_int_equal(info->only_reorders, info->is_view && dim_equal(count_of(node), count_of(node->in.at[0])));
     }
 }
 

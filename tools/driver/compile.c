@@ -10,8 +10,10 @@ enum { MAX_THREADS = 1024 };
 
 const Flag model_flags[] = {
     {"model", FLAG_TEXT, AT(model), "MODEL", "the ONNX or TFLite file, if it is not given on its own", 0},
-    {"dim", FLAG_BINDING, AT(import.dims), "SYMBOL=N", "bind a symbolic dimension; repeatable", 0},
-    {"input-shape", FLAG_BINDING, AT(import.shapes), "NAME=1x3x224x224", "set an input's shape; repeatable", 0},
+    {"dim", FLAG_BINDING, AT(import.dims), "SYMBOL=N", "give a dimension a size, or a range such as 1..512; repeatable",
+     0},
+    {"input-shape", FLAG_BINDING, AT(import.shapes), "NAME=1x3x224x224",
+     "set an input's shape, which may hold names; repeatable", 0},
     {"input-value", FLAG_BINDING, AT(import.values), "NAME=VALUE", "make an input a constant: numbers or a tensor file",
      0},
     {"outputs", FLAG_LIST, AT(import.outputs), "A,B", "compile only what these tensors need, as the outputs", 0},

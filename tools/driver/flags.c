@@ -128,7 +128,7 @@ static void hold_closed_streams(void)
 }
 
 /* Returns false if the program is to end with *status. */
-static bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, int *status)
+bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, int *status)
 {
     hold_closed_streams();
     *status = 0;

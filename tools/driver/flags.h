@@ -40,6 +40,8 @@ typedef struct Command {
     Strings operands;        /* the arguments that are not flags */
 } Command;
 
+/* Sets the flags. Returns false if the program is to end with *status: after -help or -version, or on wrong usage. */
+bool parse_command_line(Arena *arena, Command *command, int argc, char **argv, int *status);
 /* What a program does once its flags are set. Returns the exit status. */
 typedef int (*Action)(Arena *arena, const Command *command, void *context);
 /* Sets the flags and acts, unless the line asks for -help or -version or is wrong. Returns the exit status. */

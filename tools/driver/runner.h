@@ -12,12 +12,13 @@ typedef struct Runner {
     const nncc_model *model; /* NULL for the interpreter */
     nncc_call call;
     const void **inputs;
-    Tensor *outputs; /* in the order of the program's */
+    Ints *input_shapes; /* at first, those at the typical sizes */
+    Tensor *outputs;    /* in the order of the program's; a run gives them their actual shapes */
 } Runner;
 
 /* Everything lives as long as the module's arena. NULL on failure. */
 Runner *runner_new(const Module *m, Backend backend, Error *err);
-/* Copies an input's value. Fails if it has another type or shape. */
+/* Copies an input's value. Fails if it has another type, or a shape that is not allowed. */
 bool runner_set_input(Runner *r, int index, const Tensor *value, Error *err);
 bool runner_run(const Runner *r, Error *err);
 

@@ -125,7 +125,7 @@ static double gigaflops(int64_t macs, double ms)
 /* Returns the multiply-accumulates of one run. */
 static int64_t add_kernel_row(Table *table, const Instr *instr, const KernelTimes *times, int runs, double total)
 {
-    int64_t macs = instr->kind == INSTR_COMPUTE ? sat_mul(node_macs(instr->node), times->calls / runs) : 0;
+    int64_t macs = instr->kind == INSTR_COMPUTE ? sat_mul(dim_max(node_macs(instr->node)), times->calls / runs) : 0;
     table_real(table, times->median, 4);
     table_real(table, 100 * times->median / total, 1);
     table_real(table, gigaflops(macs, times->median), 1);

@@ -4,13 +4,15 @@
 #include "ir/support/path.h"
 #include "tools/test/harness.h"
 
-/* One test_data_set_N. */
+/* One test_data_set_N, and the program for it, which later sets share unless this one's inputs have shaped it. */
 typedef struct DataSet {
     Arena arena;
     const char *folder;
     const TestOptions *options;
     CompileOptions compile; /* with what the inputs decide */
     Strings names;          /* of all inputs, in the order of their files */
+    bool may_bind;          /* whether they may decide anything */
+    Runner *runner;
     Error *err;
 } DataSet;
 
@@ -88,7 +90,7 @@ static Graph *import_case(DataSet *set)
         compile.import.wanted_values = &wanted;
         compile.import.input_names = is_first ? &set->names : NULL;
         Graph *g = load_graph(&set->arena, &compile, set->err);
-        if (g || (!wanted.len && !bind_open_shapes(set)))
+        if (g || !set->may_bind || (!wanted.len && !bind_open_shapes(set)))
             return g;
         error_clear(set->err);
         if (wanted.len && !bind_value(set, wanted.at[0]))
@@ -96,22 +98,26 @@ static Graph *import_case(DataSet *set)
     }
 }
 
-/* Compiles the graph, and loads the inputs. */
-static Runner *prepare(DataSet *set, Graph *g, const CompileOptions *compile, Backend backend)
+static Runner *compile_graph(DataSet *set, Graph *g, const CompileOptions *compile, Backend backend)
 {
     Program *p = g ? lower_model(g, compile) : NULL;
     const Module *m = p ? compile_program(p, compile, set->err) : NULL;
-    Runner *r = m ? runner_new(m, backend, set->err) : NULL;
-    for (int number = 0, input = 0; r && number < set->names.len && input < p->inputs.len; number++) {
+    return m ? runner_new(m, backend, set->err) : NULL;
+}
+
+static bool load_inputs(DataSet *set, Runner *r)
+{
+    Buffers inputs = r->m->program->inputs;
+    for (int number = 0, input = 0; number < set->names.len && input < inputs.len; number++) {
         Tensor value;
-        if (find_binding(compile->import.values, set->names.at[number]))
+        if (find_binding(set->compile.import.values, set->names.at[number]))
             continue;
-        if (!read_numbered(set, "input", number, &p->inputs.at[input]->type, &value) ||
+        if (!read_numbered(set, "input", number, &inputs.at[input]->type, &value) ||
             !runner_set_input(r, input, &value, set->err))
-            return NULL;
+            return false;
         input++;
     }
-    return r;
+    return true;
 }
 
 /* The number of each output's file. A data set with a file for each of the model's own outputs also serves those of
@@ -163,9 +169,10 @@ static const char *explain_mismatch(DataSet *set, const Runner *optimized)
     compile.passes = (PassOptions){.level = OPT_NONE};
     compile.import.verbose = false;
     compile.codegen.threads = 0;
-    const Runner *plain = prepare(set, load_graph(arena, &compile, set->err), &compile, BACKEND_CPU);
+    Runner *plain = compile_graph(set, load_graph(arena, &compile, set->err), &compile, BACKEND_CPU);
     Divergence found;
-    if (!plain || !find_divergence(optimized, plain, set->options->tolerance, &found, set->err))
+    if (!plain || !load_inputs(set, plain) ||
+        !find_divergence(optimized, plain, set->options->tolerance, &found, set->err))
         return arena_printf(arena, "the plain program fails too: %s", set->err->message);
     bool plain_matches = outputs_match(set, plain);
     if (found.instr)
@@ -179,10 +186,11 @@ static const char *explain_mismatch(DataSet *set, const Runner *optimized)
 static void run_set(DataSet *set, Verdict *verdict)
 {
     const TestOptions *options = set->options;
-    Graph *g = import_case(set);
+    if (!set->runner)
+        set->runner = compile_graph(set, import_case(set), &set->compile, options->backend);
     verdict->bound_inputs |= set->compile.import.values.len > options->compile.import.values.len;
-    const Runner *r = prepare(set, g, &set->compile, options->backend);
-    if (!r || (runner_run(r, set->err) && outputs_match(set, r)) || !options->find_divergence)
+    Runner *r = set->runner;
+    if (!r || !load_inputs(set, r) || (runner_run(r, set->err) && outputs_match(set, r)) || !options->find_divergence)
         return;
     Error *err = set->err;
     set->err = NEW(&set->arena, Error);
@@ -199,25 +207,41 @@ const char *case_model(Arena *arena, const char *folder)
     return path_exists(tflite) ? tflite : NULL;
 }
 
-Verdict run_case(const char *folder, const TestOptions *options, Error *err)
+static bool was_shaped_by_inputs(const DataSet *set, const CompileOptions *given)
+{
+    return set->compile.import.values.len > given->import.values.len ||
+           set->compile.import.shapes.len > given->import.shapes.len;
+}
+
+Verdict run_case(const char *folder, const TestOptions *given, Error *err)
 {
     Arena arena = {0};
-    CompileOptions compile = options->compile;
+    TestOptions options = *given;
+    const char *flags = path_join(&arena, folder, "flags");
+    if (path_exists(flags))
+        read_flags_file(&arena, flags, &options, err);
+    CompileOptions compile = options.compile;
     compile.model = compile.model ? compile.model : case_model(&arena, folder);
     compile.codegen.name = "model";
-    compile.codegen.probes = options->find_divergence;
+    compile.codegen.probes = options.find_divergence;
+    const DataSet fresh = {.options = &options, .compile = compile, .may_bind = !path_exists(flags), .err = err};
+    DataSet set = fresh;
     Verdict verdict = {.kind = CASE_SKIPPED};
     Strings entries = {0};
     list_folder(&arena, folder, &entries, err);
     EACH (const char, entry, entries) {
         if (err->failed || strncmp(path_file_name(entry), "test_data_set_", strlen("test_data_set_")) != 0)
             continue;
-        DataSet set = {.folder = entry, .options = options, .compile = compile, .err = err};
+        if (was_shaped_by_inputs(&set, &compile)) {
+            arena_free(&set.arena);
+            set = fresh;
+        }
+        set.folder = entry;
         verdict.kind = CASE_PASSED;
         run_set(&set, &verdict);
-        arena_free(&set.arena);
     }
     verdict.kind = err->failed ? CASE_FAILED : verdict.kind;
+    arena_free(&set.arena);
     arena_free(&arena);
     return verdict;
 }

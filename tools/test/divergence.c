@@ -74,11 +74,13 @@ static Tensor read_result(Arena *arena, const Runner *r, const Instr *instr)
             memory = r->call.outputs[i];
     Layout layout;
     buffer_layout(buffer, &layout);
-    Tensor result = tensor_new(arena, buffer->type);
+    const int64_t *sizes = r->call.workspace;
+    layout = layout_evaluate(&layout, sizes);
+    Tensor result = tensor_new(arena, type_new(buffer->type.elem, shape_evaluate(type_shape(&buffer->type), sizes)));
     if (elem_bits(buffer->type.elem) >= 8)
         layout_copy(&layout, (size_t)elem_size(buffer->type.elem), result.blob->data, memory);
     else
-        memcpy(result.blob->data, memory + layout.offset, result.blob->size);
+        memcpy(result.blob->data, memory + layout.offset.constant, result.blob->size);
     return tensor_widen(arena, &result);
 }
 

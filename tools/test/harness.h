@@ -23,6 +23,11 @@ typedef struct Verdict {
     bool is_explained; /* the error's note says where the programs diverge */
 } Verdict;
 
+/* options.c */
+const FlagGroup *test_flag_groups(Arena *arena, TestOptions *options);
+/* Adds the flags in the file to the options. */
+bool read_flags_file(Arena *arena, const char *path, TestOptions *options, Error *err);
+
 /* suite.c. With a model, each path is a folder of data sets for it. */
 bool gather_cases(Arena *arena, Strings paths, const char *model, Strings *cases, Error *err);
 /* Prints a line for each case and the totals. Returns whether none failed. */

@@ -68,7 +68,7 @@ static void compute_share(KernelContext *ctx, LineBuffer *s, Expr *image, Expr *
     const Window *w = &s->stencil.w;
     Expr *ring = ex_let(b, ex_offset(b, s->scratch, F32, ix_times(b, b->task, s->ring_size + s->row_size)));
     if (s->before.exists)
-        link_stages(ctx->k, 0, (Operand){.pointer = ring, .ring = s->ring_rows * w->x.input * w->channels});
+        link_stages(ctx->k, 0, (Operand){.pointer = ring, .ring = DIM(s->ring_rows * w->x.input * w->channels)});
     Expr *ready = ex_local(b, "ready", ix(b, 0)); /* the input rows before this are in the ring, or not needed */
     FOR_RANGE (b, row, first, end) {
         Expr *y = ix_assume(b, row, w->y.output);

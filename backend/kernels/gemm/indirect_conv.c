@@ -160,7 +160,7 @@ static bool read_conv(const Kernel *k, Conv *c)
                 .phases = w->input_dilations.at[last - 2]};
     for (int axis = 0; axis <= last; axis++) {
         ints_push(&c->strides, 0);
-        if (!layout_axis_stride(&k->in[0].layout, input, axis, &c->strides.at[axis]))
+        if (!layout_fixed_stride(&k->in[0].layout, input, axis, &c->strides.at[axis]))
             return false;
     }
     for (int axis = 0; axis < last; axis++) {
@@ -171,7 +171,7 @@ static bool read_conv(const Kernel *k, Conv *c)
         ints_push(&c->kernel, type_fixed_dim(&k->in[1].type, i + 1));
     Ints pixels = INTS(ints_product(input, 0, last), input.at[last]);
     int64_t stride = 0;
-    c->pointwise = conv_is_pointwise(k->anchor) && layout_axis_stride(&k->in[0].layout, pixels, 0, &stride);
+    c->pointwise = conv_is_pointwise(k->anchor) && layout_fixed_stride(&k->in[0].layout, pixels, 0, &stride);
     c->strides.at[0] = c->pointwise ? stride : c->strides.at[0];
     return !conv_reads_padding(k->anchor) || c->channels == 1 || c->strides.at[last] == 1;
 }

@@ -35,7 +35,7 @@ bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
     /* A tile may span the matrices of A only if all their rows are evenly spaced. If not, each is a segment. */
     int64_t height = fixed_dim(k->anchor, -2);
     int64_t stride = 0;
-    if (gemm->m > height && layout_axis_stride(&k->in[0].layout, INTS(gemm->m, gemm->k), 0, &stride)) {
+    if (gemm->m > height && layout_fixed_stride(&k->in[0].layout, INTS(gemm->m, gemm->k), 0, &stride)) {
         left->row_stride = stride;
     } else {
         gemm->segments = gemm->m / height;

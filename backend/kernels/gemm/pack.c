@@ -5,8 +5,8 @@ bool operand_matrix(const Operand *o, Matrix *matrix)
 {
     *matrix = (Matrix){0};
     Ints shape = type_fixed_shape(&o->type);
-    return o->type.elem == F32 && layout_axis_stride(&o->layout, shape, shape.len - 2, &matrix->row_stride) &&
-           layout_axis_stride(&o->layout, shape, shape.len - 1, &matrix->column_stride);
+    return o->type.elem == F32 && layout_fixed_stride(&o->layout, shape, shape.len - 2, &matrix->row_stride) &&
+           layout_fixed_stride(&o->layout, shape, shape.len - 1, &matrix->column_stride);
 }
 
 void pack_constant_panel(float *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,

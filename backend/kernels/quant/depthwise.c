@@ -68,7 +68,7 @@ static void pack_filter(Depthwise *d)
     Ints shape = INTS(d->w.channels, d->w.y.kernel * d->w.x.kernel);
     Tensor packed = context_new_weights(d->ctx, from.type.elem, INTS(shape.at[1], shape.at[0]));
     Layout layout = layout_dense(type_fixed_count(&from.type));
-    layout_transpose(&layout, shape, INTS(1, 0));
+    layout_transpose(&layout, shape_of_ints(shape), INTS(1, 0));
     layout_copy(&layout, (size_t)elem_size(from.type.elem), packed.blob->data, from.blob->data);
     d->filter = context_add_weights(d->ctx, packed);
 }

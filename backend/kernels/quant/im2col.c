@@ -11,8 +11,7 @@ static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, in
     const DotInstruction *dot = &at->gemm->dot;
     FOR_VECTORS (b, v, count, dot->lanes > 1 ? dot->lanes * LANE_BYTES / elem_size(dot->factor) : 1) {
         Expr *x = from ? operand_load(b, &k->in[0], ex_add(b, from, v.at), v.lanes) : padding_value(k);
-        st_store_part(b, to, ex_add(b, offset, v.at), ex_splat(b, to_factors(b, dot, x), v.lanes.count),
-                      v.lanes.active);
+        st_store_part(b, to, ex_add(b, offset, v.at), ex_splat(b, to_factors(b, dot, x), v.lanes.count), v.lanes);
     }
 }
 
@@ -34,7 +33,7 @@ static Expr *tap_index(const GemmLoops *at, Expr *group, Expr *const *pixel, Exp
     for (int axis = 1; axis < last; axis++)
         input[axis] = conv_tap_position(b, conv, axis - 1, pixel[axis], tap[axis - 1], inside);
     input[last] = ix_times(b, group, fixed_dim(conv->in.at[1], last));
-    return ix_flatten(b, input, fixed_shape(conv->in.at[0]));
+    return ix_flatten(b, input, shape_of(conv->in.at[0]));
 }
 
 static void gather_taps(const GemmLoops *at, Expr *group, Expr *const *pixel, Expr *to)
@@ -44,10 +43,10 @@ static void gather_taps(const GemmLoops *at, Expr *group, Expr *const *pixel, Ex
     Ints kernel = kernel_shape(conv);
     int64_t channels = fixed_dim(conv->in.at[1], -1);
     Expr *tap[MAX_RANK];
-    FOR_ALL (b, tap, kernel) {
+    FOR_ALL (b, tap, shape_of_ints(kernel)) {
         Expr *inside = ex_int(b, BOOL, true);
         Expr *from = tap_index(at, group, pixel, tap, &inside);
-        Expr *offset = ix_times(b, ix_flatten(b, tap, kernel), channels);
+        Expr *offset = ix_times(b, ix_flatten(b, tap, shape_of_ints(kernel)), channels);
         IF (b, inside)
             copy_run(at, to, offset, from, channels);
         IF (b, ex_not(b, inside))
@@ -80,10 +79,10 @@ static void gather_runs(const GemmLoops *at, Expr *const *pixel, Expr *to)
     kernel.at[last] = 1;
     IF (b, across) {
         Expr *tap[MAX_RANK];
-        FOR_ALL (b, tap, kernel) {
+        FOR_ALL (b, tap, shape_of_ints(kernel)) {
             Expr *inside = ex_int(b, BOOL, true);
             Expr *from = tap_index(at, ix(b, 0), pixel, tap, &inside);
-            Expr *offset = ix_times(b, ix_flatten(b, tap, kernel), taps * channels);
+            Expr *offset = ix_times(b, ix_flatten(b, tap, shape_of_ints(kernel)), taps * channels);
             IF (b, inside)
                 copy_run(at, to, offset, from, taps * channels);
             IF (b, ex_not(b, inside))

@@ -148,7 +148,7 @@ WeightBudget budget_weights(const Program *p, const Target *target)
         budget.model_bytes += buffer->kind == BUFFER_CONSTANT ? type_bytes(&buffer->type) : 0;
     EACH (const Instr, instr, p->code) {
         Window w;
-        if (instr->node && defined_by(anchor_of(instr->node), OP_CONV) &&
+        if (instr->node && node_is_fixed(instr->node) && defined_by(anchor_of(instr->node), OP_CONV) &&
             is_candidate(instr_open_kernel(&arena, instr), target, &w))
             PUSH(&arena, layers, w);
     }

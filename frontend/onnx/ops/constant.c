@@ -28,7 +28,7 @@ static bool import_constant(Importer *im, const OnnxNode *node)
 
 static bool import_constant_of_shape(Importer *im, const OnnxNode *node)
 {
-    Attrs splat = {.elem = F32, .shape = require_const_ints(im, node->in[0], "the shape")};
+    Attrs splat = {.elem = F32, .shape = require_shape(im, node->in[0], "the shape")};
     Node *value = attr_tensor(node, "value");
     const Tensor *known = value ? require_const_tensor(im, checked_scalar(im, value, "the value"), "the value") : NULL;
     if (known) {
@@ -47,16 +47,16 @@ static int64_t clamp_index(int64_t index, int rank)
 
 static bool import_shape(Importer *im, const OnnxNode *node)
 {
-    Ints shape = fixed_shape(node->in[0]);
+    Shape shape = shape_of(node->in[0]);
     int64_t start = clamp_index(attr_int(node, "start", 0), shape.len);
     int64_t end = clamp_index(attr_int(node, "end", shape.len), shape.len);
-    node->out[0] = op_int64s(im->graph, shape.at + start, max_i64(end - start, 0));
+    node->out[0] = op_dims(im->graph, shape.at + start, (int)max_i64(end - start, 0));
     return true;
 }
 
 static bool import_size(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = op_number(im->graph, I64, (double)fixed_count(node->in[0]));
+    node->out[0] = op_dim(im->graph, count_of(node->in[0]));
     return true;
 }
 

@@ -8,15 +8,15 @@ Product as_product(Importer *im, Node *a, Node *b)
     Graph *g = im->graph;
     Ints left = fixed_shape(a);
     Ints right = fixed_shape(b);
-    Ints batch = {0};
+    Shape batch = {0};
     if (left.len == 0 || right.len == 0 || fixed_dim(a, -1) != fixed_dim(b, right.len == 1 ? -1 : -2))
         fail(im->err, "the shapes of %s and %s do not multiply as matrices", type_text(&a->type).text,
              type_text(&b->type).text);
-    if (im->err->failed ||
-        !broadcast_shapes(ints_between(left, 0, left.len - 2), ints_between(right, 0, right.len - 2), &batch, im->err))
+    if (im->err->failed || !broadcast_shapes(shape_of_ints(ints_between(left, 0, left.len - 2)),
+                                             shape_of_ints(ints_between(right, 0, right.len - 2)), &batch, im->err))
         return (Product){.a = a, .b = b};
 
-    Product p = {op_with_rank(g, a, 2), b, batch};
+    Product p = {op_with_rank(g, a, 2), b, shape_fixed(batch)};
     if (left.len > 1)
         ints_push(&p.shape, fixed_dim(a, -2));
     if (right.len > 1)

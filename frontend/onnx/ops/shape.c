@@ -88,9 +88,7 @@ static bool import_concat(Importer *im, const OnnxNode *node)
 
 static bool import_expand(Importer *im, const OnnxNode *node)
 {
-    Ints shape;
-    if (!broadcast_shapes(fixed_shape(node->in[0]), require_const_ints(im, node->in[1], "the shape"), &shape, im->err))
-        return false;
+    Shape shape = common_shape(im->graph, shape_of(node->in[0]), require_shape(im, node->in[1], "the shape"));
     node->out[0] = op_broadcast(im->graph, node->in[0], shape);
     return true;
 }

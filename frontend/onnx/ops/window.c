@@ -35,7 +35,7 @@ bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
     Ints pads = window_attr(node, "pads", 2 * n, 0);
     AutoPad mode = read_auto_pad(node);
     for (int i = 0; i < n && expect_range(im, kernel.at[i], "the kernel's size", 1, MAX_WINDOW); i++) {
-        int64_t total = mode == PAD_VALID ? 0 : window_same_padding(window, i, image.at[i]);
+        int64_t total = mode == PAD_VALID ? 0 : dim_fixed(window_same_padding(window, i, DIM(image.at[i])));
         int64_t before = mode == PAD_SAME_UPPER ? total / 2 : total - total / 2;
         ints_push(&window->pads_begin, mode == PAD_NOTSET ? pads.at[i] : before);
         ints_push(&window->pads_end, mode == PAD_NOTSET ? pads.at[n + i] : total - before);
@@ -58,10 +58,11 @@ bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window)
 
 bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places)
 {
-    *places = image;
+    Shape outputs = shape_of_ints(image);
     for (int i = 0; i < image.len; i++)
-        if (!window_outputs(window, i, image.at[i], &places->at[i], im->err))
+        if (!window_outputs(window, i, outputs.at[i], &outputs.at[i], im->err))
             return false;
+    *places = shape_fixed(outputs);
     return true;
 }
 

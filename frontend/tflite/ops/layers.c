@@ -51,7 +51,7 @@ static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kern
         !within_limits(g, "the dilation", dilations))
         return window;
     for (int i = 0; i < kernel.len; i++) {
-        int64_t total = padding == PADDING_SAME ? window_same_padding(&window, i, image.at[i + 1]) : 0;
+        int64_t total = padding == PADDING_SAME ? dim_fixed(window_same_padding(&window, i, DIM(image.at[i + 1]))) : 0;
         ints_push(&window.pads_begin, total / 2);
         ints_push(&window.pads_end, total - total / 2);
     }

@@ -150,9 +150,9 @@ static void import_broadcast_args(Graph *g, const TfliteNode *node)
 {
     Ints first = operand_ints(g, node, 0, "the first shape");
     Ints second = operand_ints(g, node, 1, "the second shape");
-    Ints shape;
-    if (broadcast_shapes(first, second, &shape, g->err))
-        node->out[0] = int_list(g, shape, node->in[0]->type.elem);
+    Shape shape;
+    if (broadcast_shapes(shape_of_ints(first), shape_of_ints(second), &shape, g->err))
+        node->out[0] = int_list(g, shape_fixed(shape), node->in[0]->type.elem);
 }
 
 static void import_fill(Graph *g, const TfliteNode *node)
