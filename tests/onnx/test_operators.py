@@ -130,6 +130,14 @@ def test_pads_wider_than_the_tensor(tmp_path, mode):
     check(tmp_path, net, y, expect=[np.pad(net.feeds[x][:, :, 1:], [(2, 0), (7, 5), (0, 2)], mode)])
 
 
+def test_a_negative_pad_may_cut_into_the_other_border(tmp_path):
+    net = Net()
+    x, nine = net.feed(np.float32([1, 2, 3])), net.constant(9, np.float32)
+    cases = {(3, -4): [9, 9], (-4, 2): [9], (1, -2): [9, 1], (-3, 1): [9]}
+    outputs = [net.Pad(x, ints(net, *pads), nine) for pads in cases]
+    check(tmp_path, net, *outputs, expect=[np.float32(values) for values in cases.values()])
+
+
 def test_operands_that_decide_no_shape_stay_inputs(tmp_path):
     net = Net()
     x = net.input(3, 4)
