@@ -34,6 +34,25 @@ static bool write_support(Outputs *parts, const Module *m, const char *path, Err
     return true;
 }
 
+/* A DLL and a Mach-O library record their own name, by which programs then look for them. The linker would take that
+ * of the temporary file that it writes. Adds the arguments that say otherwise. */
+static bool name_library(Outputs *parts, const Target *target, const char *folder, const char *name, Strings *command,
+                         Error *err)
+{
+    Arena *arena = parts->arena;
+    if (strstr(target->triple, "windows")) {
+        const char *path = path_join(arena, folder, "library.def");
+        FILE *definition = output_open(parts, path, err);
+        if (definition)
+            fprintf(definition, "LIBRARY \"%s\"\n", name);
+        PUSH(arena, *command, path);
+    } else if (!target_is_elf(target) && target->arch != ARCH_WASM32) {
+        PUSH(arena, *command, "-install_name");
+        PUSH(arena, *command, arena_printf(arena, "@rpath/%s", name));
+    }
+    return !err->failed;
+}
+
 bool emit_shared(Outputs *outputs, const Module *m, const char *path, Error *err)
 {
     Arena *arena = m->arena;
@@ -49,11 +68,11 @@ bool emit_shared(Outputs *outputs, const Module *m, const char *path, Error *err
     Outputs parts = {.arena = arena};
     const char *object = path_join(arena, folder, "model.o");
     const char *support = path_join(arena, folder, "support.c");
+    Strings command = c_compiler(arena);
     if (!emit_llvm(&parts, m, object, LLVM_OBJECT, err) || !write_support(&parts, m, support, err) ||
-        !outputs_commit(&parts, err))
+        !name_library(&parts, target, folder, path_file_name(path), &command, err) || !outputs_commit(&parts, err))
         return false;
 
-    Strings command = c_compiler(arena);
     const char *words[] = {"-shared", "-O2", "-fPIC", "-o", library, object, support, "-lm"};
     for (int i = 0; i < COUNT_OF(words); i++)
         PUSH(arena, command, words[i]);
