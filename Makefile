@@ -3,6 +3,7 @@
 #   make            the three programs, in build/bin
 #   make demo       compile a small model, link it into a C program and classify digits
 #   make test       every test
+#   make ports      the tests that need Wine, MinGW, Rust or Go, which make test skips without them
 #   make lint       clang-format, clang-tidy, ruff and mypy
 #   make coverage   line coverage of the C source
 #   make random     GRAPHS random graphs from SEED, against the interpreter and onnxruntime
@@ -16,6 +17,7 @@ TEST_PACKAGES = libcmocka-dev python3-venv g++ clang-14 clang-19 libclang-rt-19-
                 gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
                 gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-arm-none-eabi libnewlib-arm-none-eabi \
                 dpkg-dev file git groff-base
+PORT_PACKAGES = gcc-mingw-w64-x86-64-win32 wine wine64 rustc golang-go
 LINT_PACKAGES = git libcmocka-dev python3-venv clang-format-19 clang-tidy-19
 
 JOBS ?= $(shell nproc)
@@ -34,7 +36,7 @@ unit_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=err
 PYTEST = $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal
 sources = git ls-files -co --exclude-standard $(1)
 
-.PHONY: all demo test test-tools lint coverage random fuzz bench zoo clean
+.PHONY: all demo test test-tools ports lint coverage random fuzz bench zoo clean
 .NOTPARALLEL:
 
 all:
@@ -62,6 +64,10 @@ test: test-tools $(VENV)/test.installed
 	$(call build,build/sanitize,-DNNCC_SANITIZE=address$(,)undefined -DCMAKE_BUILD_TYPE=Debug,unit-tests)
 	$(call unit_tests,build/sanitize)
 	$(PYTEST) --durations=10
+
+ports: all test-tools $(VENV)/test.installed
+	$(NEED) $(PORT_PACKAGES)
+	$(PYTEST) tests/deploy/test_windows.py tests/deploy/test_recipes.py
 
 # Programs that stand for a user's are not in the build. Those for a board compile only with its own headers.
 CLIENTS = $(shell $(call sources,'bench/*.c' 'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))

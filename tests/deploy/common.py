@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto, numpy_helper
 from support import BUILD, ROOT, Net, run
 
@@ -12,6 +13,12 @@ HERE = Path(__file__).parent
 EXAMPLES = ROOT / "examples"
 DIGITS = EXAMPLES / "digits/digits.onnx"
 STRICT = ("-Wall", "-Wextra", "-Werror")
+
+
+def needs(*programs):
+    """Marks a test whose tools are too large to install for each run of CI."""
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}, which `make ports` installs")
 
 
 def cnn(net):

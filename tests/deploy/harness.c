@@ -60,6 +60,11 @@ MAIN(void)
     static unsigned char memory[MEMORY];
     static void *outputs[MAX_OUTPUTS];
     static nncc_call call = {.version = NNCC_ABI_VERSION, .size = sizeof call, .outputs = outputs};
+#ifdef THREADS
+    call.pool = nncc_pool_create(THREADS);
+    if (!call.pool)
+        return 2;
+#endif
     for (size_t at = 0; at < sizeof cases / sizeof *cases; at++) {
         const nncc_model *model = cases[at].model;
         unsigned char *next = memory;

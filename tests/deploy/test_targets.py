@@ -1,10 +1,11 @@
 """Cross-compiled code gives the right outputs under an emulator, and needs nothing but what is promised."""
 
+import os
 import re
 
 import pytest
-from deploy.common import DIGITS, EXAMPLES, HERE, build_and_run, check_printed, compile_cases, run_firmware
-from support import run
+from deploy.common import DIGITS, EXAMPLES, HERE, STRICT, build_and_run, check_printed, compile_cases, run_firmware
+from support import Net, run
 
 LIBM = "(a?(sin|cos|tan)h?|exp|log|log1p|erf|pow|fmod|sqrt|fma)f?"
 HELPERS = (
@@ -82,6 +83,59 @@ def test_cortex_m(tmp_path, networks, flags, gcc, board):
     link = (f"-I{firmware}", firmware / "board.c", "-nostartfiles", "-Tboard.ld", "-lm", "-Wl,--fatal-warnings")
     run("arm-none-eabi-gcc", *gcc.split(), *HARNESS, *objects, *link, cwd=tmp_path)
     check_printed(networks, run_firmware(tmp_path / "harness", board))
+
+
+APPLE = "-dynamiclib -Wl,-fatal_warnings"
+ANDROID = "-shared -fPIC -Wl,--fatal-warnings,--no-undefined,-z,text"
+MSVC = "-Wl,-entry:main,-subsystem:console,-wx"
+
+# All that the code may ask of a system's libraries. The tests have no SDK to take them from.
+SYSTEM_NAMES = "memcpy memmove memset _fltused __chkstk __aeabi_uidiv __aeabi_unwind_cpp_pr0"
+
+
+@pytest.mark.parametrize(
+    ("triple", "link"),
+    [
+        ("arm64-apple-macos11", APPLE),
+        ("x86_64-apple-macos11", APPLE),
+        ("arm64-apple-ios14", APPLE),
+        ("aarch64-linux-android24", ANDROID),
+        ("armv7a-linux-androideabi24", ANDROID),
+        ("x86_64-linux-android24", ANDROID),
+        ("x86_64-pc-windows-msvc", MSVC),
+        ("aarch64-pc-windows-msvc", MSVC),
+    ],
+)
+def test_links_for_other_systems(tmp_path, triple, link):
+    run("nncc", "-emit-obj", "-threads=2", f"-target={triple}", DIGITS, cwd=tmp_path)
+    (tmp_path / "system.c").write_text("".join(f"void {name}(void) {{}}\n" for name in SYSTEM_NAMES.split()))
+    (tmp_path / "main.c").write_text("""
+        #include "digits.h"
+        int main(void) { return !digits_cpu_supported() || digits_run(0, 0, 0) || digits_model.run(0); }
+    """)
+    clang = ("clang-19", f"--target={triple}", "-ffreestanding", "-fno-stack-protector", "-nostdlib")
+    run(*clang, *STRICT, "-fuse-ld=lld", *link.split(), "main.c", "system.c", "digits.o", cwd=tmp_path)
+
+
+def test_a_mach_o_library_knows_its_name(tmp_path):
+    run("llvm-ar-19", "rcs", "libm.a", cwd=tmp_path)
+    compiler = (
+        "clang-19 --target=arm64-apple-macos11 -ffreestanding -nostdlib -fuse-ld=lld -L. -undefined dynamic_lookup"
+    )
+    flags = ("-emit-shared", "-target=arm64-apple-macos11", "-o", "libdigits.dylib")
+    run("nncc", *flags, DIGITS, cwd=tmp_path, env=os.environ | {"CC": compiler})
+    assert "@rpath/libdigits.dylib" in run("llvm-otool-19", "-D", tmp_path / "libdigits.dylib").stdout
+
+
+@pytest.mark.parametrize("triple", ["arm64-apple-macos11", "aarch64-linux-android24"])
+def test_generated_c_includes_its_weights_for_other_systems(tmp_path, triple):
+    """newlib's headers stand in for the system's."""
+    net = Net()
+    model = net.save(tmp_path, net.MatMul(net.input(1, 600), net.weight(600, 500)))
+    run("nncc", "-emit-c", f"-target={triple}", model, cwd=tmp_path)
+    headers = ("-ffreestanding", "-isystem/usr/include/newlib")
+    run("clang-19", f"--target={triple}", *headers, *STRICT, "-c", "model.c", cwd=tmp_path)
+    assert (tmp_path / "model.c.bin").read_bytes() in (tmp_path / "model.o").read_bytes()
 
 
 @pytest.mark.parametrize(
