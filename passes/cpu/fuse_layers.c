@@ -4,13 +4,17 @@
 #include "ir/graph/window.h"
 #include "passes/passes.h"
 
-enum { MAX_STAGES = 3, MIN_WIDTH = 14 };
+enum {
+    MAX_STAGES = 3,
+    MIN_WIDTH = 14, /* of a line buffer's rows: a GEMM sees one row at a time, which should fill its tallest tile */
+};
 
 typedef struct Search {
     const Machine *machine;
     int stages; /* of the chains to find */
 } Search;
 
+/* Whether the kernel reads the parameter only as its anchor's first operand, and from the start in row-major order. */
 static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
 {
     for (int i = 1; i < k->anchor->in.len; i++)
@@ -31,7 +35,8 @@ static bool may_be_stage(const Node *node)
            fixed_count(anchor->in.at[0]) > 0;
 }
 
-/* The kernel whose whole result, in the order computed, is the first operand of this one's anchor and nothing else. */
+/* The kernel that can be the stage before this one, or NULL. Its whole result must be the first operand of this one's
+ * anchor, in the order in which it is computed, and nothing else may read it. */
 static Node *feeder(const Node *node)
 {
     if (!may_be_stage(node))
@@ -63,7 +68,7 @@ static bool is_attention(Node *const *stages, int count)
            softmax->attrs.axis == softmax->type.rank - 1;
 }
 
-static bool slides(const Node *node)
+static bool is_stencil(const Node *node)
 {
     const Node *conv = anchored_by(node, OP_CONV);
     const Node *layer = conv ? conv : anchored_by(node, OP_POOL);
@@ -77,7 +82,9 @@ static bool stays_in_cache(const Node *weights, const Machine *machine)
     return !has_l2_cache(machine) || type_bytes(&weights->type) <= machine->l2_bytes / 4;
 }
 
-/* One that would not gain from Winograd. After the window it must also take each pixel from the same place. */
+/* Whether a convolution can run row by row beside a stencil. A chain cannot use Winograd, so it takes only those that
+ * would not either: pointwise ones, and those of an image's few channels. The stage after the stencil sees one row at
+ * a time, and so must be pointwise. */
 static bool is_light_conv(const Node *node, bool pointwise_only, const Machine *machine)
 {
     const Node *conv = anchored_by(node, OP_CONV);
@@ -86,13 +93,14 @@ static bool is_light_conv(const Node *node, bool pointwise_only, const Machine *
     return conv_is_pointwise(conv) || (!pointwise_only && fixed_dim(conv->in.at[1], -1) <= FEW_CHANNELS);
 }
 
-/* Rows are passed on only if a whole result would overflow the second cache. */
-static bool is_band(Node *const *stages, int count, const Machine *machine)
+/* Whether the stages are a stencil with a light convolution on one side or both; see kernels/fused/line_buffer.c.
+ * Rows are passed on only if a whole result would overflow the second cache. */
+static bool suits_line_buffer(Node *const *stages, int count, const Machine *machine)
 {
-    int middle = count == 3 || !slides(stages[0]);
+    int middle = count == 3 || !is_stencil(stages[0]);
     int64_t largest = 0;
     for (int i = 0; i < count; i++) {
-        if (i == middle ? !slides(stages[i]) : !is_light_conv(stages[i], i > middle, machine))
+        if (i == middle ? !is_stencil(stages[i]) : !is_light_conv(stages[i], i > middle, machine))
             return false;
         if (i > 0 && !type_equal(&anchor_of(stages[i - 1])->type, &anchor_of(stages[i])->in.at[0]->type))
             return false;
@@ -122,6 +130,7 @@ static Node *build_chain(Graph *g, Node *const *stages, int count)
     return graph_add_bodies(g, OP_FUSED, operands, &(Attrs){.count = count}, body, NULL);
 }
 
+/* The chain of the wanted length that ends at the node, or NULL. */
 static Node *end_chain(Graph *g, const Node *node, void *context)
 {
     const Search *search = context;
@@ -130,7 +139,7 @@ static Node *end_chain(Graph *g, const Node *node, void *context)
     stages[count - 1] = (Node *)node;
     for (int i = count - 2; i >= 0; i--)
         stages[i] = feeder(stages[i + 1]);
-    return stages[0] && (is_attention(stages, count) || is_band(stages, count, search->machine))
+    return stages[0] && (is_attention(stages, count) || suits_line_buffer(stages, count, search->machine))
                ? build_chain(g, stages, count)
                : NULL;
 }

@@ -15,7 +15,7 @@ static Node *widen(Graph *g, const Node *layer)
 /* With few channels to a tap, testing each tap for padding costs more than a padded copy of the input. */
 static Node *pad_first(Graph *g, const Node *conv)
 {
-    enum { FEW_IN_GROUP = 32 };
+    enum { FEW_IN_GROUP = 32 }; /* a group also has few filters, so more channels are needed to hide the test */
     Node *x = conv->in.at[0];
     Attrs window = conv->attrs;
     int64_t channels = fixed_dim(conv->in.at[1], -1);
@@ -39,10 +39,13 @@ static Node *pad_first(Graph *g, const Node *conv)
     return op_conv(g, padded, conv->in.at[1], conv->in.len > 2 ? conv->in.at[2] : NULL, window);
 }
 
-/* The operand without a scale that would need a kernel of its own, being of a view; or NULL. */
+/* If the operand is x * c, perhaps behind views, returns it without the factor, which goes to *scale. Returns NULL if
+ * the multiplication can be the epilogue of whatever computes x, where it already costs nothing. */
 static Node *unscaled(Graph *g, const Node *operand, Node **scale, int depth)
 {
-    enum { MAX_VIEWS = 8 };
+    enum { MAX_VIEWS = 8 }; /* bounds the recursion */
+    /* Attention's factor is 1 / sqrt(head size). A smaller one may be there to keep the sums from overflowing. */
+    const double min_factor = 0x1p-8;
     if (operand->uses > 1 || depth > MAX_VIEWS)
         return NULL;
     if (is_view(operand)) {
@@ -52,7 +55,7 @@ static Node *unscaled(Graph *g, const Node *operand, Node **scale, int depth)
     const Node *source = mapped_by(operand, S_MUL) ? operand->in.at[0] : NULL;
     double factor = 0;
     if (!source || !type_equal(&source->type, &operand->type) || !node_number(operand->in.at[1], &factor) ||
-        !(factor >= 0x1p-8 && factor <= 1))
+        !(factor >= min_factor && factor <= 1))
         return NULL;
     for (; source->op == OP_RESHAPE && source->uses == 1; source = source->in.at[0])
         continue;
@@ -75,7 +78,7 @@ static Node *scale_afterwards(Graph *g, const Node *matmul)
 /* matmul(w, x)  =>  matmul(x', w')' for a few columns x, so that vectors lie along the weights, which are packed. */
 static Node *weights_to_the_right(Graph *g, const Node *matmul)
 {
-    enum { FEW_COLUMNS = 4 };
+    enum { FEW_COLUMNS = 4 }; /* which would fill at most half of a vector of AVX2 */
     Node *weights = matmul->in.at[0];
     Node *x = matmul->in.at[1];
     if (!weights->is_const_expr || x->is_const_expr || weights->type.rank != 2 || weights->uses > 1 ||
@@ -98,7 +101,7 @@ static Attrs pool_along(const Node *pool, int axis)
 /* The maximum over a large window  =>  the maximum down its column, of those along its rows */
 static Node *pool_by_axes(Graph *g, const Node *pool)
 {
-    enum { MIN_GAIN = 2 };
+    enum { MIN_GAIN = 2 }; /* in taps, to pay for storing the result in between */
     Ints kernel = pool->attrs.kernel;
     Node *x = pool->in.at[0];
     if (pool->attrs.scalar != S_MAX || kernel.len != 2)

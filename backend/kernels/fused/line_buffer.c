@@ -1,5 +1,6 @@
-/* A depthwise convolution or a pool, with the convolution before it, the pointwise one after it, or both: an inverted
- * residual block. Rows pass through all three while they are in cache.
+/* Line buffering: a stencil with the convolution before it, the pointwise one after it, or both, as in an inverted
+ * residual block. An output row of the stencil needs only as many input rows as its window is high, so those are all
+ * that is kept, in a ring buffer, and each row passes through all the layers while it is in cache.
  *
  *     parallel for image, share of its output rows:
  *         for output row:
@@ -7,11 +8,11 @@
  *             slide the window over the ring, into one row
  *             multiply that row into the result
  *
- * Only the rows at the start of a share are computed twice. */
+ * A share is one thread's range of rows. The input rows where two shares meet are computed by both threads. */
 #include "backend/kernels/gemm/loops.h"
 #include "backend/kernels/stencil/loops.h"
 
-/* A convolution that is computed row by row. */
+/* The convolution before or after the stencil, as a GEMM with a segment for each output row. */
 typedef struct RowConv {
     bool exists;
     KernelContext ctx;
@@ -21,12 +22,14 @@ typedef struct RowConv {
 
 typedef struct LineBuffer {
     RowConv before, after;
-    KernelContext middle;
+    KernelContext middle; /* the stencil's */
     Stencil stencil;
-    int64_t ring_rows, ring_size, row_size; /* the sizes are in floats */
-    Expr *scratch;
+    int64_t ring_rows;
+    int64_t ring_size, row_size; /* in floats: the stencil's input rows, and one row of its result */
+    Expr *scratch;               /* those two for each task */
 } LineBuffer;
 
+/* A stage that the chain does not have is no failure. */
 static bool read_row_conv(KernelContext *ctx, int stage, RowConv *conv)
 {
     conv->exists = stage >= 0 && stage < ctx->k->stages.len;
@@ -36,6 +39,7 @@ static bool read_row_conv(KernelContext *ctx, int stage, RowConv *conv)
     return !conv->exists || (window_of(conv->ctx.k, &w) && conv_as_gemm(&conv->ctx, &conv->product, true));
 }
 
+/* The stencil is the chain's first or second stage, with at most one stage after it. */
 static bool read_line_buffer(KernelContext *ctx, LineBuffer *s)
 {
     for (int stage = 0; stage < ctx->k->stages.len && stage < 2; stage++) {
@@ -47,7 +51,7 @@ static bool read_line_buffer(KernelContext *ctx, LineBuffer *s)
     return false;
 }
 
-/* `line` counts the rows of all images. */
+/* A line is the number of a row, counted over all the images. */
 static void compute_rows(RowConv *conv, Expr *first_line, Expr *end_line)
 {
     Builder *b = conv->ctx.b;
@@ -56,6 +60,7 @@ static void compute_rows(RowConv *conv, Expr *first_line, Expr *end_line)
     gemm_tiles(&conv->ctx, &conv->product, &conv->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
 }
 
+/* The input row that lies `offset` below the top of an output row's window, kept within [0, the input's height]. */
 static Expr *clamped_row(Builder *b, const Axis *axis, Expr *y, int64_t offset)
 {
     Expr *row = ix_plus(b, axis_position(b, axis, y, ix(b, 0)), offset);
@@ -109,6 +114,7 @@ bool generate_line_buffer(KernelContext *ctx)
     context_describe(ctx, "row by row: %s%s%s%s", s.before.exists ? s.before.product.name : "",
                      s.before.exists ? ", " : "", s.stencil.name, s.after.exists ? ", pointwise" : "");
 
+    /* Threads take whole images if those divide evenly, since then no row is computed twice. */
     int64_t shares = w->images % ctx->tasks ? min_i64(ctx->tasks, w->y.output) : 1;
     PARALLEL_FOR (ctx->k, item, w->images * shares) {
         for (int i = 0; i < COUNT_OF(convs); i++)
