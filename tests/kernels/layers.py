@@ -81,7 +81,7 @@ def transposed(net, kernel, stride, pad, extra):
 
 
 @case(
-    "convolution",
+    "Fused: [slice, tanh]",  # the phases are computed whole, and then cropped
     ((2, 12, 5, 9), 3, (4, 4), {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
     ((1, 20, 14, 13), 1, (9, 9), {"strides": [3, 3], "pads": [4, 3, 0, 4], "output_padding": [2, 1]}),
     ((2, 5, 4, 6, 3), 2, (2, 3, 4), {"strides": [2, 1, 2], "pads": [0, 1, 2, 1, 0, 0], "dilations": [1, 2, 1]}),
@@ -117,20 +117,21 @@ def depthwise(net, *arguments):
     return one_conv(net, *arguments)
 
 
-@case("pool", ("MaxPool", {"ceil_mode": 1}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}))
+@case("Plan: pool, tile", ("MaxPool", {"ceil_mode": 1}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}))
 def pool(net, kind, attributes):
     window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
     return getattr(net, kind)(net.input(2, 11, 12, 22), **window, **attributes)
 
 
-@case("pool, tile", ("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}))
+@case("Plan: pool, tile", ("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}))
 def pool_of_volumes(net, kind, attributes):
     window = {"kernel_shape": [3, 2, 3], "strides": [2, 1, 2], "pads": [1, 1, 0, 2, 0, 1]}
     return getattr(net, kind)(net.input(2, 11, 6, 4, 13), **window, **attributes)
 
 
-@case("reduce", ("ReduceMean", [0, 2]), ("ReduceMax", [0, 1, 4]), ("ReduceSum", [0, 2, 4]))
+@case("@in %reduce", ("ReduceMean", [0, 2]), ("ReduceMax", [0, 1, 4]), ("ReduceSum", [0, 2, 4]))
 def reduce_by_runs(net, kind, axes):
+    """A second reduction reads the result of the first."""
     return getattr(net, kind)(net.input(3, 5, 19, 2, 7), net.constant(axes, np.int64))
 
 
@@ -156,7 +157,7 @@ def product(net, left, right, constant):
     return net.Tanh(net.MatMul(net.input(*left), net.weight(*right) if constant else net.input(*right)))
 
 
-@case("transpose", ((2, 19, 35), [0, 2, 1]), ((3, 5, 40), [2, 1, 0]), ((17, 2, 3), [2, 1, 0]))
+@case("Plan: transpose, tile", ((2, 19, 35), [0, 2, 1]), ((3, 5, 40), [2, 1, 0]), ((17, 2, 3), [2, 1, 0]))
 def transpose(net, shape, perm):
     return net.Add(net.Transpose(net.input(*shape), perm=perm), net.input(*[shape[axis] for axis in perm]))
 

@@ -23,9 +23,15 @@ def cases(tmp_path_factory):
 
 @on_x86
 def test_each_case_reaches_its_kernel(cases):
-    flags = ("-dump-ir", "-backend=CPU", "-mcpu=haswell")
-    dumps = {name: run("nncc", *flags, cases / name / "model.onnx").stdout for name in CASES}
-    assert [name for name, (plan, _, _) in CASES.items() if plan not in dumps[name]] == []
+    """And does not at -O0, which shows that the text looked for is a sign of that kernel."""
+
+    def reached(level):
+        flags = ("-dump-ir", "-backend=CPU", "-mcpu=haswell", level)
+        dumps = {name: run("nncc", *flags, cases / name / "model.onnx").stdout for name in CASES}
+        return {name for name, (plan, _, _) in CASES.items() if plan in dumps[name]}
+
+    assert reached("-O2") == set(CASES)
+    assert reached("-O0") == set()
 
 
 @pytest.mark.parametrize("flag", ["-O2", "-Os", "-O0", "-threads=3", pytest.param("-mcpu=x86-64", marks=on_x86)])
