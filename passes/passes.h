@@ -49,6 +49,7 @@ bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);
 bool narrow_weights(Graph *g);
+bool keep_exact(Graph *g);
 bool fuse(Graph *g);
 bool chain_kernels(Graph *g, const Machine *machine);
 

@@ -77,6 +77,7 @@ typedef struct Attrs {
     double epsilon;
     int64_t axis, group, count, index;
     bool mean, guarded, count_pads, ceil_mode;
+    bool direct; /* a convolution must sum each window's own terms, which rules out Winograd's algorithm */
     Shape shape, starts;
     Ints perm, axes, kernel, strides, dilations;
     Ints pads_begin, pads_end; /* a convolution's may be negative */

@@ -12,6 +12,14 @@ static bool is_finite(const Tensor *tensor)
     return true;
 }
 
+static bool is_whole(const Tensor *tensor)
+{
+    for (int64_t i = 0; i < type_fixed_count(&tensor->type); i++)
+        if (tensor_get(tensor, i).f != floor(tensor_get(tensor, i).f))
+            return false;
+    return true;
+}
+
 static bool has_constant_weights(const Node *layer)
 {
     for (int i = 1; i < layer->in.len; i++)
@@ -32,6 +40,9 @@ static Node *absorb_affine(Graph *g, const Node *map)
         return NULL;
     Node *weights = layer->in.at[1];
     if (scales && weights->uses > 1) /* shared weights would have to be stored twice */
+        return NULL;
+    /* Whole weights count exactly, where nine ninths would not add up to 1. */
+    if (scales && is_whole(&weights->value) && !is_whole(&c->value))
         return NULL;
 
     graph_inherit(g, layer);

@@ -135,7 +135,7 @@ static double direct_cycles(const Window *w, const Target *target, const WeightB
 
 static bool is_candidate(const Kernel *k, const Target *target, Window *w)
 {
-    return target->lanes > 1 && window_of(k, w) && w->group == 1 && k->in[1].constant &&
+    return target->lanes > 1 && window_of(k, w) && w->group == 1 && k->in[1].constant && !k->anchor->attrs.direct &&
            (w->y.dilation == 1 || w->y.stride == 1) && (w->x.dilation == 1 || w->x.stride == 1) &&
            w->channels >= MIN_CHANNELS && w->channels <= MAX_SHALLOW_K && w->y.kernel * w->x.kernel > 1;
 }
