@@ -50,6 +50,7 @@ bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);
 bool narrow_weights(Graph *g);
 bool keep_exact(Graph *g);
+bool inline_masks(Graph *g);
 bool fuse(Graph *g);
 bool chain_kernels(Graph *g, const Machine *machine);
 
@@ -58,6 +59,9 @@ enum { FEW_CHANNELS = 7 };
 
 /* subpixel_conv.c: a rule of prepare-layers. NULL where it does not apply. */
 Node *convolve_by_phase(Graph *g, const Node *conv);
+
+/* fuse.c: the layout of a chain of views over the dense node that it starts from, if strides can express it. */
+bool view_chain_layout(const Node *node, Layout *layout);
 
 /* Whether a transpose moves only axes of size 1, and so no data. */
 bool is_free_transpose(Shape shape, Ints perm);

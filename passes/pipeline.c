@@ -42,6 +42,7 @@ static const Pass passes[] = {
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
     {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},
     {"keep-exact", TO_KERNELS, FOR_SPEED, .on_graph = keep_exact},
+    {"inline-masks", TO_KERNELS, OPTIMIZED, .on_graph = inline_masks},
     {"split-dequantizes", TO_KERNELS, OPTIMIZED, .on_graph = split_dequantizes},
     {"fuse", TO_KERNELS, OPTIMIZED, .on_graph = fuse},
     {"chain", TO_KERNELS, OPTIMIZED, .for_machine = chain_kernels},

@@ -11,11 +11,12 @@ static const Generator generators[] = {
     {generate_winograd},        {generate_conv},       {generate_matmul},    {generate_transpose},   {generate_trees},
 };
 
-/* Tuned kernels take operands that have elements and are no 16-bit floats, and store whole bytes. */
+/* Tuned kernels take operands that have elements and are no 16-bit floats, and store whole bytes. A chain's operands
+ * include those of its epilogues, such as a mask, so its generator checks the types stage by stage. */
 static bool is_ordinary(const Kernel *k)
 {
     for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
-        if (type_max_count(&k->in[i].type) == 0 || is_16_bit_float(k->in[i].type.elem))
+        if (type_max_count(&k->in[i].type) == 0 || (!k->stages.len && is_16_bit_float(k->in[i].type.elem)))
             return false;
     return elem_bits(k->out.type.elem) >= 8;
 }

@@ -100,7 +100,6 @@ static Region grow(Arena *arena, Node *result)
     return r;
 }
 
-/* The layout of a chain of views, over the dense node that it starts from. */
 static bool chain_layout(const Node *node, Layout *layout, int depth)
 {
     if (!is_view(node)) {
@@ -108,6 +107,11 @@ static bool chain_layout(const Node *node, Layout *layout, int depth)
         return true;
     }
     return depth < MAX_MEMBERS && chain_layout(node->in.at[0], layout, depth + 1) && view_layout(node, layout);
+}
+
+bool view_chain_layout(const Node *node, Layout *layout)
+{
+    return chain_layout(node, layout, 0);
 }
 
 /* A few channels that an unpadded convolution can read at any strides. */
@@ -125,7 +129,7 @@ static bool reads_through(const Node *user, int operand)
 {
     const Node *view = user->in.at[operand];
     Layout layout;
-    if (!is_view(view) || !chain_layout(view, &layout, 0))
+    if (!is_view(view) || !view_chain_layout(view, &layout))
         return false;
     if (layout_is_contiguous(&layout) || is_view(user))
         return true;

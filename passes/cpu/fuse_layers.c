@@ -29,10 +29,13 @@ static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
 static bool may_be_stage(const Node *node)
 {
     const Node *anchor = node && !node->is_const_expr && !is_chain(node) ? anchor_of(node) : NULL;
-    Op op = anchor ? anchor->op : OP_INPUT;
-    return (op == OP_SOFTMAX || op == OP_MATMUL || op == OP_CONV || op == OP_POOL) && anchor->type.elem == F32 &&
-           anchor->in.at[0]->type.elem == F32 && node_is_fixed(node) && node_is_fixed(anchor) &&
-           fixed_count(anchor->in.at[0]) > 0;
+    if (!anchor || !anchor->in.len || !node_is_fixed(node) || !node_is_fixed(anchor) ||
+        fixed_count(anchor->in.at[0]) == 0)
+        return false;
+    Elem elem = anchor->in.at[0]->type.elem;
+    if (anchor->op == OP_SOFTMAX || anchor->op == OP_MATMUL)
+        return is_float(elem) && elem_bits(elem) >= 8; /* a row must start at a whole byte */
+    return (anchor->op == OP_CONV || anchor->op == OP_POOL) && elem == F32;
 }
 
 /* The kernel that can be the stage before this one, or NULL. Its whole result must be the first operand of this one's

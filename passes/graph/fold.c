@@ -38,7 +38,8 @@ static bool is_worth_folding(const Node *node)
     Temporaries t = {0};
     if (!may_compute(node, &t))
         return false;
-    int64_t allowed = t.largest / MIN_SHRINKING;
+    /* An element-wise operation cuts nothing out. A causal mask would put a byte for each score among the weights. */
+    int64_t allowed = node->op == OP_MAP ? 0 : t.largest / MIN_SHRINKING;
     /* Twice, so that float16 weights which are cast to float32 can be packed like any others. */
     for (int i = 0; !t.count && i < node->in.len; i++)
         allowed += 2 * type_bytes(&node->in.at[i]->type);

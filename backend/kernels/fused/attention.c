@@ -1,46 +1,107 @@
-/* A product, a softmax over its rows and a second product, with any epilogues: scales, masks and NaN guards.
+/* Attention: a product, a softmax over its rows and a second product, with any epilogues: scales, masks and NaN guards.
  *
  *     parallel for head, share of its rows:
  *         pack the keys and the values
  *         for block of rows:
- *             scores = queries x keys;  scores = softmax(scores);  result = scores x values
+ *             scores = queries x keys;  weights = softmax(scores);  result = weights x values
  *
- * The scores of one block are all that is ever in memory. */
+ * The scores of one block are all that is ever in memory, so the workspace is linear in the sequence. A block has whole
+ * rows, so its softmax is the ordinary one, without the rescaling that FlashAttention needs.
+ *
+ * Products that have no tuned GEMM, such as those of float64, go through their plain nests one row at a time. */
 #include "backend/kernels/gemm/loops.h"
 
 typedef struct Attention {
-    KernelContext scoring, weighing, mixing;
+    KernelContext scoring, weighing, mixing; /* the three stages */
+    int64_t rows, keys;                      /* of the scores, over all heads */
     Gemm scores, mix;
     GemmPlan scores_plan, mix_plan;
-    int64_t block; /* in tiles */
-    Expr *scratch;
+    int64_t block; /* in register tiles */
+    /* For the results of the first two stages. If they have one type, the weights overwrite the scores. */
+    Expr *scratch[2];
+    int64_t task_size; /* the elements of each that one task has */
 } Attention;
 
+static int64_t count_rows(const Node *node)
+{
+    return fixed_count(node) / fixed_dim(node, -1);
+}
+
+/* Whether each row of the result depends on one row of the scores, which is one line of the softmax. */
 static bool read_attention(KernelContext *ctx, Attention *a)
 {
     if (ctx->k->stages.len != 3)
         return false;
     *a = (Attention){stage_context(ctx, 0), stage_context(ctx, 1), stage_context(ctx, 2)};
+    const Node *scores = defined_by(a->scoring.k->anchor, OP_MATMUL);
     const Node *softmax = defined_by(a->weighing.k->anchor, OP_SOFTMAX);
-    return softmax && matmul_as_gemm(&a->scoring, &a->scores) && matmul_as_gemm(&a->mixing, &a->mix) &&
-           a->scores.segments == 1 && a->mix.segments == 1 && a->scores.batches == a->mix.batches &&
-           a->scores.m == a->mix.m && a->scores.batches * a->scores.m * a->mix.k == fixed_count(softmax) &&
-           a->scores.n == a->mix.k && fixed_dim(softmax, -1) == a->mix.k &&
-           softmax->attrs.axis == softmax->type.rank - 1;
+    const Node *mix = defined_by(a->mixing.k->anchor, OP_MATMUL);
+    if (!scores || !softmax || !mix)
+        return false;
+    a->rows = count_rows(softmax);
+    a->keys = fixed_dim(softmax, -1);
+    return softmax->attrs.axis == softmax->type.rank - 1 && fixed_dim(scores, -1) == a->keys &&
+           fixed_dim(mix->in.at[0], -1) == a->keys && count_rows(mix) == a->rows;
 }
 
+static bool heads_line_up(const Attention *a)
+{
+    return a->scores.segments == 1 && a->mix.segments == 1 && a->scores.m == a->mix.m;
+}
+
+/* A GEMM takes the heads that share their keys or their values for more rows of one matrix. This undoes that. */
+static void separate_heads(Gemm *gemm, const Node *matmul)
+{
+    gemm->m = fixed_dim(matmul, -2);
+    gemm->batches = count_rows(matmul) / gemm->m;
+    gemm->segments = 1;
+}
+
+/* Whether both products are GEMMs, with the same rows in each head. */
+static bool read_gemms(Attention *a)
+{
+    if (!matmul_as_gemm(&a->scoring, &a->scores) || !matmul_as_gemm(&a->mixing, &a->mix))
+        return false;
+    if (!heads_line_up(a)) {
+        separate_heads(&a->scores, a->scoring.k->anchor);
+        separate_heads(&a->mix, a->mixing.k->anchor);
+    }
+    return heads_line_up(a);
+}
+
+static Elem stage_type(const KernelContext *ctx, int stage)
+{
+    return ctx->k->stages.at[stage]->out.type.elem;
+}
+
+static void reserve_rows(KernelContext *ctx, Attention *a, int64_t rows)
+{
+    a->task_size = round_up(rows * a->keys, CACHE_LINE);
+    a->scratch[0] = a->scratch[1] = context_add_scratch(ctx, stage_type(ctx, 0), ctx->tasks * a->task_size);
+    if (stage_type(ctx, 1) != stage_type(ctx, 0))
+        a->scratch[1] = context_add_scratch(ctx, stage_type(ctx, 1), ctx->tasks * a->task_size);
+}
+
+/* Has the stages pass on the rows from `first_row` through the task's scratch. */
+static void link_rows(KernelContext *ctx, const Attention *a, Expr *first_row)
+{
+    Builder *b = ctx->b;
+    Operand place = {.origin = ix_times(b, first_row, a->keys)};
+    for (int stage = 0; stage < COUNT_OF(a->scratch); stage++) {
+        if (stage == 0 || a->scratch[stage] != a->scratch[0])
+            place.pointer =
+                ex_let(b, ex_offset(b, a->scratch[stage], stage_type(ctx, stage), ix_times(b, b->task, a->task_size)));
+        link_stages(ctx->k, stage, place);
+    }
+}
+
+/* `first` and `end` count the head's register tiles. */
 static void compute_block(KernelContext *ctx, Attention *a, Expr *head, Expr *first, Expr *end)
 {
     Builder *b = ctx->b;
     Partition rows = a->mix_plan.tiling.rows;
-    int64_t keys = a->scores.n;
     Expr *first_row = ex_let(b, part_start(b, rows, first));
-    Operand place = {.pointer =
-                         ex_let(b, ex_offset(b, a->scratch, F32,
-                                             ix_times(b, b->task, round_up(a->block * rows.size * keys, CACHE_LINE))))};
-    place.origin = ix_times(b, ix_madd(b, head, a->scores.m, first_row), keys);
-    link_stages(ctx->k, 0, place);
-    link_stages(ctx->k, 1, place);
+    link_rows(ctx, a, ix_madd(b, head, a->scores.m, first_row));
 
     gemm_tiles(&a->scoring, &a->scores, &a->scores_plan, head, first, end);
     FOR_RANGE (b, row, first_row, part_start(b, rows, end))
@@ -48,35 +109,79 @@ static void compute_block(KernelContext *ctx, Attention *a, Expr *head, Expr *fi
     gemm_tiles(&a->mixing, &a->mix, &a->mix_plan, head, first, end);
 }
 
-bool generate_attention(KernelContext *ctx)
+/* The register tiles in a block: as many as keep their scores in half of the first cache. Every block reads all the
+ * keys and values, though. If those overflow half of the second cache, a block has at least a few tiles, which share
+ * the cost of fetching them. */
+static int64_t choose_block(const KernelContext *ctx, const Attention *a)
+{
+    enum { TILES_TO_SHARE_A_FETCH = 4 }; /* tuned on Zen 3 */
+    const Machine *machine = &ctx->target->machine;
+    Partition rows = a->mix_plan.tiling.rows;
+    int64_t tile_bytes = rows.size * a->keys * elem_size(F32);
+    int64_t packed_bytes = a->keys * (a->scores.k + a->mix.n) * elem_size(F32);
+    int64_t least = packed_bytes > machine->l2_bytes / 2 ? TILES_TO_SHARE_A_FETCH : 1;
+    return ctx->options->small ? 1 : min_i64(max_i64(machine->l1_bytes / 2 / tile_bytes, least), rows.count);
+}
+
+/* Into how many parts each head's rows are divided. Every part packs the head's keys and values anew, so threads take
+ * whole heads unless that would leave some of them idle for long. */
+static int64_t choose_shares(const KernelContext *ctx, const Attention *a)
+{
+    enum { MANY_HEADS = 8 }; /* for each thread; one more or less is then at most an eighth of its work */
+    int64_t heads = a->scores.batches;
+    bool is_balanced = heads % ctx->tasks == 0 || heads > MANY_HEADS * ctx->tasks;
+    return is_balanced ? 1 : min_i64(ctx->tasks, a->mix_plan.tiling.rows.count);
+}
+
+static void generate_in_blocks(KernelContext *ctx, Attention *a)
 {
     Builder *b = ctx->b;
-    Attention a;
-    if (!read_attention(ctx, &a))
-        return false;
-    a.mix_plan = gemm_prepare(&a.mixing, &a.mix, NULL);
-    Partition rows = a.mix_plan.tiling.rows;
-    a.scores_plan = gemm_prepare(&a.scoring, &a.scores, &rows);
-    /* The scores stay in the first cache; but keys and values that overflow the second must be used more than once. */
-    int64_t packed_bytes = 4 * a.scores.n * (a.scores.k + a.mix.n);
-    a.block = max_i64(ctx->target->machine.l1_bytes / 2 / (4 * rows.size * a.scores.n),
-                      packed_bytes > ctx->target->machine.l2_bytes / 2 ? 4 : 1);
-    a.block = min_i64(ctx->options->small ? 1 : a.block, rows.count);
-    a.scratch = context_add_scratch(ctx, F32, ctx->tasks * round_up(a.block * rows.size * a.scores.n, CACHE_LINE));
-    context_describe(ctx, "attention, blocks of %" PRId64 " rows", a.block * rows.size);
+    a->mix_plan = gemm_prepare(&a->mixing, &a->mix, NULL);
+    Partition rows = a->mix_plan.tiling.rows;
+    a->scores_plan = gemm_prepare(&a->scoring, &a->scores, &rows);
+    a->block = choose_block(ctx, a);
+    reserve_rows(ctx, a, a->block * rows.size);
+    context_describe(ctx, "attention, blocks of %" PRId64 " rows", a->block * rows.size);
 
-    bool heads_share_evenly = a.scores.batches % ctx->tasks == 0 || a.scores.batches > 8 * ctx->tasks;
-    int64_t shares = heads_share_evenly ? 1 : min_i64(ctx->tasks, rows.count);
-    PARALLEL_FOR (ctx->k, item, a.scores.batches * shares) {
+    int64_t shares = choose_shares(ctx, a);
+    PARALLEL_FOR (ctx->k, item, a->scores.batches * shares) {
         Expr *head = ex_let(b, ix_div(b, item, shares));
         Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, shares), shares, rows.count));
         Expr *end = ex_let(b, chunk_start(b, ix_plus(b, ix_mod(b, item, shares), 1), shares, rows.count));
-        gemm_pack(&a.scoring, &a.scores, &a.scores_plan, head);
-        gemm_pack(&a.mixing, &a.mix, &a.mix_plan, head);
-        FOR (b, block, ceil_div(ceil_div(rows.count, shares), a.block)) {
-            Expr *from = ex_min(b, ix_madd(b, block, a.block, first), end);
-            compute_block(ctx, &a, head, from, ex_min(b, ix_plus(b, from, a.block), end));
+        gemm_pack(&a->scoring, &a->scores, &a->scores_plan, head);
+        gemm_pack(&a->mixing, &a->mix, &a->mix_plan, head);
+        FOR (b, block, ceil_div(ceil_div(rows.count, shares), a->block)) {
+            Expr *from = ex_min(b, ix_madd(b, block, a->block, first), end);
+            compute_block(ctx, a, head, from, ex_min(b, ix_plus(b, from, a->block), end));
         }
     }
+}
+
+static void generate_by_rows(KernelContext *ctx, Attention *a)
+{
+    reserve_rows(ctx, a, 1);
+    context_describe(ctx, "attention, row by row");
+    PARALLEL_FOR (ctx->k, row, a->rows) {
+        link_rows(ctx, a, row);
+        matmul_row(a->scoring.k, row);
+        softmax_row(a->weighing.k, row);
+        matmul_row(a->mixing.k, row);
+    }
+}
+
+bool generate_attention(KernelContext *ctx)
+{
+    Attention a;
+    if (!read_attention(ctx, &a))
+        return false;
+    if (read_gemms(&a)) {
+        generate_in_blocks(ctx, &a);
+        return true;
+    }
+    /* One after the other, float32 products still get their tuned kernels. That is faster while the scores fit. */
+    bool is_float32 = a.scoring.k->anchor->type.elem == F32;
+    if (is_float32 && a.rows * a.keys * elem_size(F32) <= ctx->target->machine.l2_bytes)
+        return false;
+    generate_by_rows(ctx, &a);
     return true;
 }

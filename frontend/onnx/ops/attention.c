@@ -62,6 +62,15 @@ static Node *query_places(Graph *g, const OnnxNode *node, int64_t count)
     return node->in[6] ? op_add(g, along_axis(g, node->in[6], 0, 4), shifted(g, places, (double)-count)) : places;
 }
 
+/* How many of the keys attn_mask reaches. No query sees the others. Before opset 24, one column stood for all. */
+static int64_t keys_reached(const OnnxNode *node, int64_t keys)
+{
+    const Node *mask = node->in[3];
+    if (!mask || mask->type.rank == 0 || (node->opset < 24 && fixed_dim(mask, -1) == 1))
+        return keys;
+    return min_i64(fixed_dim(mask, -1), keys);
+}
+
 /* Everything that is added to scores of that shape, as one tensor of rank 4; or NULL. */
 static Node *attention_bias(Importer *im, const OnnxNode *node, Ints scores, Span span, Elem elem)
 {
@@ -70,10 +79,8 @@ static Node *attention_bias(Importer *im, const OnnxNode *node, Ints scores, Spa
     Node *keys = op_iota(g, I64, scores.at[3]);
     if (bias && expect_rank(im, bias, "attn_mask", 0, 4)) {
         bias = op_with_rank(g, bias->type.elem == BOOL ? mask_where(g, bias, NULL, elem) : op_cast(g, bias, elem), 4);
-        int64_t missing = node->in[3]->type.rank ? max_i64(scores.at[3] - fixed_dim(bias, 3), 0) : 0;
-        /* Keys that a short mask does not reach are left out. Before opset 24, one column stood for all. */
-        if (node->opset >= 24 || fixed_dim(bias, 3) != 1)
-            bias = op_pad(g, bias, INTS(0, 0, 0, 0), INTS(0, 0, 0, missing), (Scalar){.f = -INFINITY});
+        int64_t missing = scores.at[3] - keys_reached(node, scores.at[3]);
+        bias = op_pad(g, bias, INTS(0, 0, 0, 0), INTS(0, 0, 0, missing), (Scalar){.f = -INFINITY});
         expect_broadcast(im, bias, "attn_mask", scores);
     }
     if (node->in[6] && expect_shape(im, node->in[6], "nonpad_kv_seqlen", INTS(scores.at[0])))
@@ -113,6 +120,13 @@ static bool import_attention(Importer *im, const OnnxNode *node)
         !expect_shape(im, k, "K", INTS(scores.at[0], key_heads, scores.at[3], fixed_dim(q, 3))) ||
         !expect_shape(im, v, "V", INTS(scores.at[0], key_heads, scores.at[3], fixed_dim(v, 3))))
         return false;
+    /* Unless the scores are an output, the keys past a short mask are cut off. A padded mask would be stored whole. */
+    bool shows_scores = node->outputs > 3 && node->proto->output[3].len;
+    if (!shows_scores && keys_reached(node, scores.at[3]) > 0) {
+        scores.at[3] = keys_reached(node, scores.at[3]);
+        k = part_of(g, k, 2, 0, scores.at[3]);
+        v = part_of(g, v, 2, 0, scores.at[3]);
+    }
     Elem elem = q->type.elem;
     Span span = read_span(im, node);
     Node *bias = attention_bias(im, node, scores, span, elem);
