@@ -15,6 +15,7 @@ typedef enum OptLevel {
 
 typedef struct PassOptions {
     OptLevel level;
+    bool with_speed_passes; /* those of -O2, besides the level's own */
     Machine machine;
     bool verify;             /* after every pass */
     bool time;               /* each pass, on standard error */

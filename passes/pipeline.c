@@ -37,7 +37,7 @@ static const Pass passes[] = {
     {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
     {"recognize", AFTER_CLEAN_UP, OPTIMIZED, .on_graph = recognize},
     {"use-integers", AFTER_CLEAN_UP, ALWAYS, .on_graph = use_integers},
-    {"split-batch", AFTER_CLEAN_UP, FOR_SPEED, .for_machine = split_batch},
+    {"split-batch", AFTER_CLEAN_UP, OPTIMIZED, .for_machine = split_batch},
     {"unit-transposes", AFTER_CLEAN_UP, ALWAYS, .on_graph = drop_unit_transposes},
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
     {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},
@@ -55,7 +55,8 @@ static const Pass passes[] = {
 
 static bool belongs(const Pass *pass, Stage stage, const PassOptions *options)
 {
-    return pass->stage == stage && (pass->levels & 1 << options->level);
+    int levels = 1 << options->level | (options->with_speed_passes ? FOR_SPEED : 0);
+    return pass->stage == stage && (pass->levels & levels);
 }
 
 /* Real models settle in a few rounds. Stopping early is safe, and keeps the time linear. */

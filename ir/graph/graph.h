@@ -211,6 +211,10 @@ static inline bool is_16_bit_float(Elem elem)
     return elem == F16 || elem == BF16;
 }
 
+/* clone.c. A copy of a finished graph, to try passes on. It borrows the original's constants, names and sizes,
+ * so the original must not change while the copy is in use. */
+Graph *graph_clone(Arena *arena, const Graph *g, Error *err);
+
 /* infer.c */
 bool infer_type(const Node *node, Type *type, Error *err);
 /* Sizes that vary must have one form here. For a model's own shapes, use common_shape. */

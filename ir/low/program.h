@@ -68,6 +68,7 @@ typedef struct Program {
     Buffers inputs, outputs;
     Symbols symbols; /* the sizes that vary. The workspace starts with the value of each, as an I64 */
     Instrs code;
+    bool needs_fast_kernels; /* at -Os too, because with them its workspace is smaller */
     /* Set with the offsets. */
     Buffers constants; /* those in use */
     int64_t workspace_size, weights_size;

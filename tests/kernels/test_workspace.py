@@ -1,10 +1,12 @@
-"""The workspace grows no faster than it must."""
+"""The workspace grows no faster than it must, and -Os never needs more of it than -O2."""
 
 import re
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
+from kernels.layers import build_case, conv
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 from support import Net, check_cases, run, write_case
@@ -14,6 +16,34 @@ def size_of(what, folder, model, *flags):
     onnx.save(model, folder / "net.onnx")
     run("nncc", folder / "net.onnx", "-emit-c", "-weights=separate", "-o", folder / "net.c", *flags)
     return int(re.search(rf"NET_{what}_SIZE\s+(\d+)", (folder / "net.h").read_text())[1])
+
+
+workspace = partial(size_of, "WORKSPACE")
+
+
+def batch_of_images():
+    net = Net()
+    y = net.input(8, 3, 96, 96)
+    for channels in (3, 16, 16, 16):
+        y = conv(net, y, channels, 16, (3, 3), pads=[1] * 4)
+    return net.model(net.GlobalAveragePool(y))
+
+
+def joined_branches():
+    """Parts that are written in place are not in memory twice."""
+    net = Net()
+    x = net.input(1, 4096)
+    return net.model(net.Softmax(net.Concat(net.Softmax(x), net.Softmax(net.Neg(x)), axis=1)))
+
+
+def nested_concats():
+    net, outputs = build_case("nested_concats_0")
+    return net.model(*outputs)
+
+
+@pytest.mark.parametrize("build", [batch_of_images, joined_branches, nested_concats])
+def test_os_needs_no_more_than_o2(tmp_path, build):
+    assert 0 < workspace(tmp_path, build(), "-Os") <= workspace(tmp_path, build(), "-O2")
 
 
 def attention(length, dtype=np.float32, mask=None, key_heads=2, layers=1, **attributes):

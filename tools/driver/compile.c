@@ -105,12 +105,47 @@ bool optimize_model(Graph *g, const CompileOptions *options)
     return optimize_graph(g, &passes);
 }
 
+/* The ways to compile at -Os, from the least code and weights to the most. */
+typedef enum Recipe { AS_ASKED, WITH_SPEED_PASSES, AS_FOR_SPEED } Recipe;
+
+static Program *lower_by(Recipe recipe, Graph *g, CompileOptions options)
+{
+    options.passes.with_speed_passes = recipe == WITH_SPEED_PASSES;
+    options.passes.level = recipe == AS_FOR_SPEED ? OPT_SPEED : options.passes.level;
+    Program *p = optimize_model(g, &options) ? lower_graph(g, path_file_name(options.model), &options.passes) : NULL;
+    if (p)
+        p->needs_fast_kernels = recipe == AS_FOR_SPEED;
+    else
+        fail_within(g->err, "%s", options.model);
+    return p;
+}
+
+/* Compiles a copy of the graph as far as its memory plan. INT64_MAX if that fails. */
+static int64_t workspace_by(Recipe recipe, const Graph *g, CompileOptions options)
+{
+    Arena arena = {0};
+    Error ignored = {0};
+    options.passes = (PassOptions){.level = options.passes.level}; /* a trial prints nothing */
+    Program *p = lower_by(recipe, graph_clone(&arena, g, &ignored), options);
+    int64_t bytes = p && compile_program(p, &options, &ignored) ? p->workspace_size : INT64_MAX;
+    arena_free(&arena);
+    return bytes;
+}
+
+/* What -O2 does for speed can also save memory, as when it writes the parts of a concat in place, and no rule tells in
+ * advance how the buffers will pack. So -Os measures, and takes the first recipe that needs no more than -O2. */
+static Recipe choose_small_recipe(const Graph *g, const CompileOptions *options)
+{
+    int64_t limit = workspace_by(AS_FOR_SPEED, g, *options);
+    for (Recipe recipe = AS_ASKED; recipe < AS_FOR_SPEED; recipe++)
+        if (workspace_by(recipe, g, *options) <= limit)
+            return recipe;
+    return AS_FOR_SPEED;
+}
+
 Program *lower_model(Graph *g, const CompileOptions *options)
 {
-    Program *p = optimize_model(g, options) ? lower_graph(g, path_file_name(options->model), &options->passes) : NULL;
-    if (!p)
-        fail_within(g->err, "%s", options->model);
-    return p;
+    return lower_by(options->passes.level == OPT_SIZE ? choose_small_recipe(g, options) : AS_ASKED, g, *options);
 }
 
 static bool fits_target(const Program *p, const Target *target, Error *err)
@@ -149,7 +184,7 @@ Module *compile_program(Program *p, const CompileOptions *options, Error *err)
     codegen.name = c_prefix(p->arena, codegen.name, p->name);
     codegen.target = codegen.iso_c ? scalar_target(p->arena, target) : target;
     codegen.plain = options->passes.level == OPT_NONE;
-    codegen.small = options->passes.level == OPT_SIZE;
+    codegen.small = options->passes.level == OPT_SIZE && !p->needs_fast_kernels;
 
     Module *m = plan_kernels(p, &codegen);
     m->options.target = target;
