@@ -6,7 +6,7 @@
  *
  * The model runs twice: with a forbidden page right after every buffer, and with one right before. Inputs and separate
  * weights are read-only. The workspace and the outputs hold NaNs the first time and zeros the second, and the two
- * results must be the same bytes. */
+ * results must be the same bytes. At Os, the workspace must also be no larger than at O2. */
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -83,6 +83,15 @@ static bool run_and_write(const Runner *r, const char *folder, Error *err)
     return !err->failed;
 }
 
+static bool needs_no_more_than_fastest(const Module *small, CompileOptions options, Error *err)
+{
+    options.passes.level = OPT_SPEED;
+    const Module *fast = compile_model(small->arena, &options, err);
+    return fast && (small->program->workspace_size <= fast->program->workspace_size ||
+                    fail(err, "the workspace is %" PRId64 " bytes, and %" PRId64 " at -O2",
+                         small->program->workspace_size, fast->program->workspace_size));
+}
+
 static bool serve(Arena *arena, char *line, Error *err)
 {
     enum { FOLDER, BACKEND, LEVEL, THREADS, CPU, FIELDS };
@@ -103,6 +112,8 @@ static bool serve(Arena *arena, char *line, Error *err)
         .codegen = {.threads = threads, .separate_weights = threads || level == OPT_SIZE},
     };
     const Module *m = compile_model(arena, &options, err);
+    if (m && level == OPT_SIZE && !needs_no_more_than_fastest(m, options, err))
+        return false;
     Runner *r = m ? runner_new(m, backend, err) : NULL;
     Tensor input;
     for (int i = 0; r && i < m->program->inputs.len; i++)

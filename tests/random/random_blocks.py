@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto
@@ -494,6 +495,77 @@ def reduction(g, x):
     axes = g.random.sample(range(x.rank), g.between(1, min(x.rank, 3)))
     op = g.pick(["ReduceSum", "ReduceMean", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2"])
     return getattr(g, op)(x, axes, keepdims=g.pick([0, 1, 1]))
+
+
+# Results that must be exact, and sums that must stay precise
+
+
+def image_with_a_hole(g, x):
+    """An image that suits Winograd, x if it does; a mask of ones around a rectangle of zeros; and a filter shape."""
+    if x.rank != 4 or x.shape[1] < 8 or min(x.shape[2:]) < 10:
+        x = g.input([1, g.pick([8, 16, 24]), g.between(10, 18), g.between(10, 18)])
+    mask = np.ones(x.shape, np.float32)
+    top, left = g.between(0, x.shape[2] - 6), g.between(0, x.shape[3] - 6)
+    mask[..., top : top + g.between(6, 12), left : left + g.between(6, 12)] = 0
+    shape = [g.pick([8, 16, x.shape[1]]), x.shape[1], 3, 3]
+    g.spend(x.data.size * shape[0] * 9)
+    return x, g.value(mask, is_input=True), shape
+
+
+@block(3)
+def masked_convolution(g, x):
+    """Inside the hole each sum is zero, and what follows would magnify any error in it."""
+    x, mask, shape = image_with_a_hole(g, x)
+    x, fan_in, pads = g.Mul(x, mask), math.prod(shape[1:]), [g.between(0, 1)] * 4
+    trained = partial(g.Conv, x, g.weight(shape, fan_in), pads=pads)
+
+    def as_in_inpainting():
+        seen = g.Conv(mask, np.ones(shape, np.float32), pads=pads)
+        return g.Where(g.Equal(seen, f32(0)), f32(-1), g.Div(trained(), g.Max(seen, f32(1))))
+
+    return g.pick(
+        [
+            as_in_inpainting,
+            lambda: g.Sqrt(g.Conv(g.Mul(x, x), g.positive(shape) / f32(fan_in), pads=pads)),
+            lambda: g.Cast(g.Equal(trained(), f32(0)), to=TensorProto.FLOAT),
+        ]
+    )()
+
+
+@block(3)
+def window_count(g, x):
+    _, mask, shape = image_with_a_hole(g, x)
+    weights = f32(g.numbers.integers(g.pick([-2, 0, 1]), g.pick([2, 4]), shape))
+    total = g.Conv(mask, weights, f32(g.numbers.integers(-3, 4, shape[0])) if g.chance(0.5) else None, pads=[1] * 4)
+    return g.pick(
+        [
+            lambda: total,
+            lambda: getattr(g, g.pick(["Floor", "Ceil", "Sign"]))(total),
+            lambda: g.Cast(g.Cast(total, to=TensorProto.INT32), to=TensorProto.FLOAT),
+            lambda: g.Cast(g.Less(total, f32(g.pick(total.data.ravel()))), to=TensorProto.FLOAT),
+            lambda: g.Cast(g.ArgMax(total, axis=g.between(1, 3)), to=TensorProto.FLOAT),
+        ]
+    )()
+
+
+@block(1)
+def long_sum(g, x):
+    """Terms so alike that their rounding errors do not cancel, as in a grey picture."""
+    sides = g.between(250, 400), g.between(250, 400)
+    terms = math.prod(sides)
+
+    def grey(*shape):
+        return g.value(f32(g.numbers.integers(176, 179, shape) / 255), is_input=True)
+
+    mean = g.pick(
+        [
+            lambda: g.GlobalAveragePool(grey(1, g.between(1, 3), *sides)),
+            lambda: g.ReduceMean(grey(terms, g.between(1, 3)), [0]),
+            lambda: g.Div(g.ReduceSum(grey(sides[0], 2, sides[1]), [0, 2]), f32(terms)),
+            lambda: g.Div(g.CumSum(grey(terms), np.int64(0)), f32(terms)),
+        ]
+    )()
+    return g.Mul(x, g.ReduceMax(mean, keepdims=0))
 
 
 # Quantised parts

@@ -6,7 +6,7 @@ quantises. How far the copies of a value have moved says how far a correct compi
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import onnx
@@ -23,6 +23,18 @@ QUANTISERS = {"QuantizeLinear", "QLinearConv", "QLinearMatMul"}
 EXACT = {"Abs", "Clip", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GlobalMaxPool", "Identity", "Max"}
 EXACT |= {"MaxPool", "Min", "Neg", "Pad", "ReduceMax", "ReduceMin", "Relu", "Reshape", "Slice", "SpaceToDepth"}
 EXACT |= {"Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where", "Floor", "Ceil", "Round", "Sign", "TopK"}
+# On small whole numbers these count, and a count is exact in any order of summation.
+COUNTERS = {"Add", "Cast", "Conv", "Mul", "ReduceSum", "Sub"}
+LARGEST_COUNTED = 2048  # float16 still holds each whole number up to this
+KEEP_ZEROS = {"Conv", "Mul"}  # where all terms are zero, so is the result
+# onnxruntime makes these sums in float32, which is too coarse a reference for a long one.
+LONG_SUMS = {
+    "GlobalAveragePool": lambda x: x.mean(tuple(range(2, x.ndim)), np.float64, keepdims=True),
+    "ReduceMean": lambda x, axes, keepdims=1: x.mean(tuple(axes), np.float64, keepdims=bool(keepdims)),
+    "ReduceSum": lambda x, axes, keepdims=1: x.sum(tuple(axes), np.float64, keepdims=bool(keepdims)),
+    "CumSum": lambda x, axis: x.cumsum(axis, np.float64),
+}
+LONG = 50_000  # elements of an operand
 
 
 class UnsuitableError(Exception):
@@ -48,6 +60,10 @@ class Value:
     def largest(self):
         sizes = np.abs(self.data.astype(np.float64))
         return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+
+    @property
+    def is_count(self):
+        return not self.copies and self.largest <= LARGEST_COUNTED and (self.data == np.round(self.data * 1.0)).all()
 
     @cached_property
     def tolerance(self):
@@ -85,6 +101,17 @@ def make_model(nodes, inputs, outputs, constants=()):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
 
 
+def reference(node, inputs):
+    """A function from the node's inputs, by name, to its results."""
+    is_plain = not (node.attributes.get("reverse") or node.attributes.get("exclusive"))
+    if node.op in LONG_SUMS and is_plain and node.inputs[0].data.size >= LONG:
+        options = {name: value for name, value in node.attributes.items() if name == "keepdims"}
+        formula = partial(LONG_SUMS[node.op], **options)
+        return lambda feed: [np.asarray(formula(*(feed[x.name] for x in node.inputs)), node.inputs[0].data.dtype)]
+    results = [helper.make_empty_tensor_value_info(value.name) for value in node.outputs]
+    return partial(session(make_model([node], inputs, results)).run, None)
+
+
 class Graph:
     """graph.Relu(x) adds a node and returns its value. An operand that is not a Value becomes a constant."""
 
@@ -111,10 +138,9 @@ class Graph:
 
     def evaluate(self, node):
         inputs = list(dict.fromkeys(filter(None, node.inputs)))
-        results = [helper.make_empty_tensor_value_info(value.name) for value in node.outputs]
         try:
-            runtime = session(make_model([node], inputs, results))
-            exact = runtime.run(None, {x.name: x.data for x in inputs})
+            run = reference(node, inputs)
+            exact = run({x.name: x.data for x in inputs})
         except Exception as error:  # onnxruntime's errors have no common base
             raise UnsuitableError(f"{node.op}: {error}") from error
         if any(not 0 < data.size <= MOST_ELEMENTS for data in exact):
@@ -122,12 +148,15 @@ class Graph:
         copies = [exact] * COPIES
         if inherits := any(x.copies for x in inputs):
             feeds = [{x.name: x.copies[i] if x.copies else x.data for x in inputs} for i in range(COPIES)]
-            copies = [runtime.run(None, feed) for feed in feeds]
+            copies = [run(feed) for feed in feeds]
+        counts = node.op in COUNTERS and all(x.is_count for x in inputs)
         for place, (value, data) in enumerate(zip(node.outputs, exact, strict=True)):
             value.data = data
-            rounds = node.op in QUANTISERS or (data.dtype.kind == "f" and node.op not in EXACT)
+            rounds = node.op in QUANTISERS or (data.dtype.kind == "f" and node.op not in EXACT and not counts)
             if rounds or inherits:
                 value.copies = [self.shaken(c[place], value, i) if rounds else c[place] for i, c in enumerate(copies)]
+            if rounds and node.op in KEEP_ZEROS:
+                value.copies = [np.where(c[place] == 0, c[place], x) for c, x in zip(copies, value.copies, strict=True)]
 
     def shaken(self, data, value, copy):
         """The first copy moves up, the second down, and the others at random."""
