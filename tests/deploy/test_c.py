@@ -119,7 +119,8 @@ def test_weights_of_a_retrained_model_are_noticed(tmp_path):
         static float x[600], y[500];
         int main(void)
         {
-            nncc_call call = {NNCC_ABI_VERSION, sizeof call, (const void *[]){x}, (void *[]){y}, workspace, 0, 0};
+            nncc_call call = {NNCC_ABI_VERSION, sizeof call, (const void *[]){x}, (void *[]){y},
+                              .workspace = workspace};
             return 10 * m_run(x, y, workspace) + m_model.run(&call);
         }
     """
