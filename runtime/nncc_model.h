@@ -36,6 +36,12 @@ typedef struct nncc_tensor {
     const int64_t *min_shape; /* the least. It is there if the nncc_model's size reaches past state_size */
 } nncc_tensor;
 
+/* An initialiser may stop after any member, and those written before the struct grew do. gcc and clang would warn of
+ * that under -Wextra, and offer no way to exempt one struct. Define NNCC_KEEP_WARNINGS to leave the warning on. */
+#if defined(__GNUC__) && !defined(NNCC_KEEP_WARNINGS)
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#endif
+
 typedef struct nncc_call {
     uint32_t version; /* NNCC_ABI_VERSION */
     uint32_t size;    /* sizeof(nncc_call) */
