@@ -7,8 +7,16 @@ typedef struct Generator {
 } Generator;
 
 static const Generator generators[] = {
-    {generate_quant_depthwise}, {generate_quant_gemm}, {generate_attention}, {generate_line_buffer}, {generate_stencil},
-    {generate_winograd},        {generate_conv},       {generate_matmul},    {generate_transpose},   {generate_trees},
+    {generate_quant_depthwise},
+    {generate_quant_gemm, .any_size = true},
+    {generate_attention, .any_size = true},
+    {generate_line_buffer},
+    {generate_stencil},
+    {generate_winograd},
+    {generate_conv},
+    {generate_matmul, .any_size = true},
+    {generate_transpose, .any_size = true},
+    {generate_trees},
 };
 
 /* Tuned kernels take operands that have elements and are no 16-bit floats, and store whole bytes. A chain's operands

@@ -11,7 +11,7 @@ static EpilogueOp *find_transposed(const Kernel *k, int *axis)
         EpilogueOp *op = &k->epilogue.at[i];
         const Layout *layout = &op->source.layout;
         if (op->kind != EPILOGUE_LOAD || elem_bits(op->source.type.elem) != 32 ||
-            dim_fixed(layout_run(layout).stride) <= 1)
+            dim_max(layout_run(layout).stride) <= 1)
             continue;
         for (*axis = 0; *axis < layout->len - 1; ++*axis)
             if (dim_equal(layout->at[*axis].stride, 1))
@@ -20,20 +20,21 @@ static EpilogueOp *find_transposed(const Kernel *k, int *axis)
     return NULL;
 }
 
-static void move_square(Kernel *k, const Operand *source, Ints shape, Expr **at, int down, Lanes across)
+static void move_square(Kernel *k, const Operand *source, Shape shape, Expr **at, Lanes down, Lanes across)
 {
     Builder *b = k->b;
-    Expr *index = ix_flatten(b, at, shape_of_ints(shape));
+    Expr *index = ix_flatten(b, at, shape);
     Expr *corner = operand_offset(b, source, index);
-    int64_t stride = dim_fixed(layout_run(&source->layout).stride);
+    Dim stride = layout_run(&source->layout).stride;
     Expr *vectors[MAX_LANES] = {0};
-    for (int i = 0; i < across.count; i++)
-        vectors[i] = i >= across.active ? vectors[0]
-                                        : ex_load(b, source->type.elem, source->pointer, ix_plus(b, corner, i * stride),
-                                                  (Lanes){across.count, down});
+    for (int i = 0; i < across.count; i++) {
+        Expr *line = ix_madd(b, lane_or_last(b, across, i), stride, corner);
+        vectors[i] = i < across.active ? ex_load(b, source->type.elem, source->pointer, line, down) : vectors[0];
+    }
     transpose_vectors(b, vectors, across.count);
-    for (int i = 0; i < down; i++)
-        kernel_store(k, ix_plus(b, index, i * shape.at[2] * shape.at[3]), vectors[i], across);
+    for (int i = 0; i < down.active; i++)
+        IF (b, lane_is_active(b, down, i))
+            kernel_store(k, ix_plus(b, index, dim_mul(i, shape_product(shape, 2, 4))), vectors[i], across);
 }
 
 bool generate_transpose(KernelContext *ctx)
@@ -46,19 +47,19 @@ bool generate_transpose(KernelContext *ctx)
         return false;
     Operand source = op->source;
     op->kind = EPILOGUE_ANCHOR;
-    Ints sizes = {0};
+    Shape sizes = {0};
     for (int d = 0; d < source.layout.len; d++)
-        ints_push(&sizes, dim_fixed(source.layout.at[d].size));
-    Ints shape = INTS(ints_product(sizes, 0, axis), sizes.at[axis], ints_product(sizes, axis + 1, sizes.len - 1),
-                      sizes.at[sizes.len - 1]);
-    int lanes = lanes_for(max_i64(shape.at[1], shape.at[3]), k->lanes);
+        shape_push(&sizes, source.layout.at[d].size);
+    Shape shape = SHAPE(shape_product(sizes, 0, axis), sizes.at[axis], shape_product(sizes, axis + 1, sizes.len - 1),
+                        sizes.at[sizes.len - 1]);
+    int lanes = lanes_for(max_i64(dim_max(shape.at[1]), dim_max(shape.at[3])), k->lanes);
     context_describe(ctx, "transpose, tile %dx%d", lanes, lanes);
 
     /* A strip is as deep as a cache line, so that each line is read once. */
-    Partition strips = partition_greedily(shape.at[1], CACHE_LINE / 4);
+    Partition strips = partition_in_steps(shape.at[1], CACHE_LINE / 4, lanes);
     Partition columns = partition_greedily(shape.at[3], lanes);
-    Ints items = INTS(shape.at[0], shape.at[2], strips.count);
-    PARALLEL_FOR (k, item, ints_product(items, 0, items.len)) {
+    Shape items = SHAPE(shape.at[0], shape.at[2], strips.count);
+    PARALLEL_FOR (k, item, shape_count(items)) {
         Expr *of[MAX_RANK];
         ix_unflatten(b, item, items, of);
         Expr *at[] = {ex_let(b, of[0]), NULL, NULL, NULL};
@@ -69,8 +70,8 @@ bool generate_transpose(KernelContext *ctx)
                     for (int first = 0; first < strip.size; first += lanes) {
                         at[1] = ix_plus(b, strip.start, first);
                         at[3] = across.start;
-                        move_square(k, &source, shape, at, (int)min_i64(lanes, strip.size - first),
-                                    (Lanes){lanes, across.size});
+                        move_square(k, &source, shape, at, part_lanes(strip, first, lanes),
+                                    part_lanes(across, 0, lanes));
                     }
     }
     return true;

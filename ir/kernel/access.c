@@ -19,6 +19,8 @@ static bool within_run(Builder *b, const Operand *o, Expr *index, Lanes lanes)
     Dim run = layout_run(&o->layout).size;
     if (o->layout.len <= 1 || (dim_is_multiple(run, lanes.count, NULL) && ix_is_multiple(index, lanes.count)))
         return true;
+    if (lanes.actual && dim_is_multiple(run, lanes.row, NULL))
+        return true;
     Dim active = lanes.actual ? ix_last(lanes.actual) : DIM(lanes.active);
     return dim_at_most(dim_add(ix_last(ix_mod(b, index, run)), active), run);
 }

@@ -50,6 +50,11 @@ static bool is_in_memory(const Region *r, const Node *node)
     return leaf_number(r, node) >= 0 || (is_view(node) && is_in_memory(r, node->in.at[0]));
 }
 
+static bool operand_is_fixed(const Operand *o)
+{
+    return type_is_fixed(&o->type) && layout_is_fixed(&o->layout);
+}
+
 static Operand operand_of(Region *r, const Node *node)
 {
     int leaf = leaf_number(r, node);
@@ -59,6 +64,8 @@ static Operand operand_of(Region *r, const Node *node)
     Operand operand = operand_of(r, node->in.at[0]);
     operand.type = node->type;
     r->valid = r->valid && view_layout(node, &operand.layout);
+    if (!operand_is_fixed(&operand)) /* only the run knows which part of a constant this is */
+        operand.constant = NULL;
     return operand;
 }
 
@@ -165,11 +172,6 @@ Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts)
         operands[i] = parameter(b, "in", node->in.at[i], layouts ? &layouts[i + 1] : NULL);
     Kernel *k = open_region(b, node, out, operands);
     return k && (node->op != OP_CHAIN || open_stages(k, node->bodies[0])) ? k : NULL;
-}
-
-static bool operand_is_fixed(const Operand *o)
-{
-    return type_is_fixed(&o->type) && layout_is_fixed(&o->layout);
 }
 
 bool kernel_is_fixed(const Kernel *k)

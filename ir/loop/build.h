@@ -24,8 +24,9 @@ Function *builder_finish(Builder *b);
 /* How many lanes a vector has, and how many of them are in memory. */
 typedef struct Lanes {
     int count, active;
-    Expr
-        *actual; /* where only the run knows how many: an INDEX from 1 to `active`, which masks the access. Else NULL */
+    /* Where only the run knows how many: an INDEX from 1 to `active`, which masks the access. Else NULL. */
+    Expr *actual;
+    Dim row; /* if not 0, those in memory lie within one row of a tensor whose rows have this length */
 } Lanes;
 
 #define FULL(n) ((Lanes){(n), (n)})

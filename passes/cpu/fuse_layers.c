@@ -29,13 +29,13 @@ static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
 static bool may_be_stage(const Node *node)
 {
     const Node *anchor = node && !node->is_const_expr && !is_chain(node) ? anchor_of(node) : NULL;
-    if (!anchor || !anchor->in.len || !node_is_fixed(node) || !node_is_fixed(anchor) ||
-        fixed_count(anchor->in.at[0]) == 0)
+    if (!anchor || !anchor->in.len || type_max_count(&anchor->in.at[0]->type) == 0)
         return false;
     Elem elem = anchor->in.at[0]->type.elem;
     if (anchor->op == OP_SOFTMAX || anchor->op == OP_MATMUL)
         return is_float(elem) && elem_bits(elem) >= 8; /* a row must start at a whole byte */
-    return (anchor->op == OP_CONV || anchor->op == OP_POOL) && elem == F32;
+    return (anchor->op == OP_CONV || anchor->op == OP_POOL) && elem == F32 && node_is_fixed(node) &&
+           node_is_fixed(anchor);
 }
 
 /* The kernel that can be the stage before this one, or NULL. Its whole result must be the first operand of this one's
@@ -51,7 +51,7 @@ static Node *feeder(const Node *node)
         Node *operand = node->in.at[i];
         const Expr *pointer = k->b->fn->params.at[i + 1];
         if (pointer == k->in[0].pointer && operand->uses == 1 && may_be_stage(operand) &&
-            is_read_only_as_first(k, pointer) && fixed_count(operand) == type_fixed_count(&k->in[0].type) &&
+            is_read_only_as_first(k, pointer) && dim_equal(count_of(operand), type_count(&k->in[0].type)) &&
             layout_is_contiguous(&kernel_open(&arena, operand, NULL)->out.layout))
             found = operand;
     }

@@ -31,7 +31,7 @@ typedef struct Views {
 
 static const Node *behind_views(const Node *x)
 {
-    for (int depth = 0; is_view(x) && node_is_fixed(x) && depth < MAX_PATH; depth++)
+    for (int depth = 0; is_view(x) && depth < MAX_PATH; depth++)
         x = x->in.at[0];
     return x;
 }
@@ -39,7 +39,7 @@ static const Node *behind_views(const Node *x)
 static bool is_large_formula(const Inliner *in, const Node *x)
 {
     x = behind_views(x);
-    return (x->op == OP_MAP || x->op == OP_SPLAT) && node_is_fixed(x) && type_bytes(&x->type) > in->stored_bytes;
+    return (x->op == OP_MAP || x->op == OP_SPLAT) && type_bytes(&x->type) > in->stored_bytes;
 }
 
 /* Whether the run stores a value for each score anyway, as for a bias that is gathered from a table. A formula of that
@@ -47,7 +47,7 @@ static bool is_large_formula(const Inliner *in, const Node *x)
 static bool is_stored_whole(const Inliner *in, const Node *x)
 {
     x = behind_views(x);
-    return x->op != OP_INPUT && x->op != OP_CONSTANT && fixed_count(x) >= in->head_scores &&
+    return x->op != OP_INPUT && x->op != OP_CONSTANT && type_max_count(&x->type) >= in->head_scores &&
            type_bytes(&x->type) > in->stored_bytes;
 }
 
@@ -56,7 +56,7 @@ static Node *seen_through(Inliner *in, Node *x, const Views *views)
 {
     if (x->op == OP_SPLAT)
         return graph_add(in->g, OP_SPLAT, NULL, 0, &(Attrs){.elem = x->type.elem, .value = x->attrs.value});
-    if (fixed_count(x) == 1)
+    if (dim_equal(count_of(x), 1))
         return op_reshape(in->g, x, (Shape){0});
     for (; views; views = views->next)
         x = is_view(views->node) ? op_like(in->g, views->node, &x) : op_broadcast(in->g, x, shape_of(views->node));
@@ -82,18 +82,17 @@ static Node *inline_formula(Inliner *in, Node *x, const Views *views)
     return op_like(in->g, x, operands);
 }
 
-/* Extends the path from the node back to a product, by way of one softmax. `visits` bounds the search. Sizes must
- * be fixed, since only then do the three kernels become a chain. */
+/* Extends the path from the node back to a product, by way of one softmax. `visits` bounds the search. */
 static bool find_path(Inliner *in, Node *node, bool past_softmax, int *visits)
 {
-    if (in->path.len == MAX_PATH || --*visits < 0 || !node_is_fixed(node))
+    if (in->path.len == MAX_PATH || --*visits < 0)
         return false;
     in->path.at[in->path.len++] = node;
     if (node->op == OP_MATMUL && past_softmax)
         return true;
     bool is_softmax = node->op == OP_SOFTMAX && !past_softmax;
     for (int i = 0; (is_softmax || node->op == OP_MAP || node->op == OP_RESHAPE) && i < node->in.len; i++)
-        if (fixed_count(node->in.at[i]) == fixed_count(node) &&
+        if (dim_equal(count_of(node->in.at[i]), count_of(node)) &&
             find_path(in, node->in.at[i], past_softmax || is_softmax, visits))
             return true;
     in->path.len--;
@@ -141,10 +140,10 @@ static Node *inline_into_attention(Graph *g, const Node *mix, void *context)
     if (mix->op != OP_MATMUL || !find_path(&in, mix->in.at[0], false, &(int){MAX_PATH * MAX_PATH}))
         return NULL;
     const Node *scores = steps[in.path.len - 1];
-    in.head_scores = fixed_dim(scores, -2) * fixed_dim(scores, -1);
+    in.head_scores = dim_max(dim_mul(dim_of(scores, -2), dim_of(scores, -1)));
     /* The kernel holds a copy of one head's keys, so a mask of that size at most doubles its memory. */
     const Node *keys = scores->in.at[1];
-    in.stored_bytes = fixed_dim(keys, -2) * fixed_dim(keys, -1) * elem_size(keys->type.elem);
+    in.stored_bytes = dim_max(dim_mul(dim_of(keys, -2), dim_of(keys, -1))) * elem_size(keys->type.elem);
 
     Arena arena = {0};
     Node *operands[3] = {copy_scores(&in, mix->in.at[0], &(Map){.arena = &arena})};

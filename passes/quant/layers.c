@@ -17,11 +17,11 @@ typedef struct Weights {
     int64_t block;      /* how many weights in a row share them */
 } Weights;
 
-/* How many terms each of the product's sums has. */
+/* How many terms each of the product's sums has, at most. */
 static int64_t depth_of(const Node *product)
 {
-    return product->op == OP_MATMUL ? fixed_dim(product->in.at[0], -1)
-                                    : fixed_count(product->in.at[1]) / fixed_dim(product, -1);
+    Shape right = shape_of(product->in.at[1]);
+    return dim_max(product->op == OP_MATMUL ? right.at[right.len - 2] : shape_product(right, 1, right.len));
 }
 
 /* A float16 model rounds its dequantised weights, which a kernel that expands them has no need to do. */
@@ -43,7 +43,7 @@ static Node *view_integers(Graph *g, const Node *node)
     if (is_rounding(node))
         return view_integers(g, node->in.at[0]);
     if (!is_view(node))
-        return op_broadcast(g, node->in.at[0], fixed_shape(node));
+        return op_broadcast(g, node->in.at[0], shape_of(node));
     Node *x = view_integers(g, node->in.at[0]);
     Node *view = op_like(g, node, &x);
     view->name = x->name;
@@ -55,7 +55,7 @@ static bool parameter_layout(const Node *node, int operand, Layout *layout)
 {
     if (is_view(node) || is_rounding(node))
         return parameter_layout(node->in.at[0], operand, layout) && (is_rounding(node) || view_layout(node, layout));
-    *layout = layout_dense(fixed_count(node->in.at[operand]));
+    *layout = layout_dense(count_of(node->in.at[operand]));
     return layout_broadcast(layout, shape_of(node->in.at[operand]), shape_of(node));
 }
 
@@ -73,13 +73,15 @@ static Node *parameter_table(Graph *g, Node *parameter, const Layout *layout, In
 static bool find_blocks(Graph *g, const Node *product, const Node *source, Weights *w)
 {
     const Node *operand = product->in.at[1];
+    if (w->scale->op != OP_CONSTANT || w->zero->op != OP_CONSTANT || !type_is_fixed(&operand->type))
+        return false;
     int64_t channels = fixed_dim(product, -1);
     int64_t depth = depth_of(product);
-    if (w->scale->op != OP_CONSTANT || w->zero->op != OP_CONSTANT || fixed_count(operand) != channels * depth)
+    if (fixed_count(operand) != channels * depth)
         return false;
     Layout layouts[2];
     for (int i = 0; i < 2; i++) {
-        if (!parameter_layout(operand, i + 1, &layouts[i]) ||
+        if (!parameter_layout(operand, i + 1, &layouts[i]) || !layout_is_fixed(&layouts[i]) ||
             (product->op == OP_MATMUL && !layout_transpose(&layouts[i], SHAPE(depth, channels), INTS(1, 0))))
             return false;
         StridedAxis run = layout_run(&layouts[i]);
@@ -95,10 +97,10 @@ static bool find_blocks(Graph *g, const Node *product, const Node *source, Weigh
 static bool match_weights(Graph *g, const Node *product, Weights *w)
 {
     const Node *source = behind_views(product->in.at[1]);
-    if (!source || elem_bits(source->in.at[0]->type.elem) > 8 || fixed_count(product->in.at[0]) == 0)
+    if (!source || elem_bits(source->in.at[0]->type.elem) > 8 || type_max_count(&product->in.at[0]->type) == 0)
         return false;
     *w = (Weights){.scale = source->in.at[1], .zero = source->in.at[2], .block = depth_of(product)};
-    if (fixed_count(w->scale) == 1 && fixed_count(w->zero) == 1) {
+    if (dim_equal(count_of(w->scale), 1) && dim_equal(count_of(w->zero), 1)) {
         w->scale = op_reshape(g, w->scale, INTS(1, 1));
         w->zero = op_reshape(g, w->zero, INTS(1, 1));
     } else if (!find_blocks(g, product, source, w)) {
@@ -176,7 +178,8 @@ Node *integer_bias(Graph *g, const Node *add)
     const Node *product = real ? real->in.at[0] : NULL;
     if (!product || (product->op != OP_CONV && product->op != OP_MATMUL) || !is_byte(product->in.at[0]->type.elem) ||
         real->uses != 1 || product->uses != 1 || add->type.elem != F32 ||
-        !ints_equal(fixed_shape(add), fixed_shape(product)) || !node_is_number(real->in.at[2], 0))
+        !shape_equal(shape_of(add), shape_of(product)) || !dim_is_fixed(dim_of(product, -1)) ||
+        !node_is_number(real->in.at[2], 0))
         return NULL;
     const Node *bias = try_fold(g, add->in.at[1], NULL);
     if (!is_per_channel(bias) || !is_per_channel(real->in.at[1]))
@@ -208,18 +211,19 @@ static Node *scale_table(Graph *g, const Weights *w, Ints shape)
 Node *weight_only_layer(Graph *g, const Node *product)
 {
     Weights w;
+    if (!product->in.at[1]->is_const_expr || product->is_const_expr || product->type.elem == F64)
+        return NULL;
     int64_t channels = fixed_dim(product, -1);
     int64_t depth = depth_of(product);
-    if (!product->in.at[1]->is_const_expr || product->is_const_expr || product->type.elem == F64 ||
-        fixed_count(product->in.at[1]) != channels * depth || !match_weights(g, product, &w))
+    if (fixed_count(product->in.at[1]) != channels * depth || !match_weights(g, product, &w))
         return NULL;
     Node *table = scale_table(g, &w, INTS(1, depth / w.block, channels));
     Node *x = op_cast(g, product->in.at[0], F32);
     if (product->op == OP_MATMUL) {
-        x = op_reshape(g, x, INTS(1, fixed_count(x) / depth, depth));
+        x = op_reshape(g, x, SHAPE(1, shape_product(shape_of(x), 0, x->type.rank - 1), depth));
         w.q = op_transpose(g, op_reshape(g, w.q, INTS(depth, 1, channels)), INTS(2, 1, 0));
     }
-    Node *sum = op_reshape(g, op_weight_only_conv(g, x, w.q, table, product->attrs), fixed_shape(product));
+    Node *sum = op_reshape(g, op_weight_only_conv(g, x, w.q, table, product->attrs), shape_of(product));
     return add_bias(g, product, op_cast(g, sum, product->type.elem));
 }
 
@@ -230,8 +234,8 @@ Node *whole_blocks(Graph *g, const Node *matmul)
     const Node *flip = defined_by(operand, OP_TRANSPOSE);
     const Node *slice = defined_by(flip ? flip->in.at[0] : operand, OP_SLICE);
     const Node *source = behind_views(operand);
-    if (!slice || !source || !is_quantized_weight(source) || !shape_equal(slice->attrs.starts, SHAPE(0, 0)) ||
-        !ints_equal(slice->attrs.strides, INTS(1, 1)))
+    if (!slice || !operand->is_const_expr || !source || !is_quantized_weight(source) ||
+        !shape_equal(slice->attrs.starts, SHAPE(0, 0)) || !ints_equal(slice->attrs.strides, INTS(1, 1)))
         return NULL;
     Node *whole = flip ? op_transpose(g, slice->in.at[0], flip->attrs.perm) : slice->in.at[0];
     int64_t block = fixed_count(source) / fixed_count(source->in.at[1]);

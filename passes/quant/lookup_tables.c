@@ -72,5 +72,5 @@ Node *activation_as_lookup(Graph *g, const Node *quantize)
     Node *results = replay(g, &f, (Node *)quantize, op_all_values(g, f.source->type.elem));
     Node *table = op_reshape(g, results, INTS(fixed_count(results)));
     table->name = "table";
-    return op_reshape(g, op_lookup(g, f.source, try_fold(g, table, NULL)), fixed_shape(quantize));
+    return op_reshape(g, op_lookup(g, f.source, try_fold(g, table, NULL)), shape_of(quantize));
 }

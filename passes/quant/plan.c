@@ -17,10 +17,10 @@ static int axis_before(const Node *view, int axis)
 {
     if (axis < 0 || view->op == OP_TRANSPOSE)
         return axis < 0 ? -1 : (int)view->attrs.perm.at[axis];
-    Ints shape = fixed_shape(view->in.at[0]);
-    int64_t inner = ints_product(fixed_shape(view), axis + 1, view->type.rank);
+    Shape shape = shape_of(view->in.at[0]);
+    Dim inner = shape_product(shape_of(view), axis + 1, view->type.rank);
     for (int i = shape.len - 1; i >= 0; i--)
-        if (shape.at[i] == fixed_dim(view, axis) && ints_product(shape, i + 1, shape.len) == inner)
+        if (dim_equal(shape.at[i], dim_of(view, axis)) && dim_equal(shape_product(shape, i + 1, shape.len), inner))
             return i;
     return -1;
 }
@@ -28,7 +28,8 @@ static int axis_before(const Node *view, int axis)
 /* Finds what the passes have made of an imported node: its replacement, and what that only reorders. */
 static void attach(const Plan *plan, const Node *node, const Statistics *statistics)
 {
-    bool has_means = statistics->axis < node->type.rank && statistics->channels == fixed_dim(node, statistics->axis);
+    bool has_means =
+        statistics->axis < node->type.rank && dim_equal(statistics->channels, dim_of(node, statistics->axis));
     int axis = has_means ? statistics->axis : -1;
     while (node) {
         while (node->replacement)
@@ -60,7 +61,7 @@ static void find_source(const Plan *plan, const Node *node)
         if (operand->is_const_expr)
             continue;
         source = source ? source : plan_of(plan, operand)->source;
-        is_alone &= plan_of(plan, operand)->source == source && fixed_count(operand) == fixed_count(node);
+        is_alone &= plan_of(plan, operand)->source == source && dim_equal(count_of(operand), count_of(node));
     }
     plan_of(plan, node)->source = source && is_alone ? source : node;
 }
@@ -105,7 +106,7 @@ static void plan_forward(const Plan *plan, const Node *node)
 static bool fuses_into(const Plan *plan, const Node *operand, const Node *map)
 {
     const Node *layer = plan_of(plan, operand)->source;
-    bool fuses = map->op == OP_MAP && plan_of(plan, layer)->is_integer && fixed_count(operand) == fixed_count(map);
+    bool fuses = map->op == OP_MAP && plan_of(plan, layer)->is_integer && dim_equal(count_of(operand), count_of(map));
     EACH (const Node, other, map->in)
         fuses &= other->is_const_expr || plan_of(plan, other)->source->id <= layer->id;
     return fuses && operand->uses == 1;

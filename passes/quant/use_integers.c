@@ -20,7 +20,7 @@ bool match_conversion(const Node *node, ScalarOp op, Conversion *c)
     if (!mapped_by(node, op))
         return false;
     *c = (Conversion){node->in.at[0], node->in.at[1], node->in.at[2]};
-    return c->scale->type.elem == F32 && fixed_count(c->scale) == 1 && fixed_count(c->zero) == 1 &&
+    return c->scale->type.elem == F32 && dim_equal(count_of(c->scale), 1) && dim_equal(count_of(c->zero), 1) &&
            c->x->type.rank == node->type.rank;
 }
 
@@ -86,18 +86,18 @@ Node *move_integers(Graph *g, const Node *node)
 static Node *gather_integers(Graph *g, const Node *gather)
 {
     const Node *source = mapped_by(gather->in.at[0], S_DEQUANTIZE);
-    if (!source || fixed_count(source) == 0 || elem_bits(source->in.at[0]->type.elem) > 16)
+    if (!source || type_max_count(&source->type) == 0 || elem_bits(source->in.at[0]->type.elem) > 16)
         return NULL;
     int axis = (int)gather->attrs.axis;
     Node *indices = gather->in.at[1];
     Node *in[3];
     for (int i = 0; i < 3; i++) {
         Node *whole = op_with_rank(g, source->in.at[i], source->type.rank);
-        bool varies = fixed_dim(whole, axis) == fixed_dim(source, axis);
+        bool varies = dim_equal(dim_of(whole, axis), dim_of(source, axis));
         Node *picks = varies ? indices : op_splat(g, I32, ints_filled(indices->type.rank, 1), 0);
         in[i] = try_fold(g, op_gather(g, whole, picks, axis), NULL);
     }
-    return op_broadcast(g, op_dequantize(g, in[0], in[1], in[2]), fixed_shape(gather));
+    return op_broadcast(g, op_dequantize(g, in[0], in[1], in[2]), shape_of(gather));
 }
 
 /* concat(dequantize(a), dequantize(b))  =>  dequantize(concat(a, b)), if they are quantised alike. */
@@ -127,11 +127,11 @@ static Node *sum_integers(Graph *g, const Node *node)
     if (a.scalar != S_ADD || !match_activation(node->in.at[0], &c, &numbers) || !is_byte(c.x->type.elem))
         return NULL;
     bool pools = node->op == OP_POOL;
-    int64_t most = pools ? ints_product(a.kernel, 0, a.kernel.len) : fixed_count(c.x) / fixed_count(node);
-    if (most > MAX_TERMS || fixed_count(c.x) == 0)
+    Dim most = pools ? DIM(ints_product(a.kernel, 0, a.kernel.len)) : shape_count(shape_permute(shape_of(c.x), a.axes));
+    if (dim_max(most) > MAX_TERMS || dim_min(most) == 0 || type_max_count(&c.x->type) == 0)
         return NULL;
     Node *sum = pools ? op_window_sum(g, c.x, a) : op_integer_sum(g, c.x, a.axes);
-    Node *divisor = pools ? op_window_count(g, c.x, a) : op_number(g, I32, (double)most);
+    Node *divisor = pools ? op_window_count(g, c.x, a) : try_fold(g, op_cast(g, op_dim(g, most), I32), NULL);
     a.count_pads = false;
     Node *terms = pools ? op_window_count(g, c.x, a) : divisor;
     Node *scale = op_number(g, F32, numbers.scale);

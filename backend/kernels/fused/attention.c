@@ -13,7 +13,7 @@
 
 typedef struct Attention {
     KernelContext scoring, weighing, mixing; /* the three stages */
-    int64_t rows, keys;                      /* of the scores, over all heads */
+    Dim rows, keys;                          /* of the scores, over all heads */
     Gemm scores, mix;
     GemmPlan scores_plan, mix_plan;
     int64_t block; /* in register tiles */
@@ -22,9 +22,9 @@ typedef struct Attention {
     int64_t task_size; /* the elements of each that one task has */
 } Attention;
 
-static int64_t count_rows(const Node *node)
+static Dim count_rows(const Node *node)
 {
-    return fixed_count(node) / fixed_dim(node, -1);
+    return shape_product(shape_of(node), 0, node->type.rank - 1);
 }
 
 /* Whether each row of the result depends on one row of the scores, which is one line of the softmax. */
@@ -39,22 +39,22 @@ static bool read_attention(KernelContext *ctx, Attention *a)
     if (!scores || !softmax || !mix)
         return false;
     a->rows = count_rows(softmax);
-    a->keys = fixed_dim(softmax, -1);
-    return softmax->attrs.axis == softmax->type.rank - 1 && fixed_dim(scores, -1) == a->keys &&
-           fixed_dim(mix->in.at[0], -1) == a->keys && count_rows(mix) == a->rows;
+    a->keys = dim_of(softmax, -1);
+    return softmax->attrs.axis == softmax->type.rank - 1 && dim_equal(dim_of(scores, -1), a->keys) &&
+           dim_equal(dim_of(mix->in.at[0], -1), a->keys) && dim_equal(count_rows(mix), a->rows);
 }
 
 static bool heads_line_up(const Attention *a)
 {
-    return a->scores.segments == 1 && a->mix.segments == 1 && a->scores.m == a->mix.m;
+    return dim_equal(a->scores.segments, 1) && dim_equal(a->mix.segments, 1) && dim_equal(a->scores.m, a->mix.m);
 }
 
 /* A GEMM takes the heads that share their keys or their values for more rows of one matrix. This undoes that. */
 static void separate_heads(Gemm *gemm, const Node *matmul)
 {
-    gemm->m = fixed_dim(matmul, -2);
-    gemm->batches = count_rows(matmul) / gemm->m;
-    gemm->segments = 1;
+    gemm->m = dim_of(matmul, -2);
+    gemm->batches = shape_product(shape_of(matmul), 0, matmul->type.rank - 2);
+    gemm->segments = DIM(1);
 }
 
 /* Whether both products are GEMMs, with the same rows in each head. */
@@ -76,7 +76,7 @@ static Elem stage_type(const KernelContext *ctx, int stage)
 
 static void reserve_rows(KernelContext *ctx, Attention *a, int64_t rows)
 {
-    a->task_size = round_up(rows * a->keys, CACHE_LINE);
+    a->task_size = round_up(rows * dim_max(a->keys), CACHE_LINE);
     a->scratch[0] = a->scratch[1] = context_add_scratch(ctx, stage_type(ctx, 0), ctx->tasks * a->task_size);
     if (stage_type(ctx, 1) != stage_type(ctx, 0))
         a->scratch[1] = context_add_scratch(ctx, stage_type(ctx, 1), ctx->tasks * a->task_size);
@@ -117,25 +117,27 @@ static int64_t choose_block(const KernelContext *ctx, const Attention *a)
     enum { TILES_TO_SHARE_A_FETCH = 4 }; /* tuned on Zen 3 */
     const Machine *machine = &ctx->target->machine;
     Partition rows = a->mix_plan.tiling.rows;
-    int64_t tile_bytes = rows.size * a->keys * elem_size(F32);
-    int64_t packed_bytes = a->keys * (a->scores.k + a->mix.n) * elem_size(F32);
+    int64_t keys = max_i64(dim_typical(a->keys), 1);
+    int64_t tile_bytes = rows.size * keys * elem_size(F32);
+    int64_t packed_bytes = keys * dim_typical(dim_add(a->scores.k, a->mix.n)) * elem_size(F32);
     int64_t least = packed_bytes > machine->l2_bytes / 2 ? TILES_TO_SHARE_A_FETCH : 1;
-    return ctx->options->small ? 1 : min_i64(max_i64(machine->l1_bytes / 2 / tile_bytes, least), rows.count);
+    return ctx->options->small ? 1 : min_i64(max_i64(machine->l1_bytes / 2 / tile_bytes, least), dim_max(rows.count));
 }
 
 /* Into how many parts each head's rows are divided. Every part packs the head's keys and values anew, so threads take
  * whole heads unless that would leave some of them idle for long. */
-static int64_t choose_shares(const KernelContext *ctx, const Attention *a)
+static Dim choose_shares(const KernelContext *ctx, const Attention *a)
 {
     enum { MANY_HEADS = 8 }; /* for each thread; one more or less is then at most an eighth of its work */
-    int64_t heads = a->scores.batches;
-    bool is_balanced = heads % ctx->tasks == 0 || heads > MANY_HEADS * ctx->tasks;
-    return is_balanced ? 1 : min_i64(ctx->tasks, a->mix_plan.tiling.rows.count);
+    Dim heads = a->scores.batches;
+    bool is_balanced = dim_is_multiple(heads, ctx->tasks, NULL) || dim_min(heads) > MANY_HEADS * ctx->tasks;
+    return is_balanced ? DIM(1) : dim_smaller(ctx->tasks, a->mix_plan.tiling.rows.count);
 }
 
 static void generate_in_blocks(KernelContext *ctx, Attention *a)
 {
     Builder *b = ctx->b;
+    a->mix.max_rows = (int)min_i64(a->mix.max_rows, a->scores.max_rows);
     a->mix_plan = gemm_prepare(&a->mixing, &a->mix, NULL);
     Partition rows = a->mix_plan.tiling.rows;
     a->scores_plan = gemm_prepare(&a->scoring, &a->scores, &rows);
@@ -143,14 +145,14 @@ static void generate_in_blocks(KernelContext *ctx, Attention *a)
     reserve_rows(ctx, a, a->block * rows.size);
     context_describe(ctx, "attention, blocks of %" PRId64 " rows", a->block * rows.size);
 
-    int64_t shares = choose_shares(ctx, a);
-    PARALLEL_FOR (ctx->k, item, a->scores.batches * shares) {
+    Dim shares = choose_shares(ctx, a);
+    PARALLEL_FOR (ctx->k, item, dim_mul(a->scores.batches, shares)) {
         Expr *head = ex_let(b, ix_div(b, item, shares));
         Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, shares), shares, rows.count));
         Expr *end = ex_let(b, chunk_start(b, ix_plus(b, ix_mod(b, item, shares), 1), shares, rows.count));
         gemm_pack(&a->scoring, &a->scores, &a->scores_plan, head);
         gemm_pack(&a->mixing, &a->mix, &a->mix_plan, head);
-        FOR (b, block, ceil_div(ceil_div(rows.count, shares), a->block)) {
+        FOR (b, block, dim_ceil_div(dim_ceil_div(rows.count, shares), a->block)) {
             Expr *from = ex_min(b, ix_madd(b, block, a->block, first), end);
             compute_block(ctx, a, head, from, ex_min(b, ix_plus(b, from, a->block), end));
         }
@@ -180,7 +182,7 @@ bool generate_attention(KernelContext *ctx)
     }
     /* One after the other, float32 products still get their tuned kernels. That is faster while the scores fit. */
     bool is_float32 = a.scoring.k->anchor->type.elem == F32;
-    if (is_float32 && a.rows * a.keys * elem_size(F32) <= ctx->target->machine.l2_bytes)
+    if (is_float32 && dim_max(dim_mul(a.rows, a.keys)) * elem_size(F32) <= ctx->target->machine.l2_bytes)
         return false;
     generate_by_rows(ctx, &a);
     return true;

@@ -55,7 +55,7 @@ static bool read_line_buffer(KernelContext *ctx, LineBuffer *s)
 static void compute_rows(RowConv *conv, Expr *first_line, Expr *end_line)
 {
     Builder *b = conv->ctx.b;
-    int64_t per_line = conv->plan.tiling.rows.count;
+    Dim per_line = conv->plan.tiling.rows.count;
     Expr *first = ex_let(b, ix_times(b, first_line, per_line));
     gemm_tiles(&conv->ctx, &conv->product, &conv->plan, ix(b, 0), first, ex_let(b, ix_times(b, end_line, per_line)));
 }

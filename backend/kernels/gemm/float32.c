@@ -24,9 +24,9 @@ static bool is_padded(const KernelContext *ctx, const GemmPlan *plan)
     return plan->panels != PANELS_CONSTANT || !ctx->options->small;
 }
 
-static int64_t packed_width(const KernelContext *ctx, const GemmPlan *plan, int64_t columns)
+static Dim packed_width(const KernelContext *ctx, const GemmPlan *plan, Dim columns)
 {
-    return is_padded(ctx, plan) ? round_up(columns, plan->tiling.lanes) : columns;
+    return is_padded(ctx, plan) ? dim_round_up(columns, plan->tiling.lanes) : columns;
 }
 
 /* Packs some rows of every panel of the matrix that starts at `corner` in B. */
@@ -34,13 +34,15 @@ static void pack_constant_rows(const KernelContext *ctx, const Gemm *gemm, const
                                float *to, int64_t first_row, int64_t rows)
 {
     const Tensor *source = ctx->k->in[1].constant;
+    int64_t n = dim_fixed(gemm->n);
+    int64_t start = corner + first_row * dim_fixed(gemm->right.row_stride);
     int64_t resident = 0;
-    for (int64_t first = 0; first < gemm->n; first += plan->tiling.panels.size) {
-        int columns = (int)min_i64(plan->tiling.panels.size, gemm->n - first);
-        int64_t stride = packed_width(ctx, plan, columns);
-        float *panel = to + first * (gemm->k + has_bias(ctx)) + (has_bias(ctx) + first_row) * stride;
-        int64_t start = corner + first_row * gemm->right.row_stride + first * gemm->right.column_stride;
-        pack_constant_panel(panel, stride, source, start, gemm->right, rows, columns);
+    for (int64_t first = 0; first < n; first += plan->tiling.panels.size) {
+        int columns = (int)min_i64(plan->tiling.panels.size, n - first);
+        int64_t stride = dim_fixed(packed_width(ctx, plan, DIM(columns)));
+        float *panel = to + first * (dim_fixed(gemm->k) + has_bias(ctx)) + (has_bias(ctx) + first_row) * stride;
+        pack_constant_panel(panel, stride, source, start + first * dim_fixed(gemm->right.column_stride), gemm->right,
+                            rows, columns);
         resident += rows * columns * elem_size(F32);
         if (resident >= MAX_RESIDENT_BYTES) {
             blob_page_out(source->blob);
@@ -51,30 +53,34 @@ static void pack_constant_rows(const KernelContext *ctx, const Gemm *gemm, const
 
 static Expr *pack_constant(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
 {
-    int64_t rows = gemm->k + has_bias(ctx);
-    int64_t width = packed_width(ctx, plan, gemm->n);
-    Tensor packed = context_new_weights(ctx, F32, INTS(gemm->matrices, rows, width));
+    int64_t matrices = dim_fixed(gemm->matrices);
+    int64_t n = dim_fixed(gemm->n);
+    int64_t k = dim_fixed(gemm->k);
+    int64_t rows = k + has_bias(ctx);
+    int64_t width = dim_fixed(packed_width(ctx, plan, gemm->n));
+    Tensor packed = context_new_weights(ctx, F32, INTS(matrices, rows, width));
     Tensor bias = has_bias(ctx) ? operand_tensor(ctx->temp_arena, &ctx->k->in[2]) : packed;
     /* The source is read in the order in which it lies: whole columns, or as many whole rows as may be resident. */
-    int64_t step = gemm->right.row_stride == 1 ? gemm->k : ceil_div(MAX_RESIDENT_BYTES, gemm->n * elem_size(F32));
-    for (int64_t matrix = 0; matrix < gemm->matrices; matrix++) {
+    int64_t step = dim_equal(gemm->right.row_stride, 1) ? k : ceil_div(MAX_RESIDENT_BYTES, n * elem_size(F32));
+    for (int64_t matrix = 0; matrix < matrices; matrix++) {
         float *to = (float *)packed.blob->data + matrix * rows * width;
-        for (int64_t first = 0; has_bias(ctx) && first < gemm->n; first += plan->tiling.panels.size)
-            pack_constant_panel(to + first * rows, 0, &bias, matrix % gemm->groups * gemm->n + first,
-                                (Matrix){.column_stride = 1}, 1,
-                                (int)min_i64(plan->tiling.panels.size, gemm->n - first));
-        int64_t corner = layout_offset(&ctx->k->in[1].layout, matrix * gemm->k * gemm->n);
-        for (int64_t row = 0; row < gemm->k; row += step)
-            pack_constant_rows(ctx, gemm, plan, corner, to, row, min_i64(step, gemm->k - row));
+        for (int64_t first = 0; has_bias(ctx) && first < n; first += plan->tiling.panels.size)
+            pack_constant_panel(to + first * rows, 0, &bias, matrix % gemm->groups * n + first,
+                                (Matrix){.column_stride = DIM(1)}, 1,
+                                (int)min_i64(plan->tiling.panels.size, n - first));
+        int64_t corner = layout_offset(&ctx->k->in[1].layout, matrix * k * n);
+        for (int64_t row = 0; row < k; row += step)
+            pack_constant_rows(ctx, gemm, plan, corner, to, row, min_i64(step, k - row));
     }
     return context_add_weights(ctx, packed);
 }
 
-/* The columns that one task's scratch holds. */
-static int64_t scratch_columns(const KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
+/* The floats of scratch that one task has. */
+static int64_t scratch_size(const KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
 {
-    return plan->panels == PANELS_PACKED_BY_TASK ? gemm->groups * packed_width(ctx, plan, gemm->n)
-                                                 : packed_width(ctx, plan, plan->tiling.panels.size);
+    Dim columns = plan->panels == PANELS_PACKED_BY_TASK ? dim_mul(gemm->groups, packed_width(ctx, plan, gemm->n))
+                                                        : packed_width(ctx, plan, DIM(plan->tiling.panels.size));
+    return dim_max(dim_mul(gemm->k, columns));
 }
 
 static void prepare(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
@@ -82,14 +88,14 @@ static void prepare(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
     if (plan->panels == PANELS_CONSTANT)
         plan->packed_b = pack_constant(ctx, gemm, plan);
     else if (plan->panels != PANELS_IN_PLACE)
-        plan->packed_b = context_add_scratch(ctx, F32, ctx->tasks * gemm->k * scratch_columns(ctx, gemm, plan));
+        plan->packed_b = context_add_scratch(ctx, F32, ctx->tasks * scratch_size(ctx, gemm, plan));
 }
 
 static Matrix unpacked_panel(const GemmLoops *at)
 {
     Builder *b = at->ctx->b;
     const Operand *right = &at->ctx->k->in[1];
-    Expr *corner = operand_offset(b, right, ix_times(b, gemm_matrix_number(at), at->gemm->k * at->gemm->n));
+    Expr *corner = operand_offset(b, right, ix_times(b, gemm_matrix_number(at), dim_mul(at->gemm->k, at->gemm->n)));
     Matrix source = at->gemm->right;
     source.pointer =
         ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, at->columns.start, source.column_stride, corner)));
@@ -101,24 +107,25 @@ static Panel packed_panel(const GemmLoops *at)
     const KernelContext *ctx = at->ctx;
     Builder *b = ctx->b;
     const GemmPlan *plan = at->plan;
-    int64_t width = packed_width(ctx, plan, at->gemm->n);
+    Dim width = packed_width(ctx, plan, at->gemm->n);
     Expr *column = ix(b, 0); /* the panel's first, among all that are packed */
     if (plan->panels == PANELS_CONSTANT)
         column = ix_madd(b, gemm_matrix_number(at), width, at->columns.start);
     else if (plan->panels == PANELS_PACKED_BY_TASK)
         column = ix_madd(b, at->origin.group, width, at->columns.start);
-    if (plan->panels != PANELS_CONSTANT)
-        column = ix_madd(b, b->task, scratch_columns(ctx, at->gemm, plan), column);
 
-    int64_t stride = packed_width(ctx, plan, at->columns.size);
-    Expr *index = ix_madd(b, column, at->gemm->k + bias_rows(ctx, plan), ix(b, bias_rows(ctx, plan) * stride));
+    Dim stride = packed_width(ctx, plan, DIM(at->columns.size));
+    Expr *index =
+        ix_madd(b, column, dim_add(at->gemm->k, bias_rows(ctx, plan)), ix(b, dim_mul(bias_rows(ctx, plan), stride)));
+    if (plan->panels != PANELS_CONSTANT)
+        index = ix_madd(b, b->task, scratch_size(ctx, at->gemm, plan), index);
     return (Panel){ex_let(b, ex_offset(b, plan->packed_b, F32, index)), stride, is_padded(ctx, plan)};
 }
 
 static void emit_pack(const GemmLoops *at)
 {
     Panel panel = packed_panel(at);
-    pack_panel(at->ctx->b, panel, unpacked_panel(at), at->gemm->k, at->columns.size, at->plan->tiling.lanes);
+    pack_panel(at->ctx->b, panel, unpacked_panel(at), at->gemm->k, at->columns, at->plan->tiling.lanes);
 }
 
 static void open_panel(GemmLoops *at)
@@ -127,7 +134,8 @@ static void open_panel(GemmLoops *at)
     bool is_in_place = at->plan->panels == PANELS_IN_PLACE;
     at->panel = is_in_place ? (Panel){unpacked_panel(at).pointer, at->gemm->right.row_stride} : packed_panel(at);
     if (bias_rows(at->ctx, at->plan))
-        at->bias = (Panel){ex_offset(b, at->panel.pointer, F32, ix(b, -at->panel.stride)), 0, at->panel.padded};
+        at->bias = (Panel){ex_offset(b, at->panel.pointer, F32, ix(b, dim_mul(at->panel.stride, -1))), DIM(0),
+                           at->panel.padded};
 }
 
 /* A bias that was not packed is added here. */
@@ -160,7 +168,7 @@ static void store_tile(const GemmLoops *at, const Tile *tile)
 static void compute_tile(const GemmLoops *at)
 {
     Builder *b = at->ctx->b;
-    Tile tile = tile_open(b, at->rows, at->columns.size, at->plan->tiling.lanes, at->bias.pointer ? &at->bias : NULL);
+    Tile tile = tile_open(b, at->rows, at->columns, at->plan->tiling.lanes, at->bias.pointer ? &at->bias : NULL);
     tile_begin_sums(b, &tile, at->gemm->k);
     at->gemm->multiply(at, &tile);
     tile_end_sums(b, &tile);

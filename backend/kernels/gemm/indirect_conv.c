@@ -11,8 +11,6 @@
 #include "backend/kernels/gemm/loops.h"
 #include "backend/kernels/window.h"
 
-enum { MAX_POINTERS = 8 }; /* rows that each take an integer register: half of the 16 that x86-64 has */
-
 typedef struct Conv {
     const Node *node;
     const Attrs *window;
@@ -29,7 +27,7 @@ static void output_pixel(Builder *b, const Gemm *gemm, const TileOrigin *origin,
 {
     const Conv *c = gemm->context;
     Expr *along = ix_plus(b, origin->row, row);
-    if (gemm->segments == 1 && c->phases == 1) {
+    if (dim_equal(gemm->segments, 1) && c->phases == 1) {
         ix_unflatten(b, along, c->output, at);
         return;
     }
@@ -92,15 +90,16 @@ static void multiply_run(KernelContext *ctx, const Conv *c, const Tile *tile, co
         if (c->zeros)
             pointers[r] = ex_select(b, rows->inside[r], pointers[r], c->zeros);
     }
-    panel.pointer = ex_offset(b, panel.pointer, F32, ix_times(b, rows->tap, c->channels * panel.stride));
+    panel.pointer = ex_offset(b, panel.pointer, F32, ix_times(b, rows->tap, dim_mul(c->channels, panel.stride)));
     if (prefetch.pointer)
-        prefetch.pointer = ex_offset(b, prefetch.pointer, U8, ix_times(b, rows->tap, c->channels * prefetch.bytes));
+        prefetch.pointer =
+            ex_offset(b, prefetch.pointer, U8, ix_times(b, rows->tap, dim_mul(c->channels, prefetch.bytes)));
     /* At the border, and often with a dilation, a tap falls on padding for the whole tile. */
     Expr *needed = ex_int(b, BOOL, !c->zeros);
     for (int r = 0; r < tile->rows; r++)
         needed = ex_or(b, needed, rows->inside[r]);
     IF (b, needed)
-        tile_multiply(b, tile, pointers, c->strides.at[c->input.len], panel, taps * c->channels, prefetch);
+        tile_multiply(b, tile, pointers, DIM(c->strides.at[c->input.len]), panel, DIM(taps * c->channels), prefetch);
 }
 
 static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,
@@ -184,10 +183,12 @@ static bool prefers_lines(const KernelContext *ctx, const Gemm *gemm, const Conv
     const double address_steps = 8;
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    double along_lines = choose_tiling(ctx->target, width, gemm->k, gemm->n, max_in_line).cycles / (double)width;
-    double overall = choose_tiling(ctx->target, pixels, gemm->k, gemm->n, MAX_POINTERS).cycles / (double)pixels;
+    int64_t k = dim_fixed(gemm->k);
+    int64_t n = dim_fixed(gemm->n);
+    double along_lines = choose_tiling(ctx->target, width, k, n, max_in_line).cycles / (double)width;
+    double overall = choose_tiling(ctx->target, pixels, k, n, MAX_ROW_POINTERS).cycles / (double)pixels;
     return conv_is_transposed(c->node) ||
-           (!c->pointwise && along_lines <= overall * (min_allowance + address_steps / (double)gemm->k));
+           (!c->pointwise && along_lines <= overall * (min_allowance + address_steps / (double)k));
 }
 
 bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
@@ -202,7 +203,7 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
     gemm->dot = float_dot(ctx->target);
     gemm->context = c;
     Operand filter = k->in[1];
-    filter.type = type_new(filter.type.elem, INTS(gemm->groups * gemm->n, gemm->k));
+    filter.type = type_new(filter.type.elem, INTS(gemm->groups * dim_fixed(gemm->n), dim_fixed(gemm->k)));
     Matrix strides;
     if (!operand_matrix(&filter, &strides))
         return false;
@@ -210,13 +211,13 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
 
     int64_t pixels = ints_product(c->output, 0, c->output.len);
     int64_t width = c->output.at[c->output.len - 1];
-    int max_in_line = conv_reads_padding(k->anchor) ? MAX_POINTERS : MAX_TILE_ROWS;
+    int max_in_line = conv_reads_padding(k->anchor) ? MAX_ROW_POINTERS : MAX_TILE_ROWS;
     in_lines = in_lines || prefers_lines(ctx, gemm, c, max_in_line);
-    gemm->m = in_lines ? ceil_div(width, c->phases) : pixels;
-    gemm->segments = in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1;
-    gemm->max_rows = in_lines || c->pointwise ? max_in_line : MAX_POINTERS;
-    gemm->row_bytes =
-        max_i64(elem_size(F32), min_i64(type_bytes(&k->in[0].type) / pixels, gemm->groups * gemm->k * elem_size(F32)));
+    gemm->m = DIM(in_lines ? ceil_div(width, c->phases) : pixels);
+    gemm->segments = DIM(in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1);
+    gemm->max_rows = in_lines || c->pointwise ? max_in_line : MAX_ROW_POINTERS;
+    gemm->row_bytes = max_i64(elem_size(F32), min_i64(type_bytes(&k->in[0].type) / pixels,
+                                                      gemm->groups * dim_fixed(gemm->k) * elem_size(F32)));
     if (conv_reads_padding(k->anchor))
         c->zeros = context_add_weights(ctx, context_new_weights(ctx, F32, INTS(c->channels)));
     gemm->multiply = multiply;

@@ -13,19 +13,24 @@
 
 Gemm gemm_of(const Node *layer)
 {
-    const Node *right = layer->in.at[1];
-    Gemm gemm = {.batches = 1, .groups = 1, .segments = 1, .n = fixed_dim(layer, -1), .max_rows = MAX_TILE_ROWS};
-    if (layer->op == OP_MATMUL) {
-        gemm.k = fixed_dim(right, -2);
-        gemm.matrices = fixed_count(right) / gemm.k / gemm.n;
-        if (gemm.matrices > 1) /* batches that share one B are just more rows */
-            gemm.batches = fixed_count(layer) / fixed_dim(layer, -2) / gemm.n;
-    } else {
-        gemm.k = fixed_count(right) / gemm.n;
-        gemm.groups = gemm.matrices = layer->attrs.group;
-        gemm.n /= gemm.groups;
+    Shape result = shape_of(layer);
+    Shape right = shape_of(layer->in.at[1]);
+    Gemm gemm = {.groups = 1, .batches = DIM(1), .segments = DIM(1), .max_rows = MAX_TILE_ROWS};
+    gemm.m = shape_product(result, 0, result.len - 1);
+    gemm.n = dim_of(layer, -1);
+    if (layer->op != OP_MATMUL) {
+        gemm.groups = layer->attrs.group;
+        gemm.matrices = DIM(gemm.groups);
+        gemm.n = dim_div(gemm.n, gemm.groups);
+        gemm.k = shape_product(right, 1, right.len);
+        return gemm;
     }
-    gemm.m = fixed_count(layer) / gemm.batches / gemm.groups / gemm.n;
+    gemm.k = right.at[right.len - 2];
+    gemm.matrices = shape_product(right, 0, right.len - 2);
+    if (!dim_equal(gemm.matrices, 1)) { /* batches that share one B are just more rows */
+        gemm.batches = shape_product(result, 0, result.len - 2);
+        gemm.m = dim_of(layer, -2);
+    }
     return gemm;
 }
 
@@ -64,14 +69,17 @@ static void pack_block(const GemmLoops *at, Range block)
             }
 }
 
-/* The next panel follows this one in memory. Each tile of the block fetches an equal part of it. */
+/* The next panel follows this one in memory. Each tile of the block fetches an equal part of it. If their number
+ * varies, the code is made for blocks of a few tiles at least, and shorter ones fetch only the start of the panel. */
 static Prefetch part_of_next_panel(const GemmLoops *at, Expr *tile_in_block)
 {
+    enum { FEW_TILES = 2 };
     Builder *b = at->ctx->b;
-    int64_t k = at->gemm->k;
-    int64_t bytes_per_k = at->panel.stride * elem_size(at->gemm->dot.factor);
-    int64_t bytes = ceil_div(bytes_per_k, at->plan->tiles / at->plan->blocks);
-    Expr *offset = ix_madd(b, tile_in_block, bytes * k, ix(b, bytes_per_k * k));
+    Dim k = at->gemm->k;
+    Dim bytes_per_k = dim_mul(at->panel.stride, elem_size(at->gemm->dot.factor));
+    Dim tiles = dim_div(at->plan->tiles, at->plan->blocks);
+    Dim bytes = dim_ceil_div(bytes_per_k, dim_is_fixed(tiles) ? tiles : dim_larger(tiles, FEW_TILES));
+    Expr *offset = ix_madd(b, tile_in_block, dim_mul(bytes, k), ix(b, dim_mul(bytes_per_k, k)));
     return (Prefetch){ex_let(b, ex_offset(b, at->panel.pointer, U8, offset)), bytes};
 }
 
@@ -114,9 +122,13 @@ static void multiply_block(GemmLoops *at, Range block, Range panels)
 static void describe(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
 {
     context_describe(ctx, "%s, tile %dx%d", gemm->name, plan->tiling.rows.size, plan->tiling.panels.size);
-    if (!gemm->microkernel->pack_row)
-        context_describe(ctx, "%s, %" PRId64 " block%s%s", ctx->instr->plan, plan->blocks, plan->blocks > 1 ? "s" : "",
-                         plan->panels == PANELS_PACKED_LATE ? ", packed at run time" : "");
+    if (gemm->microkernel->pack_row)
+        return;
+    if (dim_is_fixed(plan->blocks))
+        context_describe(ctx, "%s, %" PRId64 " block%s", ctx->instr->plan, plan->blocks.constant,
+                         plan->blocks.constant > 1 ? "s" : "");
+    if (plan->panels == PANELS_PACKED_LATE)
+        context_describe(ctx, "%s, packed at run time", ctx->instr->plan);
 }
 
 void generate_gemm(KernelContext *ctx, const Gemm *gemm)
@@ -128,17 +140,17 @@ void generate_gemm(KernelContext *ctx, const Gemm *gemm)
     if (gemm->microkernel->pack_row)
         plan.packed_a = context_add_scratch(ctx, gemm->dot.factor, ctx->tasks * plan.block_size);
 
-    Ints items = INTS(gemm->batches, plan.blocks, gemm->groups, plan.chunks);
-    PARALLEL_FOR (ctx->k, item, ints_product(items, 0, items.len)) {
+    Shape items = SHAPE(gemm->batches, plan.blocks, gemm->groups, plan.chunks);
+    PARALLEL_FOR (ctx->k, item, shape_count(items)) {
         Expr *of[MAX_RANK];
         ix_unflatten(b, item, items, of);
         GemmLoops at = {ctx, gemm, &plan, .origin.batch = ex_let(b, of[0])};
         at.origin.group = ex_let(b, of[2]);
         Range block = chunk_range(b, of[1], plan.blocks, plan.tiles);
         Range panels = chunk_range(b, of[3], plan.chunks, plan.tiling.panels.count);
-        if (block.end || !gemm->microkernel->pack_row)
+        if (block.end || !gemm->microkernel->pack_row || !dim_is_fixed(gemm->m))
             multiply_block(&at, block, panels);
-        else /* One tile meets many panels, so branch on its height once, outside them. */
+        else /* One tile meets many panels, so branch on its two heights once, outside them. */
             FOR_EACH_SIZE (b, tile, plan.tiling.rows, block.first)
                 multiply_block(&at, (Range){.first = tile.number}, panels);
     }

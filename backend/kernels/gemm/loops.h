@@ -14,8 +14,8 @@ typedef struct Gemm Gemm;
 
 typedef struct GemmPlan {
     Tiling tiling;
-    int64_t tiles, blocks; /* in one batch */
-    int64_t chunks;        /* of the panels: the threads' unit of work is one block by one chunk */
+    Dim tiles, blocks; /* in one batch */
+    Dim chunks;        /* of the panels: the threads' unit of work is one block by one chunk */
     enum {
         PANELS_CONSTANT,       /* packed while compiling */
         PANELS_IN_PLACE,       /* read where they lie */
@@ -61,21 +61,25 @@ typedef struct Microkernel {
 
 extern const Microkernel float32_microkernel;
 
-/* For each batch and group: [segments x m, k] times [k, n]. B is the anchor's second operand. */
+/* For each batch and group: [segments x m, k] times [k, n]. B is the anchor's second operand. A kernel runs only if its
+ * result has elements, so of the sizes that vary, k alone may then be 0. */
 struct Gemm {
     const char *name;
-    int64_t batches, groups, segments, m, n, k;
-    int64_t matrices; /* how many different B the batches and groups have */
+    int64_t groups;
+    Dim batches, segments, m, n, k;
+    Dim matrices; /* how many different B the batches and groups have */
     const Microkernel *microkernel;
     DotInstruction dot;
-    int max_rows;  /* in a tile */
+    int max_rows; /* in a tile */
+    /* Where m varies: leave the rest to single rows, which takes two copies of the tile, not one for each height. */
+    bool has_few_heights;
     void *context; /* of whoever made the Gemm */
 
     /* If A is packed: k, rounded up to the microkernel's step. */
-    int64_t packed_k;
+    Dim packed_k;
 
     /* If A is read in place. */
-    int64_t row_bytes; /* of input that one more row reads */
+    int64_t row_bytes; /* of input that one more row typically reads */
     Matrix right;      /* the strides of B */
     /* Finds the tile's rows in the input, and adds all of k into it. */
     void (*multiply)(const GemmLoops *at, const Tile *tile);

@@ -7,12 +7,12 @@ static void multiply(const GemmLoops *at, const Tile *tile)
     Builder *b = k->b;
     const Gemm *gemm = at->gemm;
     const Matrix *left = gemm->context;
-    Expr *matrix = gemm->batches > 1 ? matmul_batch(b, k->anchor, 0, at->origin.batch) : at->origin.segment;
-    Expr *corner = operand_offset(b, &k->in[0], ix_times(b, matrix, gemm->m * gemm->k));
+    Expr *matrix = !dim_equal(gemm->batches, 1) ? matmul_batch(b, k->anchor, 0, at->origin.batch) : at->origin.segment;
+    Expr *corner = operand_offset(b, &k->in[0], ix_times(b, matrix, dim_mul(gemm->m, gemm->k)));
     Expr *first = ex_let(b, ex_offset(b, k->in[0].pointer, F32, ix_madd(b, at->origin.row, left->row_stride, corner)));
     Expr *rows[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows; r++)
-        rows[r] = ex_offset(b, first, F32, ix(b, r * left->row_stride));
+        rows[r] = ex_offset(b, first, F32, ix(b, dim_mul(r, left->row_stride)));
     tile_multiply(b, tile, rows, left->column_stride, at->panel, gemm->k, at->prefetch);
 }
 
@@ -28,19 +28,20 @@ bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
     gemm->microkernel = &float32_microkernel;
     gemm->dot = float_dot(ctx->target);
     gemm->context = left;
-    gemm->row_bytes = gemm->k * elem_size(F32);
+    gemm->row_bytes = max_i64(dim_typical(gemm->k), 1) * elem_size(F32);
     gemm->right = right;
     gemm->multiply = multiply;
 
     /* A tile may span the matrices of A only if all their rows are evenly spaced. If not, each is a segment. */
-    int64_t height = fixed_dim(k->anchor, -2);
-    int64_t stride = 0;
-    if (gemm->m > height && layout_fixed_stride(&k->in[0].layout, INTS(gemm->m, gemm->k), 0, &stride)) {
+    Dim height = dim_of(k->anchor, -2);
+    Dim stride;
+    if (!dim_equal(gemm->m, height) && layout_axis_stride(&k->in[0].layout, SHAPE(gemm->m, gemm->k), 0, &stride)) {
         left->row_stride = stride;
-    } else {
-        gemm->segments = gemm->m / height;
+    } else if (!dim_equal(gemm->m, height)) {
+        gemm->segments = shape_product(shape_of(k->anchor), 0, k->anchor->type.rank - 2);
         gemm->m = height;
     }
+    gemm->max_rows = dim_is_fixed(left->row_stride) ? MAX_TILE_ROWS : MAX_ROW_POINTERS;
     return true;
 }
 

@@ -5,19 +5,19 @@
  * and handing them over takes a few instructions for each 1024 multiply-adds. */
 enum { TERMS_PER_RUN = 1024 };
 
-Tile tile_new(int rows, int columns, int lanes)
+Tile tile_new(int rows, Part columns, int lanes)
 {
-    return (Tile){rows, columns, lanes, .vectors = (int)ceil_div(columns, lanes)};
+    return (Tile){rows, lanes, .vectors = (int)ceil_div(columns.size, lanes), columns};
 }
 
 Lanes tile_lanes(const Tile *tile, int vector)
 {
-    return (Lanes){tile->lanes, (int)min_i64(tile->lanes, tile->columns - vector * tile->lanes)};
+    return part_lanes(tile->columns, vector * tile->lanes, tile->lanes);
 }
 
-void tile_begin_sums(Builder *b, Tile *tile, int64_t k)
+void tile_begin_sums(Builder *b, Tile *tile, Dim k)
 {
-    if (k <= MAX_SHALLOW_K || tile->sums[0][0]->elem != F32)
+    if (dim_max(k) <= MAX_SHALLOW_K || tile->sums[0][0]->elem != F32)
         return;
     tile->terms = ex_local(b, "terms", ix(b, 0));
     for (int r = 0; r < tile->rows; r++)
@@ -39,9 +39,9 @@ void tile_end_sums(Builder *b, const Tile *tile)
 
 /* Notes that the sums have taken more terms, and moves them into the totals if that makes a run. The count is kept at
  * run time because one run may span many short loops, such as those over the taps of a convolution. */
-static void count_terms(Builder *b, const Tile *tile, int64_t terms)
+static void count_terms(Builder *b, const Tile *tile, Dim terms)
 {
-    if (!tile->terms || !terms)
+    if (!tile->terms || dim_equal(terms, 0))
         return;
     st_set(b, tile->terms, ix_plus(b, ex_let(b, tile->terms), terms));
     IF (b, ex_le(b, ix(b, TERMS_PER_RUN), ex_let(b, tile->terms))) {
@@ -54,26 +54,26 @@ static void count_terms(Builder *b, const Tile *tile, int64_t terms)
     }
 }
 
-static int64_t steps_per_run(int64_t steps, int terms)
+static int64_t steps_per_run(Dim steps, int terms)
 {
-    return min_i64(steps, ceil_div(TERMS_PER_RUN, terms));
+    return min_i64(dim_max(steps), ceil_div(TERMS_PER_RUN, terms));
 }
 
-Expr *steps_open(Builder *b, const char *name, const Tile *tile, int64_t steps, int terms)
+Expr *steps_open(Builder *b, const char *name, const Tile *tile, Dim steps, int terms)
 {
-    if (!tile->terms || !steps)
+    if (!tile->terms || dim_max(steps) == 0)
         return loop_open(b, ST_FOR, name, ix(b, 0), ix(b, steps));
     int64_t length = steps_per_run(steps, terms);
-    Expr *run = loop_open(b, ST_FOR, "run", ix(b, 0), ix(b, ceil_div(steps, length)));
+    Expr *run = loop_open(b, ST_FOR, "run", ix(b, 0), ix(b, dim_ceil_div(steps, length)));
     Expr *first = ix_times(b, run, length);
     return loop_open(b, ST_FOR, name, first, ex_min(b, ix_plus(b, first, length), ix(b, steps)));
 }
 
-Expr *steps_close(Builder *b, const Tile *tile, int64_t steps, int terms)
+Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms)
 {
     if (tile->terms) {
         block_close(b);
-        count_terms(b, tile, steps_per_run(steps, terms) * terms);
+        count_terms(b, tile, DIM(steps_per_run(steps, terms) * terms));
     }
     return block_close(b);
 }
@@ -84,13 +84,13 @@ static Expr *load_panel(Builder *b, const Tile *tile, const Panel *panel, Expr *
     return ex_load(b, F32, panel->pointer, ix_madd(b, k, panel->stride, ix(b, vector * tile->lanes)), lanes);
 }
 
-Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start)
+Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start)
 {
     Tile tile = tile_new(rows, columns, lanes);
     for (int v = 0; v < tile.vectors; v++) {
         Expr *first = ex_splat(b, ex_number(b, F32, 0), lanes);
         for (int r = 0; r < rows; r++) {
-            if (start && (r == 0 || start->stride))
+            if (start && (r == 0 || !dim_equal(start->stride, 0)))
                 first = load_panel(b, &tile, start, ix(b, r), v);
             tile.sums[r][v] = ex_local(b, "sum", first);
         }
@@ -98,7 +98,7 @@ Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start)
     return tile;
 }
 
-static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, int64_t step, const Panel *panel, Expr *k)
+static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, Dim step, const Panel *panel, Expr *k)
 {
     Expr *weights[MAX_TILE_VECTORS] = {0};
     for (int r = 0; r < tile->rows; r++) {
@@ -110,22 +110,32 @@ static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, int64
     }
 }
 
-void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step, Panel panel, int64_t depth,
-                   Prefetch prefetch)
+/* Fetches what goes with `steps` steps of k, from `first` on. */
+static void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps)
+{
+    for (int64_t ahead = 0; prefetch.pointer && ahead < steps * dim_max(prefetch.bytes); ahead += CACHE_LINE)
+        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, first, prefetch.bytes, ix(b, ahead))));
+}
+
+void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth, Prefetch prefetch)
 {
     enum { VECTOR_UNROLL = 4 }; /* shares the loop's own instructions among four steps. Scalar code stays small */
     int unroll = tile->lanes == 1 ? 1 : VECTOR_UNROLL;
-    FOR_STEPS (b, k, tile, depth / unroll, unroll) {
-        for (int64_t ahead = 0; prefetch.pointer && ahead < unroll * prefetch.bytes; ahead += CACHE_LINE)
-            st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, k, unroll * prefetch.bytes, ix(b, ahead))));
+    FOR_STEPS (b, k, tile, dim_div(depth, unroll), unroll) {
+        prefetch_steps(b, prefetch, ix_times(b, k, unroll), unroll);
         for (int i = 0; i < unroll; i++)
             multiply_step(b, tile, rows, step, &panel, ix_madd(b, k, unroll, ix(b, i)));
     }
-    if (prefetch.pointer && depth % unroll)
-        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix(b, (depth - depth % unroll) * prefetch.bytes)));
-    for (int64_t k = depth - depth % unroll; k < depth; k++)
-        multiply_step(b, tile, rows, step, &panel, ix(b, k));
-    count_terms(b, tile, depth % unroll);
+    Dim rest = dim_mod(depth, unroll);
+    Expr *first = ix(b, dim_sub(depth, rest));
+    if (prefetch.pointer && !dim_equal(rest, 0))
+        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_times(b, first, prefetch.bytes)));
+    for (int i = 0; dim_is_fixed(rest) && i < rest.constant; i++)
+        multiply_step(b, tile, rows, step, &panel, ix_plus(b, first, i));
+    if (!dim_is_fixed(rest))
+        FOR_RANGE (b, k, first, ix(b, depth))
+            multiply_step(b, tile, rows, step, &panel, k);
+    count_terms(b, tile, rest);
 }
 
 void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride)

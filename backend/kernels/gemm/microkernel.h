@@ -12,19 +12,23 @@
 
 /* 14 rows of two vectors are about all that 32 registers hold. 8 sums in a single row keep the multipliers busy. */
 enum { MAX_TILE_ROWS = 14, MAX_TILE_VECTORS = 8 };
+/* Rows that each take an integer register: half of the 16 that x86-64 has. */
+enum { MAX_ROW_POINTERS = 8 };
 enum { LANE_BYTES = 4 }; /* sums are float32 or int32 */
 
 typedef struct Tiling {
     Partition rows, panels; /* of m into tiles, and of n */
     int lanes;
-    double cycles; /* for one step of k over all rows and panels */
+    double cycles; /* for one step of k over all rows and panels, at the typical sizes */
 } Tiling;
 
 /* plan.c: the cheapest for float32. `max_rows` limits the tile's height, where each row needs a pointer of its own. */
-Tiling choose_tiling(const Target *target, int64_t m, int64_t k, int64_t n, int max_rows);
+#define choose_tiling(target, m, k, n, max_rows) choose_tiling_dim(target, DIM(m), k, n, max_rows)
+Tiling choose_tiling_dim(const Target *target, Dim m, int64_t k, int64_t n, int max_rows);
 
 typedef struct Tile {
-    int rows, columns, lanes, vectors;
+    int rows, lanes, vectors;
+    Part columns;
     Expr *sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
     /* Only in a deep product: what the sums have handed over so far, and how many terms they have taken since. */
     Expr *totals[MAX_TILE_ROWS][MAX_TILE_VECTORS], *terms;
@@ -33,18 +37,18 @@ typedef struct Tile {
 /* Rows of weights, `stride` apart. If they are padded, the last vector of each is read whole. */
 typedef struct Panel {
     Expr *pointer;
-    int64_t stride;
+    Dim stride;
     bool padded;
 } Panel;
 
 /* Memory to fetch while multiplying: so many bytes for each step of k. The pointer may be NULL. */
 typedef struct Prefetch {
     Expr *pointer;
-    int64_t bytes;
+    Dim bytes;
 } Prefetch;
 
 /* A tile whose sums are still to be made. */
-Tile tile_new(int rows, int columns, int lanes);
+Tile tile_new(int rows, Part columns, int lanes);
 Lanes tile_lanes(const Tile *tile, int vector);
 
 /* A float32 sum loses precision with its length, so a deep product moves its sums into float64 totals now and then.
@@ -52,19 +56,19 @@ Lanes tile_lanes(const Tile *tile, int vector);
  * up to MAX_SHALLOW_K, that generates nothing but the loops. The limit leaves out the layers of usual networks: a 3 x 3
  * convolution of 512 channels has k = 4608. */
 enum { MAX_SHALLOW_K = 8192 };
-void tile_begin_sums(Builder *b, Tile *tile, int64_t k);
+void tile_begin_sums(Builder *b, Tile *tile, Dim k);
 void tile_end_sums(Builder *b, const Tile *tile);
 /* A loop of `steps` iterations, each of which adds `terms` terms to every sum. */
 #define FOR_STEPS(b, i, tile, steps, terms)                                                                            \
-    for (Expr * (i) = steps_open(b, #i, tile, steps, terms); i; (i) = steps_close(b, tile, steps, terms))
-Expr *steps_open(Builder *b, const char *name, const Tile *tile, int64_t steps, int terms);
-Expr *steps_close(Builder *b, const Tile *tile, int64_t steps, int terms);
+    for (Expr * (i) = steps_open(b, #i, tile, DIM(steps), terms); i; (i) = steps_close(b, tile, DIM(steps), terms))
+Expr *steps_open(Builder *b, const char *name, const Tile *tile, Dim steps, int terms);
+Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms);
 
 /* The rest is for float32. The sums start from the rows of `start`, whose stride may be 0, or from zero if it is NULL.
  */
-Tile tile_open(Builder *b, int rows, int columns, int lanes, const Panel *start);
+Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start);
 /* Adds `depth` terms. The element i of row r is rows[r][i * step]. */
-void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, int64_t step, Panel panel, int64_t depth,
+void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth,
                    Prefetch prefetch);
 /* Stores whole vectors, in rows `stride` apart. */
 void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride);
@@ -72,13 +76,13 @@ void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride);
 /* pack.c. A float32 matrix in memory. */
 typedef struct Matrix {
     Expr *pointer;
-    int64_t row_stride, column_stride;
+    Dim row_stride, column_stride;
 } Matrix;
 
 /* The strides of an operand's last two axes, if it has such. The pointer is left NULL. */
 bool operand_matrix(const Operand *o, Matrix *matrix);
-/* Generates a copy of a matrix into a padded panel, whose spare lanes become zero. */
-void pack_panel(Builder *b, Panel to, Matrix from, int64_t rows, int columns, int lanes);
+/* Generates a copy of a matrix into a padded panel, whose spare lanes get zeros or repeat the last column. */
+void pack_panel(Builder *b, Panel to, Matrix from, Dim rows, Part columns, int lanes);
 /* The same while compiling. */
 void pack_constant_panel(float *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
                          int columns);

@@ -4,18 +4,20 @@
 bool operand_matrix(const Operand *o, Matrix *matrix)
 {
     *matrix = (Matrix){0};
-    Ints shape = type_fixed_shape(&o->type);
-    return o->type.elem == F32 && layout_fixed_stride(&o->layout, shape, shape.len - 2, &matrix->row_stride) &&
-           layout_fixed_stride(&o->layout, shape, shape.len - 1, &matrix->column_stride);
+    Shape shape = type_shape(&o->type);
+    return o->type.elem == F32 && layout_axis_stride(&o->layout, shape, shape.len - 2, &matrix->row_stride) &&
+           layout_axis_stride(&o->layout, shape, shape.len - 1, &matrix->column_stride);
 }
 
 void pack_constant_panel(float *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
                          int columns)
 {
+    int64_t row_stride = dim_fixed(strides.row_stride);
+    int64_t column_stride = dim_fixed(strides.column_stride);
     for (int64_t row = 0; row < rows; row++) {
-        const unsigned char *source = from->blob->data + sizeof(float) * (size_t)(first + row * strides.row_stride);
+        const unsigned char *source = from->blob->data + sizeof(float) * (size_t)(first + row * row_stride);
         for (int column = 0; column < columns; column++)
-            memcpy(&to[row * stride + column], source + sizeof(float) * (size_t)(column * strides.column_stride),
+            memcpy(&to[row * stride + column], source + sizeof(float) * (size_t)(column * column_stride),
                    sizeof(float));
     }
 }
@@ -53,44 +55,54 @@ void transpose_vectors(Builder *b, Expr **vectors, int lanes)
     }
 }
 
-static void pack_transposing(Builder *b, Panel to, Matrix from, int64_t rows, int first, Lanes columns)
+/* The index in `from` of the column that a lane holds. A masked lane repeats the last that is not. */
+static Expr *lane_column(Builder *b, Matrix from, int first, Lanes columns, int lane)
+{
+    return ix_times(b, ix_plus(b, lane_or_last(b, columns, lane), first), from.column_stride);
+}
+
+static void pack_transposing(Builder *b, Panel to, Matrix from, Dim rows, int first, Lanes columns)
 {
     int lanes = columns.count;
     Partition heights = partition_greedily(rows, lanes);
     FOR (b, square, heights.count)
         FOR_EACH_SIZE (b, part, heights, square) {
+            Lanes down = part_lanes(part, 0, lanes);
             Expr *vectors[MAX_LANES] = {0};
             for (int i = 0; i < lanes; i++) {
-                Expr *index = ix_plus(b, part.start, (first + i) * from.column_stride);
-                vectors[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, (Lanes){lanes, part.size})
+                Expr *index = ex_add(b, part.start, lane_column(b, from, first, columns, i));
+                vectors[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, down)
                                                 : ex_splat(b, ex_number(b, F32, 0), lanes);
             }
             transpose_vectors(b, vectors, lanes);
             for (int i = 0; i < part.size; i++)
-                st_store(b, to.pointer, ix_madd(b, part.start, to.stride, ix(b, i * to.stride + first)), vectors[i]);
+                IF (b, lane_is_active(b, down, i))
+                    st_store(b, to.pointer, ix_madd(b, ix_plus(b, part.start, i), to.stride, ix(b, first)), vectors[i]);
         }
 }
 
 static Expr *load_columns(Builder *b, Matrix from, Expr *row, int first, Lanes columns)
 {
-    Expr *index = ix_madd(b, row, from.row_stride, ix(b, first * from.column_stride));
-    if (from.column_stride == 1)
-        return ex_load(b, F32, from.pointer, index, columns);
+    if (dim_equal(from.column_stride, 1))
+        return ex_load(b, F32, from.pointer, ix_madd(b, row, from.row_stride, ix(b, first)), columns);
     Expr *parts[MAX_LANES];
-    for (int i = 0; i < columns.count; i++)
-        parts[i] = i < columns.active ? ex_load(b, F32, from.pointer, ix_plus(b, index, i * from.column_stride), SCALAR)
-                                      : ex_number(b, F32, 0);
+    for (int i = 0; i < columns.count; i++) {
+        Expr *index = ix_madd(b, row, from.row_stride, lane_column(b, from, first, columns, i));
+        parts[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, SCALAR) : ex_number(b, F32, 0);
+    }
     return ex_join(b, parts, columns.count);
 }
 
-void pack_panel(Builder *b, Panel to, Matrix from, int64_t rows, int columns, int lanes)
+void pack_panel(Builder *b, Panel to, Matrix from, Dim rows, Part columns, int lanes)
 {
-    bool transposes = from.row_stride == 1 && from.column_stride != 1;
-    for (int first = 0; transposes && first < columns; first += lanes)
-        pack_transposing(b, to, from, rows, first, (Lanes){lanes, (int)min_i64(lanes, columns - first)});
-    FOR (b, row, transposes ? 0 : rows)
-        for (int first = 0; first < columns; first += lanes) {
-            Expr *x = load_columns(b, from, row, first, (Lanes){lanes, (int)min_i64(lanes, columns - first)});
+    if (dim_equal(from.row_stride, 1) && !dim_equal(from.column_stride, 1)) {
+        for (int first = 0; first < columns.size; first += lanes)
+            pack_transposing(b, to, from, rows, first, part_lanes(columns, first, lanes));
+        return;
+    }
+    FOR (b, row, rows)
+        for (int first = 0; first < columns.size; first += lanes) {
+            Expr *x = load_columns(b, from, row, first, part_lanes(columns, first, lanes));
             st_store(b, to.pointer, ix_madd(b, row, to.stride, ix(b, first)), x);
         }
 }

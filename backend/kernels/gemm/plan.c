@@ -10,8 +10,9 @@
 typedef struct TileSearch {
     const Target *target;
     DotInstruction dot;
-    int64_t m, n;
+    Dim m, n;
     int64_t column_bytes; /* of a panel that the tiles of a block read in turn; 0 if each tile has to fetch it anyway */
+    bool has_few_heights;
 } TileSearch;
 
 /* One step of k takes as long as its multiply-adds, its loads, or the wait for the sums of the step before. */
@@ -23,10 +24,12 @@ static double step_cycles(int rows, int vectors)
     return rows && vectors ? fmax(fmax(rows * vectors, loads) / PER_CYCLE, FMA_LATENCY) + loads * load_cycles : 0;
 }
 
-static double panel_cycles(Partition rows, int vectors)
+/* Where m is this number. A rest that goes in single rows is left out: such an m is large, or speed matters little. */
+static double panel_cycles(Partition rows, int64_t m, int vectors)
 {
-    return (double)rows.large * step_cycles(rows.size, vectors) +
-           (double)(rows.count - rows.large) * step_cycles(rows.small_size, vectors);
+    Partition at = dim_is_fixed(rows.total) ? rows : partition_evenly(m, rows.size);
+    return (double)at.large.constant * step_cycles(at.size, vectors) +
+           (double)(at.count.constant - at.large.constant) * step_cycles((int)at.small_size.constant, vectors);
 }
 
 /* A float32 tile needs registers for its sums, a row of the panel, one broadcast and, without a fused multiply-add, one
@@ -47,24 +50,45 @@ static int max_tile_rows(const TileSearch *s, int vectors)
         return vectors < s->target->registers - 1 ? rows_by_registers(s->target, vectors) : 0;
     enum { ONE_VECTOR_ROWS = 8 }; /* PER_CYCLE x FMA_LATENCY sums keep the multipliers busy */
     if (vectors > tile.vectors)
-        return s->m == 1 && vectors <= 2 * tile.vectors;
-    return s->n <= s->dot.lanes && s->dot.lanes > 1 && tile.rows > 2 ? ONE_VECTOR_ROWS : tile.rows;
+        return dim_equal(s->m, 1) && vectors <= 2 * tile.vectors;
+    return dim_max(s->n) <= s->dot.lanes && s->dot.lanes > 1 && tile.rows > 2 ? ONE_VECTOR_ROWS : tile.rows;
+}
+
+static int64_t typical_size(Dim size)
+{
+    return max_i64(dim_typical(size), 1);
+}
+
+static double cycles_at(const TileSearch *s, const Tiling *t, int64_t m, int64_t n)
+{
+    const double l2_line_cycles = 0.1;      /* tuned: lost to each line of a panel that comes from the second cache */
+    const double split_line_penalty = 1.02; /* tuned: for panels that write parts of the result's cache lines */
+    int width = t->panels.size;
+    int64_t whole = n / width;
+    int rest = (int)ceil_div(n % width, t->lanes);
+    double cycles = (double)whole * panel_cycles(t->rows, m, (int)ceil_div(width, t->lanes)) +
+                    (t->panels.overshoots ? rest * panel_cycles(t->rows, m, 1) : panel_cycles(t->rows, m, rest));
+    if (s->column_bytes * width > s->target->machine.l1_bytes)
+        cycles += l2_line_cycles * (double)ceil_div(m, t->rows.size) * (double)n * LANE_BYTES / CACHE_LINE;
+    return n > width && width * LANE_BYTES % CACHE_LINE ? cycles * split_line_penalty : cycles;
 }
 
 static Tiling estimate(const TileSearch *s, Partition rows, int vectors)
 {
-    const double l2_line_cycles = 0.1;      /* tuned: lost to each line of a panel that comes from the second cache */
-    const double split_line_penalty = 1.02; /* tuned: for panels that write parts of the result's cache lines */
     /* A dot product has one width, while a multiply-add can also take a narrower vector. */
-    int lanes = s->dot.tile.rows ? s->dot.lanes : lanes_for(s->n, s->dot.lanes);
-    Tiling t = {rows, partition_greedily(s->n, vectors * lanes), lanes};
-    t.cycles = (double)t.panels.large * panel_cycles(rows, (int)ceil_div(t.panels.size, lanes)) +
-               panel_cycles(rows, (int)ceil_div(t.panels.small_size, lanes));
-    if (s->column_bytes * t.panels.size > s->target->machine.l1_bytes)
-        t.cycles += l2_line_cycles * (double)rows.count * (double)s->n * LANE_BYTES / CACHE_LINE;
-    if (t.panels.count > 1 && vectors * lanes * LANE_BYTES % CACHE_LINE)
-        t.cycles *= split_line_penalty;
+    int lanes = s->dot.tile.rows ? s->dot.lanes : lanes_for(dim_max(s->n), s->dot.lanes);
+    Tiling t = {rows, partition_in_steps(s->n, vectors * lanes, lanes), lanes};
+    t.cycles = cycles_at(s, &t, typical_size(s->m), typical_size(s->n));
     return t;
+}
+
+/* A tile must suit all sizes, so the time for each element of the largest result counts as much as the typical one's.
+ */
+static double cost(const TileSearch *s, const Tiling *t)
+{
+    double scale =
+        (double)typical_size(s->m) / (double)dim_max(s->m) * (double)typical_size(s->n) / (double)dim_max(s->n);
+    return t->cycles + cycles_at(s, t, dim_max(s->m), dim_max(s->n)) * scale;
 }
 
 /* The cheapest width for tiles of the given heights. */
@@ -73,24 +97,34 @@ static Tiling search_widths(const TileSearch *s, Partition rows)
     Tiling best = estimate(s, rows, 1);
     for (int vectors = 2; vectors <= MAX_TILE_VECTORS && max_tile_rows(s, vectors) >= rows.size; vectors++) {
         Tiling t = estimate(s, rows, vectors);
-        best = t.cycles < best.cycles ? t : best;
+        best = cost(s, &t) < cost(s, &best) ? t : best;
     }
     return best;
+}
+
+/* Even heights waste the least time. Where m varies each height needs code of its own, so there are only so many. */
+static Partition partition_rows(const TileSearch *s, int max_rows)
+{
+    enum { MAX_HEIGHTS = 8 }; /* which keeps the multipliers busy even with one vector */
+    if (dim_is_fixed(s->m))
+        return partition_evenly(s->m, max_rows);
+    return s->has_few_heights ? partition_in_steps(s->m, max_rows, 1)
+                              : partition_evenly(s->m, (int)min_i64(max_rows, MAX_HEIGHTS));
 }
 
 static Tiling search_tiles(const TileSearch *s, int max_rows)
 {
-    Tiling best = {.cycles = INFINITY};
+    Tiling best = {0};
     for (int vectors = 1; vectors <= MAX_TILE_VECTORS && max_tile_rows(s, vectors); vectors++) {
-        Tiling t = search_widths(s, partition_evenly(s->m, (int)min_i64(max_tile_rows(s, vectors), max_rows)));
-        best = t.cycles < best.cycles ? t : best;
+        Tiling t = search_widths(s, partition_rows(s, (int)min_i64(max_tile_rows(s, vectors), max_rows)));
+        best = vectors == 1 || cost(s, &t) < cost(s, &best) ? t : best;
     }
     return best;
 }
 
-Tiling choose_tiling(const Target *target, int64_t m, int64_t k, int64_t n, int max_rows)
+Tiling choose_tiling_dim(const Target *target, Dim m, int64_t k, int64_t n, int max_rows)
 {
-    return search_tiles(&(TileSearch){target, float_dot(target), m, n, k * elem_size(F32)}, max_rows);
+    return search_tiles(&(TileSearch){target, float_dot(target), m, DIM(n), k * elem_size(F32)}, max_rows);
 }
 
 static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
@@ -102,8 +136,8 @@ static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, Gemm
     } else if (k->in[1].constant && (k->anchor->in.len <= 2 || k->in[2].constant)) { /* the bias is packed too */
         plan->panels = PANELS_CONSTANT;
     } else {
-        bool has_vectors = gemm->right.column_stride == 1 || gemm->n == 1;
-        bool avoids_copy = plan->tiles < MIN_TILES_TO_PACK || ctx->options->small;
+        bool has_vectors = dim_equal(gemm->right.column_stride, 1) || dim_equal(gemm->n, 1);
+        bool avoids_copy = dim_typical(plan->tiles) < MIN_TILES_TO_PACK || ctx->options->small;
         plan->panels = has_vectors && avoids_copy ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
     }
 }
@@ -116,26 +150,27 @@ static int64_t rows_in_cache(const Machine *machine, const Gemm *gemm, const Gem
     if (plan->panels != PANELS_CONSTANT || b_bytes > machine->l2_bytes / 4)
         return max_i64(machine->l2_bytes / 2 / gemm->row_bytes, MIN_ROWS);
     int64_t min_tiles = b_bytes <= machine->l1_bytes / 2 ? 1 : MIN_TILES;
-    int64_t c_row_bytes = gemm->groups * gemm->n * LANE_BYTES;
+    int64_t c_row_bytes = gemm->groups * typical_size(gemm->n) * LANE_BYTES;
     return max_i64(machine->l1_bytes / 2 / (gemm->row_bytes + c_row_bytes), min_tiles * plan->tiling.rows.size);
 }
 
 /* Rows that are read in place cost nothing to come back to, so every panel is a unit of work. Threads take blocks of
- * their own, unless there is one block, B is the larger operand, and its panels divide well among them. */
+ * their own, unless there is one block, B is the larger operand, and its panels divide well among them. Where
+ * sizes vary, that is judged at the least ones: with many blocks the threads' shares come out even anyway. */
 static void block_rows_in_place(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
     enum { MANY_PER_TASK = 8 }; /* with so many items each, one more delays a thread by at most an eighth */
     const Machine *machine = &ctx->target->machine;
-    int64_t matrix_bytes = gemm->k * gemm->n * elem_size(gemm->dot.factor);
+    int64_t matrix_bytes = typical_size(gemm->k) * typical_size(gemm->n) * elem_size(gemm->dot.factor);
     int64_t b_bytes = gemm->groups * matrix_bytes;
     int64_t tiles_in_block = ceil_div(rows_in_cache(machine, gemm, plan, b_bytes), plan->tiling.rows.size);
-    int64_t blocks = ceil_div(plan->tiles, tiles_in_block);
-    int64_t items = gemm->batches * gemm->groups * plan->tiling.panels.count;
-    bool divides_well = items % ctx->tasks == 0 || items >= MANY_PER_TASK * ctx->tasks;
-    bool a_is_larger = gemm->segments * gemm->m * gemm->row_bytes > b_bytes;
-    if ((blocks > 1 || a_is_larger || !divides_well) && gemm->batches % ctx->tasks)
-        blocks = round_up(blocks, ctx->tasks);
-    plan->blocks = min_i64(blocks, plan->tiles);
+    Dim blocks = dim_ceil_div(plan->tiles, tiles_in_block);
+    Dim items = shape_count(SHAPE(gemm->batches, gemm->groups, plan->tiling.panels.count));
+    bool divides_well = dim_is_multiple(items, ctx->tasks, NULL) || dim_min(items) >= MANY_PER_TASK * ctx->tasks;
+    bool a_is_larger = dim_min(dim_mul(gemm->segments, gemm->m)) * gemm->row_bytes > b_bytes;
+    if ((dim_min(blocks) > 1 || a_is_larger || !divides_well) && !dim_is_multiple(gemm->batches, ctx->tasks, NULL))
+        blocks = dim_round_up(blocks, ctx->tasks);
+    plan->blocks = dim_smaller(blocks, plan->tiles);
     plan->chunks = plan->tiling.panels.count;
     plan->prefetches = plan->panels == PANELS_CONSTANT && plan->tiling.lanes > 1 && matrix_bytes > machine->l1_bytes;
 }
@@ -145,20 +180,28 @@ static void block_rows_in_place(const KernelContext *ctx, const Gemm *gemm, Gemm
 static void block_packed_rows(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
     enum { ENOUGH_PER_TASK = 4 }; /* with so many items each, one more delays a thread by at most a quarter */
-    bool is_enough = gemm->batches * gemm->groups * plan->tiles >= ENOUGH_PER_TASK * ctx->tasks;
-    plan->chunks = is_enough ? 1 : min_i64(ctx->tasks, plan->tiling.panels.count);
-    plan->blocks = plan->chunks == ctx->tasks && ctx->tasks > 1 ? 1 : plan->tiles;
-    int64_t size = plan->tiles / plan->blocks * plan->tiling.rows.size * gemm->packed_k;
+    Dim items = shape_count(SHAPE(gemm->batches, gemm->groups, plan->tiles));
+    /* 1 if the items are too few, and else 0. */
+    Dim lacks = dim_smaller(dim_larger(dim_sub(ENOUGH_PER_TASK * ctx->tasks, items), 0), 1);
+    Dim most = dim_smaller(ctx->tasks, plan->tiling.panels.count);
+    plan->chunks = dim_add(dim_mul(lacks, dim_sub(most, 1)), 1);
+    bool is_one_block = dim_equal(plan->chunks, ctx->tasks) && ctx->tasks > 1;
+    plan->blocks = is_one_block ? DIM(1) : plan->tiles;
+    int64_t size = (is_one_block ? dim_max(plan->tiles) : 1) * plan->tiling.rows.size * dim_max(gemm->packed_k);
     plan->block_size = round_up(size, ctx->tasks > 1 ? CACHE_LINE : 1); /* threads share no line */
 }
 
 GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *rows)
 {
     bool packs_rows = gemm->microkernel->pack_row != NULL;
-    TileSearch search = {ctx->target, gemm->dot, gemm->m, gemm->n,
-                         packs_rows ? 0 : gemm->k * elem_size(gemm->dot.factor)};
+    TileSearch search = {ctx->target,
+                         gemm->dot,
+                         gemm->m,
+                         gemm->n,
+                         packs_rows ? 0 : dim_typical(gemm->k) * elem_size(gemm->dot.factor),
+                         gemm->has_few_heights || ctx->options->small};
     GemmPlan plan = {.tiling = rows ? search_widths(&search, *rows) : search_tiles(&search, gemm->max_rows)};
-    plan.tiles = gemm->segments * plan.tiling.rows.count;
+    plan.tiles = dim_mul(gemm->segments, plan.tiling.rows.count);
     choose_panel_source(ctx, gemm, &plan);
     (packs_rows ? block_packed_rows : block_rows_in_place)(ctx, gemm, &plan);
     return plan;

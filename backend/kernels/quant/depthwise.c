@@ -226,8 +226,8 @@ bool generate_quant_depthwise(KernelContext *ctx)
     int64_t per_task = round_up(d.reach * d.entries * lanes, ctx->tasks > 1 ? 32 : 1);
     Expr *scratch = context_add_scratch(ctx, entry_type(&d), per_task * ctx->tasks);
     Partition vectors = partition_greedily(d.w.channels, lanes);
-    Ints items = INTS(d.w.images, ceil_div(d.w.y.output, d.band), vectors.count);
-    PARALLEL_FOR (k, item, ints_product(items, 0, items.len)) {
+    Shape items = SHAPE(d.w.images, ceil_div(d.w.y.output, d.band), vectors.count);
+    PARALLEL_FOR (k, item, shape_count(items)) {
         Expr *at[3];
         ix_unflatten(b, item, items, at);
         d.image = ex_let(b, at[0]);

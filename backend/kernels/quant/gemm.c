@@ -25,7 +25,7 @@ static Tile open_tile(const GemmLoops *at)
 {
     Builder *b = at->ctx->b;
     const QuantPanels *panels = at->gemm->context;
-    Tile tile = tile_new(at->rows, at->columns.size, at->gemm->dot.lanes);
+    Tile tile = tile_new(at->rows, at->columns, at->gemm->dot.lanes);
     for (int v = 0; v < tile.vectors; v++) {
         Expr *start = initial_sums(at->ctx->k, channel_of(at, v), tile_lanes(&tile, v));
         if (panels->corrections) {
@@ -70,7 +70,7 @@ static void multiply_step(const GemmLoops *at, const Tile *tile, Expr *scale_blo
         for (int v = 0; v < tile->vectors; v++)
             w[v] = dot->factor == F32 ? dequantize(at, tile, cells[v], v, scale_block, term) : widen(at, cells[v]);
         for (int r = 0; r < tile->rows; r++) {
-            Expr *index = ix_madd(b, ix_plus(b, step, r * panels->steps), terms, ix(b, term));
+            Expr *index = ix_madd(b, ix_plus(b, step, dim_mul(r, panels->steps)), terms, ix(b, term));
             Expr *x = ex_load(b, dot->group > 1 ? I32 : dot->factor, at->packed_rows, index, SCALAR);
             x = ex_splat(b, x, tile->lanes);
             for (int v = 0; v < tile->vectors; v++)
@@ -85,8 +85,8 @@ static void multiply(const GemmLoops *at, const Tile *tile)
     Builder *b = at->ctx->b;
     const Node *anchor = at->ctx->k->anchor;
     const QuantPanels *panels = at->gemm->context;
-    int64_t scale_blocks = anchor->op == OP_WEIGHT_ONLY_CONV ? at->gemm->k / scaled_block(anchor) : 1;
-    int64_t steps = panels->steps / scale_blocks;
+    int64_t scale_blocks = anchor->op == OP_WEIGHT_ONLY_CONV ? dim_fixed(at->gemm->k) / scaled_block(anchor) : 1;
+    Dim steps = dim_div(panels->steps, scale_blocks);
     FOR (b, block, scale_blocks)
         FOR_STEPS (b, step, tile, steps, panels->step)
             multiply_step(at, tile, block, ix_madd(b, block, steps, step));
@@ -101,7 +101,7 @@ static void store_tile(const GemmLoops *at, const Tile *tile)
     bool joins = takes_double_vectors(at->ctx, &at->gemm->dot) && elem_size(k->out.type.elem) == 1;
     for (int v = 0, count = 0; v < tile->vectors; v += count) {
         count = joins && v + 1 < tile->vectors ? 2 : 1;
-        Lanes lanes = {count * tile->lanes, (int)min_i64(count * tile->lanes, tile->columns - v * tile->lanes)};
+        Lanes lanes = part_lanes(tile->columns, v * tile->lanes, count * tile->lanes);
         Expr *indices[MAX_TILE_ROWS];
         Expr *values[MAX_TILE_ROWS];
         for (int r = 0; r < tile->rows; r++) {
@@ -141,7 +141,7 @@ static DotInstruction choose_gemm_dot(const KernelContext *ctx)
 bool generate_quant_gemm(KernelContext *ctx)
 {
     const Kernel *k = ctx->k;
-    if (!has_narrow_weights(k))
+    if (!has_narrow_weights(k) || (k->anchor->op != OP_MATMUL && !type_is_fixed(&k->in[1].type)))
         return false;
     Gemm gemm = gemm_of(k->anchor);
     gemm.microkernel = &quant_microkernel;
@@ -149,7 +149,7 @@ bool generate_quant_gemm(KernelContext *ctx)
     gemm.name = arena_printf(ctx->temp_arena, "int%d %s", elem_bits(k->in[1].type.elem), gemm.dot.name);
     QuantPanels panels = choose_storage(k, &gemm);
     gemm.context = &panels;
-    gemm.packed_k = panels.steps * panels.step;
+    gemm.packed_k = dim_mul(panels.steps, panels.step);
     generate_gemm(ctx, &gemm);
     return true;
 }

@@ -10,7 +10,7 @@
 typedef struct QuantPanels {
     Elem stored;
     int step; /* weights in a cell */
-    int64_t steps;
+    Dim steps;
     Expr *corrections; /* by column: what undoes the factor_offset of the activations. May be NULL */
 } QuantPanels;
 

@@ -4,7 +4,7 @@
 #include "ir/graph/window.h"
 
 /* Copies `count` activations from the operand's index `from`, or writes padding if that is NULL. */
-static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, int64_t count)
+static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, Dim count)
 {
     Kernel *k = at->ctx->k;
     Builder *b = k->b;
@@ -48,9 +48,9 @@ static void gather_taps(const GemmLoops *at, Expr *group, Expr *const *pixel, Ex
         Expr *from = tap_index(at, group, pixel, tap, &inside);
         Expr *offset = ix_times(b, ix_flatten(b, tap, shape_of_ints(kernel)), channels);
         IF (b, inside)
-            copy_run(at, to, offset, from, channels);
+            copy_run(at, to, offset, from, DIM(channels));
         IF (b, ex_not(b, inside))
-            copy_run(at, to, offset, NULL, channels);
+            copy_run(at, to, offset, NULL, DIM(channels));
     }
 }
 
@@ -84,9 +84,9 @@ static void gather_runs(const GemmLoops *at, Expr *const *pixel, Expr *to)
             Expr *from = tap_index(at, ix(b, 0), pixel, tap, &inside);
             Expr *offset = ix_times(b, ix_flatten(b, tap, shape_of_ints(kernel)), taps * channels);
             IF (b, inside)
-                copy_run(at, to, offset, from, taps * channels);
+                copy_run(at, to, offset, from, DIM(taps * channels));
             IF (b, ex_not(b, inside))
-                copy_run(at, to, offset, NULL, taps * channels);
+                copy_run(at, to, offset, NULL, DIM(taps * channels));
         }
     }
     IF (b, ex_not(b, across))
@@ -100,13 +100,13 @@ void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
     Expr *group = at->origin.group;
     const Node *anchor = at->ctx->k->anchor;
     if (anchor->op == OP_MATMUL) {
-        Expr *matrix = gemm->batches > 1 ? matmul_batch(b, anchor, 0, at->origin.batch) : ix(b, 0);
+        Expr *matrix = !dim_equal(gemm->batches, 1) ? matmul_batch(b, anchor, 0, at->origin.batch) : ix(b, 0);
         copy_run(at, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, gemm->m, row), gemm->k), gemm->k);
     } else if (conv_is_pointwise(anchor)) {
         copy_run(at, to, ix(b, 0), ix_times(b, ix_madd(b, row, gemm->groups, group), gemm->k), gemm->k);
     } else {
-        Ints pixels = fixed_shape(anchor);
-        pixels.at[--pixels.len] = 0;
+        Shape pixels = shape_of(anchor);
+        pixels.at[--pixels.len] = DIM(0);
         Expr *pixel[MAX_RANK];
         ix_unflatten(b, row, pixels, pixel);
         for (int axis = 0; axis < pixels.len; axis++)
@@ -116,6 +116,8 @@ void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
         else
             gather_taps(at, group, pixel, to);
     }
-    for (int64_t i = gemm->k; i < gemm->packed_k; i++)
-        st_store(b, to, ix(b, i), ex_number(b, gemm->dot.factor, 0));
+    Dim padding = dim_sub(gemm->packed_k, gemm->k);
+    for (int64_t i = 0; i < dim_max(padding); i++)
+        IF (b, ex_lt(b, ix(b, i), ix(b, padding)))
+            st_store(b, to, ix(b, dim_add(gemm->k, i)), ex_number(b, gemm->dot.factor, 0));
 }

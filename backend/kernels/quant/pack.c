@@ -11,35 +11,42 @@ QuantPanels choose_storage(const Kernel *k, const Gemm *gemm)
         /* Several weights share a byte, unless they would then have different scales. */
         int64_t block = scaled_block(k->anchor);
         int per_byte = 8 / elem_bits(elem);
-        panels.step = k->in[1].constant && (block == gemm->k || block % per_byte == 0) ? per_byte : 1;
+        panels.step = k->in[1].constant && (dim_equal(block, gemm->k) || block % per_byte == 0) ? per_byte : 1;
         panels.stored = elem_info(elem)->compute;
     }
-    panels.steps = ceil_div(gemm->k, panels.step);
+    panels.steps = dim_ceil_div(gemm->k, panels.step);
     return panels;
 }
 
-/* In stored elements, as are the next two. */
+/* In stored elements, as are the next three. */
 static int cell_size(const Gemm *gemm)
 {
     return gemm->dot.group;
 }
 
-static int64_t column_size(const Gemm *gemm)
+static Dim column_size(const Gemm *gemm)
 {
     const QuantPanels *panels = gemm->context;
-    return panels->steps * cell_size(gemm);
+    return dim_mul(panels->steps, cell_size(gemm));
 }
 
-static int64_t packed_size(const Gemm *gemm)
+/* A masked panel has room for all its lanes. */
+static Dim matrix_size(const Gemm *gemm, const GemmPlan *plan)
 {
-    return gemm->matrices * gemm->n * column_size(gemm) + (gemm->dot.lanes - 1) * cell_size(gemm);
+    return dim_mul(plan->tiling.panels.overshoots ? dim_round_up(gemm->n, gemm->dot.lanes) : gemm->n,
+                   column_size(gemm));
+}
+
+static int64_t packed_size(const Gemm *gemm, const GemmPlan *plan)
+{
+    return dim_max(dim_mul(gemm->matrices, matrix_size(gemm, plan))) + (gemm->dot.lanes - 1) * cell_size(gemm);
 }
 
 static Panel panel_at(Builder *b, const Gemm *gemm, const GemmPlan *plan, Expr *matrix, Part columns)
 {
     const QuantPanels *panels = gemm->context;
-    Expr *index = ix_times(b, ix_madd(b, matrix, gemm->n, columns.start), column_size(gemm));
-    return (Panel){ex_offset(b, plan->packed_b, panels->stored, index), columns.size, .padded = true};
+    Expr *index = ix_madd(b, matrix, matrix_size(gemm, plan), ix_times(b, columns.start, column_size(gemm)));
+    return (Panel){ex_offset(b, plan->packed_b, panels->stored, index), DIM(columns.size), .padded = true};
 }
 
 void open_quant_panel(GemmLoops *at)
@@ -61,8 +68,8 @@ Expr *load_cells(const GemmLoops *at, Expr *step, int column)
 /* A matrix is [k][n], and a filter is [n][k]. */
 static Matrix source_strides(const Kernel *k, const Gemm *gemm)
 {
-    return k->anchor->op == OP_MATMUL ? (Matrix){.row_stride = gemm->n, .column_stride = 1}
-                                      : (Matrix){.row_stride = 1, .column_stride = gemm->k};
+    return k->anchor->op == OP_MATMUL ? (Matrix){.row_stride = gemm->n, .column_stride = DIM(1)}
+                                      : (Matrix){.row_stride = DIM(1), .column_stride = gemm->k};
 }
 
 /* Packs one column, counted over all matrices, and returns the sum of its weights. */
@@ -70,17 +77,20 @@ static int64_t pack_column(const Gemm *gemm, int panel_width, const Tensor *from
                            Tensor *to)
 {
     const QuantPanels *panels = gemm->context;
-    int64_t matrix = number / gemm->n;
-    int64_t column = number % gemm->n;
+    int64_t n = dim_fixed(gemm->n);
+    int64_t k = dim_fixed(gemm->k);
+    int64_t row_stride = dim_fixed(strides.row_stride);
+    int64_t matrix = number / n;
+    int64_t column = number % n;
     int64_t first = column - column % panel_width;
-    int64_t width = min_i64(panel_width, gemm->n - first);
-    int64_t source = matrix * gemm->n * gemm->k + column * strides.column_stride;
-    int64_t cell = (matrix * gemm->n + first) * panels->steps + column - first;
+    int64_t width = min_i64(panel_width, n - first);
+    int64_t source = matrix * n * k + column * dim_fixed(strides.column_stride);
+    int64_t cell = (matrix * n + first) * dim_fixed(panels->steps) + column - first;
     int bits = 8 / panels->step;
     int64_t sum = 0;
-    for (int64_t i = 0; i < gemm->k; cell += width) {
-        for (int term = 0; term < panels->step && i < gemm->k; term++, i++) {
-            Scalar weight = tensor_get(from, source + i * strides.row_stride);
+    for (int64_t i = 0; i < k; cell += width) {
+        for (int term = 0; term < panels->step && i < k; term++, i++) {
+            Scalar weight = tensor_get(from, source + i * row_stride);
             sum += weight.i;
             if (panels->step == cell_size(gemm))
                 tensor_set(to, cell * panels->step + term, weight);
@@ -97,9 +107,10 @@ static void pack_constant(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
     QuantPanels *panels = gemm->context;
     int offset = factor_offset(&gemm->dot, ctx->k->in[0].type.elem);
     Tensor from = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
-    Tensor packed = context_new_weights(ctx, panels->stored, INTS(packed_size(gemm)));
-    Tensor corrections = offset ? context_new_weights(ctx, I32, INTS(gemm->matrices * gemm->n)) : (Tensor){0};
-    for (int64_t i = 0; i < gemm->matrices * gemm->n; i++) {
+    Tensor packed = context_new_weights(ctx, panels->stored, INTS(packed_size(gemm, plan)));
+    int64_t columns = dim_fixed(dim_mul(gemm->matrices, gemm->n));
+    Tensor corrections = offset ? context_new_weights(ctx, I32, INTS(columns)) : (Tensor){0};
+    for (int64_t i = 0; i < columns; i++) {
         int64_t sum = pack_column(gemm, plan->tiling.panels.size, &from, source_strides(ctx->k, gemm), i, &packed);
         if (offset)
             tensor_set(&corrections, i, (Scalar){.i = -offset * sum});
@@ -115,13 +126,13 @@ static void emit_pack_panel(Kernel *k, const Gemm *gemm, const GemmPlan *plan, E
     Matrix strides = source_strides(k, gemm);
     Panel to = panel_at(b, gemm, plan, matrix, columns);
     FOR (b, step, panels->steps)
-        FOR (b, column, columns.size) {
+        FOR_RANGE (b, column, ix(b, 0), columns.actual ? columns.actual : ix(b, columns.size)) {
             Expr *cell = ix_times(b, ix_madd(b, step, to.stride, column), cell_size(gemm));
             Expr *source = ix_times(b, ex_add(b, columns.start, column), strides.column_stride);
-            source = ix_madd(b, matrix, gemm->n * gemm->k, source);
+            source = ix_madd(b, matrix, dim_mul(gemm->n, gemm->k), source);
             for (int term = 0; term < panels->step; term++) {
                 /* A term past k meets an activation of 0, so any weight will do. */
-                Expr *i = ex_min(b, ix_madd(b, step, panels->step, ix(b, term)), ix(b, gemm->k - 1));
+                Expr *i = ex_min(b, ix_madd(b, step, panels->step, ix(b, term)), ix(b, dim_sub(gemm->k, 1)));
                 Expr *weight = operand_load(b, &k->in[1], ix_madd(b, i, strides.row_stride, source), SCALAR);
                 st_store(b, to.pointer, ix_plus(b, cell, term), ex_convert(b, weight, panels->stored));
             }
@@ -133,8 +144,8 @@ static void emit_pack(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
     Builder *b = ctx->b;
     const QuantPanels *panels = gemm->context;
     Partition widths = plan->tiling.panels;
-    plan->packed_b = context_add_scratch(ctx, panels->stored, packed_size(gemm));
-    PARALLEL_FOR (ctx->k, item, gemm->matrices * widths.count) {
+    plan->packed_b = context_add_scratch(ctx, panels->stored, packed_size(gemm, plan));
+    PARALLEL_FOR (ctx->k, item, dim_mul(gemm->matrices, widths.count)) {
         Expr *matrix = ex_let(b, ix_div(b, item, widths.count));
         FOR_EACH_SIZE (b, columns, widths, ix_mod(b, item, widths.count))
             emit_pack_panel(ctx->k, gemm, plan, matrix, columns);

@@ -21,9 +21,9 @@ static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
     for (int64_t first = 0; first < w->channels; first += lanes) {
         float *to = (float *)packed.blob->data + first * (1 + taps);
         int columns = (int)min_i64(lanes, w->channels - first);
-        pack_constant_panel(to, lanes, &bias, first, (Matrix){.column_stride = 1}, has_bias, columns);
-        pack_constant_panel(to + lanes, lanes, &filter, first * taps, (Matrix){.row_stride = 1, .column_stride = taps},
-                            taps, columns);
+        pack_constant_panel(to, lanes, &bias, first, (Matrix){.column_stride = DIM(1)}, has_bias, columns);
+        pack_constant_panel(to + lanes, lanes, &filter, first * taps,
+                            (Matrix){.row_stride = DIM(1), .column_stride = DIM(taps)}, taps, columns);
     }
     return context_add_weights(ctx, packed);
 }

@@ -108,10 +108,12 @@ static bool is_inner(const Axis *x, int64_t first, int64_t pixels)
 static int generate_tiles(const Stencil *s, Builder *b)
 {
     Partition tiles = s->tiles;
+    int64_t count = dim_fixed(tiles.count);
+    int64_t large = dim_fixed(tiles.large);
     int copies = 0;
-    for (int64_t tile = 0, x = 0; tile < tiles.count && copies <= MAX_TILE_COPIES; copies++) {
-        int pixels = tile < tiles.large ? tiles.size : tiles.small_size;
-        int64_t limit = tile < tiles.large ? tiles.large : tiles.count;
+    for (int64_t tile = 0, x = 0; tile < count && copies <= MAX_TILE_COPIES; copies++) {
+        int pixels = tile < large ? tiles.size : (int)dim_fixed(tiles.small_size);
+        int64_t limit = tile < large ? large : count;
         int64_t run = 1;
         while (tile + run < limit && is_inner(&s->w.x, x, (run + 1) * pixels))
             run++;

@@ -108,33 +108,34 @@ static void transform_weights(const Winograd *g, Panel taps, int channels, Expr 
     Builder *b = g->ctx->b;
     int64_t height = g->w.y.kernel;
     int64_t width = g->w.x.kernel;
+    int64_t stride = dim_fixed(taps.stride);
     Expr *coefficients[MAX_POINTS] = {0};
     for (int y = 0; y < height; y++)
         coefficients[y] =
             ex_splat(b, ex_load(b, F32, g->coefficients, ix_madd(b, row, height, ix(b, y)), SCALAR), g->lanes);
     FOR (b, channel, channels)
-        for (int64_t first = 0; first < taps.stride; first += g->lanes) {
+        for (int64_t first = 0; first < stride; first += g->lanes) {
             Expr *line[MAX_POINTS] = {0};
             for (int64_t tap = 0; tap < height * width; tap++) {
-                Expr *index = ix_madd(b, channel, height * width * taps.stride, ix(b, tap * taps.stride + first));
+                Expr *index = ix_madd(b, channel, height * width * stride, ix(b, tap * stride + first));
                 Expr *weight = ex_load(b, F32, taps.pointer, index, FULL(g->lanes));
                 Expr **sum = &line[tap % width];
                 *sum = *sum ? ex_fma(b, weight, coefficients[tap / width], *sum) : ex_mul(b, weight, coefficients[0]);
             }
             apply_transform(b, &g->plan.x.kernel, line, line, 1);
             for (int j = 0; j < g->plan.x.points; j++)
-                st_store(b, u, ix_madd(b, channel, taps.stride, ix(b, j * g->u_point + first)), line[j]);
+                st_store(b, u, ix_madd(b, channel, stride, ix(b, j * g->u_point + first)), line[j]);
         }
 }
 
 /* M = V x U at one point, or M += V x U for a chunk of the channels. */
-static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int columns, int64_t depth, Prefetch ahead)
+static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, Part columns, int64_t depth, Prefetch ahead)
 {
     Builder *b = g->ctx->b;
     Partition heights = g->plan.tiling.rows;
-    ahead.bytes = ceil_div(ahead.bytes, heights.count);
+    ahead.bytes = dim_ceil_div(ahead.bytes, heights.count);
     FOR (b, number, heights.count) {
-        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, ahead.bytes * depth))),
+        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, dim_mul(ahead.bytes, depth)))),
                           ahead.bytes};
         FOR_EACH_SIZE (b, tiles, heights, number) {
             Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, tiles.start, g->v_row)));
@@ -144,8 +145,8 @@ static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, int col
                 rows[r] = ex_offset(b, first, F32, ix(b, r * g->v_row));
             Tile tile = tile_open(b, tiles.size, columns, g->lanes,
                                   depth < g->w.channels ? &(Panel){sums, u.stride, true} : NULL);
-            tile_multiply(b, &tile, rows, 1, u, depth, share);
-            tile_spill(b, &tile, sums, u.stride);
+            tile_multiply(b, &tile, rows, DIM(1), u, DIM(depth), share);
+            tile_spill(b, &tile, sums, dim_fixed(u.stride));
         }
     }
 }
@@ -163,9 +164,9 @@ static void multiply_stored(const Winograd *g, Expr *v, Expr *m, Part filters)
     int64_t size = g->w.channels * stride;
     Expr *weights = at_point(b, g->weights, filters.start, g->points * g->w.channels);
     FOR (b, point, g->points) {
-        Panel u = {at_point(b, weights, point, size), stride, true};
-        Prefetch ahead = {ex_offset(b, u.pointer, F32, ix(b, size)), 4 * stride};
-        multiply_point(g, at_point(b, v, point, g->v_point), u, at_point(b, m, point, g->m_point), filters.size,
+        Panel u = {at_point(b, weights, point, size), DIM(stride), true};
+        Prefetch ahead = {ex_offset(b, u.pointer, F32, ix(b, size)), DIM(4 * stride)};
+        multiply_point(g, at_point(b, v, point, g->v_point), u, at_point(b, m, point, g->m_point), filters,
                        g->w.channels, ahead);
     }
 }
@@ -178,23 +179,22 @@ static void multiply_transforming(const Winograd *g, Expr *v, Expr *m, Expr *u, 
     int64_t stride = round_up(filters.size, g->lanes);
     int64_t taps = g->w.y.kernel * g->w.x.kernel;
     Expr *weights = at_point(b, g->weights, filters.start, taps * g->w.channels);
-    FOR (b, i, g->chunks.count > 1 ? g->m_size / g->lanes : 0)
+    FOR (b, i, dim_fixed(g->chunks.count) > 1 ? g->m_size / g->lanes : 0)
         st_store(b, m, ix_times(b, i, g->lanes), ex_splat(b, ex_number(b, F32, 0), g->lanes));
     FOR (b, number, g->chunks.count)
         FOR_EACH_SIZE (b, chunk, g->chunks, number) {
-            Panel source = {at_point(b, weights, chunk.start, taps * stride), stride, true};
+            Panel source = {at_point(b, weights, chunk.start, taps * stride), DIM(stride), true};
             FOR (b, row, g->plan.y.points) {
                 transform_weights(g, source, chunk.size, row, u);
                 FOR (b, column, g->plan.x.points) {
                     Expr *point = ix_madd(b, row, g->plan.x.points, column);
-                    Prefetch ahead = {.bytes = ceil_div(4 * stride * taps, g->points)};
-                    ahead.pointer =
-                        ex_offset(b, source.pointer, U8,
-                                  ix_madd(b, point, ahead.bytes * chunk.size, ix(b, 4 * stride * taps * chunk.size)));
+                    Prefetch ahead = {.bytes = dim_ceil_div(4 * stride * taps, g->points)};
+                    ahead.pointer = ex_offset(
+                        b, source.pointer, U8,
+                        ix_madd(b, point, dim_mul(ahead.bytes, chunk.size), ix(b, 4 * stride * taps * chunk.size)));
                     Expr *inputs = at_point(b, ex_offset(b, v, F32, chunk.start), point, g->v_point);
-                    Panel panel = {at_point(b, u, column, g->u_point), stride, true};
-                    multiply_point(g, inputs, panel, at_point(b, m, point, g->m_point), filters.size, chunk.size,
-                                   ahead);
+                    Panel panel = {at_point(b, u, column, g->u_point), DIM(stride), true};
+                    multiply_point(g, inputs, panel, at_point(b, m, point, g->m_point), filters, chunk.size, ahead);
                 }
             }
         }

@@ -34,7 +34,7 @@ Tensor pack_winograd_weights(KernelContext *ctx, const Window *w, const Winograd
     int64_t stored = plan->transforms_late ? taps : (int64_t)plan->y.points * plan->x.points;
     Tensor filter = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
     Tensor packed = context_new_weights(ctx, F32, INTS(stored, w->channels, round_up(w->filters, plan->tiling.lanes)));
-    Matrix strides = {.row_stride = w->channels, .column_stride = taps * w->channels};
+    Matrix strides = {.row_stride = DIM(w->channels), .column_stride = DIM(taps * w->channels)};
     for (int64_t first = 0; first < w->filters; first += plan->tiling.panels.size) {
         int columns = (int)min_i64(plan->tiling.panels.size, w->filters - first);
         int64_t stride = round_up(columns, plan->tiling.lanes);
@@ -43,7 +43,7 @@ Tensor pack_winograd_weights(KernelContext *ctx, const Window *w, const Winograd
         assert(stride <= MAX_COLUMNS);
         for (int64_t c = 0; c < w->channels; c++) {
             float *to = plan->transforms_late ? panel + c * taps * stride : one;
-            pack_constant_panel(to, stride, &filter, first * strides.column_stride + c, strides, taps, columns);
+            pack_constant_panel(to, stride, &filter, first * taps * w->channels + c, strides, taps, columns);
             if (!plan->transforms_late)
                 transform_channel(plan, one, stride, panel + c * stride, w->channels * stride);
         }

@@ -90,7 +90,8 @@ static void divide_work(WinogradPlan *plan, const Window *w, const Target *targe
     enum { MAX_TRANSFORMED = 32 }; /* filters */
     if (plan->transforms_late && plan->tiling.panels.size > MAX_TRANSFORMED) {
         plan->tiling = choose_tiling(target, plan->block, 0, MAX_TRANSFORMED, MAX_TILE_ROWS);
-        plan->tiling.cycles *= (double)w->filters / plan->tiling.panels.size / (double)plan->tiling.panels.count;
+        plan->tiling.cycles *=
+            (double)w->filters / plan->tiling.panels.size / (double)dim_fixed(plan->tiling.panels.count);
         plan->tiling.panels = partition_greedily(w->filters, plan->tiling.panels.size);
     }
 }
