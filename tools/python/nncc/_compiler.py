@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -91,4 +92,7 @@ def compile(
         result = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace", check=False)
         if result.returncode != 0:
             raise CompileError(result.stderr.strip() or f"nncc ended with status {result.returncode}")
+        for line in result.stderr.splitlines():
+            if line.startswith("nncc: warning: "):
+                warnings.warn(line.removeprefix("nncc: warning: "), stacklevel=2)
         return Model(library.read_bytes(), weights.read_bytes() if weights.exists() else None)
