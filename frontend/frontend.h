@@ -12,15 +12,25 @@ typedef struct Binding {
 
 typedef LIST(Binding *) Bindings;
 
+typedef enum ReferenceRuntime { ROUND_AS_LITERT, ROUND_AS_TFLM } ReferenceRuntime;
+
+/* With expose_state, a TFLite model's variables follow its own inputs and outputs, under these names and a number from
+ * 0 on. Each output is the next run's input of the same number. For the first run, each input stands for 0. */
+#define STATE_INPUT_PREFIX "variable_in_"
+#define STATE_OUTPUT_PREFIX "variable_out_"
+
 typedef struct ImportOptions {
     Bindings dims, shapes, values; /* -dim, -input-shape and -input-value */
     Strings outputs;               /* empty for the model's own */
+    ReferenceRuntime rounding;     /* whose integer results a TFLite model gives, where they differ */
+    bool expose_state;
     bool verbose;
     bool follow_links;       /* let external data be a link out of the model's folder */
     struct Listing *listing; /* if given, it is filled as far as can be, even when the import fails */
     Strings *input_names;    /* if given, receives every input, also those made constant */
     Strings *wanted_values;  /* if given, receives the inputs whose values would decide a shape */
     Strings *data_files;     /* if given, receives the path of each external data file that is read */
+    Strings *warnings;       /* if given, receives what the user should know of a model that compiles */
 } ImportOptions;
 
 /* The format is recognised by content. NULL on failure; the message does not name the file. */

@@ -1,4 +1,4 @@
-"""Builds small .tflite files from LiteRT's schema classes, and compares nncc with LiteRT's reference kernels."""
+"""Builds small .tflite files from LiteRT's schema classes, and compares nncc with LiteRT and TensorFlow Lite Micro."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support import run
+from tflite_micro import runtime as micro
 
 SAME, VALID = 0, 1
-RELU, RELU_N1_TO_1, RELU6 = 1, 2, 3
+RELU, RELU_N1_TO_1, RELU6, TANH = 1, 2, 3, 4
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Lite:
 
     def __init__(self, dtype="float32", seed=0):
         self.dtype, self.rng = np.dtype(dtype), np.random.default_rng(seed)
-        self.quantized = self.dtype.itemsize == 1
+        self.quantized = self.dtype.name in ("int8", "uint8", "int16")
         self.graph = schema.SubGraphT()
         self.graph.tensors, self.graph.operators, self.graph.inputs, self.graph.outputs = [], [], [], []
         self.model = schema.ModelT()
@@ -69,6 +70,8 @@ class Lite:
     def grid(self, reach, dtype=None):
         """A scale and a zero point."""
         dtype = np.dtype(dtype or self.dtype)
+        if dtype == np.int16 and self.quantized:
+            return reach / 32768 * self.rng.uniform(0.8, 1.2), 0
         if dtype.itemsize != 1:
             return None, 0
         return reach / 128 * self.rng.uniform(0.8, 1.2), int(np.iinfo(dtype).min + self.rng.integers(100, 156))
@@ -89,6 +92,8 @@ class Lite:
 
     def positive(self, *shape):
         data = self.random(shape, 4)
+        if self.dtype == np.int16:
+            return self.feed(np.maximum(data & 0x7FFF, 8), 0.0002)
         if self.quantized:
             return self.feed(np.maximum(data, np.iinfo(self.dtype).min + 8), 0.03, np.iinfo(self.dtype).min)
         return self.feed(np.abs(data) + np.float32(0.2))
@@ -96,24 +101,32 @@ class Lite:
     def constant(self, data, scale=None, zero=0, axis=0):
         return self.tensor(data.shape, data.dtype, scale, zero, axis, data)
 
+    def variable(self, shape, dtype=None, scale=None, zero=0):
+        value = self.tensor(shape, dtype or self.dtype, scale, zero)
+        self.graph.tensors[value.number].isVariable = True
+        return value
+
     def ints(self, values):
         return self.constant(np.asarray(values, np.int32))
 
     def weights(self, *shape, axis=0, per_channel=True):
         """Scaled so that a layer's results are about as large as its inputs."""
         reach = 1.5 / np.sqrt(np.prod(shape) / shape[axis])
-        if self.dtype != np.int8:
+        if self.dtype not in (np.int8, np.int16):
             return self.constant(self.random(shape, reach), *self.grid(reach))
         scales = reach / 127 * self.rng.uniform(0.5, 1.5, shape[axis] if per_channel else None)
-        return self.constant(np.maximum(self.random(shape, reach), -127), scales, 0, axis if per_channel else 0)
+        values = np.maximum(self.rng.integers(-128, 128, shape, np.int8), -127)
+        return self.constant(values, scales, 0, axis if per_channel else 0)
 
     def bias(self, count, x, weights):
         if not self.quantized:
             return self.constant(self.random(count, 1))
+        if self.dtype == np.int16:
+            return self.constant(self.rng.integers(-800_000, 800_000, count, np.int64), x.scale * weights.scale)
         return self.constant(self.rng.integers(-3000, 3000, count, np.int32), x.scale * weights.scale)
 
-    def op(self, name, *inputs, options=None, like=None, dtype=None, grid=None, reach=4, outputs=1, rank=0):
-        """The results are quantised as `like` is, or on `grid`. LiteRT works out their shapes."""
+    def op(self, name, *inputs, options=None, like=None, dtype=None, grid=None, reach=4, outputs=1, rank=0, shape=None):
+        """The results are quantised as `like` is, or on `grid`. LiteRT works out their shapes by itself."""
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
@@ -126,7 +139,7 @@ class Lite:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
         dtype = like.dtype if like else dtype or self.dtype
         grid = (like.scale, like.zero) if like else grid or (self.grid(reach, dtype) if dtype is not bool else ())
-        results = [self.tensor([1] * rank, dtype, *grid) for _ in range(outputs)]
+        results = [self.tensor(shape or [1] * rank, dtype, *grid) for _ in range(outputs)]
         operator.inputs = [value.number if value else -1 for value in inputs]
         operator.outputs = [value.number for value in results]
         self.model.operatorCodes.append(code)
@@ -147,18 +160,37 @@ class Lite:
         return folder / "model.tflite"
 
 
-def litert(path, feeds):
-    """The reference kernels' outputs, by name."""
+def give(m, *values):
+    m.graph.outputs = [value.number for value in values]
+
+
+def litert_stream(path, frames):
+    """The reference kernels' outputs by name, for each of the feeds in turn."""
     interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     inputs = {detail["name"]: detail for detail in interpreter.get_input_details()}
-    for name, data in feeds.items():
+    for name, data in frames[0].items():
         if tuple(inputs[name]["shape"]) != data.shape:
             interpreter.resize_tensor_input(inputs[name]["index"], data.shape)
     interpreter.allocate_tensors()
-    for name, data in feeds.items():
-        interpreter.set_tensor(inputs[name]["index"], data)
-    interpreter.invoke()
-    return {detail["name"]: interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()}
+    for feeds in frames:
+        for name, data in feeds.items():
+            interpreter.set_tensor(inputs[name]["index"], data)
+        interpreter.invoke()
+        yield {detail["name"]: interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()}
+
+
+def litert(path, feeds):
+    return next(litert_stream(path, [feeds]))
+
+
+def tflm_stream(path, frames, names):
+    """The same from TensorFlow Lite Micro. It infers no shapes, so the model must state them."""
+    interpreter = micro.Interpreter.from_file(str(path), arena_size=1 << 22)
+    for feeds in frames:
+        for index, data in enumerate(feeds.values()):
+            interpreter.set_input(data, index)
+        interpreter.invoke()
+        yield {name: interpreter.get_output(index) for index, name in enumerate(names)}
 
 
 def nncc(path, feeds, names, *flags):
@@ -182,6 +214,15 @@ def check(m, folder, *flags, steps=0):
     path = m.save(folder)
     expected = litert(path, m.feeds)
     assert_close(nncc(path, m.feeds, expected, *flags), expected, steps)
+
+
+def check_with_tflm(m, folder, *flags, steps=0):
+    """The results of all operators must be outputs, or have their shapes stated."""
+    path = m.save(folder)
+    actual = nncc(path, m.feeds, [f"t{number}" for number in m.graph.outputs], "-rounding=tflm", *flags)
+    for number in m.graph.outputs:
+        m.graph.tensors[number].shape = list(actual[f"t{number}"].shape)
+    assert_close(actual, next(tflm_stream(m.save(folder), [m.feeds], actual)), steps)
 
 
 def refusal(path, *flags):

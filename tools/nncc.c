@@ -36,7 +36,10 @@ static bool compile(Outputs *outputs, const Options *o, Error *err)
 {
     CompileOptions options = o->compile;
     options.import.data_files = &outputs->sources;
+    Strings warnings = {0};
+    options.import.warnings = &warnings;
     Graph *g = load_graph(outputs->arena, &options, err);
+    report_warnings("nncc", warnings);
     Program *p = g ? lower_model(g, &o->compile) : NULL;
     if (p && o->dump_graph)
         graph_print(stdout, g, true);

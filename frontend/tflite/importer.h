@@ -3,7 +3,7 @@
 #define NNCC_FRONTEND_TFLITE_IMPORTER_H
 
 #include "frontend/listing.h"
-#include "frontend/tflite/operator.h"
+#include "frontend/tflite/variables.h"
 
 /* The import of one subgraph. */
 typedef struct Import {
@@ -12,7 +12,8 @@ typedef struct Import {
     const TfliteGraph *source;
     const ImportOptions *options;
     struct Progress *progress; /* of the whole model */
-    int depth;                 /* 0 for the first subgraph */
+    Variables *variables;
+    int depth; /* 0 for the first subgraph */
 } Import;
 
 /* table.c. NULL if there is no such row. */

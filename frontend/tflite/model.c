@@ -71,6 +71,10 @@ static bool import_inputs(Import *im)
         TfliteTensor *tensor = tensors.at[i];
         if (tensor->problem || tensor->is_defined)
             fail(g->err, "input '%s': %s", tensor->name, tensor->problem ? tensor->problem : "it is listed twice");
+        else if (tensor->is_resource || tensor->is_variable)
+            fail(g->err, "input '%s': variables cannot be inputs", tensor->name);
+        else if (im->options->expose_state && strstr(tensor->name, STATE_INPUT_PREFIX) == tensor->name)
+            fail(g->err, "input '%s': -expose-state keeps such names for the state", tensor->name);
         else if (is_quantized(tensor))
             quantization_of(g, tensor);
         Node *input = g->err->failed ? NULL : import_input(g, &inputs[i], im->options);
@@ -100,22 +104,33 @@ static bool choose_outputs(const Import *im, TfliteTensors *outputs)
     return outputs->len || fail(g->err, "the graph has no outputs");
 }
 
-/* One without outputs is there for its effect, such as setting a variable, and so must not be passed over. */
-static bool is_needed(const Import *im, const TfliteOperator *source)
+static unsigned effects_of(const Import *im, const TfliteOperator *source)
+{
+    const TfliteOp *op = source->is_custom || !im->model->has_resources ? NULL : find_tflite_op(source->type);
+    return op ? op->effects : 0;
+}
+
+/* One without outputs is there for its effect, and so must not be passed over, unless -outputs cuts it off. What may
+ * set a variable is also needed if something later may read it. */
+static bool is_needed(const Import *im, const TfliteOperator *source, bool is_read_later)
 {
     bool needed = !source->outputs.len && (im->depth || !im->options->outputs.len);
     EACH (const TfliteTensor, output, source->outputs)
         needed |= output->is_needed;
-    return needed;
+    return needed || (is_read_later && (effects_of(im, source) & WRITES_VARIABLES));
 }
 
 static void mark_needed(const Import *im, TfliteTensors outputs)
 {
     EACH (TfliteTensor, output, outputs)
         output->is_needed = true;
+    bool is_read_later =
+        im->depth || !im->options->outputs.len || im->options->expose_state; /* by the caller, or by the next run */
     for (int i = im->source->operators.len - 1; i >= 0; i--) {
-        const TfliteOperator *source = im->source->operators.at[i];
-        TfliteTensors inputs = is_needed(im, source) ? operands_of(im, source) : (TfliteTensors){0};
+        TfliteOperator *source = im->source->operators.at[i];
+        source->is_needed = is_needed(im, source, is_read_later);
+        is_read_later |= source->is_needed && (effects_of(im, source) & READS_VARIABLES);
+        TfliteTensors inputs = source->is_needed ? operands_of(im, source) : (TfliteTensors){0};
         EACH (TfliteTensor, input, inputs)
             if (input)
                 input->is_needed = true;
@@ -127,7 +142,7 @@ static void list_refusals_within(const Import *im, TfliteOperator *source);
 static void import_operators(Import *im)
 {
     EACH (TfliteOperator, source, im->source->operators) {
-        if (!is_needed(im, source))
+        if (!source->is_needed)
             continue;
         EACH (const TfliteTensor, output, source->outputs)
             if (output->is_defined || output->node)
@@ -158,7 +173,7 @@ static void list_refusals_within(const Import *im, TfliteOperator *source)
         PUSH(im->g->arena, source->subgraphs, graph);
         EACH (TfliteTensor, input, graph->inputs)
             input->is_defined = true;
-        Import inner = {im->g, im->model, graph, im->options, im->progress, im->depth + 1};
+        Import inner = {im->g, im->model, graph, im->options, im->progress, im->variables, im->depth + 1};
         mark_needed(&inner, graph->outputs);
         import_operators(&inner);
         graph->is_open = false;
@@ -219,7 +234,13 @@ static void bind_arguments(const TfliteGraph *source, Nodes arguments, Error *er
 Nodes import_subgraph(Graph *g, const TfliteNode *node, int field, Nodes arguments, int count)
 {
     TfliteGraph *source = subgraph_of(g, node, field);
-    Import im = {g, node->model->model, source, node->import, node->model->progress, node->model->depth + 1};
+    Import im = {g,
+                 node->model->model,
+                 source,
+                 node->import,
+                 node->model->progress,
+                 node->model->variables,
+                 node->model->depth + 1};
     if (!source || !may_call(&im, arguments.len, count))
         return (Nodes){0};
     if (!source->is_called)
@@ -268,7 +289,7 @@ static Strings find_cuts(const Import *im, TfliteTensors outputs)
     Strings cuts = {0};
     add_cuts(im->g->arena, &cuts, outputs);
     EACH (const TfliteOperator, source, im->source->operators)
-        if (is_needed(im, source) && (source->macs < 0 || source->problem))
+        if (source->is_needed && (source->macs < 0 || source->problem))
             add_cuts(im->g->arena, &cuts, source->inputs);
     return cuts;
 }
@@ -304,6 +325,9 @@ static bool import_graph(Import *im)
         graph_output(g, output->name, value);
         g->output_quantizations.at[g->outputs.len - 1] = tensor_quantization(output);
     }
+    if (!im->progress->problems.len)
+        finish_variables(im->variables);
+    record_problem(im, NULL);
     return !im->progress->problems.len || report_problems(im, outputs);
 }
 
@@ -315,7 +339,8 @@ bool import_tflite(Graph *g, const Blob *file, const ImportOptions *options)
     if (!decode_tflite(g->arena, file, &model, g->err))
         return false;
     Progress progress = {0};
-    bool ok = import_graph(&(Import){g, &model, model.graphs.at[0], options, &progress, 0});
+    Variables *variables = find_variables(g, &model, options);
+    bool ok = import_graph(&(Import){g, &model, model.graphs.at[0], options, &progress, variables, 0});
     if (!options->listing)
         return ok;
     list_tflite_model(g->arena, &model, options->listing);

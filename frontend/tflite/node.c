@@ -15,6 +15,8 @@ static const TfliteOp *find_row(const TfliteOperator *source, Error *err)
 
 static bool load_weight(Graph *g, TfliteTensor *tensor)
 {
+    if (tensor->is_variable)
+        return fail(g->err, "variables of this kind are supported only as the state of one recurrent operator");
     if (!check_type(&tensor->type, g->err))
         return false;
     if (!tensor->data && type_fixed_count(&tensor->type))
@@ -38,15 +40,20 @@ Node *tensor_value(Graph *g, TfliteTensor *tensor)
     return tensor->node;
 }
 
+static bool has_bit(uint64_t bits, int place)
+{
+    return place < 64 && bits >> place & 1;
+}
+
 static bool fits_row(const TfliteNode *node, Error *err)
 {
     const TfliteOp *op = node->op;
     if (node->inputs.len < op->inputs.least || node->inputs.len > op->inputs.most)
         return fail(err, "it cannot have %d inputs", node->inputs.len);
-    if (node->outputs.len != 1 && !(op->splits && node->outputs.len))
+    if (node->outputs.len != !op->gives_nothing && !(op->splits && node->outputs.len))
         return fail(err, "it cannot have %d outputs", node->outputs.len);
     for (int i = 0; i < (op->inputs.most == ANY_NUMBER ? node->inputs.len : op->inputs.least); i++)
-        if (!node->inputs.at[i])
+        if (!node->inputs.at[i] && !has_bit(op->optional, i))
             return fail(err, "its input %d is missing", i);
     EACH (const TfliteTensor, output, node->outputs)
         if (output->problem)
@@ -58,7 +65,7 @@ static bool fits_row(const TfliteNode *node, Error *err)
 static bool is_own_state(const TfliteNode *node, int input)
 {
     const TfliteTensor *tensor = node->inputs.at[input];
-    return tensor && tensor->is_variable && tensor->readers == 1 && input < 32 && node->op->states >> input & 1;
+    return tensor && tensor->is_variable && !tensor->data && tensor->readers == 1 && has_bit(node->op->states, input);
 }
 
 /* Returns false if an input could not be imported. */
@@ -78,7 +85,7 @@ static bool gather_inputs(Graph *g, TfliteNode *node)
 }
 
 /* The function sees an output that is not quantised, so that it applies a fused activation to the floats. */
-static void import_via_float(Graph *g, const TfliteNode *node)
+void import_via_float(Graph *g, const TfliteNode *node)
 {
     TfliteTensor *output = node->outputs.at[0];
     TfliteTensor plain = {.name = output->name, .type = {.elem = is_quantized(output) ? F32 : output->type.elem}};
@@ -107,7 +114,14 @@ static void import_by_table(Graph *g, const TfliteNode *node)
 static void call_function(Graph *g, const TfliteNode *node)
 {
     const TfliteOp *op = node->op;
-    Arithmetic arithmetic = is_quantized(node->inputs.at[op->data]) ? op->arithmetic : AS_STORED;
+    Arithmetic arithmetic = node->inputs.len && is_quantized(node->inputs.at[op->data]) ? op->arithmetic : AS_STORED;
+    bool is_int16 = arithmetic != AS_STORED && node->inputs.at[op->data]->type.elem == I16;
+    if (is_int16 && op->import_int16) {
+        op->import_int16(g, node);
+        return;
+    }
+    if (arithmetic == BY_TABLE && !is_byte(node->inputs.at[0]->type.elem))
+        arithmetic = VIA_FLOAT;
     switch (arithmetic) {
     case AS_STORED: op->import(g, node); break;
     case FIXED_POINT: op->import_fixed(g, node); break;

@@ -45,6 +45,21 @@ int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *wha
     return list.len == 1 ? list.at[0] : 0;
 }
 
+bool is_filled_with(Node *x, double value)
+{
+    double number = 0;
+    if (node_number(x, &number))
+        return number == value;
+    const Tensor *known = x->is_const_expr ? node_evaluate(x, &(Error){0}) : NULL;
+    Arena scratch = {0};
+    Tensor values = known ? tensor_widen(&scratch, known) : (Tensor){0};
+    bool is = known != NULL;
+    for (int64_t i = 0; is && i < fixed_count(x); i++)
+        is = tensor_get_double(&values, i) == value;
+    arena_free(&scratch);
+    return is;
+}
+
 bool require_rank(Graph *g, const Node *x, int rank)
 {
     return x->type.rank == rank || fail(g->err, "%s is not of rank %d", type_text(&x->type).text, rank);

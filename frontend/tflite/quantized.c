@@ -4,7 +4,13 @@
  * types in the formulas here and in ops/ are part of their meaning. */
 #include <math.h>
 
+#include "frontend/formulas.h"
 #include "frontend/tflite/operator.h"
+
+bool follows_tflm(const TfliteNode *node)
+{
+    return node->import->rounding == ROUND_AS_TFLM;
+}
 
 bool is_quantized(const TfliteTensor *tensor)
 {
@@ -14,7 +20,7 @@ bool is_quantized(const TfliteTensor *tensor)
 static bool has_valid_scales(Graph *g, const TfliteTensor *tensor)
 {
     Elem elem = tensor->type.elem;
-    if (!is_quantized(tensor))
+    if (!is_quantized(tensor) && !(elem == I32 && tensor->scales.len))
         return fail(g->err, "the %s tensor '%s' is not quantised, unlike the others", tensor->type_name, tensor->name);
     if (tensor->zero_points.len != tensor->scales.len && tensor->zero_points.len > 1)
         return fail(g->err, "'%s' has %d scales but %d zero points", tensor->name, tensor->scales.len,
@@ -40,9 +46,9 @@ Quantization quantization_of(Graph *g, const TfliteTensor *tensor)
 {
     if (has_valid_scales(g, tensor) && tensor->scales.len > 1)
         fail(g->err, "'%s' has a scale for each channel, which only weights may have", tensor->name);
-    if (!g->err->failed && !is_byte(tensor->type.elem)) {
+    if (!g->err->failed && !is_byte(tensor->type.elem) && tensor->type.elem != I16 && tensor->type.elem != I32) {
         fail(g->err, "'%s' is quantised to %s, which is not supported", tensor->name, tensor->type_name);
-        fail_note(g->err, "convert the model with int8 or float activations");
+        fail_note(g->err, "convert the model with int8, int16 or float activations");
     }
     return g->err->failed ? (Quantization){1, 0} : tensor_quantization(tensor);
 }
@@ -103,10 +109,10 @@ Node *centred_input(Graph *g, const TfliteNode *node, int input)
 /* The cast truncates. Adding a whole half would round the float just below 0.5 up. */
 Node *quantize_as(Graph *g, Node *x, const TfliteTensor *tensor)
 {
-    enum { BEYOND_ANY_BYTE = 512 };
+    double beyond = ldexp(1, (int)min_i64(elem_bits(tensor->type.elem) + 1, 30)); /* saturates with any zero point */
     Quantization q = quantization_of(g, tensor);
     Node *steps = op_div(g, x, op_number(g, F32, q.scale));
-    steps = op_clamp(g, steps, op_number(g, F32, -BEYOND_ANY_BYTE), op_number(g, F32, BEYOND_ANY_BYTE));
+    steps = op_clamp(g, steps, op_number(g, F32, -beyond), op_number(g, F32, beyond));
     Node *half = op_mul(g, op_unary(g, S_SIGN, steps), op_number(g, F32, nextafterf(0.5F, 0)));
     Node *rounded = op_cast(g, op_add(g, steps, half), I32);
     return op_saturate(g, op_add(g, rounded, op_number(g, I32, q.zero_point)), tensor->type.elem);
@@ -117,6 +123,13 @@ Node *rescaled(Graph *g, Node *x, double multiplier)
     if (multiplier < 0)
         x = op_unary(g, S_NEG, x);
     return op_rescale(g, x, op_number(g, F64, fabs(multiplier)), ROUND_FIXED_TWICE);
+}
+
+Node *rescaled_in_double(Graph *g, Node *x, Node *multiplier)
+{
+    Node *steps = op_mul(g, op_cast(g, x, F64), multiplier);
+    steps = op_add(g, steps, scaled(g, op_unary(g, S_SIGN, steps), nextafter(0.5, 0)));
+    return op_cast(g, clamped(g, steps, -MAX_STEPS, MAX_STEPS), I32);
 }
 
 Node *as_output(Graph *g, const TfliteNode *node, Node *steps)

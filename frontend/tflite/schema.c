@@ -11,11 +11,11 @@ enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTIZATIO
 enum { TENSOR_SPARSITY = 6, TENSOR_SIGNATURE, TENSOR_EXTERNAL_BUFFER = 10 };
 enum { QUANTIZATION_SCALES = 2, QUANTIZATION_ZERO_POINTS, QUANTIZATION_DETAILS, QUANTIZATION_AXIS = 6 };
 enum { OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS, OPERATOR_OPTIONS_KIND, OPERATOR_OPTIONS };
-enum { OPERATOR_SECOND_KIND = 11, OPERATOR_SECOND_OPTIONS };
+enum { OPERATOR_CUSTOM_OPTIONS = 5, OPERATOR_SECOND_KIND = 11, OPERATOR_SECOND_OPTIONS };
 enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_GRAPH = 4 };
 enum { ALIAS_NAME, ALIAS_TENSOR };
 
-enum { SCHEMA_VERSION = 3, BUILTIN_CUSTOM = 32 };
+enum { SCHEMA_VERSION = 3, BUILTIN_CUSTOM = 32, TYPE_RESOURCE = 13 };
 
 /* By the schema's TensorType. Those that the graph lacks have a name of their own. */
 static const struct {
@@ -23,7 +23,7 @@ static const struct {
     const char *unsupported;
 } tensor_types[] = {
     {F32, NULL},     {F16, NULL},       {I32, NULL}, {U8, NULL},  {I64, NULL},        {U8, "string"}, {BOOL, NULL},
-    {I16, NULL},     {U8, "complex64"}, {I8, NULL},  {F64, NULL}, {U8, "complex128"}, {U64, NULL},    {U8, "resource"},
+    {I16, NULL},     {U8, "complex64"}, {I8, NULL},  {F64, NULL}, {U8, "complex128"}, {U64, NULL},    {I32, NULL},
     {U8, "variant"}, {U32, NULL},       {U16, NULL}, {I4, NULL},  {BF16, NULL},
 };
 
@@ -50,6 +50,14 @@ Ints decode_ints(FlatVector vector)
     for (int i = 0; i < vector.len && i < MAX_RANK; i++)
         ints_push(&list, flat_int_at(vector, i));
     return list;
+}
+
+bool is_builtin(const TfliteOperator *source, const char *type, int inputs)
+{
+    bool is = source && !source->is_custom && streq(source->type, type) && source->inputs.len == inputs;
+    for (int i = 0; is && i < inputs; i++)
+        is = source->inputs.at[i] != NULL;
+    return is;
 }
 
 Quantization tensor_quantization(const TfliteTensor *tensor)
@@ -90,7 +98,9 @@ static void decode_type(Decoder *d, FlatTable table, TfliteTensor *tensor)
     Ints shape = decode_ints(flat_vector(table, TENSOR_SHAPE, 4));
     Ints signature = decode_ints(flat_vector(table, TENSOR_SIGNATURE, 4));
     tensor->type = type_new(is_known ? tensor_types[code].elem : U8, shape);
-    tensor->type_name = unsupported ? unsupported : elem_name(tensor->type.elem);
+    tensor->is_resource = code == TYPE_RESOURCE;
+    d->model->has_resources |= tensor->is_resource;
+    tensor->type_name = unsupported ? unsupported : tensor->is_resource ? "resource" : elem_name(tensor->type.elem);
     tensor->signature = signature.len == shape.len ? signature : shape;
     if (unsupported)
         tensor->problem = arena_printf(d->arena, "the element type %s is not supported", unsupported);
@@ -98,8 +108,6 @@ static void decode_type(Decoder *d, FlatTable table, TfliteTensor *tensor)
 
 static const char *storage_problem(FlatTable tensor, FlatTable quantization)
 {
-    if (flat_int(tensor, TENSOR_IS_VARIABLE, 1, 0))
-        return "variables, which keep state between runs, are not supported";
     if (flat_table(tensor, TENSOR_SPARSITY).start)
         return "sparse weights are not supported";
     if (flat_int(tensor, TENSOR_EXTERNAL_BUFFER, 4, 0))
@@ -165,6 +173,7 @@ static TfliteOperator *decode_operator(Decoder *d, const TfliteGraph *graph, Fla
         op->options = flat_table(table, OPERATOR_SECOND_OPTIONS);
     }
     op->last_option = flat_last_field(op->options);
+    op->custom_options = flat_vector(table, OPERATOR_CUSTOM_OPTIONS, 1);
     op->macs = -1;
     EACH (TfliteTensor, input, op->inputs)
         if (input)

@@ -16,12 +16,14 @@ typedef struct TfliteTensor {
     int64_t quantized_axis;
     const char *problem; /* why nothing can use it, or NULL */
     bool is_variable;
+    bool is_resource;                    /* the handle of a variable, which is held as an int32 */
     int readers;                         /* how many operands it is */
     const struct TfliteOperator *source; /* that computes it, or NULL */
 
     /* Filled in by the import. */
     bool is_needed, is_defined;
     Node *node; /* NULL if it could not be imported */
+    struct TfliteVariable *variable;
 } TfliteTensor;
 
 typedef LIST(TfliteTensor *) TfliteTensors; /* NULL for an operand that is left out */
@@ -36,10 +38,12 @@ typedef struct TfliteOperator {
     int options_kind; /* the member of the union BuiltinOptions, or SECOND_OPTIONS plus that of BuiltinOptions2 */
     FlatTable options;
     int last_option; /* the highest field that they have, or -1 */
+    FlatVector custom_options;
 
     /* Filled in by the import. */
     LIST(struct TfliteGraph *) subgraphs; /* those that it is the first to run */
-    int64_t macs;                         /* negative if it was not imported */
+    bool is_needed;
+    int64_t macs; /* negative if it was not imported */
     const char *problem, *note;
 } TfliteOperator;
 
@@ -58,12 +62,15 @@ typedef struct TfliteModel {
     const char *description;
     LIST(TfliteGraph *) graphs; /* at least one */
     LIST(Blob *) buffers;       /* NULL for an empty one */
-    Strings signatures;         /* one line each */
+    bool has_resources;
+    Strings signatures; /* one line each */
 } TfliteModel;
 
 bool decode_tflite(Arena *arena, const Blob *file, TfliteModel *model, Error *err);
 /* A vector of 32-bit integers with one for each axis. */
 Ints decode_ints(FlatVector vector);
+/* Whether it is that operator, with so many inputs and none left out. It may be NULL. */
+bool is_builtin(const TfliteOperator *source, const char *type, int inputs);
 /* The first scale and zero point of an integer tensor. Zero for any other. */
 Quantization tensor_quantization(const TfliteTensor *tensor);
 

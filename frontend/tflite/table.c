@@ -5,7 +5,7 @@
 static const TfliteOp *const tables[] = {
     tflite_layer_ops,   tflite_arithmetic_ops, tflite_activation_ops, tflite_reduction_ops, tflite_shape_ops,
     tflite_slice_ops,   tflite_resize_ops,     tflite_gather_ops,     tflite_control_ops,   tflite_recurrent_ops,
-    tflite_scatter_ops, tflite_convert_ops,    tflite_softmax_ops,
+    tflite_scatter_ops, tflite_convert_ops,    tflite_softmax_ops,    tflite_svdf_ops,      tflite_variable_ops,
 };
 
 const TfliteOp *find_tflite_op(const char *name)

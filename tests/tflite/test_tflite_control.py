@@ -1,16 +1,10 @@
-"""Loops, branches and recurrent layers, against LiteRT's reference kernels."""
+"""Loops and branches, against LiteRT's reference kernels."""
 
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from lite import RELU6, Lite, check, options, refusal
+from lite import Lite, check, give, options, refusal
 from support import run
-
-TANH = 4
-
-
-def give(m, *values):
-    m.graph.outputs = [value.number for value in values]
 
 
 def recurrent_layer(steps=4, gap=1):
@@ -116,35 +110,4 @@ def test_endless_subgraphs_are_refused(tmp_path, depth, last, message):
         give(part, composite(part, composite(part, part.input(5), number + 1), number + 1))
     part = m.subgraph()
     give(part, composite(part, part.input(5), last) if last else part.op("NEG", part.input(5)))
-    assert message in refusal(m.save(tmp_path))
-
-
-def lstm(**fields):
-    m = Lite()
-    x = m.input(3, 3, 5)
-    states = [m.tensor((3, 4), "float32") for _ in range(2)]
-    for state in states:
-        m.graph.tensors[state.number].isVariable = True
-    weights = [m.weights(4, depth) for depth in (5, 4) for _ in range(4)]
-    operands = [x, *weights, *[None] * 3, *(m.weights(4) for _ in range(4)), None, None, *states, *[None] * 4]
-    m.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *operands, options=options("UnidirectionalSequenceLSTM", **fields))
-    return m
-
-
-@pytest.mark.parametrize(
-    ("activation", "clip", "time_major"), [(TANH, 0, False), (TANH, 0.3, True), (RELU6, 10, False)]
-)
-def test_a_fused_lstm(tmp_path, activation, clip, time_major):
-    check(lstm(fusedActivationFunction=activation, cellClip=clip, timeMajor=time_major), tmp_path)
-
-
-def test_a_fused_lstm_counts_every_step(tmp_path):
-    assert f",{3 * 3 * 16 * 9}," in run("nncc", lstm().save(tmp_path), "-layerstats", "-format=csv").stdout
-
-
-@pytest.mark.parametrize(("place", "source", "message"), [(9, 12, "peepholes"), (18, 19, "variables")])
-def test_other_lstms_are_refused(tmp_path, place, source, message):
-    m = lstm()
-    inputs = m.graph.operators[0].inputs
-    inputs[place] = inputs[source]
     assert message in refusal(m.save(tmp_path))

@@ -21,7 +21,7 @@ def mobile_block(dtype):
     m = Lite(dtype)
     stem = convolve(m, m.input(1, 12, 12, 3), "Conv2D", 8, 3, 3, 3, stride=2, activation=RELU6)
     m.graph.tensors[0].shapeSignature = [-1, 12, 12, 3]
-    x = m.op("HARD_SWISH", convolve(m, stem, "Conv2D", 24, 1, 1, 8))
+    x = m.op("LEAKY_RELU" if dtype == "int16" else "HARD_SWISH", convolve(m, stem, "Conv2D", 24, 1, 1, 8))
     x = convolve(m, x, "DepthwiseConv2D", 1, 3, 3, 24, axis=3)
     mean = m.op("MEAN", x, m.ints([1, 2]), options=options("Reducer", keepDims=True))
     x = m.op("MUL", x, convolve(m, mean, "Conv2D", 24, 1, 1, 24), options=options("Mul"))
@@ -30,17 +30,19 @@ def mobile_block(dtype):
     first = options("StridedSlice", shrinkAxisMask=1)
     batch = m.op("STRIDED_SLICE", shape, m.ints([0]), m.ints([1]), m.ints([1]), options=first, dtype="int32")
     flat = m.op("PACK", batch, m.ints(288), options=options("Pack", valuesCount=2), dtype="int32", rank=1)
-    m.op("FULLY_CONNECTED", m.op("RESHAPE", x, flat, like=x), m.weights(10, 288), None)
+    m.op(
+        "FULLY_CONNECTED", m.op("RESHAPE", x, flat, like=x), m.weights(10, 288), None, options=options("FullyConnected")
+    )
     return m
 
 
 @pytest.mark.parametrize("level", ["-O2", "-Os", "-O0"])
-@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16"])
 def test_a_network_matches_at_every_level(tmp_path, dtype, level):
     check(mobile_block(dtype), tmp_path, level)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16"])
 def test_every_back_end_agrees(tmp_path, dtype):
     m = mobile_block(dtype)
     path = m.save(tmp_path)
@@ -208,7 +210,7 @@ def test_every_problem_is_named_at_once(tmp_path):
         ("w.quantization.zeroPoint = [0, 1, 0, 0]", "differ by channel"),
         ("w.quantization = None", "is not quantised"),
         ("x.type = schema.TensorType.STRING", "string is not supported"),
-        ("x.type = schema.TensorType.INT16", "quantised to int16"),
+        ("x.type = schema.TensorType.INT16", "has a zero point"),
         ("x.quantization.scale = [np.nan]", "has the scale"),
         ("x.quantization.zeroPoint = [200]", "zero point 200"),
         ("y.quantization.scale = [1e-30]", "out of range"),

@@ -1,11 +1,15 @@
-"""Each TFLite operator against LiteRT's reference kernels. Integer results are equal, unless a case allows a step."""
+"""Each TFLite operator against LiteRT's reference kernels, and the quantised ones against TensorFlow Lite Micro too.
+
+Integer results are equal, unless a case allows a step.
+"""
 
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from lite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Lite, assert_close, check, nncc, options
+from lite import RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Lite, assert_close, check, check_with_tflm, nncc, options
 
 FLOAT, SIGNED, ALL = ("float32",), ("float32", "int8"), ("float32", "int8", "uint8")
+INT16 = ("int16",)
 CASES = []
 
 
@@ -23,6 +27,7 @@ def window(kind, padding, height, width, activation=0, **more):
 
 
 @case("CONV_2D")
+@case("CONV_2D", INT16)
 def conv(m, name):
     x = m.input(2, 9, 8, 6)
     for shape, how in [
@@ -46,6 +51,7 @@ def conv_3d(m, name):
 
 
 @case("DEPTHWISE_CONV_2D")
+@case("DEPTHWISE_CONV_2D", INT16)
 def depthwise(m, name):
     x = m.input(1, 8, 9, 5)
     for channels, how in [
@@ -57,6 +63,7 @@ def depthwise(m, name):
 
 
 @case("TRANSPOSE_CONV")
+@case("TRANSPOSE_CONV", INT16)
 def transposed_conv(m, name):
     x = m.input(1, 4, 5, 3)
     for kernel, size, how in [
@@ -79,6 +86,7 @@ def transposed_conv_3d(m, name):
 
 
 @case("FULLY_CONNECTED")
+@case("FULLY_CONNECTED", INT16)
 def fully_connected(m, name):
     x = m.input(8, 5, 12)
     w = m.weights(21, 12)
@@ -94,13 +102,35 @@ def fully_connected_with_ties(m, name):
     m.op(name, x, m.constant(m.rng.integers(-9, 9, (7, 4), np.int8), 0.25), None, grid=(0.5, 3))
 
 
+@case("FULLY_CONNECTED TRANSPOSE_CONV", INT16)
+def narrow_sums(m, name):
+    """An int32 bias, or that type in the options, makes LiteRT scale the sums in another way."""
+    x, w = m.input(1, 9, 9, 8), m.weights(*((30, 8) if name == "FULLY_CONNECTED" else (30, 3, 3, 8)))
+    bias = m.constant(m.rng.integers(-800_000, 800_000, 30, np.int32), x.scale * w.scale)
+    narrow = {"quantizedBiasType": schema.TensorType.INT32}
+    for last in ([bias], []):
+        if name == "FULLY_CONNECTED":
+            m.op(name, x, w, *last, options=options("FullyConnected", **narrow))
+        else:
+            m.op(name, m.ints([1, 9, 9, 30]), w, x, *last, options=window("TransposeConv", SAME, 1, 1, **narrow))
+
+
+@case("FULLY_CONNECTED", INT16)
+def sums_past_32_bits(m, name):
+    x = m.feed(np.int16([[32767] * 2000, [-32768] * 2000]), 1e-4)
+    w = m.constant(np.int8([[127] * 2000, [-100] * 2000]), 1e-3)
+    m.op(name, x, w, m.bias(2, x, w), options=options("FullyConnected"), reach=1200)
+
+
 @case("BATCH_MATMUL", SIGNED)
+@case("BATCH_MATMUL", INT16)
 def batch_matmul(m, name):
     m.op(name, m.input(2, 1, 9, 5), m.input(3, 5, 8), options=options("BatchMatMul"), reach=30)
     m.op(name, m.input(2, 5, 9), m.input(2, 8, 5), options=options("BatchMatMul", adjX=True, adjY=True), reach=30)
 
 
 @case("AVERAGE_POOL_2D MAX_POOL_2D")
+@case("AVERAGE_POOL_2D MAX_POOL_2D", INT16)
 def pool(m, name):
     x = m.input(2, 7, 8, 5)
     m.op(name, x, options=window("Pool2D", SAME, 2, 1, filterHeight=3, filterWidth=2), like=x)
@@ -109,19 +139,30 @@ def pool(m, name):
 
 
 @case("ADD SUB MUL")
+@case("ADD SUB MUL", INT16)
 def arithmetic(m, name):
     x = m.input(4, 30, 17)
     m.op(name, x, m.input(4, 30, 17, reach=2), options=options(name.title()), reach=6)
     m.op(name, m.input(4, 1, 17, reach=9), x, options=options(name.title(), fusedActivationFunction=RELU6), reach=8)
 
 
+@case("ADD SUB", INT16, steps=1)
+def scales_that_are_powers_of_two(m, name):
+    x, y = m.feed(m.random(500, 1), 2.0**-12), m.feed(m.random(500, 1), 2.0**-14)
+    m.op(name, x, y, options=options(name.title(), potScaleInt16=True), like=x)
+
+
 @case("ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM", ["int32"])
 def integer_arithmetic(m, name):
     m.op(name, m.input(20, 4, reach=50), m.ints([3, -7, 1, 20]))
+    if name == "FLOOR_DIV":
+        m.op(name, m.feed(np.int32([-(2**31), 2**31 - 1])), m.ints([7, -9]))
 
 
 @case("DIV", steps=1)
 @case("FLOOR_DIV FLOOR_MOD", FLOAT)
+@case("FLOOR_DIV FLOOR_MOD", INT16)
+@case("DIV", INT16, steps=1)
 def division(m, name):
     m.op(name, m.input(5, 9), m.positive(9), reach=16)
 
@@ -144,6 +185,7 @@ def squared_difference(m, name):
 
 @case("MAXIMUM MINIMUM")
 @case("ADD_N", FLOAT)
+@case("MAXIMUM MINIMUM", INT16)
 def on_one_grid(m, name):
     x = m.input(5, 9)
     m.op(name, x, m.input(5, 9, like=x), like=x)
@@ -153,13 +195,23 @@ def on_one_grid(m, name):
 @case("ELU", SIGNED)
 @case("ABS EXP", SIGNED, steps=1)
 @case("NEG SIGN FLOOR CEIL ROUND SIN COS SQUARE ZEROS_LIKE", FLOAT)
+@case("RELU RELU6 GELU ABS EXP NEG", INT16)
 def unary(m, name):
     for reach in (0.7, 2, 5, 11)[: 4 if m.quantized else 3]:
         m.op(name, m.input(1000, reach=reach), reach=reach)
 
 
+@case("RELU", ["int8"])
+def ratio_of_scales_in_double(m, name):
+    """At these scales, a ratio that is rounded to float32 changes a byte."""
+    x = m.feed(np.arange(128, dtype=np.int8), 0.0313)
+    for scale in (0.051346067, 0.026862836, 0.022184562):
+        m.op(name, x, grid=(scale, -128))
+
+
 @case("SQRT", SIGNED)
 @case("RSQRT LOG", SIGNED, steps=1)
+@case("SQRT RSQRT LOG", INT16)
 def unary_of_positive(m, name):
     m.op(name, m.positive(300))
 
@@ -171,6 +223,7 @@ def fixed_grid(m, scale, signed_zero):
 
 
 @case("LOGISTIC TANH")
+@case("LOGISTIC TANH", INT16)
 def squashing(m, name):
     m.op(
         name, m.input(1000, reach=6), grid=fixed_grid(m, 1 / 128, 0) if name == "TANH" else fixed_grid(m, 1 / 256, -128)
@@ -178,24 +231,34 @@ def squashing(m, name):
 
 
 @case("GELU", FLOAT)
+@case("GELU", INT16)
 def gelu_by_tanh(m, name):
     m.op(name, m.input(100), options=options("Gelu", approximate=True))
 
 
 @case("LEAKY_RELU")
+@case("LEAKY_RELU", INT16)
 def leaky_relu(m, name):
     m.op(name, m.input(1000), options=options("LeakyRelu", alpha=0.3), reach=3)
 
 
 @case("PRELU")
+@case("PRELU", INT16)
 def prelu(m, name):
-    m.op(name, m.input(1, 9, 9, 8), m.constant(m.random((1, 1, 8), 1), *m.grid(1)))
+    narrow = Lite("int8") if m.dtype == np.int16 else m
+    m.op(name, m.input(1, 9, 9, 8), m.constant(narrow.random((1, 1, 8), 1), *narrow.grid(1)))
 
 
 @case("SOFTMAX", steps=1)
+@case("SOFTMAX", INT16)
 def softmax(m, name):
     for beta in (1, 0.5):
         m.op(name, m.input(3, 20, 10), options=options("Softmax", beta=beta), grid=fixed_grid(m, 1 / 256, -128))
+
+
+@case("SOFTMAX", ["int8"])
+def softmax_to_int16(m, name):
+    m.op(name, m.input(30, 20), options=options("Softmax", beta=1), dtype="int16", grid=(2.0**-16, -32768))
 
 
 @case("LOG_SOFTMAX", steps=1)
@@ -209,6 +272,7 @@ def l2_normalization(m, name):
 
 
 @case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", ["int32", "int8"])
+@case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", INT16)
 def comparison(m, name):
     x = m.input(40, 6)
     m.op(name, x, m.input(6, like=x), dtype=bool)
@@ -231,6 +295,7 @@ def logical_reduction(m, name):
 
 
 @case("SELECT SELECT_V2", SIGNED)
+@case("SELECT SELECT_V2", INT16)
 def select(m, name):
     x = m.input(4, 4)
     m.op(name, flags(m, 4), x, m.input(4, 4, like=x), like=x)
@@ -252,12 +317,28 @@ def quantize(m, name):
     m.op(name, m.feed(halves), dtype="int8", grid=(0.5, 1))
 
 
+@case("QUANTIZE", INT16)
+def quantize_to_and_from_int16(m, name):
+    for source, result in [
+        (np.int16, "int8"),
+        (np.int16, "int16"),
+        (np.int16, "int32"),
+        (np.int8, "int16"),
+        (np.int32, "int16"),
+        (np.float32, "int16"),
+    ]:
+        x = m.feed(m.random(500, 1).astype(source), None if source == np.float32 else 0.013)
+        m.op(name, x, dtype=result, grid=(0.7 if result == "int8" or source == np.float32 else 0.02, 0))
+
+
 @case("DEQUANTIZE", ["int8", "uint8", "float16"])
+@case("DEQUANTIZE", INT16)
 def dequantize(m, name):
     m.op(name, m.input(300), dtype="float32")
 
 
 @case("MEAN SUM")
+@case("MEAN SUM", INT16)
 def sums(m, name):
     x = m.input(3, 7, 7, 40)
     for axes, keep in [([1, 2], True), ([2, 1], False), ([-1], False), ([0, 2, 2], True)]:
@@ -267,9 +348,16 @@ def sums(m, name):
 
 @case("REDUCE_MAX REDUCE_MIN")
 @case("REDUCE_PROD", ["float32", "int32"])
+@case("REDUCE_MAX REDUCE_MIN", INT16)
 def reduction(m, name):
     x = m.input(3, 4, 2)
     m.op(name, x, m.ints([0, -1]), options=options("Reducer"), like=x)
+
+
+@case("REDUCE_PROD", INT16)
+def int16_product(m, name):
+    for shape, axes in [((100, 1), [1]), ((100, 3), [1]), ((2, 100, 3), [2, 0])]:
+        m.op(name, m.input(*shape, reach=1.5), m.ints(axes), options=options("Reducer"), reach=2)
 
 
 @case("ARG_MAX ARG_MIN")
@@ -288,6 +376,7 @@ def cumulative_sum(m, name):
 
 
 @case("TOPK_V2")
+@case("TOPK_V2", INT16)
 def top_k(m, name):
     for x in (m.input(2, 3, 60), m.input(9)):
         _, places = m.op(name, x, m.ints(7), like=x, outputs=2)
@@ -297,6 +386,8 @@ def top_k(m, name):
 
 @case("RESIZE_NEAREST_NEIGHBOR")
 @case("RESIZE_BILINEAR", steps=1)
+@case("RESIZE_NEAREST_NEIGHBOR", INT16)
+@case("RESIZE_BILINEAR", INT16, steps=1)
 def resize(m, name):
     x = m.input(1, 5, 6, 3)
     for size, corners, half in [((10, 12), 0, 1), ((7, 4), 1, 0), ((3, 17), 0, 0), ((11, 1), 0, 1)]:
@@ -321,14 +412,14 @@ moves("SQUEEZE", (1, 3, 1, 2), kind="Squeeze", squeezeDims=[-2])
 moves("SQUEEZE", (1, 3, 1, 2), kind="Squeeze", types=FLOAT)
 moves("EXPAND_DIMS", (2, 3), -2)
 moves("TRANSPOSE", (2, 3, 4), [2, 0, 1])
-moves("PAD", (1, 3, 4, 2), [[0, 0], [1, 2], [0, 1], [1, 0]], types=ALL)
+moves("PAD", (1, 3, 4, 2), [[0, 0], [1, 2], [0, 1], [1, 0]], types=ALL + INT16)
 moves("MIRROR_PAD", (3, 4), [[2, 0], [1, 3]], kind="MirrorPad", mode=0)
 moves("MIRROR_PAD", (3, 4), [[0, 3], [4, 1]], kind="MirrorPad", mode=1)
 moves("TILE", (2, 3, 2), [2, 1, 3])
 moves("BROADCAST_TO", (3, 1), [2, 3, 4])
 moves("SPACE_TO_DEPTH", (1, 4, 6, 3), kind="SpaceToDepth", blockSize=2)
 moves("DEPTH_TO_SPACE", (1, 2, 3, 8), kind="DepthToSpace", blockSize=2)
-moves("SPACE_TO_BATCH_ND", (2, 5, 4, 2), [2, 3], [[1, 0], [1, 1]])
+moves("SPACE_TO_BATCH_ND", (2, 5, 4, 2), [2, 3], [[1, 0], [1, 1]], types=SIGNED + INT16)
 moves("SPACE_TO_BATCH_ND", (1, 7, 2), [3], [[1, 1]], types=FLOAT)
 moves("BATCH_TO_SPACE_ND", (12, 3, 2, 2), [2, 3], [[1, 0], [1, 1]])
 moves("BATCH_TO_SPACE_ND", (3, 3, 2), [3], [[0, 2]], types=FLOAT)
@@ -374,18 +465,21 @@ def broadcast_args(m, name):
 
 
 @case("SPLIT")
+@case("SPLIT", INT16)
 def split(m, name):
     x = m.input(2, 6, 3)
     m.op(name, m.ints(-2), x, options=options("Split", numSplits=3), like=x, outputs=3)
 
 
 @case("PADV2")
+@case("PADV2", INT16)
 def pad_with_value(m, name):
     x = m.input(3, 4)
     m.op(name, x, m.ints([[1, 0], [2, 1]]), m.constant(m.random(1, 4), x.scale, x.zero), like=x)
 
 
 @case("CONCATENATION")
+@case("CONCATENATION", INT16)
 def concatenation(m, name):
     x = m.input(2, 3, 4)
     other = m.input(2, 50, 4, like=None if m.dtype == np.uint8 else x)
@@ -393,6 +487,7 @@ def concatenation(m, name):
 
 
 @case("PACK")
+@case("PACK", INT16)
 def pack(m, name):
     x = m.input(2, 3)
     m.op(name, x, m.input(2, 3, like=x), options=options("Pack", valuesCount=2, axis=-1), like=x)
@@ -490,6 +585,7 @@ def dilate(m, name):
 
 
 @case("DYNAMIC_UPDATE_SLICE", SIGNED)
+@case("DYNAMIC_UPDATE_SLICE", INT16)
 def dynamic_update_slice(m, name):
     x = m.input(4, 6, 3)
     for shape, start in [((4, 1, 3), [0, 2, 0]), ((2, 3, 2), [-1, 5, 1]), ((4, 6, 3), [1, 1, 1])]:
@@ -529,6 +625,34 @@ def test_operator(tmp_path, build, name, dtype, steps):
     m = Lite(dtype)
     build(m, name)
     check(m, tmp_path, steps=steps)
+
+
+IN_TFLM = [
+    *(
+        (build, name, dtype, 0)
+        for build, name in [
+            (conv, "CONV_2D"),
+            (depthwise, "DEPTHWISE_CONV_2D"),
+            (fully_connected, "FULLY_CONNECTED"),
+            (batch_matmul, "BATCH_MATMUL"),
+            (arithmetic, "MUL"),
+            (sums, "MEAN"),
+            (squashing, "TANH"),
+        ]
+        for dtype in ("int8", "int16")
+    ),
+    (fully_connected_with_ties, "FULLY_CONNECTED", "int8", 0),
+    (softmax, "SOFTMAX", "int8", 0),
+    (softmax, "SOFTMAX", "int16", 1),
+    (unary_of_positive, "RSQRT", "int16", 1),
+]
+
+
+@pytest.mark.parametrize(("build", "name", "dtype", "steps"), IN_TFLM)
+def test_rounding_as_in_tflm(tmp_path, build, name, dtype, steps):
+    m = Lite(dtype)
+    build(m, name)
+    check_with_tflm(m, tmp_path, steps=steps)
 
 
 @pytest.mark.parametrize("radius", [2, 9])

@@ -17,6 +17,10 @@ const Flag model_flags[] = {
     {"input-value", FLAG_BINDING, AT(import.values), "NAME=VALUE", "make an input a constant: numbers or a tensor file",
      0},
     {"outputs", FLAG_LIST, AT(import.outputs), "A,B", "compile only what these tensors need, as the outputs", 0},
+    {"rounding", FLAG_CHOICE, AT(import.rounding), "litert|tflm",
+     "whose integer results a TFLite model gives, where the two differ", 0},
+    {"expose-state", FLAG_SWITCH, AT(import.expose_state), NULL, "make a TFLite model's variables inputs and outputs",
+     0},
     {"follow-links", FLAG_SWITCH, AT(import.follow_links), NULL,
      "let external data be a link out of the model's folder", 0},
     {"verbose", FLAG_SWITCH, AT(import.verbose), NULL, "log each imported node with its shapes", 0},
@@ -93,6 +97,12 @@ Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err)
         return g;
     fail_within(err, "%s", options->model);
     return NULL;
+}
+
+void report_warnings(const char *program, Strings warnings)
+{
+    EACH (const char, warning, warnings)
+        report_warning(program, warning);
 }
 
 bool optimize_model(Graph *g, const CompileOptions *options)

@@ -24,6 +24,9 @@ int take_model_operand(const Command *command, CompileOptions *options);
 /* Returns the exit status if a flag names an unknown target, processor, feature or pass, else 0. */
 int check_compile_flags(Arena *arena, const Command *command, const CompileOptions *options);
 
+/* Those that ImportOptions.warnings has received. */
+void report_warnings(const char *program, Strings warnings);
+
 /* Each returns NULL on failure, with the file's name in the message. */
 Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err);
 /* Optimises the graph in place, for the target. */

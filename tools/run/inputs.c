@@ -165,6 +165,7 @@ static bool learn_from_files(Arena *arena, CompileOptions *compile, InputOptions
     import.listing = &listing;
     import.wanted_values = &wanted;
     import.verbose = false;
+    import.warnings = NULL;
     Error cause = {0};
     import_model(&scratch, compile->model, &import, &cause);
     error_clear(&cause);

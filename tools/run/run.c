@@ -67,7 +67,11 @@ static bool run_one_sample(Outputs *outputs, RunOptions *options, Error *err)
     Arena *arena = outputs->arena;
     CompileOptions *compile = &options->compile;
     compile->codegen.probes = options->profile;
+    Strings warnings = {0};
+    compile->import.warnings = &warnings;
     Graph *g = load_graph_for_inputs(arena, compile, &options->inputs, err);
+    compile->import.warnings = NULL;
+    report_warnings("nncc-run", warnings);
     Program *p = g ? lower_model(g, compile) : NULL;
     const Module *m = p ? compile_program(p, compile, err) : NULL;
     Runner *r = m ? runner_new(m, BACKEND_CPU, err) : NULL;

@@ -19,9 +19,9 @@ static void import_relu(Graph *g, const TfliteNode *node)
 }
 
 /* What takes the first input's steps, times a factor, to the output's. */
-static float scale_ratio(Graph *g, const TfliteNode *node, float factor)
+static double scale_ratio(Graph *g, const TfliteNode *node, float factor)
 {
-    float scale = quantization_of(g, node->inputs.at[0]).scale * factor;
+    double scale = (double)quantization_of(g, node->inputs.at[0]).scale * factor;
     return scale / quantization_of(g, node->outputs.at[0]).scale;
 }
 
@@ -163,9 +163,12 @@ const TfliteOp tflite_activation_ops[] = {
      .import = import_prelu,
      .arithmetic = FIXED_POINT,
      .import_fixed = import_fixed_prelu},
-    {.name = "HARD_SWISH", OF_ONE(import_hard_swish, FIXED_POINT), .import_fixed = import_fixed_hard_swish},
+    {.name = "HARD_SWISH",
+     OF_ONE(import_hard_swish, FIXED_POINT),
+     .import_fixed = import_fixed_hard_swish,
+     .import_int16 = import_via_float},
     {.name = "ELU", OF_ONE(import_elu, BY_TABLE)},
-    {.name = "GELU", .options = 116, OF_ONE(import_gelu, BY_TABLE)},
+    {.name = "GELU", .options = 116, OF_ONE(import_gelu, BY_TABLE), .import_int16 = import_int16_gelu},
     {.name = "L2_NORMALIZATION", .options = 12, OF_ONE(import_l2_normalization, VIA_FLOAT)},
     {.name = "LOCAL_RESPONSE_NORMALIZATION", .options = 13, OF_ONE(import_local_response, VIA_FLOAT)},
     {0},

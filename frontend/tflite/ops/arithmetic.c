@@ -63,18 +63,17 @@ static Node *at_output_scale(Graph *g, const TfliteNode *node, Node *x, double s
 static void import_fixed_sum(Graph *g, const TfliteNode *node)
 {
     Node *aligned[2];
-    double scale = align_operands(g, node, 20, aligned);
+    double scale = align_operands(g, node, node->in[0]->type.elem == I16 ? 15 : 20, aligned);
     Node *sum = op_binary(g, scalar_op(node), aligned[0], aligned[1]);
     node->out[0] = fused_activation(g, node, ACTIVATION, at_output_scale(g, node, sum, scale));
 }
 
 static void import_fixed_mul(Graph *g, const TfliteNode *node)
 {
-    float scale = quantization_of(g, node->inputs.at[0]).scale * quantization_of(g, node->inputs.at[1]).scale;
-    float multiplier = scale / quantization_of(g, node->outputs.at[0]).scale;
+    double scale = (double)quantization_of(g, node->inputs.at[0]).scale * quantization_of(g, node->inputs.at[1]).scale;
     Node *x = centred_input(g, node, 0);
     Node *product = op_mul(g, x, centred_input(g, node, 1));
-    node->out[0] = fused_activation(g, node, ACTIVATION, as_output(g, node, rescaled(g, product, multiplier)));
+    node->out[0] = fused_activation(g, node, ACTIVATION, at_output_scale(g, node, product, scale));
 }
 
 static void import_squared_difference(Graph *g, const TfliteNode *node)
@@ -86,9 +85,15 @@ static void import_squared_difference(Graph *g, const TfliteNode *node)
 static void import_fixed_squared_difference(Graph *g, const TfliteNode *node)
 {
     Node *aligned[2];
-    double scale = align_operands(g, node, 7, aligned);
+    double scale = align_operands(g, node, node->in[0]->type.elem == I16 ? 0 : 7, aligned);
     Node *difference = op_sub(g, aligned[0], aligned[1]);
     node->out[0] = at_output_scale(g, node, op_mul(g, difference, difference), scale * scale);
+}
+
+static void import_int16_abs(Graph *g, const TfliteNode *node)
+{
+    Node *magnitude = op_unary(g, S_ABS, centred_input(g, node, 0));
+    node->out[0] = at_output_scale(g, node, magnitude, quantization_of(g, node->inputs.at[0]).scale);
 }
 
 static void import_square(Graph *g, const TfliteNode *node)
@@ -178,8 +183,14 @@ static void import_floor_div(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Node *y = node->in[1];
-    node->out[0] =
-        is_float(x->type.elem) ? op_unary(g, S_FLOOR, op_div(g, x, y)) : op_div(g, op_sub(g, x, floor_mod(g, x, y)), y);
+    Node *quotient = op_div(g, x, y);
+    if (is_float(x->type.elem)) {
+        node->out[0] = op_unary(g, S_FLOOR, quotient);
+        return;
+    }
+    /* A quotient of integers is cut towards zero. Where that was upwards, the two kinds of remainder differ. */
+    Node *is_floor = op_binary(g, S_EQ, op_binary(g, S_REM, x, y), floor_mod(g, x, y));
+    node->out[0] = op_sub(g, quotient, op_cast(g, op_unary(g, S_NOT, is_floor), x->type.elem));
 }
 
 static void import_add_n(Graph *g, const TfliteNode *node)
@@ -208,7 +219,9 @@ static void import_select_rows(Graph *g, const TfliteNode *node)
 #define UNARY(op) .inputs = {1, 1}, .import = import_unary, .variant = (op), .arithmetic = BY_TABLE
 #define BINARY(function, op) .inputs = {2, 2}, .import = (function), .variant = (op)
 #define FIXED(function) .arithmetic = FIXED_POINT, .import_fixed = (function)
+#define ORDERING(function, op) BINARY(function, op), FIXED(import_fixed_comparison), .import_int16 = (function)
 
+/* Where a row has its first function for int16 too, LiteRT works on the stored integers and ignores their scales. */
 const TfliteOp tflite_arithmetic_ops[] = {
     {.name = "ADD", .options = 11, BINARY(import_activated, S_ADD), FIXED(import_fixed_sum)},
     {.name = "SUB", .options = 28, BINARY(import_activated, S_SUB), FIXED(import_fixed_sum)},
@@ -216,8 +229,8 @@ const TfliteOp tflite_arithmetic_ops[] = {
     {.name = "DIV", .options = 29, BINARY(import_activated, S_DIV), .arithmetic = VIA_FLOAT},
     {.name = "SQUARED_DIFFERENCE", BINARY(import_squared_difference, 0), FIXED(import_fixed_squared_difference)},
     {.name = "POW", BINARY(import_binary, S_POW), .arithmetic = VIA_FLOAT},
-    {.name = "FLOOR_DIV", BINARY(import_floor_div, 0), .arithmetic = VIA_FLOAT},
-    {.name = "FLOOR_MOD", BINARY(import_floor_mod, 0), .arithmetic = VIA_FLOAT},
+    {.name = "FLOOR_DIV", BINARY(import_floor_div, 0), .arithmetic = VIA_FLOAT, .import_int16 = import_floor_div},
+    {.name = "FLOOR_MOD", BINARY(import_floor_mod, 0), .arithmetic = VIA_FLOAT, .import_int16 = import_floor_mod},
     {.name = "MAXIMUM", BINARY(import_binary, S_MAX)},
     {.name = "MINIMUM", BINARY(import_binary, S_MIN)},
     {.name = "ATAN2", BINARY(import_atan2, 0), .arithmetic = VIA_FLOAT},
@@ -226,28 +239,32 @@ const TfliteOp tflite_arithmetic_ops[] = {
     {.name = "BUCKETIZE", .options = 115, .inputs = {1, 1}, .import = import_bucketize, .arithmetic = VIA_FLOAT},
     {.name = "ADD_N", .inputs = {1, ANY_NUMBER}, .import = import_add_n, .arithmetic = VIA_FLOAT},
 
-    {.name = "ABS", UNARY(S_ABS)},
-    {.name = "NEG", UNARY(S_NEG)},
+    {.name = "ABS", UNARY(S_ABS), .import_int16 = import_int16_abs},
+    {.name = "NEG", UNARY(S_NEG), .import_int16 = import_unary},
     {.name = "SIGN", UNARY(S_SIGN)},
     {.name = "FLOOR", UNARY(S_FLOOR)},
     {.name = "CEIL", UNARY(S_CEIL)},
     {.name = "ROUND", UNARY(S_ROUND)},
     {.name = "SQRT", .inputs = {1, 1}, .import = import_unary, .variant = S_SQRT, FIXED(import_fixed_sqrt)},
-    {.name = "EXP", UNARY(S_EXP)},
-    {.name = "LOG", UNARY(S_LOG)},
+    {.name = "EXP", UNARY(S_EXP), .import_int16 = import_int16_exp},
+    {.name = "LOG", UNARY(S_LOG), .import_int16 = import_int16_log},
     {.name = "SIN", UNARY(S_SIN)},
     {.name = "COS", UNARY(S_COS)},
-    {.name = "LOGISTIC", UNARY(S_SIGMOID)},
-    {.name = "TANH", UNARY(S_TANH)},
+    {.name = "LOGISTIC", UNARY(S_SIGMOID), .import_int16 = import_int16_logistic},
+    {.name = "TANH", UNARY(S_TANH), .import_int16 = import_int16_tanh},
     {.name = "SQUARE", .inputs = {1, 1}, .import = import_square, .arithmetic = BY_TABLE},
-    {.name = "RSQRT", .inputs = {1, 1}, .import = import_rsqrt, .arithmetic = BY_TABLE},
+    {.name = "RSQRT",
+     .inputs = {1, 1},
+     .import = import_rsqrt,
+     .arithmetic = BY_TABLE,
+     .import_int16 = import_int16_rsqrt},
 
     {.name = "EQUAL", BINARY(import_binary, S_EQ), FIXED(import_fixed_comparison)},
     {.name = "NOT_EQUAL", BINARY(import_not_equal, 0), FIXED(import_fixed_comparison)},
-    {.name = "LESS", BINARY(import_binary, S_LT), FIXED(import_fixed_comparison)},
-    {.name = "LESS_EQUAL", BINARY(import_binary, S_LE), FIXED(import_fixed_comparison)},
-    {.name = "GREATER", BINARY(import_swapped, S_LT), FIXED(import_fixed_comparison)},
-    {.name = "GREATER_EQUAL", BINARY(import_swapped, S_LE), FIXED(import_fixed_comparison)},
+    {.name = "LESS", ORDERING(import_binary, S_LT)},
+    {.name = "LESS_EQUAL", ORDERING(import_binary, S_LE)},
+    {.name = "GREATER", ORDERING(import_swapped, S_LT)},
+    {.name = "GREATER_EQUAL", ORDERING(import_swapped, S_LE)},
     {.name = "LOGICAL_AND", BINARY(import_binary, S_AND)},
     {.name = "LOGICAL_OR", BINARY(import_binary, S_OR)},
     {.name = "LOGICAL_NOT", .inputs = {1, 1}, .import = import_unary, .variant = S_NOT},

@@ -1,5 +1,5 @@
 /* Operators that run other subgraphs. Converters write a recurrent layer as a loop, which stays one. */
-#include "frontend/tflite/operator.h"
+#include "frontend/tflite/variables.h"
 
 static Nodes inputs_from(const TfliteNode *node, int first)
 {
@@ -20,18 +20,41 @@ static Node *as_condition(Graph *g, Node *x)
     return op_reshape(g, x, (Ints){0});
 }
 
+/* What the body only hands on is not carried, so that weights and sizes stay known. A branch has no such body. */
+static bool is_carried(const TfliteGraph *body, int i)
+{
+    return !body || i >= body->inputs.len || i >= body->outputs.len || body->inputs.at[i] != body->outputs.at[i];
+}
+
+static void take_results(Graph *g, const TfliteNode *node, Node *control, const TfliteGraph *body,
+                         const Assignments *assigned)
+{
+    int result = 0;
+    for (int i = 0; i < node->outputs.len; i++)
+        node->out[i] = is_carried(body, i) ? op_result(g, control, result++) : node->in[i];
+    for (int i = 0; i < assigned->list.len && !g->err->failed; i++)
+        assign_variable(node, assigned->list.at[i].variable, op_result(g, control, result++));
+}
+
+/* The variables that either branch sets follow the operator's own results. */
 static void import_if(Graph *g, const TfliteNode *node)
 {
     Graph *branches[2];
+    Assignments assigned = {0};
     for (int i = 0; i < 2; i++) {
         branches[i] = graph_new_body(g);
+        int earlier = assigned.list.len;
+        record_assignments(node, &assigned);
         Nodes results = import_subgraph(branches[i], node, i, inputs_from(node, 1), node->outputs.len);
+        undo_assignments(node);
         EACH (Node, result, results)
             graph_output(branches[i], NULL, result);
+        for (int k = 0; k < assigned.list.len; k++)
+            graph_output(branches[i], NULL, assigned.list.at[k].after);
+        for (int k = earlier; i == 1 && k < assigned.list.len; k++)
+            graph_output(branches[0], NULL, assigned.list.at[k].before);
     }
-    Node *choice = op_if(g, as_condition(g, node->in[0]), branches[0], branches[1]);
-    for (int i = 0; i < node->outputs.len; i++)
-        node->out[i] = op_result(g, choice, i);
+    take_results(g, node, op_if(g, as_condition(g, node->in[0]), branches[0], branches[1]), NULL, &assigned);
 }
 
 enum { CONDITION, BODY }; /* the options of a loop */
@@ -42,34 +65,46 @@ static Node *goes_on(Graph *g, const TfliteNode *node, Nodes state)
     return results.len ? as_condition(g, results.at[0]) : graph_placeholder(g);
 }
 
-/* What the body only hands on is not carried, so that weights and sizes stay known. */
-static bool is_carried(const TfliteGraph *body, int i)
+/* The variables that are in the list already are carried too, after the operands. */
+static Graph *import_body(Graph *g, const TfliteNode *node, const TfliteGraph *source, Assignments *assigned)
 {
-    return i >= body->inputs.len || i >= body->outputs.len || body->inputs.at[i] != body->outputs.at[i];
+    Graph *body = graph_new_body(g);
+    Nodes state = {0};
+    for (int i = 0; i < node->inputs.len; i++)
+        PUSH(g->arena, state, is_carried(source, i) ? graph_input(body, NULL, node->in[i]->type) : node->in[i]);
+    record_assignments(node, assigned);
+    for (int i = 0; i < assigned->list.len; i++)
+        assign_variable(node, assigned->list.at[i].variable,
+                        graph_input(body, NULL, assigned->list.at[i].before->type));
+    Nodes next = import_subgraph(body, node, BODY, state, state.len);
+    graph_output(body, NULL, goes_on(body, node, next));
+    undo_assignments(node);
+    for (int i = 0; i < next.len; i++)
+        if (is_carried(source, i))
+            graph_output(body, NULL, next.at[i]);
+    for (int i = 0; i < assigned->list.len; i++)
+        graph_output(body, NULL, assigned->list.at[i].after);
+    return body;
 }
 
+/* Which variables the body sets is known only once it is imported. If there are any, it is imported again. */
 static void import_while(Graph *g, const TfliteNode *node)
 {
     const TfliteGraph *source = subgraph_of(g, node, BODY);
     if (!source || !require_outputs(g, node, node->inputs.len))
         return;
-    Graph *body = graph_new_body(g);
+    Node *starts = goes_on(g, node, inputs_from(node, 0));
+    Assignments assigned = {0};
+    Graph *body = import_body(g, node, source, &assigned);
+    if (assigned.list.len && !g->err->failed)
+        body = import_body(g, node, source, &assigned);
     Nodes initial = {0};
-    Nodes state = {0};
-    for (int i = 0; i < node->inputs.len; i++) {
+    for (int i = 0; i < node->inputs.len; i++)
         if (is_carried(source, i))
             PUSH(g->arena, initial, node->in[i]);
-        PUSH(g->arena, state, is_carried(source, i) ? graph_input(body, NULL, node->in[i]->type) : node->in[i]);
-    }
-    Node *starts = goes_on(g, node, inputs_from(node, 0));
-    Nodes next = import_subgraph(body, node, BODY, state, state.len);
-    graph_output(body, NULL, goes_on(body, node, next));
-    for (int i = 0; i < next.len; i++)
-        if (is_carried(source, i))
-            graph_output(body, NULL, next.at[i]);
-    Node *loop = op_while(g, starts, initial, body);
-    for (int i = 0, result = 0; i < node->outputs.len; i++)
-        node->out[i] = is_carried(source, i) ? op_result(g, loop, result++) : node->in[i];
+    for (int i = 0; i < assigned.list.len; i++)
+        PUSH(g->arena, initial, assigned.list.at[i].before);
+    take_results(g, node, op_while(g, starts, initial, body), source, &assigned);
 }
 
 /* A loop collects its results with list[i] = item, which converters spell
@@ -78,14 +113,6 @@ static void import_while(Graph *g, const TfliteNode *node)
  *
  * The shapes of the two slices change with i, so the three operators are imported as one, with these operands. */
 enum { WHOLE, ITEM, HEAD_START, HEAD_SIZE, TAIL_START, TAIL_SIZE, LIST_WRITE_OPERANDS };
-
-static bool is_builtin(const TfliteOperator *source, const char *type, int inputs)
-{
-    bool is = source && !source->is_custom && streq(source->type, type) && source->inputs.len == inputs;
-    for (int i = 0; is && i < inputs; i++)
-        is = source->inputs.at[i] != NULL;
-    return is;
-}
 
 TfliteTensors list_write_operands(Arena *arena, const TfliteOperator *source)
 {
@@ -101,15 +128,6 @@ TfliteTensors list_write_operands(Arena *arena, const TfliteOperator *source)
     TfliteTensor *operands[] = {head[0], source->inputs.at[1], head[1], head[2], tail[1], tail[2]};
     return (TfliteTensors){.at = (TfliteTensor **)arena_copy(arena, (const void *)operands, sizeof operands),
                            .len = LIST_WRITE_OPERANDS};
-}
-
-static bool is_filled_with(Node *x, double value)
-{
-    const Tensor *values = x->is_const_expr && x->type.elem == I32 ? node_evaluate(x, &(Error){0}) : NULL;
-    bool is = values != NULL;
-    for (int64_t i = 0; is && i < fixed_count(x); i++)
-        is = tensor_get_double(values, i) == value;
-    return is;
 }
 
 /* The i of [i, rest, rest...], or NULL. */
@@ -146,10 +164,10 @@ const TfliteOp tflite_list_write = {.name = "CONCATENATION",
                                     .inputs = {LIST_WRITE_OPERANDS, LIST_WRITE_OPERANDS},
                                     .import = import_list_write};
 
-#define VARIADIC .inputs = {1, ANY_NUMBER}, .splits = true
+#define VARIADIC .inputs = {1, ANY_NUMBER}, .splits = true, .effects = READS_VARIABLES | WRITES_VARIABLES
 
 const TfliteOp tflite_control_ops[] = {
-    {.name = "IF", .options = 92, VARIADIC, .subgraphs = 1 << 0 | 1 << 1, .import = import_if},
+    {.name = "IF", .options = 92, VARIADIC, .gives_nothing = true, .subgraphs = 1 << 0 | 1 << 1, .import = import_if},
     {.name = "WHILE",
      .options = 93,
      VARIADIC,

@@ -51,9 +51,13 @@ static void import_requantize(Graph *g, const TfliteNode *node)
     node->out[0] = as_output(g, node, rescaled(g, centred_input(g, node, 0), ratio));
 }
 
+/* An int32 counts as quantised only here. */
 static void import_quantize(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = quantize_as(g, node->in[0], node->outputs.at[0]);
+    if (node->in[0]->type.elem == I32)
+        import_requantize(g, node);
+    else
+        node->out[0] = quantize_as(g, node->in[0], node->outputs.at[0]);
 }
 
 /* This is also how float16 weights are widened. */

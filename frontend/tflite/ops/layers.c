@@ -5,6 +5,7 @@
 #include "frontend/movement.h"
 #include "frontend/tflite/operator.h"
 #include "ir/graph/window.h"
+#include "ir/quant/int16_ops.h"
 #include "ir/quant/integer_ops.h"
 
 /* The fields that the options of every operator with a window start with. */
@@ -17,6 +18,7 @@ typedef struct Layer {
     int channel_axis;     /* of the weights as they are stored */
     int activation;       /* the field, or -1 */
     Rounding rounding;
+    int bias_type; /* the field that gives it for a layer without one, or 0 */
 } Layer;
 
 static bool within_limits(Graph *g, const char *what, Ints values)
@@ -121,7 +123,12 @@ static Node *layer_multipliers(Graph *g, const TfliteNode *node, const Layer *la
 static Node *requantize(Graph *g, const TfliteNode *node, const Layer *layer, Node *sum)
 {
     Node *multipliers = layer_multipliers(g, node, layer);
-    Rounding rounding = layer->rounding;
+    Rounding rounding = follows_tflm(node) ? ROUND_FIXED_TWICE : layer->rounding;
+    if (sum->type.elem == I64 && rounding == ROUND_FIXED_ONCE)
+        return as_output(g, node, rescaled_in_double(g, sum, multipliers));
+    if (sum->type.elem == I64)
+        return as_output(g, node,
+                         op_cast(g, clamped(g, op_rescale_wide(g, sum, multipliers), -MAX_STEPS, MAX_STEPS), I32));
     if (rounding == ROUND_FIXED_TWICE || !has_ties(g, multipliers))
         return op_requantize(g, sum, multipliers, zero_point_of(g, node->outputs.at[0]), rounding);
     Node *magnitude = op_rescale(g, op_unary(g, S_ABS, sum), multipliers, ROUND_FIXED_ONCE);
@@ -134,12 +141,46 @@ static Node *finish_layer(Graph *g, const TfliteNode *node, const Layer *layer, 
     return layer->activation < 0 ? y : fused_activation(g, node, layer->activation, y);
 }
 
+static bool is_int16_layer(Graph *g, const TfliteNode *node, const Layer *layer)
+{
+    if (node->in[layer->x]->type.elem != I16)
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const TfliteTensor *operand = node->inputs.at[i ? layer->weights : layer->x];
+        if (tensor_quantization(operand).zero_point)
+            fail(g->err, "'%s' has a zero point, which a layer with int16 activations does not take", operand->name);
+    }
+    return true;
+}
+
+/* The type of the bias tells how wide LiteRT's sums are, and so which way they are scaled. */
+static Node *finish_int16_layer(Graph *g, const TfliteNode *node, const Layer *layer, Node *sum, Node *bias)
+{
+    enum { TYPE_INT32 = 2 };
+    bool is_narrow =
+        bias ? bias->type.elem == I32 : layer->bias_type && option_byte(node, layer->bias_type) == TYPE_INT32;
+    sum = bias ? op_add(g, sum, op_cast(g, bias, I64)) : sum;
+    return finish_layer(g, node, layer, is_narrow ? op_saturate(g, sum, I32) : sum);
+}
+
+/* The int16 convolution wants the zeros of a transposed one written out. */
+static Node *int16_convolution(Graph *g, Node *x, Node *filter, Attrs window)
+{
+    Ints dilations = INTS(1);
+    for (int i = 0; i < window.input_dilations.len; i++)
+        ints_push(&dilations, window.input_dilations.at[i]);
+    window.input_dilations = (Ints){0};
+    return op_int16_conv(g, dilate_axes(g, x, dilations, scalar_like(g, x, 0)), filter, window);
+}
+
 static Node *convolve(Graph *g, const TfliteNode *node, const Layer *layer, Node *filter, Attrs window)
 {
     Node *x = node->in[layer->x];
     Node *bias = layer_bias(g, node, layer);
     if (!is_integer_layer(node, layer))
         return finish_layer(g, node, layer, op_conv(g, x, filter, bias, window));
+    if (is_int16_layer(g, node, layer))
+        return finish_int16_layer(g, node, layer, int16_convolution(g, x, filter, window), bias);
     Node *x_zero = zero_point_of(g, node->inputs.at[layer->x]);
     Node *sum = op_integer_conv(g, x, x_zero, filter, weights_zero(g, node, layer, filter), bias, window);
     return finish_layer(g, node, layer, sum);
@@ -150,6 +191,8 @@ static Node *multiply(Graph *g, const TfliteNode *node, const Layer *layer, Node
     Node *bias = layer_bias(g, node, layer);
     if (!is_integer_layer(node, layer))
         return finish_layer(g, node, layer, op_matmul(g, x, weights, bias));
+    if (is_int16_layer(g, node, layer))
+        return finish_int16_layer(g, node, layer, op_int16_matmul(g, x, weights), bias);
     Node *x_zero = zero_point_of(g, node->inputs.at[layer->x]);
     Node *sum = op_integer_matmul(g, x, x_zero, weights, weights_zero(g, node, layer, weights), bias);
     return finish_layer(g, node, layer, sum);
@@ -163,8 +206,8 @@ static bool are_images(Graph *g, const Node *x, const Node *filter)
 
 static void import_conv(Graph *g, const TfliteNode *node)
 {
-    enum { ACTIVATION = 3, DILATIONS };
-    const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE};
+    enum { ACTIVATION = 3, DILATIONS, BIAS_TYPE = 6 };
+    const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE, BIAS_TYPE};
     Node *x = node->in[0];
     Node *filter = layer_weights(g, node, &layer);
     if (!are_images(g, x, filter))
@@ -224,8 +267,8 @@ static Node *convolve_transposed(Graph *g, const TfliteNode *node, const Layer *
 
 static void import_transposed_conv(Graph *g, const TfliteNode *node)
 {
-    enum { ACTIVATION = 3 };
-    const Layer layer = {2, 1, 3, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE};
+    enum { ACTIVATION = 3, BIAS_TYPE };
+    const Layer layer = {2, 1, 3, .channel_axis = 0, ACTIVATION, ROUND_FIXED_TWICE, BIAS_TYPE};
     Node *filter = layer_weights(g, node, &layer);
     if (are_images(g, node->in[2], filter))
         node->out[0] = convolve_transposed(g, node, &layer, filter, INTS(1, 1));
@@ -245,8 +288,8 @@ static void import_transposed_conv_3d(Graph *g, const TfliteNode *node)
 /* The weights are [outputs, inputs]. The input is read as rows of that many, whatever its shape. */
 static void import_fully_connected(Graph *g, const TfliteNode *node)
 {
-    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_RANK, QUANT_SPEC = 5 };
-    const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_ONCE};
+    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_RANK, BIAS_TYPE = 4, QUANT_SPEC };
+    const Layer layer = {0, 1, 2, .channel_axis = 0, ACTIVATION, ROUND_FIXED_ONCE, BIAS_TYPE};
     Node *x = node->in[0];
     Node *weights = layer_weights(g, node, &layer);
     int64_t depth = fixed_dim(weights, 1);

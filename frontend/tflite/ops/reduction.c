@@ -3,6 +3,8 @@
 
 #include "frontend/formulas.h"
 #include "frontend/tflite/operator.h"
+#include "ir/graph/counted_loop.h"
+#include "ir/quant/int16_ops.h"
 #include "ir/quant/integer_ops.h"
 
 enum { KEEP_AXES };
@@ -62,14 +64,6 @@ static Node *rescale_mean(Graph *g, Node *sum, double ratio, int64_t count)
     return op_scale_twice(g, enlarged, fraction, op_number(g, I32, (double)max_i64(shift - exponent, 0)));
 }
 
-/* For a sum that may not fit 32 bits, where LiteRT's would wrap. Rounds half away from zero. */
-static Node *rescale_long_sum(Graph *g, Node *x, Ints axes, double factor)
-{
-    Node *steps = scaled(g, op_cast(g, op_reduce(g, S_ADD, op_cast(g, x, I64), axes), F64), factor);
-    steps = op_add(g, steps, scaled(g, op_unary(g, S_SIGN, steps), 0.5));
-    return op_cast(g, clamped(g, steps, -0x1p30, 0x1p30), I32);
-}
-
 static void import_fixed_sum(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
@@ -85,12 +79,59 @@ static void import_fixed_sum(Graph *g, const TfliteNode *node)
         fmax((double)elem_highest(x->type.elem) - from.zero_point, from.zero_point - (double)elem_lowest(x->type.elem));
     Node *steps = NULL;
     if (reach * (double)count * fmax(1, 4 * ratio / (double)divisor) > INT32_MAX) {
-        steps = rescale_long_sum(g, centred_input(g, node, 0), axes, ratio / (double)divisor);
+        /* LiteRT's 32 bits would wrap. */
+        Node *sum = op_reduce(g, S_ADD, op_cast(g, centred_input(g, node, 0), I64), axes);
+        steps = rescaled_in_double(g, sum, op_number(g, F64, ratio / (double)divisor));
     } else {
         Node *sum = op_sub(g, op_integer_sum(g, x, axes), op_number(g, I32, (double)count * from.zero_point));
         steps = rescale_mean(g, sum, ratio, divisor);
     }
     set_result(g, node, as_output(g, node, steps), axes);
+}
+
+/* As [factors, results], with the factors of each result in the order in which they are stored. */
+static Node *factors_first(Graph *g, Node *x, Ints axes, Ints *result_shape)
+{
+    Ints order = {0};
+    *result_shape = fixed_shape(x);
+    for (int axis = 0; axis < x->type.rank; axis++)
+        if (ints_contain(axes, axis))
+            ints_push(&order, axis);
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        if (ints_contain(axes, axis))
+            result_shape->at[axis] = 1;
+        else
+            ints_push(&order, axis);
+    }
+    int64_t results = ints_product(*result_shape, 0, result_shape->len);
+    return op_reshape(g, op_transpose(g, x, order), INTS(fixed_count(x) / max_i64(results, 1), results));
+}
+
+/* LiteRT scales the running product after each factor, by an equal share of the whole ratio. Its roundings add up to
+ * several steps of an int16, so nncc makes the same ones. */
+static void import_int16_product(Graph *g, const TfliteNode *node)
+{
+    Ints axes = reduced_axes(g, node);
+    Ints shape;
+    Node *factors = op_cast(g, factors_first(g, centred_input(g, node, 0), axes, &shape), I64);
+    int64_t count = fixed_dim(factors, 0);
+    if (count == 0) {
+        import_via_float(g, node);
+        return;
+    }
+    double root = pow(quantization_of(g, node->outputs.at[0]).scale, 1 / (double)count);
+    Node *share = op_number(g, F64, quantization_of(g, node->inputs.at[0]).scale / root);
+    Node *product = op_gather(g, factors, op_number(g, I64, 0), 0);
+    if (count > 1) {
+        CountedLoop loop = counted_loop_open(g, op_number(g, I64, (double)count - 1), false, &product, 1);
+        Node *factor = op_gather(loop.body, factors, shifted(loop.body, loop.index, 1), 0);
+        Node *next = op_rescale_wide(loop.body, op_mul(loop.body, loop.state[0], factor), share);
+        loop.state[0] = clamped(loop.body, next, INT32_MIN, INT32_MAX);
+        counted_loop_close(&loop);
+        product = loop.state[0];
+    }
+    Node *steps = op_cast(g, clamped(g, op_rescale_wide(g, product, share), -MAX_STEPS, MAX_STEPS), I32);
+    set_result(g, node, op_reshape(g, as_output(g, node, steps), shape), axes);
 }
 
 static void import_arg_reduce(Graph *g, const TfliteNode *node)
@@ -112,7 +153,10 @@ static void import_cumulative_sum(Graph *g, const TfliteNode *node)
 const TfliteOp tflite_reduction_ops[] = {
     {.name = "MEAN", REDUCE(import_mean, S_ADD), .arithmetic = FIXED_POINT, .import_fixed = import_fixed_sum},
     {.name = "SUM", REDUCE(import_reduce, S_ADD), .arithmetic = FIXED_POINT, .import_fixed = import_fixed_sum},
-    {.name = "REDUCE_PROD", REDUCE(import_reduce, S_MUL), .arithmetic = VIA_FLOAT},
+    {.name = "REDUCE_PROD",
+     REDUCE(import_reduce, S_MUL),
+     .arithmetic = VIA_FLOAT,
+     .import_int16 = import_int16_product},
     {.name = "REDUCE_MAX", REDUCE(import_reduce, S_MAX)},
     {.name = "REDUCE_MIN", REDUCE(import_reduce, S_MIN)},
     {.name = "REDUCE_ANY", REDUCE(import_reduce, S_OR)},

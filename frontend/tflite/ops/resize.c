@@ -56,7 +56,7 @@ static float float_place(const Axis *a, int64_t i)
     return a->half_pixel ? scaled - 0.5F : scaled;
 }
 
-/* For int8, LiteRT rounds the step to ten bits. */
+/* For int8 and int16, LiteRT rounds the step to ten bits. */
 static double fixed_place(const Axis *a, int64_t i)
 {
     int aligned = a->align_corners && a->to > 1;
@@ -84,13 +84,13 @@ static void import_bilinear(Graph *g, const TfliteNode *node)
 {
     Elem elem = node->in[0]->type.elem;
     Axis axes[2] = {0};
-    if (elem != F32 && !is_byte(elem))
+    if (elem != F32 && !is_byte(elem) && elem != I16)
         fail(g->err, "it does not take the element type %s", elem_name(elem));
     if (!read_axes(g, node, 2, axes))
         return;
     Node *y = op_cast(g, node->in[0], F32);
     for (int i = 0; i < 2; i++)
-        y = interpolate(g, y, &axes[i], elem == I8);
+        y = interpolate(g, y, &axes[i], is_signed(elem));
     if (elem != F32)
         y = op_add(g, y, op_mul(g, op_unary(g, S_SIGN, y), op_number(g, F32, 0.5)));
     node->out[0] = op_cast(g, y, elem);
