@@ -10,6 +10,7 @@
 #   make fuzz       the libFuzzer targets
 #   make bench      time the benchmark models beside onnxruntime and OpenVINO
 #   make zoo        check the zoo of real architectures against onnxruntime
+#   make classical  check and time exports of scikit-learn, XGBoost and LightGBM
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
                  libcjson-dev libpng-dev libjpeg-dev libexif-dev libzip-dev libstb-dev
@@ -36,7 +37,7 @@ unit_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=err
 PYTEST = $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal
 sources = git ls-files -co --exclude-standard $(1)
 
-.PHONY: all demo test test-tools ports lint coverage random fuzz bench zoo clean
+.PHONY: all demo test test-tools ports lint coverage random fuzz bench zoo classical clean
 .NOTPARALLEL:
 
 all:
@@ -113,6 +114,11 @@ bench: all $(VENV)/bench.installed
 zoo: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/export.py --zoo build/zoo
 	$(VENV)/bin/python bench/zoo.py build/zoo
+
+classical: all $(VENV)/bench.installed
+	$(VENV)/bin/python bench/classical.py export build/classical
+	$(VENV)/bin/python bench/classical.py check build/classical
+	$(VENV)/bin/python bench/classical.py time build/classical
 
 clean:
 	rm -rf build

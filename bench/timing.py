@@ -49,8 +49,10 @@ def header_number(library: Path, name: str) -> int:
     return int(found[1])
 
 
-def load_shared(library: Path, inputs: Sequence[Array], outputs: Sequence[Array], threads: int = 1) -> Engine:
-    """The library as an engine. `outputs` only gives their shapes and types."""
+def load_shared(
+    library: Path, inputs: Sequence[Array], outputs: Sequence[Array], threads: int = 1, result: int = 0
+) -> Engine:
+    """The library as an engine that returns the output of that number. `outputs` only gives their shapes and types."""
     code = ctypes.CDLL(str(library))
     results = [aligned_copy(np.zeros_like(output)) for output in outputs]
     buffers = [*map(aligned_copy, inputs), *results, aligned(header_number(library, "WORKSPACE_SIZE"))]
@@ -64,7 +66,7 @@ def load_shared(library: Path, inputs: Sequence[Array], outputs: Sequence[Array]
     def run() -> Array:
         if function(*arguments):
             raise RuntimeError(f"{library} failed")
-        return buffers[len(inputs)]
+        return buffers[len(inputs) + result]
 
     return run
 

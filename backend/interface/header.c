@@ -64,6 +64,18 @@ static void print_extent(FILE *out, const char *prefix, const char *name, const 
     fprintf(out, "#define %s_%s_BYTES %" PRId64 "\n", prefix, name, type_bytes(type));
 }
 
+static void print_labels(FILE *out, const char *prefix, const char *name, const Buffer *tensor)
+{
+    fprintf(out, "/* %s */\n",
+            labels_are_indexed(tensor) ? "Each value is an index into this list." : "The label of each column.");
+    fprintf(out, "#define %s_%s_LABELS {", prefix, name);
+    for (int i = 0; i < tensor->labels.len; i++) {
+        fputs(i ? ", " : "", out);
+        print_c_string(out, tensor->labels.at[i]);
+    }
+    fputs("}\n", out);
+}
+
 /* Where any shape varies, every tensor has the MAX_ macros, so that a caller need not mind which. */
 static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer *tensor, bool any_varies)
 {
@@ -78,6 +90,8 @@ static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer
         print_extent(out, prefix, name, type);
     if (any_varies)
         print_extent(out, prefix, unique_name(taken, arena_printf(taken->arena, "%s_MAX", name)), type);
+    if (tensor->labels.len)
+        print_labels(out, prefix, name, tensor);
     Quantization q = tensor->quantization;
     if (q.scale == 0)
         return;

@@ -16,7 +16,7 @@ static const Generator generators[] = {
     {generate_conv},
     {generate_matmul, .any_size = true},
     {generate_transpose, .any_size = true},
-    {generate_trees},
+    {generate_trees, .any_size = true},
 };
 
 /* Tuned kernels take operands that have elements and are no 16-bit floats, and store whole bytes. A chain's operands

@@ -31,7 +31,8 @@ enum {
 typedef struct Forest {
     KernelContext *ctx;
     Tensor roots, splits, thresholds, leaves; /* the operands */
-    int64_t rows, features, groups, trees, width;
+    Dim rows;
+    int64_t features, groups, trees, width;
     int64_t split_count;
 
     int tile_rows, tile_trees;
@@ -91,18 +92,19 @@ static void plan_forest(Forest *f)
     /* A microcontroller runs in order, and gains nothing from a second walk. */
     bool is_small = ctx->options->small || !has_l2_cache(&ctx->target->machine);
     int walks = is_small ? 1 : MAX_WALKS;
+    int64_t rows = dim_max(f->rows); /* fewer only leave the last block short */
     f->tiles = ceil_div(f->trees, walks);
     f->tile_trees = (int)ceil_div(f->trees, f->tiles);
-    f->tile_rows = (int)min_i64(walks / f->tile_trees, f->rows);
+    f->tile_rows = (int)min_i64(walks / f->tile_trees, rows);
 
     f->lanes = lanes_for(f->width, ctx->k->lanes);
     f->padded_width = round_up(f->width, f->lanes);
     f->is_inline = f->width == 1 && elem_size(f->leaves.type.elem) == elem_size(f->key);
     int64_t row_bytes = (f->features + 1 + f->groups * f->padded_width) * elem_size(f->key);
     /* A block leaves half of the first cache to the nodes. */
-    int64_t most_rows = is_small ? 1 : max_i64(ctx->target->machine.l1_bytes / 2 / row_bytes, MAX_WALKS);
-    int64_t blocks = max_i64(ceil_div(f->rows, most_rows), ctx->k->parallel ? ctx->tasks : 1);
-    f->block_rows = round_up(ceil_div(f->rows, blocks), f->tile_rows);
+    int64_t max_rows = is_small ? 1 : max_i64(ctx->target->machine.l1_bytes / 2 / row_bytes, MAX_WALKS);
+    int64_t blocks = max_i64(ceil_div(rows, max_rows), ctx->k->parallel ? ctx->tasks : 1);
+    f->block_rows = round_up(ceil_div(rows, blocks), f->tile_rows);
 
     int64_t largest = max_i64(place_nodes(f), f->features);
     f->field = f->key == U32 && largest <= UINT16_MAX ? U16 : U32;
@@ -281,7 +283,7 @@ static void begin_block(const Forest *f, const Memory *m, Expr *first, Expr *cou
     Elem elem = f->leaves.type.elem;
     Expr *start = ex_splat(b, ex_const(b, elem, scalar_identity(k->anchor->attrs.scalar, elem)), f->lanes);
     FOR_RANGE (b, row, ix(b, 0), count) {
-        Expr *source = ix_assume(b, ex_min(b, ex_add(b, first, row), ix(b, f->rows - 1)), f->rows);
+        Expr *source = ix_assume(b, ex_min(b, ex_add(b, first, row), ix(b, dim_sub(f->rows, 1))), f->rows);
         FOR_VECTORS (b, v, f->features, k->lanes) {
             Expr *keys = operand_load(b, &k->in[TREES_X], ix_madd(b, source, f->features, v.at), v.lanes);
             st_store_part(b, m->keys, ix_madd(b, row, f->features + 1, v.at), ex_splat(b, keys, v.lanes.count),
@@ -320,7 +322,7 @@ static void generate_blocks(const Forest *f)
     Expr *keys = context_add_scratch(ctx, f->key, ctx->tasks * key_count);
     Expr *totals = context_add_scratch(ctx, f->leaves.type.elem, ctx->tasks * total_count);
 
-    PARALLEL_FOR (ctx->k, block, ceil_div(f->rows, f->block_rows)) {
+    PARALLEL_FOR (ctx->k, block, dim_ceil_div(f->rows, f->block_rows)) {
         m.keys = ex_offset(b, keys, f->key, ix_times(b, b->task, key_count));
         m.totals = ex_offset(b, totals, f->leaves.type.elem, ix_times(b, b->task, total_count));
         Expr *first = ix_times(b, block, f->block_rows);
@@ -331,7 +333,7 @@ static void generate_blocks(const Forest *f)
             Expr *group = ex_let(b, ix_div(b, tile, f->tiles));
             FOR_RANGE (b, row_tile, ix(b, 0), row_tiles) {
                 Expr *row = ix_times(b, row_tile, f->tile_rows);
-                Expr *walks[MAX_WALKS];
+                Expr *walks[MAX_WALKS] = {0};
                 walk_tile(f, &m, tile, row, walks);
                 for (int64_t i = 0; i < f->tile_rows; i++)
                     add_leaves(f, &m, ix_plus(b, row, i), group, walks + i * f->tile_trees);
@@ -356,7 +358,7 @@ bool generate_trees(KernelContext *ctx)
             return false;
         *tables[i] = operand_tensor(ctx->temp_arena, &k->in[i]);
     }
-    f.rows = type_fixed_dim(&k->in[TREES_X].type, 0);
+    f.rows = type_dim(&k->in[TREES_X].type, 0);
     f.features = type_fixed_dim(&k->in[TREES_X].type, 1);
     f.groups = type_fixed_dim(&f.roots.type, 0);
     f.trees = type_fixed_dim(&f.roots.type, 1);

@@ -24,15 +24,23 @@ static void *allocate(void *context, size_t size)
     return blob->data;
 }
 
-static void leave_to_arena(void *context, void *memory)
+/* protobuf-c keeps a record of each field while it unpacks a message, and a long list is a field for each entry. These
+ * records are ten times the size of a tree ensemble, so they go at once. Anything small is left to the arena. */
+static void release(void *context, void *memory)
 {
-    (void)context;
-    (void)memory;
+    Decoder *d = context;
+    Blob *blob = map_find(&d->blobs, (const void *)&memory, sizeof memory);
+    if (!blob || d->budget < 0)
+        return;
+    *map_slot(&d->blobs, (const void *)&memory, sizeof memory) = NULL;
+    d->budget += (int64_t)blob->size;
+    blob_retain(blob);
+    blob_release(blob);
 }
 
 void *decode_message(Decoder *d, const ProtobufCMessageDescriptor *type, const void *data, size_t size)
 {
-    ProtobufCAllocator allocator = {allocate, leave_to_arena, d};
+    ProtobufCAllocator allocator = {allocate, release, d};
     void *message = protobuf_c_message_unpack(type, &allocator, size, data);
     if (!message && d->budget < 0)
         fail(d->err, "unpacking it is past the limit on memory");

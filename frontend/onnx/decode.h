@@ -27,6 +27,7 @@ const Onnx__GraphProto *decode_subgraph(Decoder *d, const Onnx__AttributeProto *
 const char *decode_name(Decoder *d, ProtobufCBinaryData name);
 
 /* tensor.c */
+enum { ONNX_STRING = 8 }; /* the code of an element type that no Elem stands for */
 bool decode_elem(int64_t code, Elem *elem, Error *err);
 bool decode_tensor(Decoder *d, const Onnx__TensorProto *proto, Tensor *tensor);
 /* external.c */

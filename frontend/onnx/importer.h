@@ -105,6 +105,12 @@ ListedOp *listed_problem(Arena *arena, const Outcome *outcome);
 /* Fails with one message for all the problems, in the main scope. */
 bool report_problems(Importer *im, const Onnx__GraphProto *graph, Strings outputs);
 
+/* ml/labels.c. A weight of strings, as indices into its labels. */
+Value import_strings(Importer *im, const Onnx__TensorProto *proto);
+/* Whether an input stands for strings or maps. Then import_on_labels takes the place of the row's function. */
+bool reads_labels(const OnnxNode *node);
+bool import_on_labels(Importer *im, const OnnxNode *node);
+
 /* table.c: every operator, sorted by name. */
 typedef LIST(const OnnxOp *) OnnxOps;
 OnnxOps onnx_operators(Arena *arena);

@@ -88,6 +88,8 @@ static void import_output(Importer *im, const char *name)
     const Value *value = find_value(im, name);
     if (value->tensor)
         graph_output(im->graph, name, value->tensor);
+    if (value->labels)
+        im->graph->output_labels.at[im->graph->outputs.len - 1] = *value->labels;
     if (value->tensor || value->kind == VALUE_UNKNOWN)
         return;
     fail(im->err, "output '%s' is not a tensor; sequences and optionals are supported only inside a graph", name);

@@ -149,8 +149,8 @@ static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
 
     int first = g->nodes.len;
     int64_t expansion = im->expansion;
-    if (!fits_row(im, node) || !call_in_float32(im, node) || im->err->failed || !check_unread_attributes(node) ||
-        !complete_outputs(im, node))
+    if (!fits_row(im, node) || !(reads_labels(node) ? import_on_labels : call_in_float32)(im, node) ||
+        im->err->failed || !check_unread_attributes(node) || !complete_outputs(im, node))
         return false;
     bool has_paid = im->expansion > expansion; /* through the nodes of its bodies */
     if (im->scope->depth && !has_paid && !charge_expansion(im, g->nodes.len - first))

@@ -37,6 +37,7 @@ typedef struct Value {
     Node *tensor;
     Nodes *items; /* the first `length` count; longer sequences may share the list */
     int length;
+    const Strings *labels; /* if the tensor stands for strings or maps; see ml/labels.c */
 } Value;
 
 typedef LIST(Value) Values;

@@ -2,7 +2,7 @@
 #include "frontend/onnx/decode.h"
 #include "frontend/tensors/tensor_file.h"
 
-enum { ONNX_STRING = 8, ONNX_COMPLEX64 = 14, ONNX_COMPLEX128 = 15, LOCATION_EXTERNAL = 1 };
+enum { ONNX_COMPLEX64 = 14, ONNX_COMPLEX128 = 15, LOCATION_EXTERNAL = 1 };
 
 bool decode_elem(int64_t code, Elem *elem, Error *err)
 {

@@ -113,14 +113,22 @@ void add_needs(Importer *im, const Onnx__NodeProto *node, int depth, Strings *ne
     }
 }
 
+static Value weight_value(Importer *im, const char *name, const Source *source)
+{
+    if (source->sparse)
+        return value_of_tensor(import_sparse(im, source->sparse));
+    if (source->weight->data_type == ONNX_STRING)
+        return import_strings(im, source->weight);
+    Tensor value;
+    return value_of_tensor(decode_tensor(im->decoder, source->weight, &value) ? graph_constant(im->graph, name, value)
+                                                                              : NULL);
+}
+
 static void import_weight(Importer *im, const char *name, const Source *source)
 {
-    Tensor value;
-    Node *node = source->sparse ? import_sparse(im, source->sparse) : NULL;
-    if (source->weight && decode_tensor(im->decoder, source->weight, &value))
-        node = graph_constant(im->graph, name, value);
-    bind_value(im, name, node ? value_of_tensor(node) : (Value){0});
-    if (!node) {
+    Value value = weight_value(im, name, source);
+    bind_value(im, name, im->err->failed ? (Value){0} : value);
+    if (im->err->failed) {
         fail_within(im->err, "weight '%s'", name);
         record_problem(im, NEW(im->arena, Outcome));
     }

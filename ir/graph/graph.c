@@ -99,6 +99,7 @@ void graph_output(Graph *g, const char *name, Node *node)
     PUSH(g->arena, g->outputs, node);
     PUSH(g->arena, g->output_names, name);
     PUSH(g->arena, g->output_quantizations, node->quantization);
+    PUSH(g->arena, g->output_labels, (Strings){0});
 }
 
 /* Whether the node's elements are some of its first operand's. */

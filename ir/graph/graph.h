@@ -118,6 +118,7 @@ typedef struct Graph {
     Nodes nodes; /* operands before their users */
     Nodes inputs, outputs;
     Strings output_names;
+    LIST(Strings) output_labels;
     LIST(Quantization) output_quantizations;
     Origins origins;      /* given to each new node */
     Elem weight_elem;     /* of the main graph: F32, or the 16-bit float that the model itself has for its layers */

@@ -47,7 +47,10 @@ bool infer_trees(const Node *node, Type *type, Error *err)
         !is_matrix(in[TREES_SPLITS], I32, I32) || fixed_dim(in[TREES_SPLITS], 1) != SPLIT_FIELDS ||
         !type_equal(&in[TREES_THRESHOLDS]->type, &thresholds) || !is_matrix(in[TREES_LEAVES], F32, F64))
         return fail(err, "the tables of the trees have the wrong types");
+    for (int i = TREES_ROOTS; i < TREES_OPERANDS; i++)
+        if (fixed_count(in[i]) == 0)
+            return fail(err, "a table of the trees is empty");
     int64_t columns = sat_mul(fixed_dim(in[TREES_ROOTS], 0), fixed_dim(in[TREES_LEAVES], 1));
-    *type = type_new(in[TREES_LEAVES]->type.elem, INTS(fixed_dim(in[TREES_X], 0), columns));
+    *type = type_new(in[TREES_LEAVES]->type.elem, SHAPE(dim_of(in[TREES_X], 0), columns));
     return has_valid_tables(in) || fail(err, "a tree names a node or a feature that it does not have");
 }

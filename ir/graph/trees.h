@@ -8,7 +8,7 @@
 
 #include "ir/graph/graph.h"
 
-/* The operands. All but the first are constants. */
+/* The operands. All but the first are constants, and not empty. */
 enum {
     TREES_X,          /* U32 or U64 [rows, features] */
     TREES_ROOTS,      /* I32 [groups, trees] */

@@ -17,6 +17,7 @@ typedef struct Buffer {
     const char *model_name; /* of an input or an output, as the model spells it */
     Type type;
     Quantization quantization; /* where it is known */
+    Strings labels;            /* of an output, if any: what its integers index, or the names of its float columns */
     Tensor value;              /* BUFFER_CONSTANT, which owns the blob */
     struct Buffer *base;       /* BUFFER_VIEW: what it lies in, perhaps another view */
     Shape offsets;  /* BUFFER_VIEW: its corner, if it is a box in the base; empty if it is all of it, reshaped */
@@ -24,6 +25,11 @@ typedef struct Buffer {
 } Buffer;
 
 typedef LIST(Buffer *) Buffers;
+
+static inline bool labels_are_indexed(const Buffer *output)
+{
+    return output->labels.len && output->type.elem == I64;
+}
 
 typedef enum Access { ACCESS_IN = 1, ACCESS_OUT = 2, ACCESS_INOUT = 3 } Access;
 

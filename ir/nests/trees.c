@@ -21,7 +21,7 @@ static Expr *walk(Kernel *k, Expr *row, Expr *root)
     Expr *at = ex_local(b, "at", root);
     Expr *is_split = ex_local(b, "is_split", ex_le(b, ix(b, 0), at));
     WHILE (b, is_split) {
-        Expr *split = ix_assume(b, ex_let(b, at), max_i64(type_fixed_count(&k->in[TREES_THRESHOLDS].type), 1));
+        Expr *split = ix_assume(b, ex_let(b, at), type_fixed_count(&k->in[TREES_THRESHOLDS].type));
         Expr *fields = ix_times(b, split, SPLIT_FIELDS);
         Expr *feature = ix_assume(b, load_index(b, &k->in[TREES_SPLITS], ix_plus(b, fields, SPLIT_FEATURE)), features);
         Expr *x = operand_load(b, &k->in[TREES_X], ix_madd(b, row, features, feature), SCALAR);
@@ -42,7 +42,7 @@ void nest_trees(Kernel *k)
     int64_t groups = type_fixed_dim(&k->in[TREES_ROOTS].type, 0);
     int64_t trees = type_fixed_dim(&k->in[TREES_ROOTS].type, 1);
     int64_t width = type_fixed_dim(&k->in[TREES_LEAVES].type, 1);
-    FOR_ELEMENTS (k, e, INTS(fixed_dim(k->anchor, 0), groups, width), k->lanes) {
+    FOR_ELEMENTS (k, e, SHAPE(dim_of(k->anchor, 0), groups, width), k->lanes) {
         Expr *start = ex_const(b, elem, scalar_identity(combine, elem));
         Expr *total = ex_local(b, "total", ex_splat(b, start, e.lanes.count));
         FOR (b, tree, trees) {

@@ -238,6 +238,7 @@ Program *lower(Graph *g, const char *name)
         const char *output = g->output_names.at[i];
         PUSH(p->arena, p->outputs, parameter(p, BUFFER_OUTPUT, output ? output : "output", g->outputs.at[i]->type));
         p->outputs.at[i]->quantization = g->output_quantizations.at[i];
+        p->outputs.at[i]->labels = g->output_labels.at[i];
     }
     lower_into(&s, p->outputs);
     return p;

@@ -125,6 +125,7 @@ static void add_outputs(Graph *g, const Plan *plan, const Copy *copy)
         Node *value = copied_value(plan, copy, output);
         bool converts = plan->options->convert_placeholders && plan->nodes[output->id].is_stored;
         graph_output(g, source->output_names.at[i], converts ? value->in.at[0] : value);
+        g->output_labels.at[i] = source->output_labels.at[i];
         if (!converts)
             g->output_quantizations.at[i] = source->output_quantizations.at[i];
     }

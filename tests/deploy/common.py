@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from ml_models import MlNet
 from onnx import TensorProto, numpy_helper
-from support import BUILD, ROOT, Net, run
+from support import BUILD, ROOT, run
 
 HERE = Path(__file__).parent
 EXAMPLES = ROOT / "examples"
@@ -64,11 +65,17 @@ def roundings(net):
     return [wide, net.Round(net.Add(tenths, net.constant(-2, np.float32)))]
 
 
-NETWORKS = (cnn, transformer, lstm, integers, roundings)
+def trees(net):
+    boosted = net.trees(9, 4, 5, "class", lambda tree: [(tree % 3, net.rng.normal())])
+    labels = {"classlabels_int64s": [7, -2, 40], "post_transform": "SOFTMAX"}
+    return net.ml("TreeEnsembleClassifier", net.rows(6, 5), outputs=2, **labels, **boosted)
+
+
+NETWORKS = (cnn, transformer, lstm, integers, roundings, trees)
 
 
 def save(network, folder):
-    net = Net()
+    net = MlNet()
     return net.save(folder, *network(net))
 
 

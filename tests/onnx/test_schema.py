@@ -41,6 +41,16 @@ def operator_rows():
     return [row for row in rows if row["format"] == "onnx"]
 
 
+def classical_rows():
+    return [row | {"op": row["op"].split(".")[-1]} for row in operator_rows() if row["op"].startswith("ai.onnx.ml.")]
+
+
+def test_every_classical_operator_has_one_row():
+    schemas = [schema for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == "ai.onnx.ml"]
+    assert [row["op"] for row in classical_rows()] == sorted({schema.name for schema in schemas})
+    assert max(schema.since_version for schema in schemas) == 5
+
+
 def test_every_operator_has_one_row_that_reaches_back_to_opset_6():
     rows = [row for row in operator_rows() if "." not in row["op"]]
     first = {}
@@ -71,6 +81,13 @@ This page is generated from the table that `nncc -list-ops` prints. To renew it,
 | Operator | Reason |
 |---|---|
 {refused}
+## ai.onnx.ml
+
+[Classical models](classical-models.md) describes these, in every version up to opset 5.
+
+| Operator | Supported | Limits |
+|---|---|---|
+{classical}
 ## Other domains
 
 onnxruntime's quantiser writes these. They compile to the same code as the [QDQ form](int8.md).
@@ -80,11 +97,12 @@ onnxruntime's quantiser writes these. They compile to the same code as the [QDQ 
 
 def test_the_page_of_operators_is_current():
     rows = [row for row in operator_rows() if "." not in row["op"]]
-    others = "".join(f"- {row['op']}\n" for row in operator_rows() if "." in row["op"])
+    others = "".join(f"- {row['op']}\n" for row in operator_rows() if row["op"].startswith("com."))
+    classical = "".join(f"| {row['op']} | {row['supported']} | {row['limit']} |\n" for row in classical_rows())
     supported = [f"| {row['op']} | {row['opsets']} | {row['limit']} |\n" for row in rows if row["supported"] == "yes"]
     refused = [f"| {row['op']} | {row['limit']} |\n" for row in rows if row["supported"] == "no"]
     tables = {"supported": "".join(supported), "refused": "".join(refused), "others": others}
-    page = PAGE.format(count=len(supported), total=len(rows), **tables)
+    page = PAGE.format(count=len(supported), total=len(rows), classical=classical, **tables)
     if os.environ.get("NNCC_UPDATE_DOCS"):
         (ROOT / "docs/operators.md").write_text(page)
     assert (ROOT / "docs/operators.md").read_text() == page

@@ -5,6 +5,7 @@ import random
 from functools import partial
 
 import numpy as np
+from ml_models import ML, MlNet
 from onnx import TensorProto
 from random_graph import Graph, UnsuitableError
 
@@ -566,6 +567,24 @@ def long_sum(g, x):
         ]
     )()
     return g.Mul(x, g.ReduceMax(mean, keepdims=0))
+
+
+# Classical models
+
+
+@block(1)
+def trees(g, x):
+    """They read an input of their own, since a rounding error in a feature could lead to another leaf."""
+    require(x.rank and x.shape[-1] <= 20 and x.data.size <= 400 * x.shape[-1])
+    targets, features, is_boosted = x.shape[-1], g.between(1, 12), g.chance(0.5)
+
+    def votes(tree):
+        return [(target, g.numbers.normal()) for target in ([tree % targets] if is_boosted else range(targets))]
+
+    attributes = MlNet(seed=g.between(0, 999)).trees(g.between(1, 25), g.between(0, 11), features, "target", votes)
+    rows = g.input([x.data.size // targets, features])
+    y = g.TreeEnsembleRegressor(rows, domain=ML, n_targets=targets, **attributes)
+    return g.Add(g.Reshape(y, np.array(x.shape)), x)
 
 
 # Quantised parts

@@ -98,7 +98,8 @@ def declared(value):
 def make_model(nodes, inputs, outputs, constants=()):
     weights = [numpy_helper.from_array(value.data, value.name) for value in constants]
     graph = helper.make_graph([node.proto() for node in nodes], "random", map(declared, inputs), outputs, weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 3)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def reference(node, inputs):

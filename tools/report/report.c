@@ -40,7 +40,8 @@ static void print_operators(Arena *arena, Format format)
         table_text(&table, "onnx");
         table_text(&table, row->name);
         table_text(&table, row->last_opset ? "yes" : "no");
-        table_text(&table, row->last_opset ? arena_printf(arena, "%d to %d", row->first_opset, row->last_opset) : "");
+        /* The opsets are those of the default domain, so the rows of others have none. */
+        table_text(&table, row->first_opset ? arena_printf(arena, "%d to %d", row->first_opset, row->last_opset) : "");
         table_text(&table, "");
         table_text(&table, row->limit ? row->limit : "");
     }

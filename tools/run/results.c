@@ -41,7 +41,9 @@ static const char *first_values(Arena *arena, const Result *result)
     FILE *out = capture_begin(&capture);
     for (int64_t i = 0; i < (count <= ALL_UP_TO ? count : FIRST); i++) {
         fputs(i ? " " : "", out);
-        if (is_float(elem) || result->buffer->quantization.scale != 0)
+        if (labels_are_indexed(result->buffer))
+            print_text(out, result->buffer->labels.at[tensor_get(&result->tensor, i).i]);
+        else if (is_float(elem) || result->buffer->quantization.scale != 0)
             fprintf(out, "%.7g", real_at(result, i));
         else
             print_scalar(out, elem, tensor_get(&result->tensor, i));
@@ -181,8 +183,10 @@ bool print_top(FILE *out, const Runner *r, int count, const char *labels, Format
     Error misfit = {0};
     for (int i = 0; i < r->m->program->outputs.len; i++) {
         Result result = result_at(&arena, r, i);
-        Strings names = {0};
+        Strings names = result.buffer->labels;
         Error cause = {0};
+        if (labels_are_indexed(result.buffer))
+            continue;
         if (!labels || read_labels(&arena, labels, class_count(&result.tensor.type), &names, &cause))
             add_top_rows(&table, &result, count, names);
         else if (!misfit.failed)
