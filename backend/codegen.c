@@ -1,5 +1,6 @@
 /* Gives every compute instruction its kernel. Kernels that print alike are one function. */
 #include "backend/kernels/kernels.h"
+#include "backend/target/fixed_point.h"
 #include "ir/graph/trees.h"
 #include "ir/support/text.h"
 
@@ -94,6 +95,14 @@ static const Function *intern(Planner *planner, const Instr *instr, Function *fn
     return fn;
 }
 
+/* Generated C has intrinsics only for Arm's instructions. */
+static int fixed_point_lanes(const CodegenOptions *options)
+{
+    const FixedPointUnit *unit = find_fixed_point(options->target);
+    bool is_arm = unit && (unit->arch == ARCH_ARM || unit->arch == ARCH_AARCH64);
+    return unit && (is_arm || !options->for_c_compiler) ? unit->lanes : 0;
+}
+
 static void plan_instruction(Planner *planner, Instr *instr)
 {
     Module *m = planner->m;
@@ -110,6 +119,7 @@ static void plan_instruction(Planner *planner, Instr *instr)
                          &planner->packed,
                          .budget = planner->budget};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
+    k->b->fixed_point_lanes = fixed_point_lanes(&m->options);
     instr->spare_work = spare_work(instr->node);
     k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;
@@ -129,7 +139,8 @@ Module *plan_kernels(Program *p, const CodegenOptions *options)
     EACH (const Instr, instr, p->code)
         for (int i = 0; i < instr->operands.len; i++)
             planner.readers[buffer_root(instr->operands.at[i].buffer)->id]++;
-    if (!options->plain && !options->small && !options->no_winograd) {
+    /* A microcontroller has no flash to spare for Winograd's larger weights. */
+    if (!options->plain && !options->small && !options->no_winograd && has_l2_cache(&options->target->machine)) {
         WeightBudget budget = budget_weights(p, options->target);
         planner.budget = arena_copy(&arena, &budget, sizeof budget);
     }

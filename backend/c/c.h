@@ -22,7 +22,10 @@ void c_print_address(FILE *out, Elem elem, const Expr *pointer, const Expr *inde
 void c_print_function(FILE *out, const Function *fn, const char *first, bool iso);
 /* The types and macros that the functions are written in. */
 void c_print_preamble(FILE *out, const CodegenOptions *options);
-/* The part of it that holds float arithmetic to its meaning under any flags. */
+/* instructions.c: the macro that stands for an operation, or NULL if it has none; and those that a module needs. */
+const char *c_instruction_macro(const Expr *e);
+void c_print_instructions(FILE *out, const Module *m);
+/* The part of the preamble that holds float arithmetic to its meaning under any flags. */
 void c_print_float_rules(FILE *out, bool iso);
 
 #endif

@@ -242,10 +242,6 @@ static void print_bitcast(FILE *out, const Expr *e)
 /* Each factor is shifted to the top of its lane, and back down with or without its sign. */
 static void print_dot(FILE *out, const Expr *e)
 {
-    if (e->kind == EX_DOT_I16 && (e->lanes == 4 || e->lanes == 8)) {
-        print_format(out, e->lanes == 4 ? "NNCC_DOT4(@, @, @)" : "NNCC_DOT8(@, @, @)", e);
-        return;
-    }
     int bits = elem_bits(dot_factor(e->kind, 0));
     print_cast(out, I32, e->lanes);
     fputc('(', out);
@@ -286,6 +282,12 @@ void c_print_address(FILE *out, Elem elem, const Expr *pointer, const Expr *inde
 
 void c_print_expr(FILE *out, const Expr *e)
 {
+    const char *macro = c_instruction_macro(e);
+    if (macro) {
+        fputs(macro, out);
+        print_format(out, e->arg[2] ? "(@, @, @)" : "(@, @)", e);
+        return;
+    }
     switch (e->kind) {
     case EX_VAR: print_variable(out, e); break;
     case EX_SYMBOL: fprintf(out, "(char *)%s", e->name); break;

@@ -153,6 +153,7 @@ void c_print_module(FILE *out, const Module *m, const char *header_name)
     fprintf(out, "#include \"%s\"\n\n#undef %s_run\n#undef %s_run_parallel\n\n", header_name, options->name,
             options->name);
     c_print_preamble(out, options);
+    c_print_instructions(out, m);
     if (c_needs_weights_file(m))
         print_included_weights(out, m);
     else if (m->weights_symbol)

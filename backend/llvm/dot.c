@@ -1,12 +1,24 @@
 /* An integer dot product as the target's instruction for it, or else as shifts and multiplications. */
-#include "backend/llvm/dot.h"
-
 #include "backend/target/dot.h"
+
+#include "backend/llvm/integer.h"
+
+LLVMValueRef llvm_integer(Emitter *e, Elem elem, int lanes, int64_t value)
+{
+    return llvm_expr(e, &(Expr){.kind = EX_CONST, .elem = elem, .lanes = lanes, .value = {.i = value}});
+}
+
+LLVMValueRef llvm_overloaded(Emitter *e, const char *name, LLVMTypeRef *types, int type_count, LLVMValueRef *args,
+                             int count)
+{
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+    LLVMValueRef fn = LLVMGetIntrinsicDeclaration(e->module, id, types, (size_t)type_count);
+    return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(fn), fn, args, (unsigned)count, "");
+}
 
 static LLVMValueRef shifted(Emitter *e, LLVMOpcode opcode, LLVMValueRef words, int lanes, int bits)
 {
-    Expr amount = {.kind = EX_CONST, .elem = I32, .lanes = lanes, .value = {.i = bits}};
-    return LLVMBuildBinOp(e->builder, opcode, words, llvm_expr(e, &amount), "");
+    return LLVMBuildBinOp(e->builder, opcode, words, llvm_integer(e, I32, lanes, bits), "");
 }
 
 static LLVMValueRef expand(Emitter *e, const Expr *x, const LLVMValueRef *args)
@@ -24,48 +36,38 @@ static LLVMValueRef expand(Emitter *e, const Expr *x, const LLVMValueRef *args)
     return sum;
 }
 
-static LLVMValueRef in_halves(Emitter *e, const char *intrinsic, const LLVMValueRef *args)
+/* Only Arm's DSP extension is given this operation. Its instruction rotates the word first. */
+LLVMValueRef llvm_widen(Emitter *e, const Expr *x, LLVMValueRef word)
 {
-    LLVMValueRef sum = args[2];
-    for (int rotation = 0; rotation <= 8; rotation += 8) {
-        LLVMValueRef operands[] = {NULL, NULL, sum};
-        for (int i = 0; i < 2; i++) {
-            LLVMValueRef parts[] = {args[i], args[i], llvm_constant(e, I32, (Scalar){.i = rotation})};
-            LLVMValueRef rotated = llvm_intrinsic(e, "llvm.fshr", llvm_type(e, I32, 1), parts, 3);
-            operands[i] = llvm_intrinsic(e, "llvm.arm.sxtb16", NULL, &rotated, 1);
-        }
-        sum = llvm_intrinsic(e, intrinsic, NULL, operands, 3);
-    }
-    return sum;
+    LLVMValueRef parts[] = {word, word, llvm_integer(e, I32, 1, 8 * x->arg[1]->value.i)};
+    LLVMValueRef rotated = llvm_intrinsic(e, "llvm.fshr", LLVMTypeOf(word), parts, 3);
+    return llvm_intrinsic(e, "llvm.arm.sxtb16", NULL, &rotated, 1);
 }
 
-static LLVMValueRef call_overloaded(Emitter *e, const char *name, LLVMValueRef *args)
+static LLVMValueRef as_factors(Emitter *e, const Expr *x, LLVMValueRef words)
 {
-    LLVMTypeRef types[] = {LLVMTypeOf(args[0]), LLVMTypeOf(args[1])};
-    LLVMValueRef fn = LLVMGetIntrinsicDeclaration(e->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
-    return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(fn), fn, args, 3, "");
+    Elem factor = dot_factor(x->kind, 0);
+    return LLVMBuildBitCast(e->builder, words, llvm_type(e, factor, x->arg[0]->lanes * 4 / elem_size(factor)), "");
 }
 
 LLVMValueRef llvm_dot(Emitter *e, const Expr *x, const LLVMValueRef *args)
 {
-    const DotInstruction *row = find_dot(e->m->options.target, x->kind, x->lanes);
+    const DotInstruction *row = find_dot(e->m->options.target, x->kind, x->arg[0]->lanes);
     if (!row)
         return expand(e, x, args);
-    LLVMValueRef a = args[0];
-    LLVMValueRef b = args[1];
-    if (row->form == DOT_WITHOUT_SUM || row->form == DOT_OVERLOADED) {
-        Elem factor = dot_factor(x->kind, 0);
-        LLVMTypeRef factors = llvm_type(e, factor, x->lanes * 4 / elem_size(factor));
-        a = LLVMBuildBitCast(e->builder, a, factors, "");
-        b = LLVMBuildBitCast(e->builder, b, factors, "");
-    }
+    bool takes_words = row->form == DOT_SUM_FIRST || row->form == DOT_SUM_LAST;
+    LLVMValueRef a = takes_words ? args[0] : as_factors(e, x, args[0]);
+    LLVMValueRef b = takes_words ? args[1] : as_factors(e, x, args[1]);
+    LLVMValueRef c = args[2];
+    LLVMValueRef no = llvm_integer(e, I32, 1, false);
+    LLVMTypeRef types[] = {LLVMTypeOf(c), LLVMTypeOf(a)};
+    const char *name = row->intrinsic;
     switch (row->form) {
     case DOT_WITHOUT_SUM:
-        return LLVMBuildAdd(e->builder, args[2], llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){a, b}, 2),
-                            "");
-    case DOT_SUM_FIRST: return llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){args[2], a, b}, 3);
-    case DOT_OVERLOADED: return call_overloaded(e, row->intrinsic, (LLVMValueRef[]){args[2], a, b});
-    case DOT_SUM_LAST: return llvm_intrinsic(e, row->intrinsic, NULL, (LLVMValueRef[]){a, b, args[2]}, 3);
-    default: return in_halves(e, row->intrinsic, args);
+        return LLVMBuildAdd(e->builder, c, llvm_intrinsic(e, name, NULL, (LLVMValueRef[]){a, b}, 2), "");
+    case DOT_SUM_FIRST: return llvm_intrinsic(e, name, NULL, (LLVMValueRef[]){c, a, b}, 3);
+    case DOT_SUM_LAST: return llvm_intrinsic(e, name, NULL, (LLVMValueRef[]){a, b, c}, 3);
+    case DOT_OVERLOADED: return llvm_overloaded(e, name, types, 2, (LLVMValueRef[]){c, a, b}, 3);
+    default: return llvm_intrinsic(e, name, LLVMTypeOf(a), (LLVMValueRef[]){no, no, no, c, a, b}, 6);
     }
 }

@@ -1,5 +1,5 @@
 /* Loop IR expressions, loads and stores as LLVM instructions. */
-#include "backend/llvm/dot.h"
+#include "backend/llvm/integer.h"
 
 static LLVMTypeRef scalar_type(const Emitter *e, Elem elem)
 {
@@ -224,7 +224,13 @@ LLVMValueRef llvm_expr(Emitter *e, const Expr *x)
     case EX_FMA: return llvm_intrinsic(e, "llvm.fmuladd", type, args, 3);
     case EX_DOT_I16:
     case EX_DOT_I8:
-    case EX_DOT_U8: return llvm_dot(e, x, args);
+    case EX_DOT_U8:
+    case EX_DOT_ACROSS:
+    case EX_DOT_MATRIX: return llvm_dot(e, x, args);
+    case EX_WIDEN_I8: return llvm_widen(e, x, args[0]);
+    case EX_MUL_Q31:
+    case EX_MUL_Q31_ROUND:
+    case EX_SHR_ROUND: return llvm_fixed_point(e, x, args);
     case EX_SQRT: return llvm_intrinsic(e, "llvm.sqrt", type, args, 1);
     case EX_LIBM: return call_libm(e, x, args);
     case EX_CONVERT: return convert(e, x, args[0]);

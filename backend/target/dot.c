@@ -6,6 +6,7 @@ enum {
     X86 = 1 << ARCH_X86_64 | 1 << ARCH_I386,
     AARCH64 = 1 << ARCH_AARCH64,
     ARM = 1 << ARCH_ARM,
+    RISCV64 = 1 << ARCH_RISCV64,
     WASM = 1 << ARCH_WASM32,
 };
 
@@ -13,12 +14,20 @@ enum {
 #define TWO_I16 "dot2", EX_DOT_I16, I16, 2
 #define FOUR_I8 "dot4", EX_DOT_I8, I8, 4
 #define FOUR_U8 "dot4", EX_DOT_U8, U8, 4
+#define FOUR_I8_AS_PAIRS "dot4", EX_DOT_I16, I8, 4 /* the even bytes and then the odd, after EX_WIDEN_I8 */
+#define EIGHT_I8 "matrix", EX_DOT_MATRIX, I8, 8
+#define SIXTEEN_I8 "dot16", EX_DOT_ACROSS, I8, 16
+#define ONE_I16 "widening", EX_FMA, I16, 1
+#define ONE_I32 "widening", EX_FMA, I32, 1
 
 /* The first row that fits is taken.
  *
  * A tile needs rows x vectors registers for its sums, one for each vector of weights, one for an activation and one for
  * a product. So 6 x 4 takes 30 of 32. 6 x 2 would take all of 16, and then LLVM sometimes spills a sum, which cost
- * ResNet-34 a third of its speed under AVX2. Arm's DSP instructions share the integer registers with the addresses. */
+ * ResNet-34 a third of its speed under AVX2. By element, each row keeps a register of activations, so 4 x 4 takes 24.
+ *
+ * Arm's DSP instructions share the integer registers with the addresses. So do Helium's, whose sums are scalars in the
+ * seven even ones. A RISC-V vector of 16 lanes is a group of four registers, and there are eight such groups. */
 static const DotInstruction instructions[] = {
     /* product, lanes, tile, architectures, features, intrinsic, form */
     {FOUR_U8, 16, {6, 4}, X86, {"avx512vnni"}, "llvm.x86.avx512.vpdpbusd.512", DOT_SUM_FIRST},
@@ -29,11 +38,17 @@ static const DotInstruction instructions[] = {
     {TWO_I16, 8, {5, 2}, X86, {"avx2"}, "llvm.x86.avx2.pmadd.wd", DOT_WITHOUT_SUM},
     {TWO_I16, 4, {5, 2}, X86, {"sse2"}, "llvm.x86.sse2.pmadd.wd", DOT_WITHOUT_SUM},
     {TWO_I16, 4, {5, 2}, WASM, {"simd128"}, "llvm.wasm.dot", DOT_WITHOUT_SUM},
-    {FOUR_I8, 4, {6, 4}, AARCH64, {"dotprod"}, "llvm.aarch64.neon.sdot", DOT_OVERLOADED},
+    {EIGHT_I8, 4, {4, 4, 2}, AARCH64, {"i8mm"}, "llvm.aarch64.neon.smmla", DOT_OVERLOADED},
+    {FOUR_I8, 4, {4, 4, 4}, AARCH64, {"dotprod"}, "llvm.aarch64.neon.sdot", DOT_OVERLOADED, .by_element = true},
+    {ONE_I16, 4, {4, 4, 8}, AARCH64, {"neon"}, .by_element = true},
     {FOUR_I8, 4, {5, 2}, ARM, {"dotprod"}, "llvm.arm.neon.sdot", DOT_OVERLOADED},
+    {SIXTEEN_I8, 4, {1, 1, 4}, ARM, {"mve"}, "llvm.arm.mve.vmldava", DOT_AFTER_FLAGS},
     /* The DSP extension of Armv5 has no dual multiply. */
-    {FOUR_I8, 1, {2, 2}, ARM, {"dsp", "v7"}, "llvm.arm.smlad", DOT_IN_HALVES},
+    {FOUR_I8_AS_PAIRS, 1, {2, 2, 4}, ARM, {"dsp", "v7"}, "llvm.arm.smlad", DOT_SUM_LAST},
     {TWO_I16, 1, {2, 2}, ARM, {"dsp", "v7"}, "llvm.arm.smlad", DOT_SUM_LAST},
+    /* With a scalar of 16 bits, LLVM 19 takes the widening multiply-add apart. */
+    {ONE_I32, 16, {4, 1, 2}, RISCV64, {"v"}},
+    {ONE_I32, 8, {8, 1}, RISCV64, {"v"}},
 };
 
 static bool is_available(const Target *target, const DotInstruction *row)
@@ -60,24 +75,32 @@ static TileShape portable_tile(const Target *target)
     return has_32 ? (TileShape){6, 4} : (TileShape){5, 2};
 }
 
-DotInstruction integer_dot(const Target *target, int max_group)
+static bool suits(const Target *target, const DotInstruction *dot, DotLimits limits)
+{
+    if (dot->lanes == 1 && target->lanes > 1) /* plain vector code beats a scalar dot product */
+        return false;
+    int64_t max_lanes = dot->kind == EX_FMA ? max_i64(limits.lanes, target->lanes) : target->lanes;
+    return dot->lanes <= max_lanes && dot->group <= limits.group && (dot->kind != EX_DOT_MATRIX || limits.rows > 1);
+}
+
+DotInstruction integer_dot(const Target *target, DotLimits limits)
 {
     for (int i = 0; i < COUNT_OF(instructions); i++) {
         DotInstruction dot = instructions[i];
-        /* Plain vector code beats a scalar dot product. */
-        bool suits_unit = dot.lanes <= target->lanes && (dot.lanes > 1 || target->lanes == 1);
-        if (!suits_unit || dot.group > max_group || !is_available(target, &dot))
+        if (!is_available(target, &dot) || !suits(target, &dot, limits))
             continue;
         if (target->arch == ARCH_I386) /* the same instructions as x86-64, with 8 registers */
             dot.tile = portable_tile(target);
         return dot;
     }
-    return (DotInstruction){"widening", EX_FMA, I16, 1, target->lanes, portable_tile(target)};
+    return (DotInstruction){ONE_I16, target->lanes, portable_tile(target)};
 }
 
+/* Helium multiplies by a scalar in an integer register, so its eight vectors hold 3 x 2 sums and two of weights. */
 DotInstruction float_dot(const Target *target)
 {
-    return (DotInstruction){"float", EX_FMA, F32, 1, target->lanes};
+    TileShape tile = target_has(target, "mve") ? (TileShape){3, 2} : (TileShape){0};
+    return (DotInstruction){"float", EX_FMA, F32, 1, target->lanes, tile};
 }
 
 DotInstruction expanding_dot(const Target *target)

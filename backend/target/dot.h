@@ -1,4 +1,4 @@
-/* The instructions that multiply and add. Each lane of a sum takes a group of one, two or four products at once. */
+/* The instructions that multiply and add. Each lane of a sum takes a group of 1 to 16 products at once. */
 #ifndef NNCC_BACKEND_TARGET_DOT_H
 #define NNCC_BACKEND_TARGET_DOT_H
 
@@ -11,11 +11,12 @@ typedef enum DotForm {
     DOT_SUM_FIRST,   /* f(c, a, b), on 32-bit words */
     DOT_OVERLOADED,  /* f(c, a, b), on vectors of the factors */
     DOT_SUM_LAST,    /* f(a, b, c), on words */
-    DOT_IN_HALVES,   /* likewise, for the even bytes and then the odd, widened to I16 */
+    DOT_AFTER_FLAGS, /* f(0, 0, 0, c, a, b), on vectors of the factors */
 } DotForm;
 
 typedef struct TileShape {
     int rows, vectors;
+    int steps; /* of k in one iteration of the inner loop; 0 stands for 1 */
 } TileShape;
 
 typedef struct DotInstruction {
@@ -30,10 +31,18 @@ typedef struct DotInstruction {
     const char *features[2]; /* that it needs */
     const char *intrinsic;
     DotForm form;
+    bool by_element; /* it can take one lane of a register in place of a broadcast, so one load serves all the steps */
 } DotInstruction;
 
-/* The best for integers of at most 16 bits, with at most that many in a group. Groups of four are of bytes. */
-DotInstruction integer_dot(const Target *target, int max_group);
+/* What a layer can make use of. */
+typedef struct DotLimits {
+    int group; /* of more than two only for weights of type I8 */
+    int lanes; /* where vectors can be wider than one register */
+    int64_t rows;
+} DotLimits;
+
+/* The best for integers of at most 16 bits. */
+DotInstruction integer_dot(const Target *target, DotLimits limits);
 /* The multiply-add of float32: with weights that it loads, and with weights that it must first expand from integers. */
 DotInstruction float_dot(const Target *target);
 DotInstruction expanding_dot(const Target *target);

@@ -22,6 +22,7 @@ static const Unit units[] = {
     {ARCH_AARCH64, "neon", "neon", 4, 32, "neon"},
     {ARCH_AARCH64, NULL, "scalar", 1, 32, "fp-armv8"},
     {ARCH_ARM, "neon", "neon", 4, 16, "vfp4d16sp"},
+    {ARCH_ARM, "mve", "helium", 4, 8, "vfp4d16sp"},
     {ARCH_ARM, "vfp2sp", "scalar", 1, 32, "vfp4d16sp"},
     {ARCH_ARM, NULL, "scalar", 1, 8, NULL},
     {ARCH_RISCV64, "v", "rvv", 4, 32, "f"},

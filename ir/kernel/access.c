@@ -89,6 +89,25 @@ Tensor operand_tensor(Arena *arena, const Operand *o)
     return dense;
 }
 
+/* The range of a table of multipliers or shifts lets fixed-point arithmetic take a shorter formula. The table may be
+ * stored in a narrower type than its node has. */
+static Expr *load_step(Builder *b, const EpilogueOp *step, Expr *index, Lanes lanes)
+{
+    enum { MAX_SCANNED = 1 << 14 }; /* for each load that is generated. Layers have fewer channels */
+    const Tensor *table = step->source.constant;
+    Expr *value = operand_load(b, &step->source, index, lanes);
+    if (!table || step->node->type.elem != I32 || type_fixed_count(&table->type) > MAX_SCANNED)
+        return value;
+    value = ex_convert(b, value, I32);
+    value->low = INT32_MAX;
+    value->high = INT32_MIN;
+    for (int64_t i = 0; i < type_fixed_count(&table->type); i++) {
+        value->low = min_i64(value->low, tensor_get(table, i).i);
+        value->high = max_i64(value->high, tensor_get(table, i).i);
+    }
+    return value;
+}
+
 static Expr *apply_step(Kernel *k, const EpilogueOp *step, Expr *const *values)
 {
     Builder *b = k->b;
@@ -116,7 +135,7 @@ Expr *kernel_finish_value(Kernel *k, Expr *index, Expr *value, Lanes lanes)
         const Node *node = step->node;
         switch (step->kind) {
         case EPILOGUE_ANCHOR: values[i] = ex_let(b, value); break;
-        case EPILOGUE_LOAD: values[i] = operand_load(b, &step->source, index, lanes); break;
+        case EPILOGUE_LOAD: values[i] = load_step(b, step, index, lanes); break;
         case EPILOGUE_NUMBER: values[i] = ex_const(b, elem_info(node->type.elem)->compute, node->attrs.value); break;
         case EPILOGUE_MAP: values[i] = apply_step(k, step, values); break;
         }

@@ -15,6 +15,8 @@ typedef struct Builder {
     Function *fn;
     LIST(Block *) open; /* innermost last */
     Expr *task;         /* inside a ST_PARALLEL, the number of the running task; elsewhere 0 */
+    /* The widest vector for which the target has EX_MUL_Q31 and its kin. If 0, formulas do without them. */
+    int fixed_point_lanes;
 } Builder;
 
 Builder builder_new(Arena *arena, const char *name);

@@ -157,7 +157,7 @@ Elem dot_factor(ExprKind kind, int operand)
 
 Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum)
 {
-    return lanewise(b, kind, I32, x, y, sum);
+    return kind == EX_DOT_ACROSS ? ex_let(b, operation(b, kind, I32, 1, x, y, sum)) : lanewise(b, kind, I32, x, y, sum);
 }
 
 Expr *ex_sqrt(Builder *b, Expr *x)

@@ -103,6 +103,10 @@ static void eval_integer(const Expr *e, Scalar *r, Lanewise x, Lanewise y)
     case EX_XOR: EACH_LANE(r[i].u = X.u ^ Y.u);
     case EX_SHL: EACH_LANE(r[i].u = X.u << Y.u);
     case EX_SHR: EACH_LANE(r[i].u = sign ? (uint64_t)(X.i >> Y.u) : X.u >> Y.u);
+    case EX_WIDEN_I8: EACH_LANE(r[i].i = (uint16_t)(int8_t)(X.i >> 8 * Y.i) + 65536 * (int8_t)(X.i >> (8 * Y.i + 16)));
+    case EX_MUL_Q31: EACH_LANE(r[i].i = X.i * Y.i >> 31);
+    case EX_MUL_Q31_ROUND: EACH_LANE(r[i].i = (X.i * Y.i + (1 << 30)) >> 31);
+    case EX_SHR_ROUND: EACH_LANE(r[i].i = (X.i + (INT64_C(1) << Y.i >> 1)) >> Y.i);
     case EX_EQ: EACH_LANE(r[i].i = X.u == Y.u);
     case EX_NE: EACH_LANE(r[i].i = X.u != Y.u);
     case EX_LT: EACH_LANE(r[i].i = sign ? X.i < Y.i : X.u < Y.u);
@@ -117,6 +121,18 @@ static int64_t dot(ExprKind kind, Scalar x, Scalar y)
     int64_t sum = 0;
     for (int i = 0; i < 4 / elem_size(dot_factor(kind, 0)); i++)
         sum += read_scalar(dot_factor(kind, 0), &words[0], i).i * read_scalar(dot_factor(kind, 1), &words[1], i).i;
+    return sum;
+}
+
+/* The products that one lane of a dot product takes. */
+static int64_t lane_products(ExprKind kind, Lanewise x, Lanewise y, int lane)
+{
+    int words = kind == EX_DOT_ACROSS ? 4 : kind == EX_DOT_MATRIX ? 2 : 1;
+    int x_first = kind == EX_DOT_MATRIX ? lane / 2 * 2 : lane;
+    int y_first = kind == EX_DOT_MATRIX ? lane % 2 * 2 : lane;
+    int64_t sum = 0;
+    for (int i = 0; i < words; i++)
+        sum += dot(kind, x.at[(x_first + i) * x.step], y.at[(y_first + i) * y.step]);
     return sum;
 }
 
@@ -175,8 +191,10 @@ static void eval(const Frame *f, const Expr *e, Scalar *r)
     case EX_DOT_I16:
     case EX_DOT_I8:
     case EX_DOT_U8:
+    case EX_DOT_ACROSS:
+    case EX_DOT_MATRIX:
         for (int i = 0; i < e->lanes; i++)
-            r[i].i = Z.i + dot(e->kind, X, Y);
+            r[i].i = Z.i + lane_products(e->kind, x, y, i);
         narrow(e, r);
         break;
     case EX_CONVERT:

@@ -41,6 +41,15 @@ typedef enum ExprKind {
     EX_DOT_I16, /* two I16 in each */
     EX_DOT_I8,  /* four I8 in each */
     EX_DOT_U8,  /* four U8 in a, four I8 in b */
+    /* Likewise, where a and b are sixteen I8 in four lanes. */
+    EX_DOT_ACROSS, /* c is a scalar, and takes all the products */
+    EX_DOT_MATRIX, /* lane 2i + j takes the eight products of half i of a and half j of b */
+    EX_WIDEN_I8,   /* I32. Bytes b and b + 2 of a, as two I16; b is the constant 0 or 1 */
+    /* I32 in fixed point, where b is not negative. Nothing overflows, and rounding is half up.
+     * Scalars are only multiplied, and only by a b of at least 2^30. */
+    EX_MUL_Q31,       /* a * b >> 31 */
+    EX_MUL_Q31_ROUND, /* the same, rounded */
+    EX_SHR_ROUND,     /* a >> b, rounded; b is less than 32 */
     EX_SQRT,
     EX_LIBM,    /* the named function of one or two scalars */
     EX_CONVERT, /* between numbers; a float is truncated and must fit, an integer wraps */
@@ -58,8 +67,8 @@ typedef struct Expr {
     const char *name;  /* EX_VAR: a hint for the reader; EX_SYMBOL, EX_LIBM: the symbol */
     const int *mask;   /* EX_SHUFFLE */
     int active;        /* EX_LOAD */
-    int64_t low, high; /* a scalar INDEX lies in this closed range */
-    const Dim *last;   /* and is at most this, if it is given: a counter up to a size that varies */
+    int64_t low, high; /* a scalar INDEX, or the active lanes of a loaded I32, lie in this closed range */
+    const Dim *last;   /* an INDEX is at most this, if it is given: a counter up to a size that varies */
 
     /* EX_VAR */
     int id;             /* dense within the function */

@@ -62,6 +62,14 @@ static bool is_well_typed(const Expr *e)
     case EX_DOT_I16:
     case EX_DOT_I8:
     case EX_DOT_U8: return e->elem == I32 && same_type(e, x) && same_type(e, y) && same_type(e, e->arg[2]);
+    case EX_DOT_ACROSS:
+        return is_scalar(e, I32) && same_type(e, e->arg[2]) && x->elem == I32 && x->lanes == 4 && same_type(x, y);
+    case EX_DOT_MATRIX:
+        return e->elem == I32 && e->lanes == 4 && same_type(e, x) && same_type(e, y) && same_type(e, e->arg[2]);
+    case EX_WIDEN_I8: return is_scalar(x, I32) && same_type(e, x) && y->kind == EX_CONST && y->value.u <= 1;
+    case EX_MUL_Q31:
+    case EX_MUL_Q31_ROUND:
+    case EX_SHR_ROUND: return e->elem == I32 && same_type(e, x) && same_type(e, y);
     case EX_SQRT: return is_float(e->elem) && same_type(e, x);
     case EX_LIBM: return is_float(e->elem) && e->lanes == 1 && same_type(e, x) && (!y || same_type(e, y));
     case EX_CONVERT: return e->elem != BOOL && x->elem != BOOL && e->lanes == x->lanes;

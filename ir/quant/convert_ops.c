@@ -88,7 +88,8 @@ Node *op_rescale(Graph *g, Node *x, Node *multiplier, Rounding rounding)
         enlarges |= left > 0;
         tensor_set(&factors, i, (Scalar){.i = (int64_t)1 << left});
         tensor_set(&multipliers, i, (Scalar){.i = m.fraction});
-        tensor_set(&shifts, i, (Scalar){.i = m.shift + left});
+        /* Any shift does for a multiplier of 0, and a kernel is shorter if none of its shifts is 0. */
+        tensor_set(&shifts, i, (Scalar){.i = m.fraction ? m.shift + left : 1});
     }
     x = enlarges ? op_mul(g, x, graph_constant(g, "factor", factors)) : x;
     Node *fractions = graph_constant(g, "multiplier", multipliers);

@@ -1,6 +1,8 @@
 /* Rounding to and from quantised integers, in floating point for ONNX and in fixed point for TensorFlow Lite. */
 #include "ir/quant/rounding.h"
 
+enum { Q31_HALF = 1 << 30, MIN_FIXED_POINT_LANES = 4 };
+
 static Expr *word(Builder *b, int64_t value)
 {
     return ex_int(b, I32, value);
@@ -66,19 +68,98 @@ static Expr *multiply_and_round(Builder *b, Expr *x, Expr *multiplier, Expr *bit
     return ex_shuffle(b, ex_bitcast(b, even, I32), odd, mask, lanes);
 }
 
+static bool is_within(const Expr *x, int64_t low, int64_t high)
+{
+    return x->kind == EX_CONST ? x->value.i >= low && x->value.i <= high : x->low >= low && x->high <= high;
+}
+
+/* Vectors that are narrower than the instructions do without them. */
+static bool has_instructions(const Builder *b, const Expr *x, const Expr *y)
+{
+    return b->fixed_point_lanes > 1 && max_i64(x->lanes, y->lanes) >= MIN_FIXED_POINT_LANES;
+}
+
+static Expr *apply_instruction(Builder *b, ExprKind kind, Expr *x, Expr *y)
+{
+    int lanes = (int)max_i64(x->lanes, y->lanes);
+    int width = (int)min_i64(lanes, b->fixed_point_lanes);
+    Expr *parts[MAX_LANES] = {0};
+    for (int i = 0; i < lanes; i += width)
+        parts[i / width] = ex_binary(b, kind, x->lanes > 1 ? ex_lanes(b, x, i, width) : x,
+                                     y->lanes > 1 ? ex_lanes(b, y, i, width) : y);
+    return ex_join(b, parts, lanes / width);
+}
+
+/* x m / 2^31 is the high word of x times 2m, which a 32-bit processor gets in one instruction. That takes 2m as signed,
+ * and so as 2^32 too small if its top bit is set. Adding x to the high word makes up for it. */
+static Expr *multiply_scalars(Builder *b, Expr *x, Expr *multiplier, bool rounds)
+{
+    bool has_top_bit = is_within(multiplier, Q31_HALF, INT32_MAX);
+    if (has_top_bit && b->fixed_point_lanes == 1)
+        return ex_binary(b, rounds ? EX_MUL_Q31_ROUND : EX_MUL_Q31, x, multiplier);
+    Expr *doubled = ex_shl(b, multiplier, 1);
+    Expr *half = ex_int(b, I64, rounds ? INT64_C(1) << 31 : 0);
+    Expr *high = ex_convert(b, ex_shr(b, ex_fma(b, ex_convert(b, x, I64), ex_convert(b, doubled, I64), half), 32), I32);
+    return ex_add(b, high, has_top_bit ? x : ex_and(b, x, ex_shr(b, doubled, 31)));
+}
+
+/* x * multiplier / 2^31, rounded half up or else down. The multiplier is not negative, so the result is not the lowest
+ * or the highest integer, and the callers can add 1 or -1 to it. */
+static Expr *multiply_q31(Builder *b, Expr *x, Expr *multiplier, bool rounds)
+{
+    if (multiplier->lanes == 1 && is_within(multiplier, Q31_HALF, Q31_HALF)) /* every sum of two tensors has this */
+        return ex_add(b, ex_shr(b, x, 1), ex_and(b, x, word(b, rounds)));
+    if (has_instructions(b, x, multiplier))
+        return apply_instruction(b, rounds ? EX_MUL_Q31_ROUND : EX_MUL_Q31, x, multiplier);
+    assert(rounds || (x->lanes == 1 && multiplier->lanes == 1));
+    if (x->lanes == 1 && multiplier->lanes == 1)
+        return multiply_scalars(b, x, multiplier, rounds);
+    return multiply_and_round(b, x, multiplier, word(b, 31));
+}
+
+/* x / 2^shift, rounded half up, for a shift of at least 1. The instruction also takes 0. */
+static Expr *shift_and_round(Builder *b, Expr *x, Expr *shift)
+{
+    if (has_instructions(b, x, shift))
+        return apply_instruction(b, EX_SHR_ROUND, x, shift);
+    Expr *less = ex_sub(b, shift, word(b, 1));
+    if (less->lanes > 1) /* lanes past the end of a table hold 0 */
+        less = ex_and(b, less, word(b, 31));
+    return ex_shr(b, ex_add(b, ex_binary(b, EX_SHR, x, less), word(b, 1)), 1);
+}
+
+/* The bits that the first step drops lie below the half that the second adds, so the two round as one. */
 Expr *fixed_scale_once(Builder *b, Expr *x, Expr *multiplier, Expr *shift)
 {
+    bool is_quick = has_instructions(b, x, multiplier) || (x->lanes == 1 && multiplier->lanes == 1);
+    if (is_quick && is_within(multiplier, 0, INT32_MAX) && is_within(shift, 1, 31))
+        return shift_and_round(b, multiply_q31(b, x, multiplier, false), shift);
     return multiply_and_round(b, x, multiplier, ex_and(b, ex_add(b, shift, word(b, 31)), word(b, 63)));
 }
 
-Expr *fixed_scale_twice(Builder *b, Expr *x, Expr *multiplier, Expr *shift)
+/* x / 2^shift, rounded half away from zero, for any x and a shift from 0 to 31. */
+static Expr *shift_away_from_zero(Builder *b, Expr *x, Expr *shift)
 {
-    shift = ex_and(b, shift, word(b, 31));
-    Expr *high = multiply_and_round(b, x, multiplier, word(b, 31));
     /* The bits shifted out round up if they exceed this: just under a half, or a half for a negative number. */
     Expr *mask = ex_sub(b, ex_binary(b, EX_SHL, word(b, 1), shift), word(b, 1));
-    Expr *under_half = ex_shr(b, mask, 1);
-    Expr *threshold = ex_sub(b, under_half, ex_shr(b, high, 31));
-    Expr *carry = ex_select(b, ex_lt(b, threshold, ex_and(b, high, mask)), word(b, 1), word(b, 0));
-    return ex_add(b, ex_binary(b, EX_SHR, high, shift), carry);
+    Expr *threshold = ex_sub(b, ex_shr(b, mask, 1), ex_shr(b, x, 31));
+    Expr *carry = ex_select(b, ex_lt(b, threshold, ex_and(b, x, mask)), word(b, 1), word(b, 0));
+    return ex_add(b, ex_binary(b, EX_SHR, x, shift), carry);
+}
+
+/* Taking 1 from a negative number turns rounding half up into rounding half away from zero, if there is a shift. */
+Expr *fixed_scale_twice(Builder *b, Expr *x, Expr *multiplier, Expr *shift)
+{
+    if (!is_within(multiplier, 0, INT32_MAX) || !is_within(shift, 0, 31))
+        return shift_away_from_zero(b, multiply_and_round(b, x, multiplier, word(b, 31)),
+                                    ex_and(b, shift, word(b, 31)));
+    Expr *high = multiply_q31(b, x, multiplier, true);
+    if (shift->lanes == 1 && is_within(shift, 0, 0))
+        return high;
+    if (is_within(shift, 1, 31))
+        return shift_and_round(b, ex_add(b, high, ex_shr(b, high, 31)), shift);
+    if (!has_instructions(b, high, shift))
+        return shift_away_from_zero(b, high, shift);
+    Expr *adjustment = ex_shr(b, ex_and(b, high, ex_sub(b, word(b, 0), shift)), 31);
+    return shift_and_round(b, ex_add(b, high, adjustment), shift);
 }

@@ -1,5 +1,6 @@
 """What the deployment tests share: small networks, and one program that runs many cases."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -88,7 +89,7 @@ def compile_cases(cases, folder, *flags):
     """Compile each case, and write the cases.h that harness.c includes. Returns the objects or the C files."""
     lines, rows = [], []
     for case in cases:
-        run("nncc", *flags, "-name", case.name, case / "model.onnx", cwd=folder)
+        run("nncc", *flags, "-name", case.name, *case.glob("model.*"), cwd=folder)
         lines.append(f'#include "{case.name}.h"')
         names = []
         for number, value in enumerate(tensors(case, "input")):
@@ -123,6 +124,16 @@ def build_and_run(folder, source, *inputs, compiler="gcc", status=0):
 def cmake_build(source, build, *options):
     run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-Dnncc_DIR={BUILD}/share/cmake/nncc", *options)
     return run("cmake", "--build", build).stdout
+
+
+def run_on_board(folder, gcc, board, *inputs):
+    """Link a program with the example's start-up code, and run it. Only the AN547 has its large RAM elsewhere."""
+    firmware = EXAMPLES / "firmware"
+    script = re.sub(r"\d+K", "2M", (firmware / "board.ld").read_text())
+    (folder / "board.ld").write_text(script.replace("0x20000000", "0x21000000") if board == "mps3-an547" else script)
+    link = (f"-I{firmware}", firmware / "board.c", "-nostartfiles", "-Tboard.ld", "-lm", "-Wl,--fatal-warnings")
+    run("arm-none-eabi-gcc", *gcc.split(), *inputs, *link, "-o", "firmware", cwd=folder)
+    return run_firmware(folder / "firmware", board)
 
 
 def run_firmware(path, board="mps2-an386"):

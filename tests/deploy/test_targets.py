@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from deploy.common import DIGITS, EXAMPLES, HERE, STRICT, build_and_run, check_printed, compile_cases, run_firmware
+from deploy.common import DIGITS, HERE, STRICT, build_and_run, check_printed, compile_cases, run_on_board
 from support import Net, run
 
 LIBM = "(a?(sin|cos|tan)h?|exp|log|log1p|erf|pow|fmod|sqrt|fma)f?"
@@ -71,6 +71,7 @@ def test_without_a_c_library(tmp_path, networks, flags, clang, emulator):
         ("-target=thumbv7em-none-eabihf -Os", "-mcpu=cortex-m4 -mfloat-abi=hard", "mps2-an386"),
         ("-target=arm -mcpu=cortex-m7 -float-abi=hard", "-mcpu=cortex-m7 -mfloat-abi=hard", "mps2-an500"),
         ("-target=arm -mcpu=cortex-m4 -Os", "-mcpu=cortex-m4", "mps2-an386"),  # whose FPU stays off
+        ("-target=arm -mcpu=cortex-m55 -float-abi=hard", "-mcpu=cortex-m55 -mfloat-abi=hard", "mps3-an547"),
         ("-target=thumbv6m -Os", "-mcpu=cortex-m0", "mps2-an385"),
     ],
 )
@@ -78,11 +79,7 @@ def test_cortex_m(tmp_path, networks, flags, gcc, board):
     objects = compile_checked(networks, tmp_path, flags)
     for line in run("arm-none-eabi-size", *objects).stdout.splitlines()[1:]:
         assert line.split()[1:3] == ["0", "0"], "data and bss"
-    firmware = EXAMPLES / "firmware"
-    (tmp_path / "board.ld").write_text(re.sub(r"\d+K", "4M", (firmware / "board.ld").read_text()))
-    link = (f"-I{firmware}", firmware / "board.c", "-nostartfiles", "-Tboard.ld", "-lm", "-Wl,--fatal-warnings")
-    run("arm-none-eabi-gcc", *gcc.split(), *HARNESS, *objects, *link, cwd=tmp_path)
-    check_printed(networks, run_firmware(tmp_path / "harness", board))
+    check_printed(networks, run_on_board(tmp_path, gcc, board, *HARNESS[:3], *objects))
 
 
 APPLE = "-dynamiclib -Wl,-fatal_warnings"

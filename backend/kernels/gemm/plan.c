@@ -50,8 +50,9 @@ static int max_tile_rows(const TileSearch *s, int vectors)
         return vectors < s->target->registers - 1 ? rows_by_registers(s->target, vectors) : 0;
     enum { ONE_VECTOR_ROWS = 8 }; /* PER_CYCLE x FMA_LATENCY sums keep the multipliers busy */
     if (vectors > tile.vectors)
-        return dim_equal(s->m, 1) && vectors <= 2 * tile.vectors;
-    return dim_max(s->n) <= s->dot.lanes && s->dot.lanes > 1 && tile.rows > 2 ? ONE_VECTOR_ROWS : tile.rows;
+        return dim_equal(s->m, 1) && tile.rows > 1 && vectors <= 2 * tile.vectors;
+    bool is_one_vector = dim_max(s->n) <= s->dot.lanes && s->dot.lanes > 1 && tile.rows > 2;
+    return is_one_vector ? (int)min_i64(ONE_VECTOR_ROWS, tile.rows * tile.vectors) : tile.rows;
 }
 
 static int64_t typical_size(Dim size)
@@ -114,10 +115,10 @@ static Partition partition_rows(const TileSearch *s, int max_rows)
 
 static Tiling search_tiles(const TileSearch *s, int max_rows)
 {
-    Tiling best = {0};
-    for (int vectors = 1; vectors <= MAX_TILE_VECTORS && max_tile_rows(s, vectors); vectors++) {
+    Tiling best = search_widths(s, partition_rows(s, (int)min_i64(max_tile_rows(s, 1), max_rows)));
+    for (int vectors = 2; vectors <= MAX_TILE_VECTORS && max_tile_rows(s, vectors); vectors++) {
         Tiling t = search_widths(s, partition_rows(s, (int)min_i64(max_tile_rows(s, vectors), max_rows)));
-        best = vectors == 1 || cost(s, &t) < cost(s, &best) ? t : best;
+        best = cost(s, &t) < cost(s, &best) ? t : best;
     }
     return best;
 }

@@ -4,26 +4,29 @@
  *         w[ky][j] = the filter, in registers
  *         for each output row y:
  *             widen the input rows that y is the first to need into a ring, with their padding
- *             for each output pixel x:
+ *             for each output pixel x, a tile of them at a time:
  *                 store epilogue(bias + sum over ky, j of dot(ring[y * stride + ky][x * stride + j], w[ky][j]))
  *
- * Where the target multiplies pairs, an entry of the ring holds the pixels under two neighbouring taps. */
+ * Where the target multiplies pairs, an entry of the ring holds the pixels under two neighbouring taps. In a small
+ * image, turning the ring would cost as much as the short rows do, so it holds all of them and is filled first. */
 #include "backend/kernels/partition.h"
 #include "backend/kernels/quant/dot.h"
 #include "backend/kernels/window.h"
 #include "ir/quant/weight_only.h"
 
-enum { MAX_TAPS = 128 };
+enum { MAX_TAPS = 128, MAX_TILE_PIXELS = 5 };
 
 typedef struct Depthwise {
     KernelContext *ctx;
     Window w;
     DotInstruction dot;
     int steps;       /* along a row of the filter */
-    int64_t reach;   /* the input rows that an output row spans, and the ring holds */
+    int64_t reach;   /* the input rows that an output row spans */
+    int64_t slots;   /* the rows that the ring holds: as many, or all */
     int64_t spacing; /* the pixels from one entry of a ring row to the next */
     int64_t entries; /* in a ring row */
     int64_t band;    /* output rows */
+    Partition tiles; /* of an output row */
     Expr *filter;    /* [taps, channels] */
 
     /* The work in hand. */
@@ -34,7 +37,7 @@ typedef struct Depthwise {
 
 static Elem entry_type(const Depthwise *d)
 {
-    return d->dot.group == 2 ? I32 : d->dot.factor;
+    return d->dot.group == 2 ? I32 : d->dot.factor == F32 ? F32 : I16;
 }
 
 /* Each vector of channels reads the band's input again, so a band's input takes 3/16 of the second cache. A band starts
@@ -59,6 +62,40 @@ static void plan_ring(Depthwise *d)
     d->spacing = d->steps == 1 || step % w->x.stride == 0 ? w->x.stride : 1;
     d->entries = ((w->x.output - 1) * w->x.stride + (d->steps - 1) * step) / d->spacing + 1;
     d->band = band_height(d);
+}
+
+/* The rows that all outputs together span. */
+static int64_t padded_height(const Depthwise *d)
+{
+    return (d->w.y.output - 1) * d->w.y.stride + d->reach;
+}
+
+static int64_t choose_slots(const Depthwise *d, int lanes)
+{
+    int64_t row_bytes = d->entries * lanes * elem_size(entry_type(d));
+    bool is_small = sat_mul(padded_height(d), row_bytes) <= d->ctx->target->machine.l1_bytes / 8;
+    return is_small && d->band == d->w.y.output && !d->ctx->options->small ? padded_height(d) : d->reach;
+}
+
+/* Whether each tile loads the filter anew. LLVM forms a widening multiplication only beside the load of its factors,
+ * and Helium and RISC-V have no registers for a whole filter anyway. Pairs and floats are costlier to make, and are
+ * kept. */
+static bool reloads_filter(const Depthwise *d)
+{
+    return d->dot.lanes > 1 && d->dot.group == 1 && d->dot.factor != F32;
+}
+
+/* Where the filter does not stay in registers, a tile of pixels shares its loads, and those of the epilogue. Four sums
+ * take half of Helium's registers. A row that is hardly longer is one tile. */
+static Partition choose_tiles(const Depthwise *d)
+{
+    enum { MAX_UNROLLED_TAPS = 9 }; /* more would be too much code */
+    bool shares_loads = d->dot.lanes == 1 || reloads_filter(d);
+    if (!shares_loads || d->ctx->options->small || d->w.y.kernel * d->w.x.kernel > MAX_UNROLLED_TAPS)
+        return partition_evenly(d->w.x.output, 1);
+    if (d->dot.lanes > 2 * d->ctx->target->lanes) /* each sum is four registers */
+        return partition_evenly(d->w.x.output, 3);
+    return partition_evenly(d->w.x.output, MAX_TILE_PIXELS - (d->w.x.output > MAX_TILE_PIXELS));
 }
 
 static void pack_filter(Depthwise *d)
@@ -137,12 +174,22 @@ static void fill_entries(const Depthwise *d, Expr *slot, Expr *row, int64_t begi
     }
 }
 
+/* One entry at a time, the code knows which pixels are padding. */
+static void fill_border(const Depthwise *d, Expr *slot, Expr *row, int64_t begin, int64_t end)
+{
+    enum { MAX_UNROLLED = 2 }; /* what the padding of a 3 x 3 filter takes */
+    int64_t step = end - begin <= MAX_UNROLLED && !d->ctx->options->small ? 1 : end - begin;
+    for (int64_t entry = begin; entry < end; entry += step)
+        fill_entries(d, slot, row, entry, entry + step);
+}
+
 /* Rows count from the top of the padding. */
 static Expr *ring_slot(const Depthwise *d, Expr *row)
 {
     Builder *b = d->ctx->b;
-    Expr *index = ix_times(b, ix_mod(b, row, d->reach), d->entries * d->lanes.count);
-    return ex_let(b, ex_offset(b, d->ring, entry_type(d), index));
+    Expr *index = ix_times(b, ix_mod(b, row, d->slots), d->entries * d->lanes.count);
+    Expr *slot = ex_offset(b, d->ring, entry_type(d), index);
+    return d->slots > d->reach ? slot : ex_let(b, slot); /* without a remainder, all rows share one pointer */
 }
 
 /* The first entry that starts at or after an input pixel. */
@@ -162,32 +209,65 @@ static void fill_row(const Depthwise *d, Expr *padded_row)
         int64_t first = entry_from(d, 0);
         int64_t end = max_i64(first, entry_from(d, d->w.x.input - (d->dot.group - 1) * d->w.x.dilation));
         Expr *y = ix_assume(b, row, d->w.y.input);
-        fill_entries(d, slot, y, 0, first);
+        fill_border(d, slot, y, 0, first);
         fill_entries(d, slot, y, first, end);
-        fill_entries(d, slot, y, end, d->entries);
+        fill_border(d, slot, y, end, d->entries);
     }
     IF (b, ex_not(b, exists))
         fill_entries(d, slot, NULL, 0, d->entries);
 }
 
-static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
+static void compute_tile(const Depthwise *d, Expr *const *slots, Expr *bias, Expr *y, Part pixels)
 {
     Kernel *k = d->ctx->k;
     Builder *b = k->b;
     const Window *w = &d->w;
-    Expr *slots[MAX_TAPS];
-    for (int ky = 0; ky < w->y.kernel; ky++)
-        slots[ky] = ring_slot(d, ix_madd(b, y, w->y.stride, ix(b, ky * w->y.dilation)));
-    FOR (b, x, w->x.output) {
-        Expr *sum = bias;
-        for (int i = 0; i < w->y.kernel * d->steps; i++) {
+    Expr *sums[MAX_TILE_PIXELS];
+    for (int p = 0; p < pixels.size; p++)
+        sums[p] = bias;
+    for (int i = 0; i < w->y.kernel * d->steps; i++) {
+        Expr *weights = reloads_filter(d) ? load_weight(d, i / d->steps, i % d->steps) : d->weights[i];
+        for (int p = 0; p < pixels.size; p++) {
             int64_t ahead = (int64_t)(i % d->steps) * d->dot.group * w->x.dilation / d->spacing;
-            Expr *index = ix_times(b, ix_madd(b, x, w->x.stride / d->spacing, ix(b, ahead)), d->lanes.count);
-            Expr *pixels = ex_load(b, entry_type(d), slots[i / d->steps], index, FULL(d->lanes.count));
-            sum = multiply_add(b, &d->dot, pixels, d->weights[i], sum);
+            Expr *entry = ix_madd(b, ix_plus(b, pixels.start, p), w->x.stride / d->spacing, ix(b, ahead));
+            Expr *inputs = ex_load(b, entry_type(d), slots[i / d->steps], ix_times(b, entry, d->lanes.count),
+                                   FULL(d->lanes.count));
+            sums[p] = multiply_add(b, &d->dot, inputs, weights, sums[p]);
         }
-        kernel_store(k, window_output_index(b, w, d->image, y, x, d->channel), sum, d->lanes);
     }
+    Expr *indices[MAX_TILE_PIXELS];
+    for (int p = 0; p < pixels.size; p++)
+        indices[p] = window_output_index(b, w, d->image, y, ix_plus(b, pixels.start, p), d->channel);
+    store_together(k, indices, sums, pixels.size, d->lanes);
+}
+
+static void compute_row(const Depthwise *d, Expr *bias, Expr *y)
+{
+    Builder *b = d->ctx->b;
+    const Axis *axis = &d->w.y;
+    Expr *slots[MAX_TAPS];
+    for (int ky = 0; ky < axis->kernel; ky++)
+        slots[ky] = ring_slot(d, ix_madd(b, y, axis->stride, ix(b, ky * axis->dilation)));
+    FOR (b, tile, d->tiles.count)
+        FOR_EACH_SIZE (b, pixels, d->tiles, tile)
+            compute_tile(d, slots, bias, y, pixels);
+}
+
+/* The padding above and below has loops of its own, so that no row needs a test. */
+static void compute_image(Depthwise *d)
+{
+    Builder *b = d->ctx->b;
+    const Axis *axis = &d->w.y;
+    int64_t top = min_i64(max_i64(axis->before, 0), d->slots);
+    int64_t bottom = min_i64(max_i64(axis->before + axis->input, top), d->slots);
+    int64_t bounds[] = {0, top, bottom, d->slots};
+    for (int i = 0; i < 3; i++)
+        FOR_RANGE (b, row, ix(b, bounds[i]), ix(b, bounds[i + 1]))
+            fill_row(d, row);
+    load_filter(d);
+    Expr *bias = initial_sums(d->ctx->k, d->channel, d->lanes);
+    FOR (b, y, axis->output)
+        compute_row(d, bias, y);
 }
 
 static void compute_band(Depthwise *d, Expr *band)
@@ -213,17 +293,20 @@ bool generate_quant_depthwise(KernelContext *ctx)
     if (!has_narrow_weights(k) || k->anchor->op == OP_MATMUL || !conv_is_depthwise(k->anchor) ||
         !layer_window(k->anchor, 2, &d.w) || !k->in[1].constant || d.w.y.kernel * d.w.x.kernel > MAX_TAPS)
         return false;
-    d.dot = choose_dot(ctx, 2);
+    d.dot = choose_dot(ctx, 2, 1, d.w.channels);
     plan_ring(&d);
     if (sat_mul(d.reach, d.entries) > 16 * (d.w.y.input * d.w.x.input + MAX_TAPS)) /* nearly all of it padding */
         return false;
     pack_filter(&d);
+    narrow_epilogue_tables(ctx);
     context_describe(ctx, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.dot.name);
 
     /* One vector's sum and epilogue are a long chain, so a second goes beside it. */
     int least = d.dot.lanes;
     int lanes = takes_double_vectors(ctx, &d.dot) && d.w.channels > least && !ctx->options->small ? 2 * least : least;
-    int64_t per_task = round_up(d.reach * d.entries * lanes, ctx->tasks > 1 ? 32 : 1);
+    d.slots = choose_slots(&d, lanes);
+    d.tiles = choose_tiles(&d);
+    int64_t per_task = round_up(d.slots * d.entries * lanes, ctx->tasks > 1 ? 32 : 1);
     Expr *scratch = context_add_scratch(ctx, entry_type(&d), per_task * ctx->tasks);
     Partition vectors = partition_greedily(d.w.channels, lanes);
     Shape items = SHAPE(d.w.images, ceil_div(d.w.y.output, d.band), vectors.count);
@@ -235,7 +318,10 @@ bool generate_quant_depthwise(KernelContext *ctx)
         FOR_EACH_SIZE (b, channels, vectors, at[2]) {
             d.channel = channels.start;
             d.lanes = (Lanes){channels.size > least ? lanes : least, channels.size};
-            compute_band(&d, at[1]);
+            if (d.slots > d.reach)
+                compute_image(&d);
+            else
+                compute_band(&d, at[1]);
         }
     }
     return true;

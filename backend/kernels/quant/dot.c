@@ -8,14 +8,50 @@ bool has_narrow_weights(const Kernel *k)
            (is_product && is_byte(k->in[0].type.elem) && k->in[1].type.elem != U16);
 }
 
-DotInstruction choose_dot(const KernelContext *ctx, int max_group)
+DotInstruction choose_dot(const KernelContext *ctx, int max_group, int64_t rows, int64_t columns)
 {
-    return ctx->k->anchor->op == OP_WEIGHT_ONLY_CONV ? expanding_dot(ctx->target) : integer_dot(ctx->target, max_group);
+    if (ctx->k->anchor->op == OP_WEIGHT_ONLY_CONV)
+        return expanding_dot(ctx->target);
+    int lanes = ctx->options->for_c_compiler ? ctx->target->lanes : lanes_for(columns, MAX_LANES);
+    return integer_dot(ctx->target, (DotLimits){max_group, lanes, rows});
 }
 
+bool widens_bytes(const DotInstruction *dot)
+{
+    return dot->kind == EX_DOT_I16 && dot->group == 4;
+}
+
+/* Helium has too few registers, and narrows as it stores. */
 bool takes_double_vectors(const KernelContext *ctx, const DotInstruction *dot)
 {
-    return dot->lanes > 1 && !ctx->options->for_c_compiler;
+    const Target *target = ctx->target;
+    return dot->lanes > 1 && dot->lanes <= target->lanes && !target_has(target, "mve") && !ctx->options->for_c_compiler;
+}
+
+static bool is_table_of_small_integers(const Operand *o, int64_t channels)
+{
+    if (!o->constant || o->type.elem != I32 || type_fixed_count(&o->constant->type) != channels)
+        return false;
+    for (int64_t i = 0; i < channels; i++)
+        if (tensor_get(o->constant, i).i < INT8_MIN || tensor_get(o->constant, i).i > INT8_MAX)
+            return false;
+    return true;
+}
+
+/* A table of shifts takes four bytes for each channel, which is nearly half of what a 3 x 3 depthwise filter does. */
+void narrow_epilogue_tables(KernelContext *ctx)
+{
+    int64_t channels = dim_max(dim_of(ctx->k->anchor, -1));
+    for (int i = 0; !has_l2_cache(&ctx->target->machine) && i < ctx->k->epilogue.len; i++) {
+        Operand *table = &ctx->k->epilogue.at[i].source;
+        if (!is_table_of_small_integers(table, channels))
+            continue;
+        Tensor bytes = context_new_weights(ctx, I8, INTS(channels));
+        for (int64_t at = 0; at < channels; at++)
+            tensor_set(&bytes, at, tensor_get(table->constant, at));
+        table->pointer = context_add_weights(ctx, bytes);
+        table->type.elem = I8;
+    }
 }
 
 int factor_offset(const DotInstruction *dot, Elem activations)
@@ -39,17 +75,21 @@ Expr *padding_value(Kernel *k)
 
 Expr *multiply_add(Builder *b, const DotInstruction *dot, Expr *x, Expr *w, Expr *sum)
 {
-    if (dot->kind != EX_FMA) {
-        Expr *parts[MAX_LANES];
-        for (int i = 0; i < sum->lanes; i += dot->lanes) {
-            Expr *x_part = ex_lanes(b, x, i, dot->lanes);
-            Expr *w_part = ex_lanes(b, w, i, dot->lanes);
-            parts[i / dot->lanes] = ex_dot(b, dot->kind, x_part, w_part, ex_lanes(b, sum, i, dot->lanes));
-        }
-        return ex_join(b, parts, sum->lanes / dot->lanes);
+    if (dot->kind == EX_FMA) /* NEON multiplies by a narrow lane, and other units by a whole scalar */
+        x = ex_convert(b, dot->by_element ? ex_splat(b, x, sum->lanes) : x, sum->elem);
+    x = ex_splat(b, x, sum->lanes);
+    if (dot->kind == EX_FMA)
+        return ex_fma(b, x, ex_convert(b, w, sum->elem), sum);
+    Expr *parts[MAX_LANES];
+    for (int i = 0; i < sum->lanes; i += dot->lanes) {
+        Expr *x_part = ex_lanes(b, x, i, dot->lanes);
+        Expr *w_part = ex_lanes(b, w, i, dot->lanes);
+        Expr *sum_part = ex_lanes(b, sum, i, dot->lanes);
+        /* It is the second operand that can be an element. */
+        parts[i / dot->lanes] = dot->by_element ? ex_dot(b, dot->kind, w_part, x_part, sum_part)
+                                                : ex_dot(b, dot->kind, x_part, w_part, sum_part);
     }
-    x = ex_convert(b, ex_splat(b, x, sum->lanes), sum->elem);
-    return ex_fma(b, x, ex_convert(b, w, sum->elem), sum);
+    return ex_join(b, parts, sum->lanes / dot->lanes);
 }
 
 Expr *initial_sums(Kernel *k, Expr *channel, Lanes lanes)
@@ -57,4 +97,13 @@ Expr *initial_sums(Kernel *k, Expr *channel, Lanes lanes)
     bool has_bias = k->anchor->op != OP_WEIGHT_ONLY_CONV && k->anchor->in.len > 2;
     Expr *start = has_bias ? operand_load(k->b, &k->in[2], channel, lanes) : ex_number(k->b, k->anchor->type.elem, 0);
     return ex_splat(k->b, start, lanes.count);
+}
+
+/* All are finished before any is stored, so that the compiler may reuse what the epilogue loads for each channel. */
+void store_together(Kernel *k, Expr *const *indices, Expr **sums, int count, Lanes lanes)
+{
+    for (int i = 0; i < count; i++)
+        sums[i] = kernel_finish_value(k, indices[i], sums[i], lanes);
+    for (int i = 0; i < count; i++)
+        operand_store(k->b, &k->out, indices[i], sums[i], lanes);
 }

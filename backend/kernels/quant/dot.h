@@ -7,10 +7,14 @@
 
 /* Whether the anchor is a convolution or a matrix product for these kernels. */
 bool has_narrow_weights(const Kernel *k);
-/* The instruction for the anchor, with at most that many factors in a group. */
-DotInstruction choose_dot(const KernelContext *ctx, int max_group);
+/* The instruction for the anchor, with at most that many factors in a group, for a result of that size. */
+DotInstruction choose_dot(const KernelContext *ctx, int max_group, int64_t rows, int64_t columns);
+/* Whether it multiplies pairs of I16, which it must first widen from words of four bytes. */
+bool widens_bytes(const DotInstruction *dot);
 /* Whether a vector as wide as two registers compiles well. */
 bool takes_double_vectors(const KernelContext *ctx, const DotInstruction *dot);
+/* On a microcontroller, makes the epilogue read its per-channel integers as bytes, where they fit. */
+void narrow_epilogue_tables(KernelContext *ctx);
 
 /* What to_factors adds to an activation, to give it the sign that the instruction wants. */
 int factor_offset(const DotInstruction *dot, Elem activations);
@@ -22,5 +26,7 @@ Expr *padding_value(Kernel *k);
 Expr *multiply_add(Builder *b, const DotInstruction *dot, Expr *x, Expr *w, Expr *sum);
 /* The anchor's bias, or zeros. */
 Expr *initial_sums(Kernel *k, Expr *channel, Lanes lanes);
+/* kernel_store for several sums of the same channels, which it overwrites. */
+void store_together(Kernel *k, Expr *const *indices, Expr **sums, int count, Lanes lanes);
 
 #endif

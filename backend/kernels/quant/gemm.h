@@ -12,14 +12,21 @@ typedef struct QuantPanels {
     int step; /* weights in a cell */
     Dim steps;
     Expr *corrections; /* by column: what undoes the factor_offset of the activations. May be NULL */
+    /* An instruction on pairs needs bytes widened. That is done to each row as it is packed, or else in the tile. */
+    bool rows_are_wide;
 } QuantPanels;
 
 /* pack.c */
 QuantPanels choose_storage(const Kernel *k, const Gemm *gemm);
 void pack_quant_panels(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan);
 void open_quant_panel(GemmLoops *at);
-/* A vector of the open panel's cells, as stored. `column` counts from the panel's first. */
+/* As many of the open panel's cells as fill an operand, as stored. `column` counts from the panel's first. */
 Expr *load_cells(const GemmLoops *at, Expr *step, int column);
+
+/* multiply.c: adds all of k into the tile's sums. */
+void multiply_quant_tile(const GemmLoops *at, const Tile *tile);
+/* The column of one of a tile's vectors among those of all groups, by which biases and scales are indexed. */
+Expr *tile_channel(const GemmLoops *at, int vector);
 
 /* im2col.c */
 void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to);

@@ -3,12 +3,41 @@
 #include "backend/kernels/quant/gemm.h"
 #include "ir/graph/window.h"
 
+enum { UNROLL = 4 }; /* a load and a store would otherwise come with three instructions of their loop */
+
+/* At most a register. A copy of a fixed size becomes loads and stores at any alignment, though never Helium's. */
+static void copy_piece(Builder *b, Expr *to, Expr *from, Expr *index, int bytes)
+{
+    if (bytes > LANE_BYTES && bytes == lanes_for(bytes, MAX_LANES))
+        st_store(b, to, index, ex_load(b, U8, from, index, FULL(bytes)));
+    else
+        st_copy(b, ex_offset(b, to, U8, index), ex_offset(b, from, U8, index), ix(b, bytes));
+}
+
+static void copy_bytes(const KernelContext *ctx, Expr *to, Expr *from, int64_t count)
+{
+    Builder *b = ctx->b;
+    int width = ctx->target->lanes * LANE_BYTES;
+    int span = width * (ctx->options->small ? 1 : UNROLL);
+    FOR (b, i, count / span)
+        for (int done = 0; done < span; done += width)
+            copy_piece(b, to, from, ix_madd(b, i, span, ix(b, done)), width);
+    for (int64_t done = count - count % span; done < count; done += width)
+        copy_piece(b, to, from, ix(b, done), (int)min_i64(width, count - done));
+}
+
 /* Copies `count` activations from the operand's index `from`, or writes padding if that is NULL. */
 static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, Dim count)
 {
     Kernel *k = at->ctx->k;
     Builder *b = k->b;
     const DotInstruction *dot = &at->gemm->dot;
+    bool is_copy = from && k->in[0].type.elem == dot->factor && is_byte(dot->factor);
+    if (is_copy && layout_is_contiguous(&k->in[0].layout) && dim_is_fixed(count)) {
+        Expr *source = ex_offset(b, k->in[0].pointer, U8, operand_offset(b, &k->in[0], from));
+        copy_bytes(at->ctx, ex_offset(b, to, U8, offset), source, dim_fixed(count));
+        return;
+    }
     FOR_VECTORS (b, v, count, dot->lanes > 1 ? dot->lanes * LANE_BYTES / elem_size(dot->factor) : 1) {
         Expr *x = from ? operand_load(b, &k->in[0], ex_add(b, from, v.at), v.lanes) : padding_value(k);
         st_store_part(b, to, ex_add(b, offset, v.at), ex_splat(b, to_factors(b, dot, x), v.lanes.count), v.lanes);
@@ -54,14 +83,16 @@ static void gather_taps(const GemmLoops *at, Expr *group, Expr *const *pixel, Ex
     }
 }
 
-/* With few channels, as in a network's first layer, it pays to copy the taps along the last axis as one run. */
+/* Copying the taps along the last axis as one run takes more code, and pays most where each tap is short. */
 static bool joins_taps(const GemmLoops *at)
 {
-    enum { VECTOR_OF_BYTES = 16 };
+    enum { SHORT_TAP = 16 }; /* less than a vector of bytes */
     const Kernel *k = at->ctx->k;
     const Attrs *a = &k->anchor->attrs;
-    return fixed_dim(k->anchor->in.at[1], -1) < VECTOR_OF_BYTES && fixed_dim(k->anchor->in.at[1], -2) > 1 &&
-           a->group == 1 && a->dilations.at[a->dilations.len - 1] == 1 && !conv_is_transposed(k->anchor) &&
+    bool is_wanted =
+        fixed_dim(k->anchor->in.at[1], -1) < SHORT_TAP || (is_byte(at->gemm->dot.factor) && !at->ctx->options->small);
+    return is_wanted && fixed_dim(k->anchor->in.at[1], -2) > 1 && a->group == 1 &&
+           a->dilations.at[a->dilations.len - 1] == 1 && !conv_is_transposed(k->anchor) &&
            layout_is_contiguous(&k->in[0].layout);
 }
 
@@ -93,7 +124,7 @@ static void gather_runs(const GemmLoops *at, Expr *const *pixel, Expr *to)
         gather_taps(at, ix(b, 0), pixel, to);
 }
 
-void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
+static void gather_row(const GemmLoops *at, Expr *row, Expr *to)
 {
     Builder *b = at->ctx->b;
     const Gemm *gemm = at->gemm;
@@ -116,8 +147,35 @@ void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
         else
             gather_taps(at, group, pixel, to);
     }
-    Dim padding = dim_sub(gemm->packed_k, gemm->k);
-    for (int64_t i = 0; i < dim_max(padding); i++)
+}
+
+/* Each word of four bytes becomes two words: its even bytes, and its odd ones. The bytes lie in the second half of the
+ * row, where the words overtake them only once they have been read. */
+static void widen_row(Builder *b, Expr *row, int64_t words)
+{
+    Partition parts = partition_greedily(words, UNROLL);
+    FOR (b, number, parts.count)
+        FOR_EACH_SIZE (b, part, parts, number)
+            for (int i = 0; i < part.size; i++) {
+                Expr *word = ex_load(b, I32, row, ix_plus(b, part.start, words + i), SCALAR);
+                for (int half = 0; half < 2; half++)
+                    st_store(b, row, ix_madd(b, part.start, 2, ix(b, 2 * i + half)),
+                             ex_binary(b, EX_WIDEN_I8, word, ex_int(b, I32, half)));
+            }
+}
+
+void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
+{
+    Builder *b = at->ctx->b;
+    const Gemm *gemm = at->gemm;
+    const QuantPanels *panels = gemm->context;
+    Dim count = dim_mul(panels->steps, panels->step);
+    Expr *factors = ex_offset(b, to, gemm->dot.factor, ix(b, dim_sub(gemm->packed_k, count)));
+    gather_row(at, row, factors);
+    Dim padding = dim_sub(count, gemm->k);
+    for (int64_t i = 0; i < min_i64(dim_max(padding), panels->step - 1); i++)
         IF (b, ex_lt(b, ix(b, i), ix(b, padding)))
-            st_store(b, to, ix(b, dim_add(gemm->k, i)), ex_number(b, gemm->dot.factor, 0));
+            st_store(b, factors, ix(b, dim_add(gemm->k, i)), ex_number(b, gemm->dot.factor, 0));
+    if (panels->rows_are_wide)
+        widen_row(b, to, dim_fixed(panels->steps));
 }

@@ -39,7 +39,8 @@ static Dim matrix_size(const Gemm *gemm, const GemmPlan *plan)
 
 static int64_t packed_size(const Gemm *gemm, const GemmPlan *plan)
 {
-    return dim_max(dim_mul(gemm->matrices, matrix_size(gemm, plan))) + (gemm->dot.lanes - 1) * cell_size(gemm);
+    int spare_cells = gemm->dot.kind == EX_DOT_ACROSS ? 0 : gemm->dot.lanes - 1; /* that loads one cell at a time */
+    return dim_max(dim_mul(gemm->matrices, matrix_size(gemm, plan))) + spare_cells * cell_size(gemm);
 }
 
 static Panel panel_at(Builder *b, const Gemm *gemm, const GemmPlan *plan, Expr *matrix, Part columns)
@@ -60,8 +61,8 @@ Expr *load_cells(const GemmLoops *at, Expr *step, int column)
     const QuantPanels *panels = at->gemm->context;
     int size = cell_size(at->gemm);
     Expr *cell = ix_madd(b, step, at->panel.stride, ix(b, column));
-    if (size == 4) /* bytes, which the instruction takes as one word */
-        return ex_load(b, I32, at->panel.pointer, cell, FULL(at->gemm->dot.lanes));
+    if (size >= 4) /* bytes, which the instruction takes as words */
+        return ex_load(b, I32, at->panel.pointer, ix_times(b, cell, size / 4), FULL(at->gemm->dot.lanes));
     return ex_load(b, panels->stored, at->panel.pointer, ix_times(b, cell, size), FULL(at->gemm->dot.lanes * size));
 }
 
