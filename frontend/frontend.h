@@ -24,6 +24,7 @@ typedef struct ImportOptions {
     Strings outputs;               /* empty for the model's own */
     ReferenceRuntime rounding;     /* whose integer results a TFLite model gives, where they differ */
     bool expose_state;
+    bool checks_gpu; /* fill in the listing's gpu_warnings */
     bool verbose;
     bool follow_links;       /* let external data be a link out of the model's folder */
     struct Listing *listing; /* if given, it is filled as far as can be, even when the import fails */

@@ -26,6 +26,7 @@ typedef struct ListedOp {
     LIST(struct ListedGraph *) subgraphs;
     int64_t macs;               /* negative if unknown */
     const char *problem, *note; /* why it does not compile, and the way out; may be NULL */
+    const char *gpu_warning;    /* why TFLite's GPU delegate would refuse it, if that was asked; may be NULL */
     bool is_needed;             /* by an output of the model; set by the reports */
 } ListedOp;
 
@@ -43,6 +44,7 @@ typedef struct Listing {
     Strings opsets;                /* "ai.onnx 17" */
     Strings signatures;            /* one line each */
     LIST(ListedGraph *) graphs;    /* the main one first; empty if the file could not be read */
+    bool is_tflite;
     int64_t file_bytes;
     int64_t data_bytes, zero_bytes; /* of the file: in tensors, and of those in tensors that are all zero */
     int64_t external_bytes;

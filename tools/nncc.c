@@ -69,6 +69,8 @@ static int check_flags(Arena *arena, const Command *command, Options *o)
         return report_usage(command, "-iso-c needs -emit-c, or -check alone");
     if (emits_several(&o->emit) && emits_to_stream(&o->emit))
         return report_usage(command, "'%s' can take only one kind of output", o->emit.path);
+    if (o->report.gpu_compatibility && !o->report.analyze)
+        return report_usage(command, "-gpu-compatibility needs -analyze");
     if (o->emit.depfile && !emits_anything(&o->emit))
         return report_usage(command, "-depfile needs an output such as -emit-obj");
     int status = check_compile_flags(arena, command, &o->compile);

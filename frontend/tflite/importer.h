@@ -29,6 +29,9 @@ TfliteTensors operands_of(const Import *im, const TfliteOperator *source);
 /* options.c */
 bool check_options_known(const TfliteOperator *source, Error *err);
 
+/* gpu.c. Gives each operator that the GPU delegate would refuse its warning. */
+void check_gpu_compatibility(Arena *arena, const TfliteModel *model);
+
 /* listing.c */
 void list_tflite_model(Arena *arena, const TfliteModel *model, Listing *listing);
 

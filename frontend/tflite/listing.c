@@ -45,7 +45,8 @@ static void list_graph(Arena *arena, const TfliteGraph *graph, const Listing *li
                        .outputs = list_operands(arena, listed, source->outputs),
                        .macs = source->macs,
                        .problem = source->problem,
-                       .note = source->note};
+                       .note = source->note,
+                       .gpu_warning = source->gpu_warning};
         EACH (const TfliteGraph, subgraph, source->subgraphs)
             PUSH(arena, op.subgraphs, listing->graphs.at[subgraph->number]);
         PUSH(arena, listed->ops, arena_copy(arena, &op, sizeof op));
@@ -61,6 +62,7 @@ void list_tflite_model(Arena *arena, const TfliteModel *model, Listing *listing)
 {
     listing->format = arena_printf(arena, "TFLite, schema version %" PRId64, model->version);
     listing->producer = model->description[0] ? model->description : NULL;
+    listing->is_tflite = true;
     listing->signatures = model->signatures;
     for (int i = 0; i < model->graphs.len; i++)
         PUSH(arena, listing->graphs, NEW(arena, ListedGraph));

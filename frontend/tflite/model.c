@@ -338,6 +338,8 @@ bool import_tflite(Graph *g, const Blob *file, const ImportOptions *options)
         options->listing->file_bytes = (int64_t)file->size;
     if (!decode_tflite(g->arena, file, &model, g->err))
         return false;
+    if (options->checks_gpu)
+        check_gpu_compatibility(g->arena, &model);
     Progress progress = {0};
     Variables *variables = find_variables(g, &model, options);
     bool ok = import_graph(&(Import){g, &model, model.graphs.at[0], options, &progress, variables, 0});

@@ -72,6 +72,8 @@ static void print_op(FILE *out, const ListedOp *op, int number)
     fputs(op->name[0] ? "  // " : "", out);
     print_text(out, op->name);
     fputs(op->is_needed ? "\n" : "  (no output needs it)\n", out);
+    if (op->gpu_warning)
+        print_field(out, "GPU COMPATIBILITY WARNING: ", op->gpu_warning);
     if (op->problem && op->is_needed)
         print_field(out, "    WILL NOT COMPILE: ", op->problem);
     if (op->note && op->is_needed)
@@ -156,4 +158,23 @@ void print_analysis(FILE *out, const Survey *survey)
     EACH (const ListedGraph, graph, listing->graphs)
         print_graph(out, arena, graph);
     print_sizes(out, listing);
+}
+
+void print_gpu_summary(FILE *out, const Survey *survey)
+{
+    int total = 0;
+    fputc('\n', out);
+    EACH (const ListedGraph, graph, survey->listing.graphs) {
+        int count = 0;
+        for (int i = 0; i < graph->ops.len; i++) {
+            if (graph->ops.at[i]->gpu_warning && count++)
+                fprintf(out, ", Op#%d", i);
+            else if (graph->ops.at[i]->gpu_warning)
+                fprintf(out, "In Subgraph#%d, the GPU delegate would refuse Op#%d", graph->number, i);
+        }
+        fputs(count ? "\n" : "", out);
+        total += count;
+    }
+    if (!total)
+        fputs("The model looks compatible with the GPU delegate, by the rules of TensorFlow 2.17.\n", out);
 }

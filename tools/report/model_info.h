@@ -39,6 +39,7 @@ void print_layers(FILE *out, const Survey *survey, Format format);
 
 /* analyze.c */
 void print_analysis(FILE *out, const Survey *survey);
+void print_gpu_summary(FILE *out, const Survey *survey);
 
 /* check.c */
 Table problem_table(const Survey *survey);

@@ -11,6 +11,8 @@
 
 const Flag report_flags[] = {
     {"analyze", FLAG_SWITCH, AT(analyze), NULL, "list the file's graphs, nodes, tensors and sizes", 0},
+    {"gpu-compatibility", FLAG_SWITCH, AT(gpu_compatibility), NULL,
+     "with -analyze, mark what TFLite's GPU delegate would refuse", 0},
     {"layerstats", FLAG_SWITCH, AT(layerstats), NULL, "tabulate each node's shapes, parameters, MACs and bytes", 0},
     {"check", FLAG_SWITCH, AT(check), NULL, "list all that will not compile, or else the memory needed", 0},
     {"list-ops", FLAG_SWITCH, AT(list_ops), NULL, "list the operators, with their opsets and limits", 0},
@@ -110,8 +112,12 @@ static bool write_page(Outputs *outputs, const Survey *survey, const char *path,
 
 static bool print_reports(const Survey *survey, const ReportOptions *options, Error *err)
 {
+    if (options->gpu_compatibility && !survey->listing.is_tflite)
+        return fail(err, "%s: -gpu-compatibility is for TFLite models", survey->path);
     if (options->analyze)
         print_analysis(stdout, survey);
+    if (options->gpu_compatibility)
+        print_gpu_summary(stdout, survey);
     if (options->layerstats)
         print_layers(stdout, survey, options->format);
     if (options->check)
@@ -127,7 +133,9 @@ static bool report_on_model(Outputs *outputs, Arena *arena, const CompileOptions
                             bool optimized, Error *err)
 {
     Survey survey;
-    if (!survey_model(arena, compile, &survey, err))
+    CompileOptions surveyed = *compile;
+    surveyed.import.checks_gpu = options->gpu_compatibility;
+    if (!survey_model(arena, &surveyed, &survey, err))
         return false;
     if (options->check || options->page)
         survey_compile(&survey, compile, options->check);

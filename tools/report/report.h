@@ -7,7 +7,7 @@
 #include "tools/report/table.h"
 
 typedef struct ReportOptions {
-    bool analyze, layerstats, check, list_ops;
+    bool analyze, gpu_compatibility, layerstats, check, list_ops;
     Format format;
     const char *drawing, *page; /* their paths */
 } ReportOptions;
