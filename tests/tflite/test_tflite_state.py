@@ -3,12 +3,11 @@
 import os
 import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from deploy.common import EXAMPLES, run_firmware
+from deploy.common import EXAMPLES, HERE, run_firmware
 from lite import RELU, RELU6, TANH, Lite, assert_close, check, give, litert_stream, nncc, options, refusal, tflm_stream
 from support import BUILD, ROOT, run
 
@@ -18,7 +17,7 @@ CORTEX_M4 = ("-target=thumbv7em-none-eabihf", "-mcpu=cortex-m4", "-Os")
 
 def run_stream(folder, *flags):
     """Builds stream.c with the model's object, and returns what it prints."""
-    sources = ("-I.", Path(__file__).with_name("stream.c"), "net.o", "-lm", "-o", "stream")
+    sources = ("-I.", HERE / "stream.c", "net.o", "-lm", "-o", "stream")
     if CORTEX_M4[0] not in flags:
         run("gcc", *sources, cwd=folder)
         return run(folder / "stream").stdout
