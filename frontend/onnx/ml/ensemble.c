@@ -187,7 +187,8 @@ static bool find_leaf_targets(Converter *c)
     c->leaf_targets = NEW_ARRAY(c->arena, int64_t, c->e->leaves);
     for (int64_t i = 0; i < c->e->leaves; i++)
         c->leaf_targets[i] = NO_TARGET;
-    for (const Vote *vote = c->e->votes.at; vote < c->e->votes.at + c->e->votes.len; vote++) {
+    for (int i = 0; i < c->e->votes.len; i++) {
+        const Vote *vote = &c->e->votes.at[i];
         if (!expect_range(c->im, vote->target, "the target or class of a leaf", 0, c->e->targets - 1))
             return false;
         c->leaf_targets[vote->leaf] = joint_target(c->leaf_targets[vote->leaf], vote->target);
@@ -241,7 +242,8 @@ static Node *leaf_table(const Converter *c, int64_t width, int64_t *numbers)
         return graph_placeholder(c->im->graph);
     for (int64_t i = 0; i < (e->leaves + 1) * width; i++)
         tensor_set(&table, i, scalar_identity(op, c->elem));
-    for (const Vote *vote = e->votes.at; vote < e->votes.at + e->votes.len; vote++) {
+    for (int v = 0; v < e->votes.len; v++) {
+        const Vote *vote = &e->votes.at[v];
         int64_t i = vote->leaf * width + (width > 1 ? vote->target : 0);
         double old = tensor_get(&table, i).f;
         double total = op == S_ADD ? old + vote->weight : (op == S_MIN ? fmin : fmax)(old, vote->weight);

@@ -225,7 +225,8 @@ static void read_sets(const OnnxNode *node, Ensemble *e)
     Tensor members = tensor_column(node, "membership_values");
     const double *at = doubles_of(members);
     const double *end = at + type_fixed_count(&members.type);
-    for (Branch *branch = e->branches.at; branch < e->branches.at + e->branches.len; branch++) {
+    for (int i = 0; i < e->branches.len; i++) {
+        Branch *branch = &e->branches.at[i];
         if (branch->comparison != IS_MEMBER)
             continue;
         if (at == end)
