@@ -1,5 +1,5 @@
 /* Gives every compute instruction its kernel. Kernels that print alike are one function. */
-#include "backend/kernels/kernels.h"
+#include "backend/kernels/tied.h"
 #include "backend/target/fixed_point.h"
 #include "ir/graph/trees.h"
 #include "ir/support/text.h"
@@ -13,6 +13,7 @@ typedef struct Planner {
     Map by_text, packed;
     int *readers; /* by buffer id, for the constants that the graph had */
     WeightBudget *budget;
+    Tables *tables;
 } Planner;
 
 /* Negative where the node is not worth threads. */
@@ -117,12 +118,14 @@ static void plan_instruction(Planner *planner, Instr *instr)
                          planner->p,
                          instr,
                          &planner->packed,
-                         .budget = planner->budget};
+                         .budget = planner->budget,
+                         .tables = planner->tables};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
     k->b->fixed_point_lanes = fixed_point_lanes(&m->options);
     instr->spare_work = spare_work(instr->node);
     k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;
+    use_packed_table(&ctx);
     generate_kernel(&ctx);
     arena_free(&scratch);
     Function *fn = builder_finish(k->b);
@@ -144,9 +147,11 @@ Module *plan_kernels(Program *p, const CodegenOptions *options)
         WeightBudget budget = budget_weights(p, options->target);
         planner.budget = arena_copy(&arena, &budget, sizeof budget);
     }
-    EACH (Instr, instr, p->code)
-        if (instr->kind == INSTR_COMPUTE)
-            plan_instruction(&planner, instr);
+    planner.tables = find_tables(&arena, p);
+    for (int is_last = 0; is_last <= 1; is_last++)
+        EACH (Instr, instr, p->code)
+            if (instr->kind == INSTR_COMPUTE && reads_table(planner.tables, instr) == is_last)
+                plan_instruction(&planner, instr);
     arena_free(&arena);
     return m;
 }

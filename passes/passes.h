@@ -13,8 +13,11 @@ typedef enum OptLevel {
     OPT_NONE,  /* -O0 and the Interpreter back end: nothing is fused */
 } OptLevel;
 
+typedef enum WeightFormat { WEIGHTS_AS_GIVEN, WEIGHTS_INT8, WEIGHTS_INT4 } WeightFormat;
+
 typedef struct PassOptions {
     OptLevel level;
+    WeightFormat weights;
     bool with_speed_passes; /* those of -O2, besides the level's own */
     Machine machine;
     bool verify;             /* after every pass */
@@ -45,6 +48,7 @@ bool simplify(Graph *g);
 bool sink_transposes(Graph *g);
 bool absorb_neighbours(Graph *g);
 bool recognize(Graph *g);
+bool quantize_blocks(Graph *g, const PassOptions *options);
 bool split_batch(Graph *g, const Machine *machine);
 bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);

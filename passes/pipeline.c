@@ -26,6 +26,7 @@ typedef struct Pass {
     int levels;
     bool (*on_graph)(Graph *g);
     bool (*for_machine)(Graph *g, const Machine *machine); /* a graph pass that plans for the caches */
+    bool (*with_options)(Graph *g, const PassOptions *options);
     void (*on_program)(Program *p);
 } Pass;
 
@@ -37,6 +38,7 @@ static const Pass passes[] = {
     {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
     {"recognize", AFTER_CLEAN_UP, OPTIMIZED, .on_graph = recognize},
     {"use-integers", AFTER_CLEAN_UP, ALWAYS, .on_graph = use_integers},
+    {"quantize-blocks", AFTER_CLEAN_UP, ALWAYS, .with_options = quantize_blocks},
     {"split-batch", AFTER_CLEAN_UP, OPTIMIZED, .for_machine = split_batch},
     {"unit-transposes", AFTER_CLEAN_UP, ALWAYS, .on_graph = drop_unit_transposes},
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
@@ -78,7 +80,9 @@ static bool run_on_graph(const Pass *pass, Graph *g, const PassOptions *options)
     if (g->err->failed)
         return false;
     clock_t start = clock();
-    bool changed = pass->on_graph ? pass->on_graph(g) : pass->for_machine(g, &options->machine);
+    bool changed = pass->on_graph      ? pass->on_graph(g)
+                   : pass->for_machine ? pass->for_machine(g, &options->machine)
+                                       : pass->with_options(g, options);
     if (pass_done(pass->name, start, options))
         graph_print(stdout, g, true);
     if (g->err->failed || (options->verify && !graph_verify(g, g->err)))

@@ -1,7 +1,7 @@
 """Builds models of the domain ai.onnx.ml."""
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 from support import Net, reference, write_case
 
 ML = "ai.onnx.ml"
@@ -29,8 +29,8 @@ class MlNet(Net):
 
     def model(self, *outputs):
         model = super().model(*outputs)
-        if any(node.domain == ML for node in self.nodes):
-            model.opset_import.append(helper.make_opsetid(ML, self.ml_opset))
+        for opset in model.opset_import:
+            opset.version = self.ml_opset if opset.domain == ML else opset.version
         return model
 
     def save_varying(self, folder, *outputs):

@@ -24,7 +24,12 @@ Expr *context_add_weights(KernelContext *ctx, Tensor weights)
     if (!*known || memcmp((*known)->value.blob->data, weights.blob->data, size) != 0)
         *known = program_constant(p, arena_printf(p->arena, "%s_packed", ctx->instr->name), weights);
     blob_release(weights.blob);
-    return add_operand(ctx, *known, ACCESS_IN, "weights");
+    return context_add_constant(ctx, *known);
+}
+
+Expr *context_add_constant(KernelContext *ctx, Buffer *constant)
+{
+    return add_operand(ctx, constant, ACCESS_IN, "weights");
 }
 
 Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count)

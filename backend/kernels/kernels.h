@@ -14,6 +14,8 @@ typedef struct WeightBudget {
 
 WeightBudget budget_weights(const Program *p, const Target *target);
 
+typedef struct Tables Tables; /* see tied.h */
+
 /* One instruction while its kernel is generated. */
 typedef struct KernelContext {
     Kernel *k;
@@ -26,12 +28,14 @@ typedef struct KernelContext {
     Map *packed;          /* the packed weights so far, by their hash */
     int tasks;            /* how many may run at once */
     WeightBudget *budget; /* NULL rules Winograd out */
+    Tables *tables;
 } KernelContext;
 
 /* Each adds an operand to the instruction, and returns the kernel's pointer to it. */
 /* Takes zeroed memory from context_new_weights, once it is filled. Equal weights are stored once. */
 Expr *context_add_weights(KernelContext *ctx, Tensor weights);
 Tensor context_new_weights(KernelContext *ctx, Elem elem, Ints shape);
+Expr *context_add_constant(KernelContext *ctx, Buffer *constant);
 Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count);
 
 /* Names the algorithm and its choices, for dumps and profiles. */

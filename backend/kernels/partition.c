@@ -126,7 +126,7 @@ Part part_open(Builder *b, Partition partition, Expr *number)
         if_open(b, is_large);
         part.other = number;
     }
-    (part.other || is_large->value.i ? make_large : make_small)(b, partition, number, &part);
+    (is_large->kind != EX_CONST || is_large->value.i ? make_large : make_small)(b, partition, number, &part);
     return part;
 }
 

@@ -223,6 +223,7 @@ Dim node_macs(const Node *node)
 {
     Dim total = {0};
     switch (node->op) {
+    case OP_BLOCK_MATMUL:
     case OP_MATMUL: return dim_mul(count_of(node), dim_of(node->in.at[0], -1));
     case OP_CONV:
     case OP_WEIGHT_ONLY_CONV:

@@ -41,6 +41,7 @@ typedef enum Op {
                 that pads bytes */
     OP_WEIGHT_ONLY_CONV, /* float32 x, integer filter, table[scales and perhaps zero points, blocks, out]; as OP_CONV.
                        Each filter is that many blocks of consecutive weights, which are dequantised as they are read */
+    OP_BLOCK_MATMUL,     /* x, codes, scales, zeros. Both operands are quantised by blocks, see block_product.h */
     OP_POOL,             /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
     OP_TREES,            /* x and four tables; scalar. Decision trees, see trees.h */
     OP_IF,               /* condition, then the inputs of each of the two bodies */

@@ -2,6 +2,7 @@
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
 #include "ir/graph/trees.h"
 #include "ir/graph/window.h"
+#include "ir/quant/block_product.h"
 
 #define IN(i) (node->in.at[i])
 #define TEXT(x) type_text(&(x)->type).text
@@ -476,6 +477,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_CONV] = infer_conv,
     [OP_WEIGHT_ONLY_CONV] = infer_conv,
     [OP_POOL] = infer_pool,
+    [OP_BLOCK_MATMUL] = infer_block_matmul,
     [OP_TREES] = infer_trees,
     [OP_IF] = infer_if,
     [OP_WHILE] = infer_while,

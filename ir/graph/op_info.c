@@ -31,6 +31,7 @@ static const OpInfo infos[OP_COUNT] = {
     [OP_MATMUL] = {"matmul", 2, 3, .takes_epilogue = true, .is_layer = true},
     [OP_CONV] = {"conv", 2, 3, .takes_epilogue = true, .is_layer = true, .has_window = true},
     [OP_WEIGHT_ONLY_CONV] = {"scaled_conv", 3, 3, .takes_epilogue = true, .is_layer = true, .has_window = true},
+    [OP_BLOCK_MATMUL] = {"block_matmul", 4, 4, .takes_epilogue = true, .is_layer = true},
     [OP_POOL] = {"pool", 1, 1, .takes_epilogue = true, .has_window = true},
     [OP_TREES] = {"trees", 5, 5, .takes_epilogue = true},
     [OP_IF] = {"if", 1, MANY, .bodies = 2, .is_control_flow = true},

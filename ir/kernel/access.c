@@ -37,7 +37,9 @@ static Expr *load_lane_by_lane(Builder *b, const Operand *o, Expr *index, Lanes 
     Expr *parts[MAX_LANES] = {0};
     for (int i = 0; i < lanes.count; i++) {
         Expr *at = i < lanes.active ? lane_offset(b, o, index, lanes, lane_or_last(b, lanes, i)) : NULL;
-        parts[i] = at ? storage_load(b, o->type.elem, o->pointer, at, SCALAR) : parts[0];
+        parts[i] = !at          ? parts[0]
+                   : o->packing ? o->packing->load(b, o->packing, o->pointer, at)
+                                : storage_load(b, o->type.elem, o->pointer, at, SCALAR);
     }
     return ex_join(b, parts, lanes.count);
 }
@@ -56,6 +58,8 @@ static Expr *load_or_repeat(Builder *b, const Operand *o, Expr *index, Lanes lan
 Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes)
 {
     Dim stride = layout_run(&o->layout).stride;
+    if (o->packing)
+        return load_lane_by_lane(b, o, index, lanes);
     if (lanes.active > 1 && (dim_min(stride) < 0 || dim_max(stride) > 1 || !within_run(b, o, index, lanes)))
         return load_lane_by_lane(b, o, index, lanes);
     if (lanes.active > 1 && !dim_is_fixed(stride))

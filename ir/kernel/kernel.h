@@ -13,6 +13,12 @@
 #include "ir/graph/graph.h"
 #include "ir/layout.h"
 
+/* How to read a constant that lies among another kernel's packed weights. */
+typedef struct Packing {
+    /* The element that would be at this offset in the constant itself, in its compute type. */
+    Expr *(*load)(Builder *b, const struct Packing *packing, Expr *pointer, Expr *offset);
+} Packing;
+
 /* A tensor as a kernel sees it. */
 typedef struct Operand {
     Expr *pointer;
@@ -22,6 +28,7 @@ typedef struct Operand {
     /* Where only a part is in memory: offsets wrap around at `ring`, unless that is 0, and count from `origin`. */
     Dim ring;
     Expr *origin;
+    const Packing *packing; /* nearly always NULL. Only operand_load follows it */
 } Operand;
 
 /* One value of the element-wise part of a region. */
@@ -131,6 +138,7 @@ void nest_prefix(Kernel *k);
 void nest_sort(Kernel *k);
 void nest_matmul(Kernel *k);
 void matmul_row(Kernel *k, Expr *row); /* one row of the result, counted over all its matrices */
+void nest_block_matmul(Kernel *k);
 void nest_conv(Kernel *k);
 void nest_pool(Kernel *k);
 void nest_trees(Kernel *k);

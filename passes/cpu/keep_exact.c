@@ -189,6 +189,7 @@ static int hazards_through(const Node *user, int operand, int after)
     case OP_SOFTMAX: return after & ~HAZARD_POLE;
     case OP_CONV: return after && operand == 0 && has_designed_filters(user) ? after : 0;
     case OP_WEIGHT_ONLY_CONV:
+    case OP_BLOCK_MATMUL:
     case OP_MATMUL:
     case OP_NORMALIZE: return 0;
     default: return after;

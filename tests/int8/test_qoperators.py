@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from onnx import helper
 from quantized import I8, U8, QuantizedNet
 from support import check_cases, run
 
@@ -22,11 +21,6 @@ class ContribNet(QuantizedNet):
 
     def contrib(self, op_type, *inputs, **attributes):
         return getattr(self, op_type)(*inputs, domain="com.microsoft", **attributes)
-
-    def model(self, *outputs):
-        model = super().model(*outputs)
-        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-        return model
 
 
 def gemm(net, transposed, *result, alpha=1.0):

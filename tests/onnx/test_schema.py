@@ -90,7 +90,8 @@ This page is generated from the table that `nncc -list-ops` prints. To renew it,
 {classical}
 ## Other domains
 
-onnxruntime's quantiser writes these. They compile to the same code as the [QDQ form](int8.md).
+onnxruntime's quantisers write these. MatMulNBits and GatherBlockQuantized have [weights in blocks](blocks.md). The
+others compile to the same code as the [QDQ form](int8.md).
 
 {others}"""
 

@@ -37,6 +37,8 @@ static const char *const examples[OP_COUNT] = {
     [OP_CONV] = IMAGE("%w = constant f32[3,2,2,2]\n %y = conv %x, %w group=1 spread=[1,1]"),
     [OP_WEIGHT_ONLY_CONV] = IMAGE("%w = constant i8[3,2,2,2]\n %s = constant f32[1,1,3]\n"
                                   "%y = scaled_conv %x, %w, %s group=1 spread=[1,1]"),
+    [OP_BLOCK_MATMUL] = OF("f32[2,32]", "%c = constant u4[3,32]\n %s = constant f32[3,2]\n %z = constant f32[] {8}\n"
+                                        "%y = block_matmul %x, %c, %s, %z\n return %y"),
     [OP_POOL] = IMAGE("%y = pool %x scalar=max kernel=[2,2]"),
     [OP_TREES] = OF("u32[2,3]", "%r = constant i32[1,1] {0}\n %s = constant i32[1,3] {2, -1, -2}\n"
                                 "%t = constant u32[1] {7}\n %l = constant f32[2,1]\n"

@@ -33,6 +33,8 @@ const Flag optimization_flags[] = {
     {"O0", FLAG_SETS, AT(passes.level), NULL, "unfused, with plain loops", OPT_NONE},
     {"no-winograd", FLAG_SWITCH, AT(codegen.no_winograd), NULL,
      "convolve directly: smaller weights, a little more exact", 0},
+    {"quantize-weights", FLAG_CHOICE, AT(passes.weights), "none|int8|int4",
+     "store matrices in blocks of 32, and round activations by block", 0},
     {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", MAX_THREADS},
     {"mcpu", FLAG_TEXT, AT(target.cpu), "CPU", "the processor, as LLVM names it; by default this one", 0},
     {"mattr", FLAG_JOINED, AT(target.features), "+A,-B", "features to turn on and off; repeatable", 0},
@@ -135,7 +137,7 @@ static int64_t workspace_by(Recipe recipe, const Graph *g, CompileOptions option
 {
     Arena arena = {0};
     Error ignored = {0};
-    options.passes = (PassOptions){.level = options.passes.level}; /* a trial prints nothing */
+    options.passes = (PassOptions){options.passes.level, options.passes.weights}; /* a trial prints nothing */
     Program *p = lower_by(recipe, graph_clone(&arena, g, &ignored), options);
     int64_t bytes = p && compile_program(p, &options, &ignored) ? p->workspace_size : INT64_MAX;
     arena_free(&arena);

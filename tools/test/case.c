@@ -166,7 +166,7 @@ static const char *explain_mismatch(DataSet *set, const Runner *optimized)
 {
     Arena *arena = &set->arena;
     CompileOptions compile = set->compile;
-    compile.passes = (PassOptions){.level = OPT_NONE};
+    compile.passes = (PassOptions){OPT_NONE, compile.passes.weights};
     compile.import.verbose = false;
     compile.codegen.threads = 0;
     Runner *plain = compile_graph(set, load_graph(arena, &compile, set->err), &compile, BACKEND_CPU);

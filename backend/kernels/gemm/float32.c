@@ -3,6 +3,7 @@
  * A constant panel starts with a row that holds its bias, and the panels follow one another in the order of their use.
  */
 #include "backend/kernels/gemm/loops.h"
+#include "backend/kernels/tied.h"
 #include "ir/loop/interleave.h"
 
 /* How much of a mapped model file to read before paging it out, so that a huge tensor is not in memory twice. */
@@ -51,6 +52,35 @@ static void pack_constant_rows(const KernelContext *ctx, const Gemm *gemm, const
     }
 }
 
+typedef struct PanelPacking {
+    Packing packing;
+    int64_t k, bias_rows;
+    int64_t width, padded_n;
+} PanelPacking;
+
+/* For a table that has a row for each column of B. */
+static Expr *load_packed(Builder *b, const Packing *packing, Expr *pointer, Expr *offset)
+{
+    const PanelPacking *p = (const PanelPacking *)packing;
+    Expr *column = ix_div(b, offset, p->k);
+    Expr *first = ix_times(b, ix_div(b, column, p->width), p->width);
+    Expr *stride = ex_min(b, ix(b, p->width), ex_sub(b, ix(b, p->padded_n), first));
+    Expr *within =
+        ex_add(b, ex_mul(b, ix_plus(b, ix_mod(b, offset, p->k), p->bias_rows), stride), ix_mod(b, column, p->width));
+    return ex_load(b, F32, pointer, ix_madd(b, first, p->k + p->bias_rows, within), SCALAR);
+}
+
+static void offer_as_table(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
+{
+    const Operand *right = &ctx->k->in[1];
+    TableView view = {right->constant,    layout_offset(&right->layout, 0),     dim_fixed(gemm->n),
+                      dim_fixed(gemm->k), dim_fixed(gemm->right.column_stride), dim_fixed(gemm->right.row_stride)};
+    PanelPacking p = {{load_packed}, view.length, has_bias(ctx)};
+    p.width = dim_fixed(packed_width(ctx, plan, DIM(plan->tiling.panels.size)));
+    p.padded_n = dim_fixed(packed_width(ctx, plan, gemm->n));
+    offer_packed_table(ctx, view, plan->packed_b, &p.packing, sizeof p);
+}
+
 static Expr *pack_constant(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
 {
     int64_t matrices = dim_fixed(gemm->matrices);
@@ -89,6 +119,8 @@ static void prepare(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
         plan->packed_b = pack_constant(ctx, gemm, plan);
     else if (plan->panels != PANELS_IN_PLACE)
         plan->packed_b = context_add_scratch(ctx, F32, ctx->tasks * scratch_size(ctx, gemm, plan));
+    if (plan->panels == PANELS_CONSTANT && dim_equal(gemm->matrices, 1))
+        offer_as_table(ctx, gemm, plan);
 }
 
 static Matrix unpacked_panel(const GemmLoops *at)

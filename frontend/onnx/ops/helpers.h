@@ -8,10 +8,11 @@
 
 extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[],
     sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[], qoperator_ops[],
-    packing_ops[], gguf_ops[];
+    packing_ops[], gguf_ops[], block_quantized_ops[];
 #define LAYER_TABLES                                                                                                   \
     convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops,    \
-        attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops, packing_ops, gguf_ops
+        attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops, packing_ops, gguf_ops,                   \
+        block_quantized_ops
 
 /* Checks of an operand, which `what` names for the user. One that is left out passes. */
 bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
