@@ -51,7 +51,7 @@ static void print_let(FILE *out, const Stmt *s, bool iso)
 {
     const Expr *x = s->value;
     print_declaration(out, s->var);
-    if (x->kind != EX_LOAD || x->active == x->lanes) {
+    if (x->kind != EX_LOAD || (x->active == x->lanes && !x->arg[2])) {
         print_assigned(out, x, iso);
         return;
     }
@@ -72,7 +72,7 @@ static void print_let(FILE *out, const Stmt *s, bool iso)
 static void print_store(FILE *out, const Stmt *s)
 {
     const Expr *x = s->value;
-    if (s->active == x->lanes) {
+    if (s->active == x->lanes && !s->end) {
         Expr place = {.kind = EX_LOAD, .elem = x->elem, .lanes = x->lanes, .arg = {s->pointer, s->index}};
         PRINT(out, "@ = @;", &place, x);
         return;
