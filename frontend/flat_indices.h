@@ -6,18 +6,19 @@
 #include "ir/graph/ops.h"
 
 /* The numbers 0, 1, 2, ... along one axis of a shape, with size 1 on the others. */
-Node *axis_indices(Graph *g, Ints shape, int axis);
+#define axis_indices(g, shape, axis) build_axis_indices(g, AS_SHAPE(shape), axis)
+Node *build_axis_indices(Graph *g, Shape shape, int axis);
 /* The indices counted from the front. One out of range fails the run, even if its offset would lie within the tensor.
  */
-Node *index_positions(Graph *g, Node *indices, int64_t size);
+Node *index_positions(Graph *g, Node *indices, Dim size);
 /* The offset with one more axis, of that size. The offset so far may be NULL. */
-Node *extend_offset(Graph *g, Node *offset, int64_t size, Node *position);
+Node *extend_offset(Graph *g, Node *offset, Dim size, Node *position);
 
 /* The indices, once their type is checked, and their range too if they are known. */
-Node *indices_within(Graph *g, Node *indices, int64_t size);
+Node *indices_within(Graph *g, Node *indices, Dim size);
 /* For each index, the offset in a tensor of that shape of the element at the index's own coordinates, but with its
  * value on the axis. */
-Node *offsets_along(Graph *g, Ints shape, Node *indices, int axis);
+Node *offsets_along(Graph *g, Shape shape, Node *indices, int axis);
 /* The last axis of the indices holds tuples, which address the axes of x after the shared batch axes. Gives each
  * tuple's offset in the first *merged axes of x. */
 Node *offsets_of_tuples(Graph *g, const Node *x, Node *indices, int64_t batch, int *merged);

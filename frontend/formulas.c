@@ -19,6 +19,28 @@ Node *clamped(Graph *g, Node *x, double low, double high)
     return op_min(g, x, scalar_like(g, x, high));
 }
 
+Node *times_size(Graph *g, Node *x, Dim size)
+{
+    return dim_equal(size, 1) ? x : op_mul(g, x, op_dim_as(g, x->type.elem, size));
+}
+
+Node *plus_size(Graph *g, Node *x, Dim size)
+{
+    return dim_equal(size, 0) ? x : op_add(g, x, op_dim_as(g, x->type.elem, size));
+}
+
+Node *clamped_to_axis(Graph *g, Node *x, Dim size)
+{
+    x = op_max(g, x, scalar_like(g, x, 0));
+    return op_min(g, x, op_dim_as(g, x->type.elem, dim_sub(size, 1)));
+}
+
+Node *is_on_axis(Graph *g, Node *x, Dim size)
+{
+    Node *above = op_binary(g, S_LE, scalar_like(g, x, 0), x);
+    return op_binary(g, S_AND, above, op_binary(g, S_LE, x, op_dim_as(g, x->type.elem, dim_sub(size, 1))));
+}
+
 Node *leaky_relu(Graph *g, Node *x, double alpha)
 {
     return op_by_sign(g, x, scaled(g, x, alpha), x);
@@ -81,9 +103,8 @@ Node *floor_mod(Graph *g, Node *x, Node *y)
 /* The sums are a pool that slides along the channels. */
 Node *local_response(Graph *g, Node *x, LocalResponse how)
 {
-    Ints shape = fixed_shape(x);
-    Ints around =
-        INTS(ints_product(shape, 0, how.axis), shape.at[how.axis], ints_product(shape, how.axis + 1, shape.len));
+    Shape shape = shape_of(x);
+    Shape around = shape_around(shape, how.axis);
     Attrs window = {.scalar = S_ADD,
                     .kernel = INTS(how.size),
                     .pads_begin = INTS((how.size - 1) / 2),
@@ -96,11 +117,12 @@ Node *local_response(Graph *g, Node *x, LocalResponse how)
 Node *cumulative(Graph *g, ScalarOp op, Node *x, int axis, bool exclusive, bool reverse)
 {
     x = reverse ? reverse_axis(g, x, axis) : x;
-    if (exclusive && fixed_count(x)) {
-        Ints none = ints_filled(x->type.rank, 0);
-        Ints before = none;
-        before.at[axis] = 1;
-        Node *all_but_last = op_slice_axis(g, x, axis, 0, 1, fixed_dim(x, axis) - 1);
+    if (exclusive && type_max_count(&x->type)) {
+        Dim size = dim_of(x, axis);
+        Shape none = shape_filled(x->type.rank, 0);
+        Shape before = none;
+        before.at[axis] = dim_smaller(size, 1);
+        Node *all_but_last = op_slice_axis(g, x, axis, 0, 1, dim_sub(size, before.at[axis]));
         x = op_pad(g, all_but_last, before, none, scalar_identity(op, x->type.elem));
     }
     Node *y = op_prefix(g, op, x, axis);

@@ -8,6 +8,12 @@
 Node *scaled(Graph *g, Node *x, double factor);
 Node *shifted(Graph *g, Node *x, double offset);
 Node *clamped(Graph *g, Node *x, double low, double high);
+/* The same with sizes, which may vary. */
+Node *times_size(Graph *g, Node *x, Dim size);
+Node *plus_size(Graph *g, Node *x, Dim size);
+/* For positions on an axis of that size, which go from 0 to size - 1. */
+Node *clamped_to_axis(Graph *g, Node *x, Dim size);
+Node *is_on_axis(Graph *g, Node *x, Dim size);
 
 Node *leaky_relu(Graph *g, Node *x, double alpha);
 Node *elu(Graph *g, Node *x, double alpha);

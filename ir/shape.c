@@ -139,6 +139,21 @@ Shape shape_permute(Shape shape, Ints perm)
     return result;
 }
 
+Shape shape_between(Shape shape, int begin, int end)
+{
+    Shape part = {0};
+    for (int i = begin; i < end && i < shape.len; i++)
+        shape_push(&part, shape.at[i]);
+    return part;
+}
+
+Shape shapes_joined(Shape first, Shape second)
+{
+    for (int i = 0; i < second.len; i++)
+        shape_push(&first, second.at[i]);
+    return first;
+}
+
 Shape shape_around(Shape shape, int64_t axis)
 {
     return SHAPE(shape_product(shape, 0, (int)axis), shape.at[axis], shape_product(shape, (int)axis + 1, shape.len));

@@ -56,6 +56,10 @@ bool shape_is_fixed(Shape shape);
 Dim shape_product(Shape shape, int begin, int end);
 Dim shape_count(Shape shape); /* the product of all */
 Shape shape_permute(Shape shape, Ints perm);
+/* Axes `begin` up to `end`, as far as the shape has them. */
+Shape shape_between(Shape shape, int begin, int end);
+#define shape_joined(first, second) shapes_joined(AS_SHAPE(first), AS_SHAPE(second))
+Shape shapes_joined(Shape first, Shape second);
 /* As [before, the axis, after]. */
 Shape shape_around(Shape shape, int64_t axis);
 

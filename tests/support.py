@@ -90,17 +90,20 @@ def reference(model, feeds):
     return session(model).run(None, feeds)
 
 
-def write_case(folder, model, inputs, outputs):
-    """Write a case in the layout of ONNX's backend tests, and return the model's path."""
-    data = Path(folder) / "test_data_set_0"
+def write_data_set(data, inputs, outputs):
     data.mkdir(parents=True, exist_ok=True)
     for stale in data.glob("*.pb"):
         stale.unlink()
     for kind, values in (("input", inputs), ("output", outputs)):
         for number, value in enumerate(values):
             (data / f"{kind}_{number}.pb").write_bytes(numpy_helper.from_array(np.asarray(value)).SerializeToString())
-    onnx.save(model, data.parent / "model.onnx")
-    return data.parent / "model.onnx"
+
+
+def write_case(folder, model, inputs, outputs):
+    """Write a case in the layout of ONNX's backend tests, and return the model's path."""
+    write_data_set(Path(folder) / "test_data_set_0", inputs, outputs)
+    onnx.save(model, Path(folder) / "model.onnx")
+    return Path(folder) / "model.onnx"
 
 
 def check_cases(folder, *flags, backends=BACKENDS):

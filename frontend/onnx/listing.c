@@ -41,7 +41,7 @@ static void take_node(const Lister *l, ListedTensor *tensor, Node *node)
         return;
     tensor->elem_name = elem_name(node->type.elem);
     tensor->has_shape = true;
-    tensor->shape = fixed_shape(node);
+    tensor->shape = shape_max(shape_of(node)); /* of sizes that vary, the reports give the worst case */
     tensor->node = l->outer ? NULL : node;
     /* A value inside a loop is that of one iteration only. */
     if (node->value.blob && node->value.blob->data && !l->outer)

@@ -46,6 +46,13 @@ int64_t require_const_int(Importer *im, Node *x, const char *what)
     return x->type.elem == U64 && number.i < 0 ? INT64_MAX : number.i;
 }
 
+Dim require_size(Importer *im, Node *x, const char *what)
+{
+    if (x->is_const_expr)
+        return DIM(require_const_int(im, x, what));
+    return require_shape(im, op_cast(im->graph, checked_scalar(im, x, what), I64), what).at[0];
+}
+
 double require_const_number(Importer *im, Node *x, const char *what)
 {
     const Tensor *value = require_const_single(im, x, what);
@@ -59,7 +66,7 @@ Node *input_or_ints(const OnnxNode *node, int input, const char *name)
 
 Node *checked_scalar(Importer *im, Node *x, const char *what)
 {
-    if (fixed_count(x) != 1)
+    if (!require_equal(im->graph, count_of(x), 1))
         fail(im->err, "%s is %s, but must be one number", what, type_text(&x->type).text);
     return op_reshape(im->graph, x, (Ints){0});
 }

@@ -97,6 +97,7 @@ const Tensor *require_const_tensor(Importer *im, Node *x, const char *what);
 Ints require_const_ints(Importer *im, Node *x, const char *what); /* empty if x is NULL */
 Shape require_shape(Importer *im, Node *x, const char *what);     /* the same, where they may be sizes that vary */
 int64_t require_const_int(Importer *im, Node *x, const char *what);
+Dim require_size(Importer *im, Node *x, const char *what); /* the same, where it may be a size that varies */
 double require_const_number(Importer *im, Node *x, const char *what);
 /* An operand that was an attribute in older opsets. NULL if it is neither. */
 Node *input_or_ints(const OnnxNode *node, int input, const char *name);

@@ -98,3 +98,15 @@ Dim dims_larger(Dim a, Dim b)
         return a;
     return dim_at_most(a, b) ? b : extreme(ATOM_MAX, a, b);
 }
+
+Dim dims_is_less(Dim a, Dim b)
+{
+    if (dim_at_most(b, a))
+        return DIM(0);
+    return dim_at_most(dim_add(a, 1), b) ? DIM(1) : dim_smaller(dim_larger(dim_sub(b, a), 0), 1);
+}
+
+Dim dim_truncated_div(Dim a, Dim b)
+{
+    return dim_sub(dim_div(dim_larger(a, 0), b), dim_div(dim_larger(dim_mul(a, -1), 0), b));
+}

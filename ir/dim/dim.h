@@ -52,6 +52,11 @@ Dim dims_mod(Dim a, Dim b);
 Dim dims_ceil_div(Dim a, Dim b);
 Dim dims_smaller(Dim a, Dim b);
 Dim dims_larger(Dim a, Dim b);
+/* 1 or 0. Times that, a term counts only at some sizes. */
+#define dim_is_less(a, b) dims_is_less(DIM(a), DIM(b))
+Dim dims_is_less(Dim a, Dim b);
+/* Rounds toward zero, as C does. */
+Dim dim_truncated_div(Dim a, Dim b);
 
 /* Long division of polynomials: a = quotient * b + *rest. The rest need not be less than b, unless both are fixed. */
 Dim dim_long_division(Dim a, Dim b, Dim *rest);

@@ -28,7 +28,7 @@ typedef enum Op {
     OP_CONCAT,    /* parts; axis */
     OP_GATHER,    /* x, indices; axis. A negative index counts from the end, and one out of range fails the run */
     OP_SCATTER,   /* x, indices, updates shaped as the gather; axis, scalar to combine by or S_NONE. In index order */
-    OP_RESAMPLE,  /* x, constant I32 indices[out, taps], weights[out, taps]; axis. A weighted sum of gathers */
+    OP_RESAMPLE,  /* x, I32 indices[out, taps], weights[out, taps]; axis. A weighted sum of gathers */
     OP_REDUCE,    /* x; axes in rising order, scalar, mean. The axes stay, with size 1 */
     OP_ARGREDUCE, /* x; axis, scalar S_MAX or S_MIN. The first such index, as I64; the axis stays */
     OP_PREFIX,    /* x; axis, scalar. Inclusive */

@@ -218,10 +218,11 @@ Node *build_broadcast(Graph *g, Node *x, Shape shape)
     return shape_equal(shape_of(x), shape) ? x : apply(g, OP_BROADCAST, x, (Attrs){.shape = shape});
 }
 
-/* A border whose width varies is no attribute but a part of a concat. */
-static Node *add_border(Graph *g, Node *x, int axis, Dim *width, bool is_before, Scalar value)
+/* A wide border that varies is a part of a concat, so that the time follows its actual width. */
+static Node *add_wide_border(Graph *g, Node *x, int axis, Dim *width, bool is_before, Scalar value)
 {
-    if (dim_is_fixed(*width))
+    enum { MAX_SPARE = 16 };
+    if (dim_max(*width) - dim_min(*width) <= MAX_SPARE)
         return x;
     Attrs border = {.elem = x->type.elem, .shape = shape_of(x), .value = value};
     border.shape.at[axis] = *width;
@@ -230,17 +231,25 @@ static Node *add_border(Graph *g, Node *x, int axis, Dim *width, bool is_before,
     return op_concat(g, (Node *[]){is_before ? filler : x, is_before ? x : filler}, 2, axis);
 }
 
+/* Any other border is added at its widest, all in one copy, and a slice then leaves out what is spare. */
 Node *build_pad(Graph *g, Node *x, Shape before, Shape after, Scalar value)
 {
-    for (int axis = 0; axis < x->type.rank; axis++) {
-        x = add_border(g, x, axis, &before.at[axis], true, value);
-        x = add_border(g, x, axis, &after.at[axis], false, value);
+    int rank = x->type.rank;
+    Shape starts = shape_filled(rank, 0);
+    Shape shape = starts;
+    for (int axis = 0; axis < rank; axis++) {
+        before.at[axis] = require_not_negative(g, before.at[axis]);
+        after.at[axis] = require_not_negative(g, after.at[axis]);
+        x = add_wide_border(g, x, axis, &before.at[axis], true, value);
+        x = add_wide_border(g, x, axis, &after.at[axis], false, value);
+        starts.at[axis] = dim_sub(dim_max(before.at[axis]), before.at[axis]);
+        shape.at[axis] = dim_add(dim_add(before.at[axis], dim_of(x, axis)), after.at[axis]);
     }
-    Shape none = shape_filled(x->type.rank, 0);
+    Shape none = shape_filled(rank, 0);
     if (shape_equal(before, none) && shape_equal(after, none))
         return x;
-    return apply(g, OP_PAD, x,
-                 (Attrs){.pads_begin = shape_fixed(before), .pads_end = shape_fixed(after), .value = value});
+    x = apply(g, OP_PAD, x, (Attrs){.pads_begin = shape_max(before), .pads_end = shape_max(after), .value = value});
+    return op_slice(g, x, starts, ints_filled(rank, 1), shape);
 }
 
 Node *op_concat(Graph *g, Node *const *parts, int count, int axis)
@@ -260,10 +269,16 @@ Node *op_scatter(Graph *g, Node *x, Node *indices, Node *updates, int axis, Scal
     return graph_add(g, OP_SCATTER, (Node *[]){x, indices, updates}, 3, &(Attrs){.axis = axis, .scalar = combine});
 }
 
-Node *op_resample(Graph *g, Node *x, Tensor indices, Tensor weights, int axis)
+static Node *as_table(Graph *g, Node *x, const char *name)
 {
-    Node *in[] = {x, graph_constant(g, "taps", indices), NULL};
-    in[2] = graph_constant(g, "weights", weights);
+    const Tensor *values = x->is_const_expr && !g->err->failed ? node_evaluate(x, g->err) : NULL;
+    return values ? graph_constant(g, name, *values) : x;
+}
+
+Node *op_resample(Graph *g, Node *x, Node *indices, Node *weights, int axis)
+{
+    Node *in[] = {x, as_table(g, indices, "taps"), NULL};
+    in[2] = as_table(g, weights, "weights");
     return graph_add(g, OP_RESAMPLE, in, 3, &(Attrs){.axis = axis});
 }
 
@@ -300,9 +315,12 @@ Node *op_prefix(Graph *g, ScalarOp op, Node *x, int axis)
     return apply(g, OP_PREFIX, x, (Attrs){.scalar = op, .axis = axis});
 }
 
-Node *op_sort(Graph *g, ScalarOp op, Node *x, int64_t count)
+/* The primitive's count is fixed, so one that varies takes the first of as many as there can be. */
+Node *build_sort(Graph *g, ScalarOp op, Node *x, Dim count)
 {
-    return apply(g, OP_SORT, x, (Attrs){.scalar = op, .count = count});
+    Dim size = dim_of(x, -1);
+    int64_t most = require_at_most(g, count, size) ? min_i64(dim_max(count), dim_max(size)) : dim_max(count);
+    return op_slice_axis(g, apply(g, OP_SORT, x, (Attrs){.scalar = op, .count = most}), x->type.rank - 1, 0, 1, count);
 }
 
 Node *op_softmax(Graph *g, Node *x, int axis)
@@ -334,8 +352,23 @@ static void complete_window(Attrs *window, const Node *x)
     default_to(&window->pads_end, x, 0);
 }
 
+Node *op_pad_for_window(Graph *g, Node *x, Attrs *window, Scalar value)
+{
+    Shape before = shape_filled(x->type.rank, 0);
+    Shape after = before;
+    for (int i = 0; i < x->type.rank - 2; i++) {
+        before.at[i + 1] = dim_sub(window->pads_begin.at[i], window->starts.at[i]);
+        after.at[i + 1] = dim_add(window->pads_end.at[i], window->starts.at[i]);
+    }
+    window->pads_begin = window->pads_end = (Ints){0};
+    window->starts = (Shape){0};
+    return op_pad(g, x, before, after, value);
+}
+
 static Node *convolve(Graph *g, Op op, Node *x, Node *filter, Node *third, Attrs window)
 {
+    if (window.starts.len)
+        x = op_pad_for_window(g, x, &window, window.value);
     complete_window(&window, x);
     default_to(&window.input_dilations, x, 1);
     window.group += window.group == 0;
@@ -353,8 +386,24 @@ Node *op_weight_only_conv(Graph *g, Node *x, Node *filter, Node *table, Attrs wi
     return convolve(g, OP_WEIGHT_ONLY_CONV, x, filter, table, window);
 }
 
+/* The pool no longer knows which taps are padding, so a mean of the others has to count them. */
+static Node *pool_after_padding(Graph *g, Node *x, Attrs window)
+{
+    if (!window.mean || window.count_pads) {
+        x = op_pad_for_window(g, x, &window, scalar_identity(window.scalar, x->type.elem));
+        return op_pool(g, x, window);
+    }
+    Shape plane = shape_of(x);
+    plane.at[0] = plane.at[max_i64(plane.len - 1, 0)] = DIM(1);
+    window.mean = false;
+    Node *counts = op_pool(g, op_splat(g, x->type.elem, plane, 1), window);
+    return op_div(g, op_pool(g, x, window), counts);
+}
+
 Node *op_pool(Graph *g, Node *x, Attrs window)
 {
+    if (window.starts.len)
+        return pool_after_padding(g, x, window);
     complete_window(&window, x);
     return apply(g, OP_POOL, x, window);
 }

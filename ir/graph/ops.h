@@ -58,14 +58,15 @@ Node *op_concat(Graph *g, Node *const *parts, int count, int axis);
 Node *op_gather(Graph *g, Node *x, Node *indices, int axis);
 Node *op_scatter(Graph *g, Node *x, Node *indices, Node *updates, int axis, ScalarOp combine);
 /* The tables are I32 and of x's compute type. Every index lies on the axis. */
-Node *op_resample(Graph *g, Node *x, Tensor indices, Tensor weights, int axis);
+Node *op_resample(Graph *g, Node *x, Node *indices, Node *weights, int axis);
 
 /* Along axes. The reductions take them in any order. */
 Node *op_reduce(Graph *g, ScalarOp op, Node *x, Ints axes);
 Node *op_mean(Graph *g, Node *x, Ints axes);
 Node *op_argreduce(Graph *g, ScalarOp op, Node *x, int axis);
 Node *op_prefix(Graph *g, ScalarOp op, Node *x, int axis);
-Node *op_sort(Graph *g, ScalarOp op, Node *x, int64_t count);
+#define op_sort(g, op, x, count) build_sort(g, op, x, DIM(count))
+Node *build_sort(Graph *g, ScalarOp op, Node *x, Dim count);
 Node *op_softmax(Graph *g, Node *x, int axis);
 Node *op_normalize(Graph *g, Node *x, bool subtract_mean, double epsilon);
 
@@ -74,6 +75,8 @@ Node *op_matmul(Graph *g, Node *a, Node *b, Node *bias);
 Node *op_conv(Graph *g, Node *x, Node *filter, Node *bias, Attrs window);
 Node *op_weight_only_conv(Graph *g, Node *x, Node *filter, Node *table, Attrs window);
 Node *op_pool(Graph *g, Node *x, Attrs window);
+/* x with the padding that the window asks for, which is then left with none. */
+Node *op_pad_for_window(Graph *g, Node *x, Attrs *window, Scalar value);
 
 /* Control flow over finished bodies from graph_new_body. A loop's body starts with one input per initial value. */
 Node *op_if(Graph *g, Node *condition, Graph *yes, Graph *no);

@@ -38,6 +38,11 @@ bool require_dims_equal(Graph *g, Dim a, Dim b)
     return dim_equal(a, b) || (!dims_never_equal(a, b) && require_at_most(g, a, b) && require_at_most(g, b, a));
 }
 
+bool require_multiple(Graph *g, Dim size, int64_t factor)
+{
+    return require_at_most(g, dim_mod(size, factor), 0);
+}
+
 Dim require_not_negative(Graph *g, Dim size)
 {
     return require_at_most(g, 0, size) ? dim_larger(size, 0) : size;
@@ -59,13 +64,27 @@ static bool may_be_one(Dim size)
     return !dims_never_equal(size, DIM(1));
 }
 
-static Dim common_size(Dim a, Dim b)
+static Dim distance(Dim a, Dim b)
+{
+    return dim_larger(dim_sub(a, b), dim_sub(b, a));
+}
+
+bool require_broadcasts(Graph *g, Dim size, Dim wanted)
+{
+    if (dim_equal(size, 1) || dim_equal(size, wanted))
+        return true;
+    if (!may_be_one(size) || dim_equal(wanted, 1))
+        return require_equal(g, size, wanted);
+    return require_at_most(g, dim_smaller(distance(size, DIM(1)), distance(size, wanted)), 0);
+}
+
+static Dim common_size(const Graph *g, Dim a, Dim b)
 {
     if (dim_equal(a, b) || dim_equal(a, 1) || dim_equal(b, 1))
         return dim_equal(a, 1) ? b : a;
     if (dim_is_fixed(b) || (may_be_one(a) && !may_be_one(b)))
         return b;
-    if (!may_be_one(a) || (dim_at_most(a, b) && dim_at_most(b, a)))
+    if (!may_be_one(a) || is_known_equal(g, a, b))
         return a;
     /* The larger, except that 0 and 1 give 0. */
     return dim_mul(dim_larger(a, b), dim_smaller(dim_smaller(a, b), 1));
@@ -79,7 +98,7 @@ Shape common_shape(Graph *g, Shape a, Shape b)
         Dim y = i <= b.len ? b.at[b.len - i] : DIM(1);
         if (dims_never_equal(x, y) && !may_be_one(x) && !may_be_one(y))
             fail(g->err, "the shapes %s and %s do not broadcast", shape_text(a).text, shape_text(b).text);
-        result.at[result.len - i] = common_size(x, y);
+        result.at[result.len - i] = common_size(g, x, y);
     }
     return result;
 }
@@ -93,7 +112,7 @@ static Node *stretch_to(Graph *g, Node *x, Shape shape, int spared)
         Dim wanted = shape.at[from];
         if (dim_equal(size, 1) || dim_equal(size, wanted))
             continue;
-        if (!may_be_one(size) || dim_equal(wanted, 1) || (dim_at_most(size, wanted) && dim_at_most(wanted, size)))
+        if (!may_be_one(size) || dim_equal(wanted, 1) || is_known_equal(g, size, wanted))
             x = op_assume_size(g, x, axis, wanted);
         stretched.at[axis] = may_be_one(size) ? wanted : dim_of(x, axis);
     }
@@ -178,16 +197,10 @@ static void check_slice(Graph *g, const Node *node)
     }
 }
 
-static Dim distance(Dim a, Dim b)
-{
-    return dim_larger(dim_sub(a, b), dim_sub(b, a));
-}
-
 static void check_stretch(Graph *g, const Node *node)
 {
     for (int axis = 0; axis < node->attrs.shape.len; axis++) {
-        Dim size = dim_of(node->in.at[0], axis);
-        if (!require_at_most(g, dim_smaller(distance(size, DIM(1)), distance(size, node->attrs.shape.at[axis])), 0))
+        if (!require_broadcasts(g, dim_of(node->in.at[0], axis), node->attrs.shape.at[axis]))
             fail(g->err, "%s does not broadcast to the shape %s", type_text(&node->in.at[0]->type).text,
                  shape_text(node->attrs.shape).text);
     }

@@ -68,23 +68,9 @@ const Dim *node_dims(Node *node)
     return dims;
 }
 
-/* 1 or 0 */
-static Dim is_less(Dim a, Dim b)
-{
-    if (dim_at_most(b, a))
-        return DIM(0);
-    return dim_at_most(dim_add(a, 1), b) ? DIM(1) : dim_smaller(dim_larger(dim_sub(b, a), 0), 1);
-}
-
 static Dim differs(Dim a, Dim b)
 {
-    return dim_add(is_less(a, b), is_less(b, a));
-}
-
-/* Toward zero, for b > 0. */
-static Dim truncated(Dim a, Dim b)
-{
-    return dim_sub(dim_div(dim_larger(a, 0), b), dim_div(dim_larger(dim_mul(a, -1), 0), b));
+    return dim_add(dim_is_less(a, b), dim_is_less(b, a));
 }
 
 static bool apply_unary(const Node *node, SizeValue x, SizeValue *result)
@@ -100,7 +86,8 @@ static bool apply_unary(const Node *node, SizeValue x, SizeValue *result)
         if (is_float(elem))
             *result = x;
         else
-            *result = whole(elem == BOOL ? differs(x.numerator, DIM(0)) : truncated(x.numerator, DIM(x.denominator)));
+            *result =
+                whole(elem == BOOL ? differs(x.numerator, DIM(0)) : dim_truncated_div(x.numerator, DIM(x.denominator)));
         return true;
     default: return false;
     }
@@ -113,7 +100,8 @@ static bool divide(const Node *node, Dim a, Dim b, SizeValue *result)
         return false;
     Dim quotient;
     if (!is_float(node->type.elem))
-        *result = whole(node->attrs.scalar == S_DIV ? truncated(a, b) : dim_sub(a, dim_mul(truncated(a, b), b)));
+        *result = whole(node->attrs.scalar == S_DIV ? dim_truncated_div(a, b)
+                                                    : dim_sub(a, dim_mul(dim_truncated_div(a, b), b)));
     else if (node->attrs.scalar == S_DIV && dim_is_fixed(b))
         *result = fraction(a, b.constant);
     else if (node->attrs.scalar == S_DIV && dim_min(b) > 0 && dim_is_multiple(a, b, &quotient))
@@ -137,8 +125,8 @@ static bool apply_binary(const Node *node, SizeValue x, SizeValue y, SizeValue *
     case S_MIN: *result = fraction(dim_smaller(a, b), denominator); return true;
     case S_DIV:
     case S_REM: return divide(node, a, b, result);
-    case S_LT: *result = whole(is_less(a, b)); return true;
-    case S_LE: *result = whole(dim_sub(1, is_less(b, a))); return true;
+    case S_LT: *result = whole(dim_is_less(a, b)); return true;
+    case S_LE: *result = whole(dim_sub(1, dim_is_less(b, a))); return true;
     case S_EQ: *result = whole(dim_sub(1, differs(a, b))); return true;
     case S_AND: *result = whole(dim_smaller(a, b)); return is_logic;
     case S_OR: *result = whole(dim_larger(a, b)); return is_logic;

@@ -10,6 +10,11 @@ Node *op_dim(Graph *g, Dim size)
     return graph_constant(g, NULL, number);
 }
 
+Node *build_dim_as(Graph *g, Elem elem, Dim size)
+{
+    return dim_is_fixed(size) ? op_number(g, elem, (double)size.constant) : op_cast(g, op_dim(g, size), elem);
+}
+
 Node *op_dims(Graph *g, const Dim *sizes, int count)
 {
     int64_t *numbers = NEW_ARRAY(g->arena, int64_t, count);

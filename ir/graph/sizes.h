@@ -8,6 +8,8 @@
 /* sizes.c: from a size to a value and back. A fixed size becomes a constant. */
 Node *op_dim(Graph *g, Dim size);                     /* I64, of rank 0 */
 Node *op_dims(Graph *g, const Dim *sizes, int count); /* I64, of rank 1 */
+#define op_dim_as(g, elem, size) build_dim_as(g, elem, DIM(size))
+Node *build_dim_as(Graph *g, Elem elem, Dim size); /* of rank 0 */
 /* A new symbol for the one integer in `value`. The run fails unless that lies from low to high. Types that name the
  * symbol are valid from here to the end of g, and so not among the results of a branch or a loop. */
 Dim op_size(Graph *g, Node *value, const char *name, Dim low, Dim high);
@@ -21,6 +23,9 @@ void node_collect_symbols(const Node *node, Arena *arena, Symbols *list);
 #define require_equal(g, a, b) require_dims_equal(g, DIM(a), DIM(b))
 bool require_dim_at_most(Graph *g, Dim a, Dim b);
 bool require_dims_equal(Graph *g, Dim a, Dim b);
+bool require_multiple(Graph *g, Dim size, int64_t factor);
+/* That the size is 1, or else the wanted one. */
+bool require_broadcasts(Graph *g, Dim size, Dim wanted);
 /* Whether they are equal in form, or the run checks that they are. */
 bool is_known_equal(const Graph *g, Dim a, Dim b);
 /* The same size, in a form that is never negative. */

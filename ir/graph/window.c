@@ -25,6 +25,21 @@ Dim window_same_padding(const Attrs *window, int axis, Dim input)
     return dim_larger(dim_sub(dim_add(last_start, window_reach(window, axis)), input), 0);
 }
 
+void window_pad_same(Attrs *window, int axis, Dim input, bool more_before)
+{
+    Dim total = window_same_padding(window, axis, input);
+    int64_t longest = dim_is_fixed(total) ? total.constant : window_reach(window, axis) - 1;
+    int64_t least = (dim_min(total) + more_before) / 2;
+    int64_t most = (min_i64(dim_max(total), longest) + more_before) / 2;
+    window->pads_begin.len = window->pads_end.len = window->kernel.len;
+    window->pads_begin.at[axis] = most;
+    window->pads_end.at[axis] = longest - most;
+    if (least < most) {
+        window->starts.len = window->kernel.len;
+        window->starts.at[axis] = dim_sub(most, dim_div(dim_add(total, more_before), 2));
+    }
+}
+
 /* The input's pixels with the zeros between them, and the padding before them. */
 static Dim end_of_input(const Attrs *window, int axis, Dim input)
 {

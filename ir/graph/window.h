@@ -5,11 +5,15 @@
 
 #include "ir/graph/graph.h"
 
-/* These four take the attributes of a layer that is still being built. They need its `kernel`. */
+/* These five take the attributes of a layer that is still being built. They need its `kernel`. */
 /* How many input pixels the window spans on a spatial axis, from its first tap to its last. */
 int64_t window_reach(const Attrs *window, int axis);
 /* The padding, before and after together, that gives ceil(input / stride) outputs. Both formats call it SAME. */
 Dim window_same_padding(const Attrs *window, int axis, Dim input);
+/* Gives an axis that padding, with an odd pixel before the input or else after it. With a stride, the part before may
+ * follow from a size that varies. Then the pad is the most that it can be, and `starts` says how much of it the first
+ * window skips. Only the builders of ops.h take such a window: they pad in a step of its own. */
+void window_pad_same(Attrs *window, int axis, Dim input, bool more_before);
 /* By how many pixels the padded input is longer than the window. Negative if the window does not fit. */
 Dim window_room(const Attrs *window, int axis, Dim input);
 /* How many outputs an axis with so many input pixels gives. Fails if the window never fits. */

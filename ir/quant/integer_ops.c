@@ -44,19 +44,19 @@ static Node *signed_weights(Graph *g, Node *weights, Node **zero)
 /* The sum over the axes of weights - zero. */
 static Node *centred_sum(Graph *g, Node *weights, Node *zero, Ints axes)
 {
-    int64_t terms = ints_product(ints_permute(fixed_shape(weights), axes), 0, axes.len);
+    Dim terms = shape_count(shape_permute(shape_of(weights), axes));
     Node *sum = op_integer_sum(g, weights, axes);
-    return op_sub(g, sum, op_mul(g, zero, op_number(g, I32, (double)terms)));
+    return op_sub(g, sum, op_mul(g, zero, op_dim_as(g, I32, terms)));
 }
 
 /* Moves a term that is constant for each column into the bias; else returns it, to be subtracted from the result. */
-static Node *subtract_from_bias(Graph *g, Node **bias, Node *term, int64_t columns)
+static Node *subtract_from_bias(Graph *g, Node **bias, Node *term, Dim columns)
 {
     if (is_all_zero(g, term))
         return NULL;
-    if (!term->is_const_expr || fixed_count(term) != columns || fixed_dim(term, -1) != columns)
+    if (!term->is_const_expr || !dim_equal(count_of(term), columns) || !dim_equal(dim_of(term, -1), columns))
         return term;
-    term = op_reshape(g, term, INTS(columns));
+    term = op_reshape(g, term, SHAPE(columns));
     *bias = *bias ? op_sub(g, *bias, term) : op_unary(g, S_NEG, term);
     return NULL;
 }
@@ -64,16 +64,9 @@ static Node *subtract_from_bias(Graph *g, Node **bias, Node *term, int64_t colum
 /* pad(x ^ p, 0) ^ p pads with a p that is known only at run time. */
 static Node *pad_with(Graph *g, Node *x, Node *value, Attrs *window)
 {
-    Ints before = ints_filled(x->type.rank, 0);
-    Ints after = before;
-    for (int axis = 1; axis < x->type.rank - 1; axis++) {
-        before.at[axis] = window->pads_begin.at[axis - 1];
-        after.at[axis] = window->pads_end.at[axis - 1];
-    }
-    window->pads_begin = window->pads_end = (Ints){0};
-    if (ints_equal(before, ints_filled(before.len, 0)) && ints_equal(after, before))
-        return x;
-    return op_binary(g, S_XOR, op_pad(g, op_binary(g, S_XOR, x, value), before, after, (Scalar){0}), value);
+    Node *flipped = op_binary(g, S_XOR, x, value);
+    Node *padded = op_pad_for_window(g, flipped, window, (Scalar){0});
+    return padded == flipped ? x : op_binary(g, S_XOR, padded, value);
 }
 
 Node *op_integer_conv(Graph *g, Node *x, Node *x_zero, Node *filter, Node *filter_zero, Node *bias, Attrs window)
@@ -96,7 +89,7 @@ Node *op_integer_conv(Graph *g, Node *x, Node *x_zero, Node *filter, Node *filte
     for (int axis = 1; axis < filter->type.rank; axis++)
         ints_push(&taps, axis);
     Node *filter_sums = op_reshape(g, centred_sum(g, filter, zero, taps), INTS(channels));
-    Node *x_term = subtract_from_bias(g, &bias, op_mul(g, filter_sums, wide_zero(g, x_zero)), channels);
+    Node *x_term = subtract_from_bias(g, &bias, op_mul(g, filter_sums, wide_zero(g, x_zero)), DIM(channels));
 
     /* The sums of x would be as large as the result of a depthwise layer, so its few weights are widened instead. */
     bool is_centred = is_all_zero(g, zero);
@@ -124,7 +117,7 @@ Node *op_integer_matmul(Graph *g, Node *a, Node *a_zero, Node *b, Node *b_zero, 
     Node *a_term = NULL;
     if (!is_all_zero(g, a_zero)) {
         Node *column_sums = centred_sum(g, b, b_zero, INTS(b->type.rank - 2));
-        a_term = subtract_from_bias(g, &bias, op_mul(g, column_sums, a_zero), fixed_dim(b, -1));
+        a_term = subtract_from_bias(g, &bias, op_mul(g, column_sums, a_zero), dim_of(b, -1));
     }
     Node *sum = op_matmul(g, a, b, bias);
     if (!is_all_zero(g, b_zero))
@@ -141,18 +134,18 @@ Node *op_window_sum(Graph *g, Node *x, Attrs window)
 
 Node *op_window_count(Graph *g, const Node *x, Attrs window)
 {
-    Ints shape = fixed_shape(x);
-    shape.at[0] = shape.at[max_i64(shape.len - 1, 0)] = 1;
+    Shape shape = shape_of(x);
+    shape.at[0] = shape.at[max_i64(shape.len - 1, 0)] = DIM(1);
     Node *inside = op_window_sum(g, op_splat(g, I8, shape, 1), window);
     if (!window.count_pads || g->err->failed)
         return inside;
     /* Over the padded input. Rounding up may then add a window that starts in the padding. */
     Attrs unpadded = inside->attrs;
     for (int axis = 1; axis < shape.len - 1; axis++)
-        shape.at[axis] += window.pads_begin.at[axis - 1] + window.pads_end.at[axis - 1];
+        shape.at[axis] = dim_add(shape.at[axis], window.pads_begin.at[axis - 1] + window.pads_end.at[axis - 1]);
     unpadded.pads_begin = unpadded.pads_end = (Ints){0};
     Node *counts = op_window_sum(g, op_splat(g, I8, shape, 1), unpadded);
-    return op_slice(g, counts, ints_filled(shape.len, 0), ints_filled(shape.len, 1), fixed_shape(inside));
+    return op_slice(g, counts, ints_filled(shape.len, 0), ints_filled(shape.len, 1), shape_of(inside));
 }
 
 /* Constant weights are summed natively: interpreting would take longer than the rest of compiling. */
@@ -172,8 +165,8 @@ static Node *sum_now(Graph *g, const Tensor *x, Ints around)
 /* A pool, since that widens as it reads. */
 Node *op_integer_sum(Graph *g, Node *x, Ints axes)
 {
-    Ints shape = fixed_shape(x);
-    Ints result = shape;
+    Shape shape = shape_of(x);
+    Shape result = shape;
     int first = shape.len;
     int end = 0;
     for (int axis = 0; axis < shape.len; axis++) {
@@ -181,13 +174,14 @@ Node *op_integer_sum(Graph *g, Node *x, Ints axes)
             continue;
         first = (int)min_i64(first, axis);
         end = axis + 1;
-        result.at[axis] = 1;
+        result.at[axis] = DIM(1);
     }
-    Ints around =
-        INTS(ints_product(shape, 0, first), ints_product(shape, first, end), ints_product(shape, end, shape.len));
-    if (!is_byte(x->type.elem) || !axes.len || end - first != axes.len || !fixed_count(x) || around.at[1] > MAX_WINDOW)
+    Dim terms = shape_product(shape, first, end);
+    Shape around = SHAPE(shape_product(shape, 0, first), terms, shape_product(shape, end, shape.len));
+    if (!is_byte(x->type.elem) || !axes.len || end - first != axes.len || !type_max_count(&x->type) ||
+        !dim_is_fixed(terms) || terms.constant > MAX_WINDOW)
         return op_reduce(g, S_ADD, op_cast(g, x, I32), axes);
     if (known(g, x))
-        return op_reshape(g, sum_now(g, &x->value, around), result);
-    return op_reshape(g, op_window_sum(g, op_reshape(g, x, around), (Attrs){.kernel = INTS(around.at[1])}), result);
+        return op_reshape(g, sum_now(g, &x->value, shape_fixed(around)), result);
+    return op_reshape(g, op_window_sum(g, op_reshape(g, x, around), (Attrs){.kernel = INTS(terms.constant)}), result);
 }

@@ -36,14 +36,12 @@ static bool import_prelu(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     Node *slope = node->in[1];
     if (node->opset < 7 && slope->type.rank == 1 && x->type.rank > 2) {
-        Ints shape = ints_filled(x->type.rank - 1, 1);
-        shape.at[0] = fixed_count(slope);
+        Shape shape = shape_filled(x->type.rank - 1, 1);
+        shape.at[0] = count_of(slope);
         slope = op_reshape(g, slope, shape);
     }
     node->out[0] = op_by_sign(g, x, op_mul(g, x, slope), x);
-    return ints_equal(fixed_shape(node->out[0]), fixed_shape(x)) ||
-           fail(im->err, "the slope %s does not broadcast to the shape %s", type_text(&slope->type).text,
-                shape_text(fixed_shape(x)).text);
+    return expect_broadcast(im, slope, "the slope", shape_of(x));
 }
 
 static bool import_elu(Importer *im, const OnnxNode *node)
@@ -143,7 +141,7 @@ static bool import_gelu(Importer *im, const OnnxNode *node)
 static bool apply_gate(Importer *im, const OnnxNode *node)
 {
     node->out[0] = op_mul(im->graph, node->out[0], node->in[1]);
-    return expect_shape(im, node->in[1], "B", fixed_shape(node->in[0]));
+    return expect_shape(im, node->in[1], "B", shape_of(node->in[0]));
 }
 
 static bool import_geglu(Importer *im, const OnnxNode *node)
@@ -184,7 +182,7 @@ static bool import_dropout(Importer *im, const OnnxNode *node)
     }
     node->out[0] = x;
     if (node->outputs > 1)
-        node->out[1] = op_splat(im->graph, node->opset < 10 ? x->type.elem : BOOL, fixed_shape(x), 1);
+        node->out[1] = op_splat(im->graph, node->opset < 10 ? x->type.elem : BOOL, shape_of(x), 1);
     return true;
 }
 

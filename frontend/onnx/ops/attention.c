@@ -8,9 +8,9 @@ static Node *split_heads(Importer *im, Node *x, const char *what, int64_t heads)
 {
     if (!expect_rank(im, x, what, 3, 3) || !expect_range(im, heads, "the number of heads", 1, MAX_WINDOW))
         return x;
-    if (fixed_dim(x, 2) % heads)
+    if (!require_multiple(im->graph, dim_of(x, 2), heads))
         fail(im->err, "%s is %s, which does not split into %" PRId64 " heads", what, type_text(&x->type).text, heads);
-    return op_reshape(im->graph, x, INTS(fixed_dim(x, 0), fixed_dim(x, 1), heads, fixed_dim(x, 2) / heads));
+    return op_reshape(im->graph, x, SHAPE(dim_of(x, 0), dim_of(x, 1), heads, dim_div(dim_of(x, 2), heads)));
 }
 
 static bool check_head_counts(Importer *im, int64_t query, int64_t key)
@@ -54,36 +54,36 @@ static Span read_span(Importer *im, const OnnxNode *node)
 
 /* The place of each query among the keys, as a column. The queries follow past_key, or else are the last of the
  * nonpad_kv_seqlen keys that each sequence has. */
-static Node *query_places(Graph *g, const OnnxNode *node, int64_t count)
+static Node *query_places(Graph *g, const OnnxNode *node, Dim count)
 {
     Node *places = along_axis(g, op_iota(g, I64, count), 0, 2);
     if (node->in[4])
-        return shifted(g, places, (double)fixed_dim(node->in[4], 2));
-    return node->in[6] ? op_add(g, along_axis(g, node->in[6], 0, 4), shifted(g, places, (double)-count)) : places;
+        return plus_size(g, places, dim_of(node->in[4], 2));
+    return node->in[6] ? op_add(g, along_axis(g, node->in[6], 0, 4), plus_size(g, places, dim_sub(0, count))) : places;
 }
 
 /* How many of the keys attn_mask reaches. No query sees the others. Before opset 24, one column stood for all. */
-static int64_t keys_reached(const OnnxNode *node, int64_t keys)
+static Dim keys_reached(const OnnxNode *node, Dim keys)
 {
     const Node *mask = node->in[3];
-    if (!mask || mask->type.rank == 0 || (node->opset < 24 && fixed_dim(mask, -1) == 1))
+    if (!mask || mask->type.rank == 0 || (node->opset < 24 && !dims_never_equal(dim_of(mask, -1), DIM(1))))
         return keys;
-    return min_i64(fixed_dim(mask, -1), keys);
+    return require_at_most(node->im->graph, dim_of(mask, -1), keys) ? dim_of(mask, -1) : keys;
 }
 
 /* Everything that is added to scores of that shape, as one tensor of rank 4; or NULL. */
-static Node *attention_bias(Importer *im, const OnnxNode *node, Ints scores, Span span, Elem elem)
+static Node *attention_bias(Importer *im, const OnnxNode *node, Shape scores, Span span, Elem elem)
 {
     Graph *g = im->graph;
     Node *bias = node->in[3];
     Node *keys = op_iota(g, I64, scores.at[3]);
     if (bias && expect_rank(im, bias, "attn_mask", 0, 4)) {
         bias = op_with_rank(g, bias->type.elem == BOOL ? mask_where(g, bias, NULL, elem) : op_cast(g, bias, elem), 4);
-        int64_t missing = scores.at[3] - keys_reached(node, scores.at[3]);
-        bias = op_pad(g, bias, INTS(0, 0, 0, 0), INTS(0, 0, 0, missing), (Scalar){.f = -INFINITY});
+        Dim missing = dim_sub(scores.at[3], keys_reached(node, scores.at[3]));
+        bias = pad_axis(g, bias, 3, DIM(0), missing, (Scalar){.f = -INFINITY});
         expect_broadcast(im, bias, "attn_mask", scores);
     }
-    if (node->in[6] && expect_shape(im, node->in[6], "nonpad_kv_seqlen", INTS(scores.at[0])))
+    if (node->in[6] && expect_shape(im, node->in[6], "nonpad_kv_seqlen", SHAPE(scores.at[0])))
         bias = mask_where(g, op_binary(g, S_LT, keys, along_axis(g, node->in[6], 0, 4)), bias, elem);
     Node *queries = query_places(g, node, scores.at[2]);
     if (span.after != UNBOUNDED)
@@ -98,8 +98,9 @@ static Node *grouped(Graph *g, Node *x, int64_t query_heads, int64_t key_heads)
 {
     if (query_heads == key_heads)
         return x;
-    Ints heads = fixed_dim(x, 1) == query_heads ? INTS(key_heads, query_heads / key_heads) : INTS(fixed_dim(x, 1), 1);
-    return op_reshape(g, x, INTS(fixed_dim(x, 0), heads.at[0], heads.at[1], fixed_dim(x, 2), fixed_dim(x, 3)));
+    int64_t own = fixed_dim(x, 1);
+    Ints heads = own == query_heads ? INTS(key_heads, query_heads / key_heads) : INTS(own, 1);
+    return op_reshape(g, x, SHAPE(dim_of(x, 0), heads.at[0], heads.at[1], dim_of(x, 2), dim_of(x, 3)));
 }
 
 /* y = softmax(softcap(scale * q * k') + bias) * v. A query that may see no key gives zeros. */
@@ -112,17 +113,17 @@ static bool import_attention(Importer *im, const OnnxNode *node)
     Node *q = widened(g, read_heads(node, 0, "Q", NULL));
     Node *k = node->out[1] = read_heads(node, 1, "K", node->in[4]);
     Node *v = node->out[2] = read_heads(node, 2, "V", node->in[5]);
-    Ints scores = INTS(fixed_dim(q, 0), fixed_dim(q, 1), fixed_dim(q, 2), fixed_dim(k, 2));
+    Shape scores = SHAPE(dim_of(q, 0), dim_of(q, 1), dim_of(q, 2), dim_of(k, 2));
     int64_t heads = fixed_dim(q, 1);
     int64_t key_heads = fixed_dim(k, 1);
     int64_t shown = attr_int(node, "qk_matmul_output_mode", PRODUCT);
     if (!check_head_counts(im, heads, key_heads) || !expect_range(im, shown, "qk_matmul_output_mode", 0, WEIGHTS) ||
-        !expect_shape(im, k, "K", INTS(scores.at[0], key_heads, scores.at[3], fixed_dim(q, 3))) ||
-        !expect_shape(im, v, "V", INTS(scores.at[0], key_heads, scores.at[3], fixed_dim(v, 3))))
+        !expect_shape(im, k, "K", SHAPE(scores.at[0], key_heads, scores.at[3], dim_of(q, 3))) ||
+        !expect_shape(im, v, "V", SHAPE(scores.at[0], key_heads, scores.at[3], dim_of(v, 3))))
         return false;
     /* Unless the scores are an output, the keys past a short mask are cut off. A padded mask would be stored whole. */
     bool shows_scores = node->outputs > 3 && node->proto->output[3].len;
-    if (!shows_scores && keys_reached(node, scores.at[3]) > 0) {
+    if (!shows_scores && dim_max(keys_reached(node, scores.at[3])) > 0) {
         scores.at[3] = keys_reached(node, scores.at[3]);
         k = part_of(g, k, 2, 0, scores.at[3]);
         v = part_of(g, v, 2, 0, scores.at[3]);
@@ -144,27 +145,27 @@ static bool import_attention(Importer *im, const OnnxNode *node)
     s = graph_add(g, OP_SOFTMAX, &s, 1, &(Attrs){.axis = s->type.rank - 1, .guarded = may_see_none});
     s = stages[WEIGHTS] = op_cast(g, s, elem);
 
-    Node *y = op_reshape(g, op_matmul(g, s, v, NULL), INTS(scores.at[0], heads, scores.at[2], fixed_dim(v, -1)));
+    Node *y = op_reshape(g, op_matmul(g, s, v, NULL), SHAPE(scores.at[0], heads, scores.at[2], dim_of(v, -1)));
     if (node->in[0]->type.rank == 3)
-        y = op_reshape(g, op_move_axis(g, y, 1, 2), INTS(scores.at[0], scores.at[2], heads * fixed_dim(v, -1)));
+        y = op_reshape(g, op_move_axis(g, y, 1, 2), SHAPE(scores.at[0], scores.at[2], dim_mul(heads, dim_of(v, -1))));
     node->out[0] = op_cast(g, y, node->in[0]->type.elem);
     node->out[3] = op_cast(g, op_reshape(g, stages[shown], scores), node->in[0]->type.elem);
     return true;
 }
 
 /* The cosines or sines of each token, shaped to broadcast against [batch, heads or time, time or heads, pairs]. */
-static Node *read_angles(Importer *im, const OnnxNode *node, int input, Ints wanted)
+static Node *read_angles(Importer *im, const OnnxNode *node, int input, Shape wanted)
 {
     Graph *g = im->graph;
     const char *what = input == 1 ? "cos_cache" : "sin_cache";
     Node *table = node->in[input];
-    if (node->in[3] && expect_shape(im, table, what, INTS(fixed_dim(table, 0), wanted.at[2])))
+    if (node->in[3] && expect_shape(im, table, what, SHAPE(dim_of(table, 0), wanted.at[2])))
         table = op_gather(g, table, node->in[3], 0);
     expect_broadcast(im, table, what, wanted);
-    int64_t time = fixed_dim(table, -2);
+    Dim time = dim_of(table, -2);
     bool heads_first = node->in[0]->type.rank == 4;
-    Ints shape = INTS(fixed_dim(table, -3), heads_first ? 1 : time, heads_first ? time : 1, wanted.at[2]);
-    return op_reshape(g, table, shape);
+    Shape middle = heads_first ? SHAPE(1, time) : SHAPE(time, 1);
+    return op_reshape(g, table, SHAPE(dim_of(table, -3), middle.at[0], middle.at[1], wanted.at[2]));
 }
 
 /* Turns pairs of each head's first elements: neighbours, or else one from each half. */
@@ -172,18 +173,19 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int64_t time = fixed_dim(x, -2);
+    Dim time = dim_of(x, -2);
     if (expect_rank(im, x, "the input", 3, 4) && x->type.rank == 3 && require_attr(node, "num_heads"))
         x = split_heads(im, x, "the input", attr_int(node, "num_heads", 0));
+    int64_t size = fixed_dim(x, 3);
     int64_t turned = attr_int(node, "rotary_embedding_dim", 0);
-    turned = turned ? turned : fixed_dim(x, 3);
-    if (!expect_range(im, turned, "rotary_embedding_dim", 0, fixed_dim(x, 3)) || turned % 2)
+    turned = turned ? turned : size;
+    if (!expect_range(im, turned, "rotary_embedding_dim", 0, size) || turned % 2)
         return fail(im->err, "the %" PRId64 " elements to rotate do not form pairs", turned);
 
     int64_t pairs = turned / 2;
     bool interleaved = attr_int(node, "interleaved", 0);
-    Node *cosine = read_angles(im, node, 1, INTS(fixed_dim(x, 0), time, pairs));
-    Node *sine = read_angles(im, node, 2, INTS(fixed_dim(x, 0), time, pairs));
+    Node *cosine = read_angles(im, node, 1, SHAPE(dim_of(x, 0), time, pairs));
+    Node *sine = read_angles(im, node, 2, SHAPE(dim_of(x, 0), time, pairs));
     Node *a = op_slice_axis(g, x, 3, 0, 1 + interleaved, pairs);
     Node *b = op_slice_axis(g, x, 3, interleaved ? 1 : pairs, 1 + interleaved, pairs);
     Node *halves[] = {op_mul(g, a, cosine), op_mul(g, a, sine)};
@@ -191,11 +193,11 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
     halves[1] = op_add(g, halves[1], op_mul(g, b, cosine));
     for (int i = 0; interleaved && i < 2; i++)
         halves[i] = insert_axis(g, halves[i], 4);
-    Ints shape = INTS(fixed_dim(x, 0), fixed_dim(x, 1), fixed_dim(x, 2), turned);
+    Shape shape = SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), turned);
     Node *y = op_reshape(g, op_concat(g, halves, 2, 3 + interleaved), shape);
-    if (turned < fixed_dim(x, 3))
-        y = op_concat(g, (Node *[]){y, part_of(g, x, 3, turned, fixed_dim(x, 3) - turned)}, 2, 3);
-    node->out[0] = op_reshape(g, y, fixed_shape(node->in[0]));
+    if (turned < size)
+        y = op_concat(g, (Node *[]){y, part_of(g, x, 3, turned, size - turned)}, 2, 3);
+    node->out[0] = op_reshape(g, y, shape_of(node->in[0]));
     return true;
 }
 
@@ -203,29 +205,29 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
 static bool import_tensor_scatter(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Ints cache = fixed_shape(node->in[0]);
+    Shape cache = shape_of(node->in[0]);
     int axis = checked_axis(im->graph, attr_int(node, "axis", -2), cache.len);
     bool circular = attr_choice(node, "mode", "linear circular");
-    int64_t room = cache.at[axis];
-    Ints update = cache;
-    update.at[axis] = fixed_dim(node->in[1], axis);
+    Dim room = cache.at[axis];
+    Shape update = cache;
+    update.at[axis] = dim_of(node->in[1], axis);
     if (!expect_range(im, axis, "axis", 1, MAX_RANK) || !expect_shape(im, node->in[1], "the update", update) ||
         !expect_range(im, update.at[axis], "the length of the update", 0, room) ||
-        !expect_shape(im, node->in[2], "write_indices", INTS(cache.at[0])))
+        !expect_shape(im, node->in[2], "write_indices", SHAPE(cache.at[0])))
         return false;
 
     Node *slots = op_iota(g, I64, update.at[axis]);
     if (node->in[2])
         slots = op_add(g, along_axis(g, node->in[2], 0, 3), slots);
     /* A gather wraps what is negative. It also fails the run on a slot past the end, which is another line's. */
-    slots = circular ? op_binary(g, S_REM, slots, op_number(g, I64, (double)room)) : slots;
-    slots = op_gather(g, op_iota(g, I64, room), slots, 0);
-    Ints lines = INTS(cache.at[0], ints_product(cache, 1, axis), 1);
-    Node *starts = scaled(g, op_iota(g, I64, ints_product(cache, 0, axis)), (double)room);
+    slots = circular ? op_binary(g, S_REM, slots, op_dim(g, room)) : slots;
+    slots = index_positions(g, slots, room);
+    Shape lines = SHAPE(cache.at[0], shape_product(cache, 1, axis), 1);
+    Node *starts = times_size(g, op_iota(g, I64, shape_product(cache, 0, axis)), room);
     Node *rows = op_add(g, op_reshape(g, starts, lines), slots);
-    int64_t width = ints_product(cache, axis + 1, cache.len);
-    Node *flat = op_reshape(g, node->in[0], INTS(ints_product(cache, 0, axis + 1), width));
-    Node *updates = op_reshape(g, node->in[1], INTS(lines.at[0], lines.at[1], update.at[axis], width));
+    Dim width = shape_product(cache, axis + 1, cache.len);
+    Node *flat = op_reshape(g, node->in[0], SHAPE(shape_product(cache, 0, axis + 1), width));
+    Node *updates = op_reshape(g, node->in[1], SHAPE(lines.at[0], lines.at[1], update.at[axis], width));
     node->out[0] = op_reshape(g, op_scatter(g, flat, rows, updates, 0, S_NONE), cache);
     return true;
 }
@@ -239,18 +241,18 @@ typedef struct Tokens {
 
 static Node *per_head(Importer *im, const OnnxNode *node, int input, const char *what, Ints head)
 {
-    Ints lead = INTS(fixed_dim(node->in[0], 0), fixed_dim(node->in[0], 1));
-    expect_shape(im, node->in[input], what, ints_joined(lead, INTS(ints_product(head, 0, head.len))));
-    return op_reshape(im->graph, widened(im->graph, node->in[input]), ints_joined(lead, head));
+    Shape lead = SHAPE(dim_of(node->in[0], 0), dim_of(node->in[0], 1));
+    expect_shape(im, node->in[input], what, shape_joined(lead, INTS(ints_product(head, 0, head.len))));
+    return op_reshape(im->graph, widened(im->graph, node->in[input]), shape_joined(lead, head));
 }
 
 /* With each head repeated, until there are that many. */
 static Node *repeated_heads(Graph *g, Node *x, int64_t heads)
 {
-    Node *each = op_reshape(g, x, INTS(fixed_dim(x, 0), fixed_dim(x, 1), fixed_dim(x, 2), 1, fixed_dim(x, 4)));
-    Ints shape = fixed_shape(each);
-    shape.at[3] = heads / shape.at[2];
-    return op_reshape(g, op_broadcast(g, each, shape), INTS(shape.at[0], shape.at[1], heads, 1, shape.at[4]));
+    Node *each = op_reshape(g, x, SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), 1, dim_of(x, 4)));
+    Shape shape = shape_of(each);
+    shape.at[3] = DIM(heads / fixed_dim(x, 2));
+    return op_reshape(g, op_broadcast(g, each, shape), SHAPE(shape.at[0], shape.at[1], heads, 1, shape.at[4]));
 }
 
 static bool read_tokens(Importer *im, const OnnxNode *node, Tokens *t)
@@ -297,20 +299,19 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     if (!read_tokens(im, node, &t))
         return false;
     assert(t.queries);
-    Ints outputs = fixed_shape(t.queries);
-    outputs.at[4] = fixed_dim(t.value, 4);
-    Ints shape = INTS(outputs.at[0], outputs.at[2], fixed_dim(t.key, 4), outputs.at[4]);
+    Shape outputs = shape_of(t.queries);
+    outputs.at[4] = dim_of(t.value, 4);
+    Shape shape = SHAPE(outputs.at[0], outputs.at[2], dim_of(t.key, 4), outputs.at[4]);
     Elem elem = t.queries->type.elem;
     Node *past = node->in[3] ? node->in[3] : op_splat(g, node->in[0]->type.elem, shape, 0);
     if (!expect_shape(im, past, "past_state", shape))
         return false;
 
     bool keeps_history = node->outputs > 2 && node->proto->output[2].len;
-    Ints history = ints_joined(ints_between(outputs, 0, 2), ints_between(shape, 1, shape.len));
+    Shape history = shape_joined(shape_between(outputs, 0, 2), shape_between(shape, 1, shape.len));
     Node *initial[] = {op_splat(g, elem, outputs, 0), op_cast(g, past, elem), NULL};
     initial[HISTORY] = keeps_history ? op_splat(g, elem, history, 0) : NULL;
-    CountedLoop steps =
-        counted_loop_open(g, op_number(g, I64, (double)outputs.at[1]), false, initial, HISTORY + keeps_history);
+    CountedLoop steps = counted_loop_open(g, op_dim(g, outputs.at[1]), false, initial, HISTORY + keeps_history);
     Graph *body = steps.body;
     Node *memory = steps.state[MEMORY];
     Node *key = op_gather(body, t.key, steps.index, 1);
@@ -329,8 +330,8 @@ static bool import_linear_attention(Importer *im, const OnnxNode *node)
     counted_loop_close(&steps);
 
     double scale = attr_float(node, "scale", 0);
-    y = scaled(g, steps.state[Y], scale != 0 ? scale : 1 / sqrt((double)shape.at[2]));
-    y = op_reshape(g, y, INTS(outputs.at[0], outputs.at[1], ints_product(outputs, 2, 5)));
+    y = scaled(g, steps.state[Y], scale != 0 ? scale : 1 / sqrt((double)dim_fixed(shape.at[2])));
+    y = op_reshape(g, y, SHAPE(outputs.at[0], outputs.at[1], shape_product(outputs, 2, 5)));
     node->out[0] = op_cast(g, y, node->in[0]->type.elem);
     node->out[1] = op_cast(g, steps.state[MEMORY], past->type.elem);
     node->out[2] = keeps_history ? op_cast(g, steps.state[HISTORY], past->type.elem) : NULL;

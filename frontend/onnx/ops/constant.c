@@ -72,6 +72,22 @@ static int64_t range_length(Elem elem, Scalar start, Scalar limit, Scalar delta)
     return length > INT64_MAX ? INT64_MAX : (int64_t)length;
 }
 
+/* The same as a formula, for operands that are no constants. A distance that wraps gives a length that fails the run.
+ */
+static Node *varying_range_length(Graph *g, Node *start, Node *limit, Node *delta)
+{
+    Elem elem = is_float(start->type.elem) ? F64 : I64;
+    start = op_cast(g, start, elem);
+    limit = op_cast(g, limit, elem);
+    delta = op_cast(g, delta, elem);
+    Node *low = op_by_sign(g, delta, limit, start);
+    Node *distance = op_sub(g, op_max(g, op_by_sign(g, delta, start, limit), low), low);
+    Node *step = op_unary(g, S_ABS, delta);
+    if (elem == F64)
+        return op_unary(g, S_CEIL, op_div(g, distance, step));
+    return op_div(g, op_add(g, distance, shifted(g, step, -1)), step);
+}
+
 static bool import_range(Importer *im, const OnnxNode *node)
 {
     enum { START, LIMIT, DELTA };
@@ -79,25 +95,28 @@ static bool import_range(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Elem elem = node->in[START]->type.elem;
     Node *in[3];
-    Scalar values[3];
+    Scalar values[3] = {0};
+    bool is_constant = true;
     for (int i = 0; i < 3; i++) {
         in[i] = checked_scalar(im, node->in[i], names[i]);
-        const Tensor *value = require_const_tensor(im, in[i], names[i]);
-        if (!value || in[i]->type.elem != elem)
+        const Tensor *value = in[i]->is_const_expr ? require_const_tensor(im, in[i], names[i]) : NULL;
+        if (im->err->failed || in[i]->type.elem != elem)
             return fail(im->err, "the element types of its inputs differ");
-        values[i] = tensor_get(value, 0);
+        values[i] = value ? tensor_get(value, 0) : values[i];
+        is_constant &= value != NULL;
     }
-    if (scalar_to_double(elem, values[DELTA]) == 0)
+    if (in[DELTA]->is_const_expr && scalar_to_double(elem, values[DELTA]) == 0)
         return fail(im->err, "the delta is zero");
-    Node *steps = op_iota(g, elem, range_length(elem, values[START], values[LIMIT], values[DELTA]));
-    node->out[0] = op_add(g, op_mul(g, steps, in[DELTA]), in[START]);
+    Dim length = is_constant ? DIM(range_length(elem, values[START], values[LIMIT], values[DELTA]))
+                             : require_size(im, varying_range_length(g, in[START], in[LIMIT], in[DELTA]), "its length");
+    node->out[0] = op_add(g, op_mul(g, op_iota(g, elem, length), in[DELTA]), in[START]);
     return true;
 }
 
 /* For each element of a matrix, its column less its row. */
 static Node *diagonals(Graph *g, const Node *matrix)
 {
-    Ints shape = INTS(fixed_dim(matrix, -2), fixed_dim(matrix, -1));
+    Shape shape = SHAPE(dim_of(matrix, -2), dim_of(matrix, -1));
     Node *column = axis_indices(g, shape, 1);
     return op_sub(g, column, axis_indices(g, shape, 0));
 }

@@ -31,7 +31,7 @@ static Node *mirrored_filter(Graph *g, Node *weights, const Attrs *window)
 /* The pads of a transposed convolution crop its result. This makes them those of a convolution of the spread input. */
 static bool transpose_window(Importer *im, const OnnxNode *node, Attrs *window)
 {
-    Ints image = spatial_shape(node->in[0]);
+    Shape image = spatial_shape(node->in[0]);
     AutoPad mode = read_auto_pad(node);
     Ints extra = window_attr(node, "output_padding", image.len, 0);
     Ints wanted = attr_ints(node, "output_shape");
@@ -42,19 +42,21 @@ static bool transpose_window(Importer *im, const OnnxNode *node, Attrs *window)
 
     for (int i = 0; i < image.len; i++) {
         int64_t reach = window_reach(window, i);
-        int64_t full = (image.at[i] - 1) * window->strides.at[i] + reach + extra.at[i];
+        Dim spread = dim_mul(image.at[i], window->strides.at[i]);
+        Dim full = dim_add(spread, reach + extra.at[i] - window->strides.at[i]);
         int64_t front = window->pads_begin.at[i];
-        int64_t size = full - front - window->pads_end.at[i];
+        Dim size = dim_sub(full, front + window->pads_end.at[i]);
         if (wanted.len || mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER) {
-            size = wanted.len ? wanted.at[i] : image.at[i] * window->strides.at[i];
-            int64_t cropped = max_i64(full - max_i64(size, 0), 0);
+            size = wanted.len ? DIM(wanted.at[i]) : spread;
+            int64_t cropped = max_i64(dim_fixed(dim_sub(full, dim_larger(size, 0))), 0);
             front = mode == PAD_SAME_UPPER ? cropped / 2 : cropped - cropped / 2;
         }
         if (!expect_range(im, size, "the size of the output", 1, MAX_ELEMENTS))
             return false;
         window->pads_begin.at[i] = reach - 1 - front;
-        window->pads_end.at[i] = reach - 1 + extra.at[i] - (full - front - size);
+        window->pads_end.at[i] = reach - 1 + extra.at[i] + front - dim_fixed(dim_sub(full, size));
     }
+    window->starts = (Shape){0};
     window->input_dilations = window->strides;
     window->strides = ints_filled(image.len, 1);
     return true;
@@ -67,9 +69,9 @@ static bool import_conv_transpose(Importer *im, const OnnxNode *node)
     Attrs window;
     if (!read_filter_window(node, weights, &window) || !transpose_window(im, node, &window))
         return false;
-    if (fixed_dim(weights, 0) != fixed_dim(node->in[0], 1) || fixed_dim(weights, 0) % window.group)
-        return fail(im->err, "the input has %" PRId64 " channels, but the weights are %s, with group = %" PRId64,
-                    fixed_dim(node->in[0], 1), type_text(&weights->type).text, window.group);
+    if (!require_equal(g, dim_of(weights, 0), dim_of(node->in[0], 1)) || fixed_dim(weights, 0) % window.group)
+        return fail(im->err, "the input has %s channels, but the weights are %s, with group = %" PRId64,
+                    dim_text(dim_of(node->in[0], 1)).text, type_text(&weights->type).text, window.group);
     Node *x = channels_last(g, node->in[0]);
     node->out[0] = channels_first(g, op_conv(g, x, mirrored_filter(g, weights, &window), node->in[2], window));
     return true;
@@ -90,16 +92,17 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
     int64_t kept = (taps - 1) * dilation;
     if (!expect_rank(im, x, "the input", 3, 3) ||
         !expect_shape(im, node->in[1], "the weights", INTS(channels, 1, taps)) ||
-        !expect_shape(im, past, "past_state", INTS(fixed_dim(x, 0), channels, kept)))
+        !expect_shape(im, past, "past_state", SHAPE(dim_of(x, 0), channels, kept)))
         return false;
     Node *whole = past ? op_concat(g, (Node *[]){past, x}, 2, 2) : zero_padded(g, x, 2, kept, 0);
     Node *filter = channels_last(g, node->in[1]);
     Attrs window = {.group = channels, .dilations = INTS(dilation)};
-    Node *y = fixed_count(x) ? op_conv(g, channels_last(g, whole), filter, node->in[2], window) : channels_last(g, x);
+    Node *y = type_max_count(&x->type) ? op_conv(g, channels_last(g, whole), filter, node->in[2], window)
+                                       : channels_last(g, x);
     if (attr_choice(node, "activation", "none silu swish"))
         y = op_mul(g, y, op_unary(g, S_SIGMOID, y));
     node->out[0] = channels_first(g, y);
-    node->out[1] = part_of(g, whole, 2, fixed_dim(x, 2), kept);
+    node->out[1] = part_of(g, whole, 2, dim_of(x, 2), kept);
     return true;
 }
 
@@ -108,27 +111,27 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Ints image = require_const_ints(im, node->in[1], "image_shape");
+    Shape image = require_shape(im, node->in[1], "image_shape");
     Ints kernel = require_const_ints(im, node->in[2], "block_shape");
     for (int i = 0; i < image.len; i++)
         expect_range(im, image.at[i], "a size in image_shape", 1, MAX_WINDOW);
     Attrs window;
-    Ints places;
+    Shape places;
     if (!expect_rank(im, x, "the input", 3, 3) || !read_window(node, image, kernel, &window) ||
         !window_places(im, &window, image, &places))
         return false;
     int64_t taps = ints_product(kernel, 0, kernel.len);
-    int64_t columns = ints_product(places, 0, places.len);
-    int64_t pixels = ints_product(image, 0, image.len);
-    Ints planes = INTS(fixed_dim(x, 0), fixed_dim(x, 1) / taps);
-    if (!expect_shape(im, x, "the input", INTS(planes.at[0], sat_mul(max_i64(planes.at[1], 1), taps), columns)))
+    Dim columns = shape_count(places);
+    Dim pixels = shape_count(image);
+    Shape planes = SHAPE(dim_of(x, 0), dim_div(dim_of(x, 1), taps));
+    if (!expect_shape(im, x, "the input", SHAPE(planes.at[0], dim_mul(dim_larger(planes.at[1], 1), taps), columns)))
         return false;
 
     Node *positions = op_transpose(g, tap_positions(g, &window, places, image), INTS(1, 0));
-    Node *updates = op_reshape(g, x, ints_joined(planes, INTS(taps, columns)));
-    Node *zeros = op_splat(g, updates->type.elem, ints_joined(planes, INTS(sat_add(pixels, 1))), 0);
+    Node *updates = op_reshape(g, x, shape_joined(planes, SHAPE(taps, columns)));
+    Node *zeros = op_splat(g, updates->type.elem, shape_joined(planes, SHAPE(dim_add(pixels, 1))), 0);
     Node *sums = op_scatter(g, zeros, positions, updates, 2, x->type.elem == BOOL ? S_OR : S_ADD);
-    node->out[0] = op_reshape(g, part_of(g, sums, 2, 0, pixels), ints_joined(planes, image));
+    node->out[0] = op_reshape(g, part_of(g, sums, 2, 0, pixels), shape_joined(planes, image));
     return true;
 }
 

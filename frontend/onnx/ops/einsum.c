@@ -13,7 +13,7 @@ typedef struct Term {
 typedef struct Equation {
     Importer *im;
     const char *text, *at;
-    int64_t sizes[LABEL_COUNT];
+    Dim sizes[LABEL_COUNT];
     Labels seen, repeated;
 } Equation;
 
@@ -47,11 +47,12 @@ static int place_of(Ints labels, int64_t label)
     return place;
 }
 
-static Ints sizes_of(const Equation *e, Ints labels)
+static Shape sizes_of(const Equation *e, Ints labels)
 {
+    Shape sizes = {0};
     for (int i = 0; i < labels.len; i++)
-        labels.at[i] = e->sizes[labels.at[i]];
-    return labels;
+        shape_push(&sizes, e->sizes[labels.at[i]]);
+    return sizes;
 }
 
 static bool reject(const Equation *e, const char *why)
@@ -102,13 +103,13 @@ static bool parse_operand(Equation *e, Term *term)
         return reject(e, "does not fit the ranks of the inputs");
     for (int i = 0; i < rank; i++) {
         int64_t label = term->labels.at[i];
-        int64_t size = fixed_dim(term->x, i);
-        bool is_new = !(e->seen & only(label));
-        bool broadcasts = size == 1 || e->sizes[label] == 1;
-        if (size != fixed_dim(term->x, place_of(term->labels, label)) ||
-            (!is_new && !broadcasts && size != e->sizes[label]))
+        Dim size = dim_of(term->x, i);
+        Dim known = e->seen & only(label) ? e->sizes[label] : DIM(1);
+        bool may_broadcast = !dims_never_equal(size, DIM(1)) || !dims_never_equal(known, DIM(1));
+        if (!require_equal(e->im->graph, size, dim_of(term->x, place_of(term->labels, label))) ||
+            (!may_broadcast && dims_never_equal(size, known)))
             return reject(e, "gives one label to axes of different sizes");
-        e->sizes[label] = is_new || size != 1 ? size : e->sizes[label];
+        e->sizes[label] = common_shape(e->im->graph, SHAPE(known), SHAPE(size)).at[0];
         e->repeated |= e->seen & only(label);
         e->seen |= only(label);
     }
@@ -148,20 +149,32 @@ static Ints without_axis(Ints list, int axis)
     return ints_joined(ints_between(list, 0, axis), ints_between(list, axis + 1, list.len));
 }
 
-/* Takes the diagonal of axes with one label, and drops axes that only broadcast. */
+/* Of an axis of n * n elements. A stride is fixed, so a size that varies takes a gather. */
+static Node *diagonal(Graph *g, Node *x, int axis, Dim n)
+{
+    if (dim_is_fixed(n))
+        return op_slice_axis(g, x, axis, 0, n.constant + 1, n);
+    return op_gather(g, x, times_size(g, op_iota(g, I64, n), dim_add(n, 1)), axis);
+}
+
+/* Takes the diagonal of axes with one label, and drops axes of size 1 that only broadcast. */
 static Term with_distinct_labels(const Equation *e, Term t)
 {
     Graph *g = e->im->graph;
-    for (int axis = t.labels.len - 1; axis >= 0; axis--) {
+    Shape sizes = sizes_of(e, t.labels);
+    for (int axis = 0; axis < sizes.len; axis++)
+        sizes.at[axis] = dim_equal(dim_of(t.x, axis), 1) ? DIM(1) : sizes.at[axis];
+    t.x = op_broadcast(g, t.x, sizes);
+    for (int axis = t.labels.len - 1; axis >= 0 && !g->err->failed; axis--) {
         int twin = place_of(t.labels, t.labels.at[axis]);
-        int64_t n = fixed_dim(t.x, axis);
-        Ints shape = without_axis(fixed_shape(t.x), axis);
-        if (n != e->sizes[t.labels.at[axis]]) {
+        Dim n = dim_of(t.x, axis);
+        Shape shape = shape_permute(shape_of(t.x), without_axis(ints_iota(t.labels.len), axis));
+        if (!dim_equal(n, e->sizes[t.labels.at[axis]])) {
             t = (Term){op_reshape(g, t.x, shape), without_axis(t.labels, axis)};
         } else if (twin < axis) {
-            shape.at[twin] = n * n;
+            shape.at[twin] = dim_mul(n, n);
             Node *flat = op_reshape(g, op_move_axis(g, t.x, axis, twin + 1), shape);
-            t = (Term){op_slice_axis(g, flat, twin, 0, n + 1, n), without_axis(t.labels, axis)};
+            t = (Term){diagonal(g, flat, twin, n), without_axis(t.labels, axis)};
         }
     }
     return t;
@@ -180,9 +193,9 @@ static Term summed_to(const Equation *e, Term t, Labels kept)
 
 static Node *as_matrices(const Equation *e, Term t, Ints batch, Ints rows, Ints columns)
 {
-    Ints shape = INTS(ints_product(sizes_of(e, rows), 0, rows.len), ints_product(sizes_of(e, columns), 0, columns.len));
+    Shape shape = SHAPE(shape_count(sizes_of(e, rows)), shape_count(sizes_of(e, columns)));
     if (batch.len)
-        shape = ints_joined(INTS(ints_product(sizes_of(e, batch), 0, batch.len)), shape);
+        shape = shape_joined(SHAPE(shape_count(sizes_of(e, batch))), shape);
     return op_reshape(e->im->graph, arranged(e->im->graph, t, ints_joined(ints_joined(batch, rows), columns)), shape);
 }
 

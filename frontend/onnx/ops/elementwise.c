@@ -13,15 +13,16 @@ static bool import_unary(Importer *im, const OnnxNode *node)
 static Node *aligned_operand(Importer *im, const OnnxNode *node)
 {
     Node *y = node->in[1];
-    if (node->opset >= 7 || !attr_flag(node, "broadcast", false) || !find_attr(node, "axis") || fixed_count(y) == 1)
+    if (node->opset >= 7 || !attr_flag(node, "broadcast", false) || !find_attr(node, "axis") ||
+        dim_equal(count_of(y), 1))
         return y;
     int rank = node->in[0]->type.rank;
     int axis = checked_axis(im->graph, attr_int(node, "axis", 0), rank);
-    Ints shape = fixed_shape(y);
+    Shape shape = shape_of(y);
     if (axis + shape.len > rank)
         fail(im->err, "the shape %s does not fit at axis %d of rank %d", shape_text(shape).text, axis, rank);
     while (axis + shape.len < rank)
-        ints_push(&shape, 1);
+        shape_push(&shape, 1);
     return op_reshape(im->graph, y, shape);
 }
 
@@ -117,7 +118,7 @@ static bool import_is_inf(Importer *im, const OnnxNode *node)
     if (negative || positive)
         node->out[0] = op_binary(g, S_EQ, negative && positive ? op_unary(g, S_ABS, x) : x, infinity);
     else
-        node->out[0] = op_splat(g, BOOL, fixed_shape(x), 0);
+        node->out[0] = op_splat(g, BOOL, shape_of(x), 0);
     return true;
 }
 

@@ -10,23 +10,26 @@ bool expect_rank(Importer *im, const Node *x, const char *what, int least, int m
                 least == most ? "" : bound, x->type.rank < least ? least : most);
 }
 
-bool expect_shape(Importer *im, const Node *x, const char *what, Ints shape)
+bool check_shape(Importer *im, const Node *x, const char *what, Shape shape)
 {
-    if (!x || ints_equal(fixed_shape(x), shape))
+    bool fits = !x || x->type.rank == shape.len;
+    for (int i = 0; x && fits && i < shape.len; i++)
+        fits = require_equal(im->graph, dim_of(x, i), shape.at[i]);
+    if (fits)
         return !im->err->failed;
     return fail(im->err, "%s is %s, but must have the shape [%s]", what, type_text(&x->type).text,
-                ints_text(shape, ", ").text);
+                dims_text(shape, ", ").text);
 }
 
-bool expect_broadcast(Importer *im, const Node *x, const char *what, Ints shape)
+bool expect_broadcast(Importer *im, const Node *x, const char *what, Shape shape)
 {
     bool fits = !x || x->type.rank <= shape.len;
     for (int i = 1; x && fits && i <= x->type.rank; i++)
-        fits = fixed_dim(x, -i) == 1 || fixed_dim(x, -i) == shape.at[shape.len - i];
+        fits = require_broadcasts(im->graph, dim_of(x, -i), shape.at[shape.len - i]);
     if (fits)
         return !im->err->failed;
     return fail(im->err, "%s is %s, which does not broadcast to the shape [%s]", what, type_text(&x->type).text,
-                ints_text(shape, ", ").text);
+                dims_text(shape, ", ").text);
 }
 
 bool expect_integers(Importer *im, const Node *x, const char *what)
@@ -36,11 +39,12 @@ bool expect_integers(Importer *im, const Node *x, const char *what)
     return fail(im->err, "%s is %s, but must be of an integer type", what, type_text(&x->type).text);
 }
 
-bool expect_range(Importer *im, int64_t value, const char *what, int64_t least, int64_t most)
+bool check_range(Importer *im, Dim value, const char *what, Dim least, Dim most)
 {
-    if (value >= least && value <= most)
+    if (require_at_most(im->graph, least, value) && require_at_most(im->graph, value, most))
         return !im->err->failed;
-    return fail(im->err, "%s is %" PRId64 ", outside the limits of %" PRId64 " and %" PRId64, what, value, least, most);
+    return fail(im->err, "%s is %s, outside the limits of %s and %s", what, dim_text(value).text, dim_text(least).text,
+                dim_text(most).text);
 }
 
 Elem layer_elem(const OnnxNode *node, const char *name, Elem otherwise)
@@ -75,9 +79,9 @@ Ints ints_joined(Ints first, Ints second)
     return first;
 }
 
-Ints spatial_shape(const Node *x)
+Shape spatial_shape(const Node *x)
 {
-    return ints_between(fixed_shape(x), 2, MAX_RANK);
+    return shape_between(shape_of(x), 2, MAX_RANK);
 }
 
 Node *channels_last(Graph *g, Node *x)
@@ -103,22 +107,23 @@ Node *is_between(Graph *g, Node *x, double low, double high)
 
 Node *along_axis(Graph *g, Node *x, int axis, int rank)
 {
-    Ints shape = ints_filled((int)max_i64(rank - axis, 1), 1);
-    shape.at[0] = fixed_count(x);
+    Shape shape = shape_filled((int)max_i64(rank - axis, 1), 1);
+    shape.at[0] = count_of(x);
     return op_reshape(g, x, shape);
 }
 
-Node *part_of(Graph *g, Node *x, int axis, int64_t start, int64_t size)
+Node *pad_axis(Graph *g, Node *x, int axis, Dim before, Dim after, Scalar value)
 {
-    return op_slice_axis(g, x, axis, start, 1, size);
-}
-
-Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after)
-{
-    Ints pads[] = {{.len = x->type.rank}, {.len = x->type.rank}};
+    Shape pads[] = {{.len = x->type.rank}, {.len = x->type.rank}};
     if (axis < x->type.rank) {
         pads[0].at[axis] = before;
         pads[1].at[axis] = after;
     }
-    return op_pad(g, x, pads[0], pads[1], (Scalar){0});
+    return op_pad(g, x, pads[0], pads[1], value);
+}
+
+Node *as_lines(Graph *g, Node *x, int axis)
+{
+    Shape shape = shape_of(x);
+    return op_reshape(g, x, shape_joined(shape_between(shape, 0, axis), SHAPE(shape_product(shape, axis, shape.len))));
 }

@@ -14,13 +14,16 @@ extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_
         attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops, packing_ops, gguf_ops,                   \
         block_quantized_ops
 
-/* Checks of an operand, which `what` names for the user. One that is left out passes. */
+/* Checks of an operand, which `what` names for the user. One that is left out passes. Of sizes that vary, the run
+ * checks what is not proved. The macros take a shape as an Ints or a Shape, and a size as an integer or a Dim. */
 bool expect_rank(Importer *im, const Node *x, const char *what, int least, int most);
-bool expect_shape(Importer *im, const Node *x, const char *what, Ints shape);
+#define expect_shape(im, x, what, shape) check_shape(im, x, what, AS_SHAPE(shape))
+bool check_shape(Importer *im, const Node *x, const char *what, Shape shape);
 /* That x broadcasts to the shape without enlarging it. */
-bool expect_broadcast(Importer *im, const Node *x, const char *what, Ints shape);
+bool expect_broadcast(Importer *im, const Node *x, const char *what, Shape shape);
 bool expect_integers(Importer *im, const Node *x, const char *what);
-bool expect_range(Importer *im, int64_t value, const char *what, int64_t least, int64_t most);
+#define expect_range(im, value, what, least, most) check_range(im, DIM(value), what, DIM(least), DIM(most))
+bool check_range(Importer *im, Dim value, const char *what, Dim least, Dim most);
 /* As attr_elem, but 0 means `otherwise` too. */
 Elem layer_elem(const OnnxNode *node, const char *name, Elem otherwise);
 /* Zeros for the importer to fill in. Fails if the constant would be too large. */
@@ -30,7 +33,7 @@ bool new_table(Importer *im, Elem elem, Ints shape, Tensor *table);
 Ints ints_between(Ints list, int begin, int end);
 Ints ints_joined(Ints first, Ints second);
 /* The axes after batch and channels. */
-Ints spatial_shape(const Node *x);
+Shape spatial_shape(const Node *x);
 
 Node *channels_last(Graph *g, Node *x);
 Node *channels_first(Graph *g, Node *x);
@@ -40,9 +43,12 @@ Node *is_between(Graph *g, Node *x, double low, double high); /* or on either */
 /* The values of x along one axis of a tensor of that rank, to broadcast over the others. */
 Node *along_axis(Graph *g, Node *x, int axis, int rank);
 /* A slice of one axis with a stride of 1. */
-Node *part_of(Graph *g, Node *x, int axis, int64_t start, int64_t size);
+#define part_of(g, x, axis, start, size) op_slice_axis(g, x, axis, start, 1, size)
 /* Zeros before and after one axis. */
-Node *zero_padded(Graph *g, Node *x, int axis, int64_t before, int64_t after);
+#define zero_padded(g, x, axis, before, after) pad_axis(g, x, axis, DIM(before), DIM(after), (Scalar){0})
+Node *pad_axis(Graph *g, Node *x, int axis, Dim before, Dim after, Scalar value);
+/* With everything from the axis on as the last axis. */
+Node *as_lines(Graph *g, Node *x, int axis);
 
 /* window.c */
 /* An attribute with `count` values, which are all `least` if it is absent. */
@@ -50,15 +56,15 @@ Ints window_attr(const OnnxNode *node, const char *name, int count, int64_t leas
 typedef enum AutoPad { PAD_NOTSET, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } AutoPad;
 AutoPad read_auto_pad(const OnnxNode *node);
 /* Strides, dilations and pads for a kernel that slides over an image of that spatial shape. */
-bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window);
+bool read_window(const OnnxNode *node, Shape image, Ints kernel, Attrs *window);
 /* The same, for the node's filter of shape [out, in, kernel...], and with the group. */
 bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window);
 /* How many places the window takes on each axis of the image. */
-bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places);
+bool window_places(Importer *im, const Attrs *window, Shape image, Shape *places);
 /* I64 [places, taps]: the coordinate on one axis of each tap. Padding lies outside the image. */
-Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis);
+Node *tap_coordinates(Graph *g, const Attrs *window, Shape places, int axis);
 /* I64 [places, taps]: the position of each tap in the flattened image. Padding gets the one just past its end. */
-Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image);
+Node *tap_positions(Graph *g, const Attrs *window, Shape places, Shape image);
 
 /* activation.c: the formulas that recurrent cells take too. */
 Node *thresholded_relu(Graph *g, Node *x, double alpha);
@@ -69,7 +75,7 @@ Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);
 /* matmul.c: the operands of numpy.matmul as the primitive takes them, and the shape that the result must then get. */
 typedef struct Product {
     Node *a, *b;
-    Ints shape;
+    Shape shape;
 } Product;
 Product as_product(Importer *im, Node *a, Node *b);
 Node *multiply_matrices(Importer *im, Node *a, Node *b);

@@ -8,20 +8,20 @@ static bool import_gather(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
-    Node *indices = indices_within(g, node->in[1], fixed_dim(x, axis));
+    Node *indices = indices_within(g, node->in[1], dim_of(x, axis));
     if (!indices->is_const_expr || fixed_count(indices) != 1 || indices->type.rank > 1) {
         node->out[0] = op_gather(g, x, indices, axis);
         return true;
     }
     int64_t index = require_const_int(im, indices, "the index");
-    Node *line = op_slice_axis(g, x, axis, index < 0 ? index + fixed_dim(x, axis) : index, 1, 1);
+    Node *line = op_slice_axis(g, x, axis, index < 0 ? dim_add(dim_of(x, axis), index) : DIM(index), 1, 1);
     node->out[0] = indices->type.rank ? line : remove_axis(g, line, axis);
     return true;
 }
 
 Node *gather_elements(Importer *im, Node *x, Node *indices, int axis)
 {
-    Node *offsets = offsets_along(im->graph, fixed_shape(x), indices, axis);
+    Node *offsets = offsets_along(im->graph, shape_of(x), indices, axis);
     return op_gather(im->graph, merge_leading(im->graph, x, x->type.rank), offsets, 0);
 }
 
@@ -44,10 +44,10 @@ static Node *scatter_mean(Graph *g, Node *x, Node *offsets, Node *updates)
 {
     Elem elem = x->type.elem;
     Elem wide = is_float(elem) ? F64 : is_signed(elem) ? I64 : U64;
-    Ints each = ints_filled(x->type.rank, 1);
-    each.at[0] = fixed_dim(x, 0);
-    Node *ones = op_splat(g, wide, fixed_shape(offsets), 1);
-    Node *counts = op_reshape(g, op_scatter(g, op_splat(g, wide, INTS(each.at[0]), 1), offsets, ones, 0, S_ADD), each);
+    Shape each = shape_filled(x->type.rank, 1);
+    each.at[0] = dim_of(x, 0);
+    Node *ones = op_splat(g, wide, shape_of(offsets), 1);
+    Node *counts = op_reshape(g, op_scatter(g, op_splat(g, wide, SHAPE(each.at[0]), 1), offsets, ones, 0, S_ADD), each);
     x = op_cast(g, x, wide);
     updates = op_cast(g, updates, wide);
     if (is_float(elem))
@@ -77,21 +77,21 @@ static Node *scatter(const OnnxNode *node, Node *offsets, int merged)
         fail(g->err, "the element types of %s and its updates differ", type_text(&node->in[0]->type).text);
     if (reduction == ADD || reduction == MUL) {
         /* Small floats are rounded once, not after each update. Many updates to few rows make long sums. */
-        Elem wide = sum_type(elem, fixed_count(offsets) / max_i64(fixed_dim(x, 0), 1));
+        Elem wide = sum_type(elem, dim_max(dim_div(count_of(offsets), dim_larger(dim_of(x, 0), 1))));
         x = op_cast(g, x, wide);
         updates = op_cast(g, updates, wide);
     }
     Node *y = reduction == MEAN
                   ? scatter_mean(g, x, offsets, updates)
                   : op_scatter(g, x, offsets, updates, 0, (elem == BOOL ? for_bools : for_numbers)[reduction]);
-    return fixed_count(offsets) ? op_reshape(g, op_cast(g, y, elem), fixed_shape(node->in[0])) : node->in[0];
+    return type_max_count(&offsets->type) ? op_reshape(g, op_cast(g, y, elem), shape_of(node->in[0])) : node->in[0];
 }
 
 static bool import_scatter_elements(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
-    node->out[0] = scatter(node, offsets_along(im->graph, fixed_shape(x), node->in[1], axis), x->type.rank);
+    node->out[0] = scatter(node, offsets_along(im->graph, shape_of(x), node->in[1], axis), x->type.rank);
     return true;
 }
 
@@ -120,7 +120,7 @@ Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto)
     Node *offsets = graph_constant(g, NULL, indices);
     int merged = shape.len;
     offsets = indices.type.rank == 2 ? offsets_of_tuples(g, zeros, offsets, 0, &merged)
-                                     : indices_within(g, offsets, fixed_count(zeros));
+                                     : indices_within(g, offsets, count_of(zeros));
     Node *flat = merge_leading(g, zeros, merged);
     Node *dense = op_reshape(g, op_scatter(g, flat, offsets, graph_constant(g, NULL, values), 0, S_NONE), shape);
     return im->err->failed ? NULL : dense;
@@ -131,12 +131,12 @@ static bool import_one_hot(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     int axis = checked_axis(im->graph, attr_int(node, "axis", -1), node->in[0]->type.rank + 1);
-    int64_t depth = require_const_int(im, node->in[1], "the depth");
-    if (depth < 1 || fixed_count(node->in[2]) != 2)
+    Dim depth = require_size(im, node->in[1], "the depth");
+    if (!require_at_most(g, 1, depth) || !require_equal(g, count_of(node->in[2]), 2))
         return fail(im->err, "it needs a positive depth and two values");
     Node *index = op_cast(g, node->in[0], I64);
     if (node->opset >= 11) {
-        Node *from_end = op_add(g, index, op_number(g, I64, (double)depth));
+        Node *from_end = op_add(g, index, op_dim(g, depth));
         index = op_select(g, op_binary(g, S_LT, index, op_number(g, I64, 0)), from_end, index);
     }
     Node *values = op_reshape(g, node->in[2], INTS(2));

@@ -6,10 +6,10 @@ static bool negative_log_likelihood(Importer *im, const OnnxNode *node, Node *sc
     enum { MEAN, SUM, NONE };
     Graph *g = im->graph;
     int reduction = attr_choice(node, "reduction", "mean sum none");
-    Ints shape = ints_joined(INTS(fixed_dim(scores, 0)), spatial_shape(scores));
+    Shape shape = shape_joined(SHAPE(dim_of(scores, 0)), spatial_shape(scores));
     if (!expect_rank(im, scores, "the input", 2, MAX_RANK) || !expect_shape(im, node->in[1], "the target", shape) ||
         !expect_integers(im, node->in[1], "the target") ||
-        !expect_shape(im, node->in[2], "the weights", INTS(fixed_dim(scores, 1))))
+        !expect_shape(im, node->in[2], "the weights", SHAPE(dim_of(scores, 1))))
         return false;
 
     Node *target = insert_axis(g, op_cast(g, node->in[1], I64), 1);
@@ -18,7 +18,7 @@ static bool negative_log_likelihood(Importer *im, const OnnxNode *node, Node *sc
         ignored = op_binary(g, S_EQ, target, op_int64s(g, (int64_t[]){attr_int(node, "ignore_index", 0)}, 1));
     target = op_select(g, ignored, op_number(g, I64, 0), target);
     Node *weights =
-        node->in[2] ? op_gather(g, node->in[2], target, 0) : op_splat(g, scores->type.elem, fixed_shape(target), 1);
+        node->in[2] ? op_gather(g, node->in[2], target, 0) : op_splat(g, scores->type.elem, shape_of(target), 1);
     Node *zero = scalar_like(g, scores, 0);
     Node *loss =
         op_select(g, ignored, zero, op_unary(g, S_NEG, op_mul(g, gather_elements(im, scores, target, 1), weights)));
@@ -28,7 +28,7 @@ static bool negative_log_likelihood(Importer *im, const OnnxNode *node, Node *sc
         loss = op_reduce(g, S_ADD, loss, all);
     if (reduction == MEAN)
         loss = op_div(g, loss, op_reduce(g, S_ADD, op_select(g, ignored, zero, weights), all));
-    node->out[0] = op_reshape(g, loss, reduction == NONE ? shape : (Ints){0});
+    node->out[0] = op_reshape(g, loss, reduction == NONE ? shape : (Shape){0});
     return true;
 }
 

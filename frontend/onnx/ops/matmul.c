@@ -6,25 +6,24 @@
 Product as_product(Importer *im, Node *a, Node *b)
 {
     Graph *g = im->graph;
-    Ints left = fixed_shape(a);
-    Ints right = fixed_shape(b);
-    Shape batch = {0};
-    if (left.len == 0 || right.len == 0 || fixed_dim(a, -1) != fixed_dim(b, right.len == 1 ? -1 : -2))
+    Shape left = shape_of(a);
+    Shape right = shape_of(b);
+    if (left.len == 0 || right.len == 0 || !require_equal(g, dim_of(a, -1), dim_of(b, right.len == 1 ? -1 : -2)))
         fail(im->err, "the shapes of %s and %s do not multiply as matrices", type_text(&a->type).text,
              type_text(&b->type).text);
-    if (im->err->failed || !broadcast_shapes(shape_of_ints(ints_between(left, 0, left.len - 2)),
-                                             shape_of_ints(ints_between(right, 0, right.len - 2)), &batch, im->err))
+    Shape batch = common_shape(g, shape_between(left, 0, left.len - 2), shape_between(right, 0, right.len - 2));
+    if (im->err->failed)
         return (Product){.a = a, .b = b};
 
-    Product p = {op_with_rank(g, a, 2), b, shape_fixed(batch)};
+    Product p = {op_with_rank(g, a, 2), b, batch};
     if (left.len > 1)
-        ints_push(&p.shape, fixed_dim(a, -2));
+        shape_push(&p.shape, dim_of(a, -2));
     if (right.len > 1)
-        ints_push(&p.shape, fixed_dim(b, -1));
+        shape_push(&p.shape, dim_of(b, -1));
     if (right.len <= 2) {
         /* One matrix serves every batch, so the batches are more rows of a single product. */
-        p.a = op_reshape(g, a, INTS(ints_product(left, 0, left.len - 1), fixed_dim(a, -1)));
-        p.b = op_reshape(g, b, INTS(fixed_dim(b, 0), fixed_dim(b, 1)));
+        p.a = op_reshape(g, a, SHAPE(shape_product(left, 0, left.len - 1), dim_of(a, -1)));
+        p.b = op_reshape(g, b, SHAPE(dim_of(b, 0), dim_of(b, 1)));
     }
     return p;
 }
@@ -64,7 +63,7 @@ static bool import_gemm(Importer *im, const OnnxNode *node)
     Elem sum = is_integer(elem) && (alpha != trunc(alpha) || beta != trunc(beta)) ? F64 : elem;
     Product p = as_product(im, a, b);
     Node *y = scaled(g, op_cast(g, op_reshape(g, op_matmul(g, p.a, p.b, NULL), p.shape), sum), alpha);
-    if (node->in[2] && beta != 0 && expect_broadcast(im, node->in[2], "C", fixed_shape(y)))
+    if (node->in[2] && beta != 0 && expect_broadcast(im, node->in[2], "C", shape_of(y)))
         y = op_add(g, y, scaled(g, op_cast(g, node->in[2], sum), beta));
     node->out[0] = op_cast(g, y, elem);
     return true;
@@ -73,30 +72,30 @@ static bool import_gemm(Importer *im, const OnnxNode *node)
 /* Multiplies x[m, k] by all the groups' weights[groups, k, n], and keeps the results that choices[m, s] asks for. */
 static Node *multiply_all_groups(Graph *g, Node *x, Node *weights, Node *choices)
 {
-    int64_t groups = fixed_dim(weights, 0);
+    Dim groups = dim_of(weights, 0);
     Node *side_by_side = op_move_axis(g, weights, 0, 1);
-    side_by_side = op_reshape(g, side_by_side, INTS(fixed_dim(x, 1), groups * fixed_dim(weights, 2)));
+    side_by_side = op_reshape(g, side_by_side, SHAPE(dim_of(x, 1), dim_mul(groups, dim_of(weights, 2))));
     Node *all = op_matmul(g, x, side_by_side, NULL);
-    all = op_reshape(g, all, INTS(fixed_dim(x, 0) * groups, fixed_dim(weights, 2)));
-    Node *tokens = axis_indices(g, fixed_shape(choices), 0);
+    all = op_reshape(g, all, SHAPE(dim_mul(dim_of(x, 0), groups), dim_of(weights, 2)));
+    Node *tokens = axis_indices(g, shape_of(choices), 0);
     return op_gather(g, all, extend_offset(g, tokens, groups, index_positions(g, choices, groups)), 0);
 }
 
 /* The same, in a loop that fetches one chosen matrix at a time. */
 static Node *multiply_chosen_groups(Graph *g, Node *x, Node *weights, Node *choices)
 {
-    int64_t count = fixed_count(choices);
-    Node *listed = op_reshape(g, choices, INTS(count));
+    Dim count = count_of(choices);
+    Node *listed = op_reshape(g, choices, SHAPE(count));
     Node *rows = insert_axis(g, x, 1);
-    Node *zeros = op_splat(g, x->type.elem, INTS(count, 1, fixed_dim(weights, 2)), 0);
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)count), false, &zeros, 1);
+    Node *zeros = op_splat(g, x->type.elem, SHAPE(count, 1, dim_of(weights, 2)), 0);
+    CountedLoop steps = counted_loop_open(g, op_dim(g, count), false, &zeros, 1);
     Graph *body = steps.body;
-    Node *token = op_div(body, steps.index, op_number(body, I64, (double)fixed_dim(choices, 1)));
+    Node *token = op_div(body, steps.index, op_dim(body, dim_of(choices, 1)));
     Node *row = op_gather(body, rows, token, 0);
     Node *matrix = op_gather(body, weights, op_gather(body, listed, steps.index, 0), 0);
     steps.state[0] = op_scatter(body, steps.state[0], steps.index, op_matmul(body, row, matrix, NULL), 0, S_NONE);
     counted_loop_close(&steps);
-    return op_reshape(g, steps.state[0], ints_joined(fixed_shape(choices), INTS(fixed_dim(weights, 2))));
+    return op_reshape(g, steps.state[0], shape_joined(shape_of(choices), SHAPE(dim_of(weights, 2))));
 }
 
 /* The layer of a mixture of experts: y[m, i] = x[m] * weights[choices[m, i]] + bias[choices[m, i]].
@@ -107,14 +106,14 @@ static bool import_grouped_matmul(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     Node *weights = transposed_if(g, node->in[1], attr_int(node, "transB", 0));
     Node *choices = node->in[2];
-    int64_t groups = fixed_dim(weights, 0);
-    int64_t n = fixed_dim(weights, 2);
+    Dim groups = dim_of(weights, 0);
+    Dim n = dim_of(weights, 2);
     if (!expect_rank(im, x, "the input", 2, 2) || !expect_integers(im, choices, "group_indices") ||
-        !expect_shape(im, weights, "the weights", INTS(groups, fixed_dim(x, 1), n)) ||
-        !expect_shape(im, choices, "group_indices", INTS(fixed_dim(x, 0), fixed_dim(choices, 1))) ||
-        !expect_shape(im, node->in[3], "the bias", INTS(groups, n)))
+        !expect_shape(im, weights, "the weights", SHAPE(groups, dim_of(x, 1), n)) ||
+        !expect_shape(im, choices, "group_indices", SHAPE(dim_of(x, 0), dim_of(choices, 1))) ||
+        !expect_shape(im, node->in[3], "the bias", SHAPE(groups, n)))
         return false;
-    bool is_sparse = fixed_count(choices) > 0 && fixed_count(choices) < groups;
+    bool is_sparse = dim_max(count_of(choices)) > 0 && dim_typical(count_of(choices)) < dim_typical(groups);
     Node *y = (is_sparse ? multiply_chosen_groups : multiply_all_groups)(g, x, weights, choices);
     node->out[0] = node->in[3] ? op_add(g, y, op_gather(g, node->in[3], choices, 0)) : y;
     return true;
@@ -128,7 +127,7 @@ static void eliminate(Graph *g, Node *k, Node **state)
 {
     Node *a = state[MATRICES];
     Node *zero = scalar_like(g, a, 0);
-    Node *rows = along_axis(g, op_iota(g, I64, fixed_dim(a, 1)), 0, 2);
+    Node *rows = along_axis(g, op_iota(g, I64, dim_of(a, 1)), 0, 2);
     Node *line = op_reshape(g, k, INTS(1));
     Node *sizes = op_unary(g, S_ABS, op_gather(g, a, line, 2));
     Node *is_spent = op_binary(g, S_LT, rows, k);
@@ -149,15 +148,15 @@ static bool import_det(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int64_t n = fixed_dim(x, -1);
-    Ints batch = ints_between(fixed_shape(x), 0, x->type.rank - 2);
-    if (!expect_shape(im, x, "the input", ints_joined(batch, INTS(n, n))))
+    Dim n = dim_of(x, -1);
+    Shape batch = shape_between(shape_of(x), 0, x->type.rank - 2);
+    if (!expect_shape(im, x, "the input", shape_joined(batch, SHAPE(n, n))))
         return false;
-    int64_t count = ints_product(batch, 0, batch.len);
-    Node *determinants = op_splat(g, x->type.elem, INTS(count, 1, 1), 1);
-    if (n > 0) {
-        Node *initial[] = {op_reshape(g, x, INTS(count, n, n)), determinants};
-        CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)n), false, initial, COUNT_OF(initial));
+    Dim count = shape_count(batch);
+    Node *determinants = op_splat(g, x->type.elem, SHAPE(count, 1, 1), 1);
+    if (dim_max(n) > 0) {
+        Node *initial[] = {op_reshape(g, x, SHAPE(count, n, n)), determinants};
+        CountedLoop steps = counted_loop_open(g, op_dim(g, n), false, initial, COUNT_OF(initial));
         eliminate(steps.body, steps.index, steps.state);
         counted_loop_close(&steps);
         determinants = steps.state[DETERMINANTS];

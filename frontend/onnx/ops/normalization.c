@@ -12,13 +12,6 @@ static Elem stash_elem(const OnnxNode *node)
     return node->in[0]->type.elem == F64 || layer_elem(node, "stash_type", F32) == F64 ? F64 : F32;
 }
 
-/* With everything from the axis on as the last axis. */
-static Node *as_lines(Graph *g, Node *x, int axis)
-{
-    Ints shape = fixed_shape(x);
-    return op_reshape(g, x, ints_joined(ints_between(shape, 0, axis), INTS(ints_product(shape, axis, shape.len))));
-}
-
 static bool is_training(const OnnxNode *node)
 {
     bool has_statistics = false;
@@ -38,7 +31,7 @@ static bool import_batch_norm(Importer *im, const OnnxNode *node)
     }
     Node *x = node->in[0];
     bool per_channel = attr_int(node, "spatial", 1) || node->in[1]->type.rank == 1;
-    Ints shape = per_channel ? INTS(fixed_dim(x, 1)) : ints_between(fixed_shape(x), 1, MAX_RANK);
+    Shape shape = per_channel ? SHAPE(dim_of(x, 1)) : shape_between(shape_of(x), 1, MAX_RANK);
     Node *in[COUNT_OF(names)];
     for (int i = 0; i < COUNT_OF(names); i++) {
         expect_shape(im, node->in[i + 1], names[i], shape);
@@ -73,10 +66,10 @@ static bool import_layer_norm(Importer *im, const OnnxNode *node)
     Node *x = op_cast(g, node->in[0], stash_elem(node));
     Node *bias = subtract_mean ? node->in[2] : NULL;
     int axis = checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank);
-    if (!expect_broadcast(im, node->in[1], "the scale", fixed_shape(x)) ||
-        !expect_broadcast(im, bias, "the bias", fixed_shape(x)))
+    if (!expect_broadcast(im, node->in[1], "the scale", shape_of(x)) ||
+        !expect_broadcast(im, bias, "the bias", shape_of(x)))
         return false;
-    Node *y = op_reshape(g, op_normalize(g, as_lines(g, x, axis), subtract_mean, read_epsilon(node)), fixed_shape(x));
+    Node *y = op_reshape(g, op_normalize(g, as_lines(g, x, axis), subtract_mean, read_epsilon(node)), shape_of(x));
     y = op_mul(g, y, op_cast(g, node->in[1], x->type.elem));
     if (bias)
         y = op_add(g, y, op_cast(g, bias, x->type.elem));
@@ -87,18 +80,20 @@ static bool import_layer_norm(Importer *im, const OnnxNode *node)
 }
 
 /* Normalises each group of channels of each sample. The scale and the bias go by group, or else by channel. */
-static bool normalize_groups(Importer *im, const OnnxNode *node, int64_t groups, bool by_group)
+static bool normalize_groups(Importer *im, const OnnxNode *node, Dim groups, bool by_group)
 {
     Graph *g = im->graph;
     Node *x = op_cast(g, node->in[0], stash_elem(node));
-    Ints shape = fixed_shape(x);
-    Ints parameters = INTS(by_group ? groups : shape.at[1]);
+    Shape shape = shape_of(x);
+    Shape parameters = SHAPE(by_group ? groups : shape.at[1]);
     if (!expect_rank(im, x, "the input", 2, MAX_RANK) || !expect_shape(im, node->in[1], "the scale", parameters) ||
         !expect_shape(im, node->in[2], "the bias", parameters))
         return false;
-    if (groups < 1 || shape.at[1] % groups)
-        return fail(im->err, "%" PRId64 " channels do not split into %" PRId64 " groups", shape.at[1], groups);
-    Node *lines = op_reshape(g, x, INTS(shape.at[0], groups, ints_product(shape, 1, shape.len) / groups));
+    if (dim_max(groups) < 1 || !require_equal(g, dim_mod(shape.at[1], groups), 0))
+        return fail(im->err, "%s channels do not split into %s groups", dim_text(shape.at[1]).text,
+                    dim_text(groups).text);
+    Dim members = dim_mul(dim_div(shape.at[1], groups), shape_product(shape, 2, shape.len));
+    Node *lines = op_reshape(g, x, SHAPE(shape.at[0], groups, members));
     Node *y = op_normalize(g, lines, true, read_epsilon(node));
     y = by_group ? y : op_reshape(g, y, shape);
     y = op_mul(g, y, along_axis(g, op_cast(g, node->in[1], x->type.elem), 1, y->type.rank));
@@ -109,13 +104,13 @@ static bool normalize_groups(Importer *im, const OnnxNode *node, int64_t groups,
 
 static bool import_instance_norm(Importer *im, const OnnxNode *node)
 {
-    return normalize_groups(im, node, max_i64(fixed_dim(node->in[0], 1), 1), false);
+    return normalize_groups(im, node, dim_larger(dim_of(node->in[0], 1), 1), false);
 }
 
 static bool import_group_norm(Importer *im, const OnnxNode *node)
 {
     return require_attr(node, "num_groups") &&
-           normalize_groups(im, node, attr_int(node, "num_groups", 1), node->opset < 21);
+           normalize_groups(im, node, DIM(attr_int(node, "num_groups", 1)), node->opset < 21);
 }
 
 /* A line of zeros stays zeros. */
@@ -165,7 +160,7 @@ static bool import_lrn(Importer *im, const OnnxNode *node)
 
 static Node *hardmax(Graph *g, Node *x, int axis)
 {
-    Node *places = along_axis(g, op_iota(g, I64, fixed_dim(x, axis)), axis, x->type.rank);
+    Node *places = along_axis(g, op_iota(g, I64, dim_of(x, axis)), axis, x->type.rank);
     return op_cast(g, op_binary(g, S_EQ, op_argreduce(g, S_MAX, x, axis), places), x->type.elem);
 }
 
@@ -179,7 +174,7 @@ static bool import_softmax(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     int axis = checked_axis(im->graph, attr_int(node, "axis", node->opset < 13 ? 1 : -1), x->type.rank);
     Node *lines = node->opset < 13 ? as_lines(g, x, axis) : x;
-    node->out[0] = fixed_count(x) ? op_reshape(g, apply[node->op->variant](g, lines, axis), fixed_shape(x)) : x;
+    node->out[0] = type_max_count(&x->type) ? op_reshape(g, apply[node->op->variant](g, lines, axis), shape_of(x)) : x;
     return true;
 }
 

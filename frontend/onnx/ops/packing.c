@@ -42,7 +42,7 @@ static Elem unsigned_holding(int64_t bits)
 
 /* Each row of x is a stream of fields of `from` bits. Cuts it anew into `count` fields of `to` bits. Field i starts at
  * bit i * to, and is put together from the few old fields that it overlaps. */
-static Node *recut_fields(Graph *g, Node *x, int from, int to, int64_t count)
+static Node *recut_fields(Graph *g, Node *x, int from, int to, Dim count)
 {
     Elem elem = unsigned_holding(max_i64(from, to));
     int64_t overlapped = 0;
@@ -67,15 +67,15 @@ static Node *as_rows(Graph *g, Node *x, int axis)
 {
     int last = x->type.rank - 1;
     x = op_move_axis(g, x, axis, last);
-    return op_reshape(g, x, INTS(ints_product(fixed_shape(x), 0, last), fixed_dim(x, last)));
+    return op_reshape(g, x, SHAPE(shape_product(shape_of(x), 0, last), dim_of(x, last)));
 }
 
 /* Undoes as_rows of `like`, for rows of another length. */
 static Node *from_rows(Graph *g, Node *rows, const Node *like, int axis)
 {
     int last = like->type.rank - 1;
-    Ints shape = ints_permute(fixed_shape(like), perm_moving(last + 1, axis, last));
-    shape.at[last] = fixed_dim(rows, 1);
+    Shape shape = shape_permute(shape_of(like), perm_moving(last + 1, axis, last));
+    shape.at[last] = dim_of(rows, 1);
     return op_move_axis(g, op_reshape(g, rows, shape), last, axis);
 }
 
@@ -94,12 +94,12 @@ static bool import_pack(Importer *im, const OnnxNode *node)
 
     Elem elem = unsigned_holding(group.bits);
     Node *rows = as_rows(g, x, axis);
-    Ints numbers = INTS(fixed_dim(rows, 0), ceil_div(fixed_dim(rows, 1), group.size));
-    rows = zero_padded(g, rows, 1, 0, numbers.at[1] * group.size - fixed_dim(rows, 1));
-    Node *digits = op_cast(g, op_reshape(g, rows, ints_joined(numbers, INTS(group.size))), elem);
+    Shape numbers = SHAPE(dim_of(rows, 0), dim_ceil_div(dim_of(rows, 1), group.size));
+    rows = zero_padded(g, rows, 1, 0, dim_sub(dim_mul(numbers.at[1], group.size), dim_of(rows, 1)));
+    Node *digits = op_cast(g, op_reshape(g, rows, shape_joined(numbers, INTS(group.size))), elem);
     Node *terms = op_mul(g, digits, op_cast(g, op_int64s(g, group.powers, group.size), elem));
     Node *stream = op_reshape(g, op_reduce(g, S_ADD, terms, INTS(2)), numbers);
-    int64_t words = ceil_div(numbers.at[1] * group.bits, elem_bits(word));
+    Dim words = dim_ceil_div(dim_mul(numbers.at[1], group.bits), elem_bits(word));
     node->out[0] = from_rows(g, op_cast(g, recut_fields(g, stream, group.bits, elem_bits(word), words), word), x, axis);
     return true;
 }
@@ -109,16 +109,16 @@ static bool import_unpack(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     int axis = checked_axis(g, attr_int(node, "axis", -1), x->type.rank);
-    int64_t count = require_const_int(im, node->in[1], "the count");
+    Dim count = require_size(im, node->in[1], "the count");
     int word_bits = elem_bits(x->type.elem);
     Grouping group = {0};
     if (x->type.elem != U8 && x->type.elem != U32)
         return fail(im->err, "it unpacks uint8 or uint32, not %s", elem_name(x->type.elem));
     if (!read_grouping(im, node, &group) || !expect_range(im, count, "the count", 0, MAX_ELEMENTS))
         return false;
-    int64_t groups = ceil_div(count, group.size);
-    Ints packed = fixed_shape(x);
-    packed.at[axis] = ceil_div(groups * group.bits, word_bits);
+    Dim groups = dim_ceil_div(count, group.size);
+    Shape packed = shape_of(x);
+    packed.at[axis] = dim_ceil_div(dim_mul(groups, group.bits), word_bits);
     if (!expect_shape(im, x, "the input", packed))
         return false;
 
@@ -127,7 +127,7 @@ static bool import_unpack(Importer *im, const OnnxNode *node)
         Node *powers = op_cast(g, op_int64s(g, group.powers, group.size), codes->type.elem);
         Node *digits = op_div(g, insert_axis(g, codes, 2), powers);
         digits = op_binary(g, S_REM, digits, scalar_like(g, digits, (double)group.radix));
-        codes = part_of(g, op_reshape(g, digits, INTS(fixed_dim(codes, 0), groups * group.size)), 1, 0, count);
+        codes = part_of(g, op_reshape(g, digits, SHAPE(dim_of(codes, 0), dim_mul(groups, group.size))), 1, 0, count);
     }
     node->out[0] = from_rows(g, op_cast(g, codes, U8), x, axis);
     return true;

@@ -5,10 +5,11 @@
 
 enum { WINDOWED, GLOBAL };
 
-static bool read_pool_window(const OnnxNode *node, Ints image, Attrs *window)
+/* A global pool's kernel is the image. If that varies, the window has none. */
+static bool read_pool_window(const OnnxNode *node, Shape image, Attrs *window)
 {
     if (node->op->variant == GLOBAL) {
-        *window = (Attrs){.kernel = image};
+        *window = (Attrs){.kernel = shape_is_fixed(image) ? shape_fixed(image) : (Ints){0}};
         return expect_rank(node->im, node->in[0], "the input", 3, MAX_RANK);
     }
     if (!require_attr(node, "kernel_shape") ||
@@ -21,6 +22,10 @@ static bool read_pool_window(const OnnxNode *node, Ints image, Attrs *window)
 
 static Node *pool(Graph *g, Node *x, ScalarOp op, Attrs window)
 {
+    if (window.kernel.len == 0) {
+        Ints axes = ints_between(ints_iota(x->type.rank), 2, MAX_RANK);
+        return window.mean ? op_mean(g, x, axes) : op_reduce(g, op, x, axes);
+    }
     window.scalar = op;
     return channels_first(g, op_pool(g, channels_last(g, x), window));
 }
@@ -28,27 +33,27 @@ static Node *pool(Graph *g, Node *x, ScalarOp op, Attrs window)
 /* Where in the flattened input each maximum first occurs. */
 static Node *max_indices(Graph *g, Node *x, Node *maxima, const Attrs *window, bool column_major)
 {
-    Ints image = spatial_shape(x);
-    Ints places = spatial_shape(maxima);
-    int64_t planes = fixed_dim(x, 0) * fixed_dim(x, 1);
-    int64_t pixels = ints_product(image, 0, image.len);
-    Node *last = op_number(g, I64, (double)pixels - 1);
+    Shape image = spatial_shape(x);
+    Shape places = spatial_shape(maxima);
+    Dim planes = dim_mul(dim_of(x, 0), dim_of(x, 1));
+    Dim pixels = shape_count(image);
+    Node *last = op_dim(g, dim_sub(pixels, 1));
     Node *positions = op_min(g, tap_positions(g, window, places, image), last);
-    Node *taps = op_gather(g, op_reshape(g, x, INTS(planes, pixels)), positions, 1);
+    Node *taps = op_gather(g, op_reshape(g, x, SHAPE(planes, pixels)), positions, 1);
 
     /* A tap in the padding reads the last pixel, and so never comes before a true one. */
-    Node *is_max = op_binary(g, S_EQ, taps, op_reshape(g, maxima, INTS(planes, fixed_dim(positions, 0), 1)));
+    Node *is_max = op_binary(g, S_EQ, taps, op_reshape(g, maxima, SHAPE(planes, dim_of(positions, 0), 1)));
     Node *is_nan = op_unary(g, S_NOT, op_binary(g, S_EQ, taps, taps));
     Node *first = op_reduce(g, S_MIN, op_select(g, op_binary(g, S_OR, is_max, is_nan), positions, last), INTS(2));
     if (column_major) {
         Ints reversal = {0};
         for (int i = image.len - 1; i >= 0; i--)
             ints_push(&reversal, i);
-        Node *order = op_transpose(g, op_reshape(g, op_iota(g, I64, pixels), ints_permute(image, reversal)), reversal);
-        first = op_gather(g, op_reshape(g, order, INTS(pixels)), first, 0);
+        Node *order = op_transpose(g, op_reshape(g, op_iota(g, I64, pixels), shape_permute(image, reversal)), reversal);
+        first = op_gather(g, op_reshape(g, order, SHAPE(pixels)), first, 0);
     }
-    Node *plane_starts = along_axis(g, scaled(g, op_iota(g, I64, planes), (double)pixels), 0, 3);
-    return op_reshape(g, op_add(g, first, plane_starts), fixed_shape(maxima));
+    Node *plane_starts = along_axis(g, times_size(g, op_iota(g, I64, planes), pixels), 0, 3);
+    return op_reshape(g, op_add(g, first, plane_starts), shape_of(maxima));
 }
 
 static bool import_max_pool(Importer *im, const OnnxNode *node)
@@ -104,29 +109,30 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Ints shape = fixed_shape(x);
+    Shape shape = shape_of(x);
     Attrs window;
     if (!expect_shape(im, node->in[1], "the indices", shape) || !read_pool_window(node, spatial_shape(x), &window))
         return false;
     for (int i = 0; i < window.kernel.len; i++) {
         int64_t pads = window.pads_begin.at[i] + window.pads_end.at[i];
-        shape.at[i + 2] = (shape.at[i + 2] - 1) * window.strides.at[i] + window.kernel.at[i] - pads;
+        shape.at[i + 2] =
+            dim_add(dim_mul(dim_sub(shape.at[i + 2], 1), window.strides.at[i]), window.kernel.at[i] - pads);
     }
-    shape = node->in[2] ? require_const_ints(im, node->in[2], "output_shape") : shape;
+    shape = node->in[2] ? require_shape(im, node->in[2], "output_shape") : shape;
     if (shape.len != x->type.rank)
         return fail(im->err, "output_shape has %d values where %d are needed", shape.len, x->type.rank);
     for (int i = 0; i < shape.len; i++)
         expect_range(im, shape.at[i], "the size of the output", 0, MAX_ELEMENTS);
 
-    Node *zeros = op_splat(g, x->type.elem, INTS(ints_product(shape, 0, shape.len)), 0);
-    Node *indices = op_reshape(g, node->in[1], INTS(fixed_count(x)));
-    Node *y = op_scatter(g, zeros, indices, op_reshape(g, x, INTS(fixed_count(x))), 0, S_NONE);
+    Node *zeros = op_splat(g, x->type.elem, SHAPE(shape_count(shape)), 0);
+    Node *indices = op_reshape(g, node->in[1], SHAPE(count_of(x)));
+    Node *y = op_scatter(g, zeros, indices, op_reshape(g, x, SHAPE(count_of(x))), 0, S_NONE);
     node->out[0] = op_reshape(g, y, shape);
     return true;
 }
 
 /* [bins, size]: which pixels of an axis lie in each bin of the region from `first` to `last`. */
-static Node *bin_members(Graph *g, Node *first, Node *last, int64_t bins, int64_t size)
+static Node *bin_members(Graph *g, Node *first, Node *last, int64_t bins, Dim size)
 {
     Elem elem = first->type.elem;
     Node *extent = clamped(g, shifted(g, op_sub(g, last, first), 1), 1, INFINITY);
@@ -142,13 +148,13 @@ static Node *pool_region(Graph *g, Node *x, Node *corners, Ints bins)
 {
     Node *is_filled = op_number(g, BOOL, true);
     for (int i = 0; i < 2; i++) {
-        Ints s = fixed_shape(x);
+        Shape s = shape_of(x);
         Node *first = part_of(g, corners, 0, 1 - i, 1);
         Node *members = bin_members(g, first, part_of(g, corners, 0, 3 - i, 1), bins.at[i], s.at[0]);
         is_filled = op_binary(g, S_AND, is_filled, along_axis(g, op_reduce(g, S_OR, members, INTS(1)), i, 3));
-        members = op_reshape(g, members, INTS(bins.at[i], s.at[0], 1, 1));
+        members = op_reshape(g, members, SHAPE(bins.at[i], s.at[0], 1, 1));
         x = op_reduce(g, S_MAX, op_select(g, members, x, scalar_like(g, x, -INFINITY)), INTS(1));
-        x = op_move_axis(g, op_reshape(g, x, INTS(bins.at[i], s.at[1], s.at[2])), 0, 1);
+        x = op_move_axis(g, op_reshape(g, x, SHAPE(bins.at[i], s.at[1], s.at[2])), 0, 1);
     }
     return op_select(g, is_filled, x, scalar_like(g, x, 0));
 }
@@ -157,10 +163,10 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *rois = node->in[1];
-    int64_t regions = fixed_dim(rois, 0);
+    Dim regions = dim_of(rois, 0);
     Ints bins = window_attr(node, "pooled_shape", 2, 1);
     if (!require_attr(node, "pooled_shape") || !expect_rank(im, node->in[0], "the input", 4, 4) ||
-        !expect_shape(im, rois, "rois", INTS(regions, 5)))
+        !expect_shape(im, rois, "rois", SHAPE(regions, 5)))
         return false;
     Node *x = channels_last(g, node->in[0]);
     Node *images = op_cast(g, op_gather(g, rois, op_number(g, I64, 0), 1), I64);
@@ -168,8 +174,8 @@ static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
     Node *rounded = op_unary(g, S_FLOOR, shifted(g, op_unary(g, S_ABS, corners), 0.5)); /* half away from zero */
     corners = op_mul(g, rounded, op_unary(g, S_SIGN, corners));
 
-    Node *zeros = op_splat(g, x->type.elem, INTS(regions, bins.at[0], bins.at[1], fixed_dim(x, 3)), 0);
-    CountedLoop steps = counted_loop_open(g, op_number(g, I64, (double)regions), false, &zeros, 1);
+    Node *zeros = op_splat(g, x->type.elem, SHAPE(regions, bins.at[0], bins.at[1], dim_of(x, 3)), 0);
+    CountedLoop steps = counted_loop_open(g, op_dim(g, regions), false, &zeros, 1);
     Graph *body = steps.body;
     Node *image = op_gather(body, x, op_gather(body, images, steps.index, 0), 0);
     Node *y = pool_region(body, image, op_gather(body, corners, steps.index, 0), bins);

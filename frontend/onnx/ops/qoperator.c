@@ -46,10 +46,10 @@ static bool import_softmax(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = dequantized_operand(node, 0, PER_TENSOR);
     int axis = checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank);
-    Ints shape = fixed_shape(x);
+    Shape shape = shape_of(x);
     /* The attribute says which opset's Softmax this was. Before 13, that took all the axes from `axis` on. */
     if (require_attr(node, "opset") && attr_int(node, "opset", 0) < 13)
-        x = op_reshape(g, x, ints_joined(ints_between(shape, 0, axis), INTS(ints_product(shape, axis, shape.len))));
+        x = as_lines(g, x, axis);
     node->out[0] = quantized_result(node, op_reshape(g, op_softmax(g, x, axis), shape), 3, node->in[0]->type.elem);
     return true;
 }

@@ -7,10 +7,10 @@
 /* A scale or a zero point that is one number, or one for each place on an axis of x, shaped to broadcast against x. */
 static Node *per_axis(Importer *im, Node *parameter, const char *what, const Node *x, int64_t axis)
 {
-    if (fixed_count(parameter) == 1)
+    if (dim_equal(count_of(parameter), 1))
         return op_reshape(im->graph, parameter, (Ints){0});
     int place = checked_axis(im->graph, axis, x->type.rank);
-    expect_shape(im, parameter, what, INTS(fixed_dim(x, place)));
+    expect_shape(im, parameter, what, SHAPE(dim_of(x, place)));
     return along_axis(im->graph, parameter, place, x->type.rank);
 }
 
@@ -61,29 +61,30 @@ static Node *convert_blocks(const OnnxNode *node, Conversion convert, Node *x, N
     Importer *im = node->im;
     Graph *g = im->graph;
     int axis = checked_axis(im->graph, attr_int(node, "axis", 1), x->type.rank);
-    int64_t size = fixed_dim(x, axis);
-    int64_t block = min_i64(attr_int(node, "block_size", 0), max_i64(size, 1));
+    Dim size = dim_of(x, axis);
+    int64_t block = min_i64(attr_int(node, "block_size", 0), max_i64(dim_max(size), 1));
     if (!expect_range(im, block, "block_size", 1, MAX_ELEMENTS))
         return x;
     assert(block > 0);
-    Ints blocks = fixed_shape(x);
-    blocks.at[axis] = ceil_div(size, block);
-    Ints split = INTS(ints_product(blocks, 0, axis), blocks.at[axis], 1, ints_product(blocks, axis + 1, blocks.len));
+    Shape blocks = shape_of(x);
+    blocks.at[axis] = dim_ceil_div(size, block);
+    Shape split =
+        SHAPE(shape_product(blocks, 0, axis), blocks.at[axis], 1, shape_product(blocks, axis + 1, blocks.len));
     expect_shape(im, scale, "the scale", blocks);
     scale = op_reshape(g, scale, split);
     if (node->in[2] && expect_shape(im, zero_point, "the zero point", blocks))
         zero_point = op_reshape(g, zero_point, split);
 
-    Node *whole = zero_padded(g, x, axis, 0, round_up(size, block) - size);
-    split.at[2] = block;
+    Node *whole = zero_padded(g, x, axis, 0, dim_sub(dim_round_up(size, block), size));
+    split.at[2] = DIM(block);
     Node *y = convert(node, op_reshape(g, whole, split), scale, zero_point);
-    return part_of(g, op_reshape(g, y, fixed_shape(whole)), axis, 0, size);
+    return part_of(g, op_reshape(g, y, shape_of(whole)), axis, 0, size);
 }
 
 /* By tensor, by axis or by block, as the node says. */
 static Node *convert_all(const OnnxNode *node, Conversion convert, Node *x, Node *scale, Node *zero_point)
 {
-    if (attr_int(node, "block_size", 0) && fixed_count(scale) != 1)
+    if (attr_int(node, "block_size", 0) && !dim_equal(count_of(scale), 1))
         return convert_blocks(node, convert, x, scale, zero_point);
     int64_t axis = attr_int(node, "axis", 1);
     scale = per_axis(node->im, scale, "the scale", x, axis);
@@ -116,7 +117,7 @@ static bool import_dynamic_quantize(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = op_cast(g, node->in[0], F32);
-    Node *all = op_reshape(g, x, INTS(fixed_count(x)));
+    Node *all = op_reshape(g, x, SHAPE(count_of(x)));
     Node *zero = op_number(g, F32, 0);
     Node *low = op_min(g, op_reshape(g, op_reduce(g, S_MIN, all, INTS(0)), (Ints){0}), zero);
     Node *high = op_max(g, op_reshape(g, op_reduce(g, S_MAX, all, INTS(0)), (Ints){0}), zero);
@@ -135,11 +136,11 @@ static Node *layer_parameter(Importer *im, Node *parameter, const char *what, co
     static const int axes[] = {[PER_FILTER] = 0, [PER_ROW] = -2, [PER_COLUMN] = -1};
     if (granularity == PER_TENSOR)
         return checked_scalar(im, parameter, what);
-    if (granularity == PER_FILTER || fixed_count(parameter) == 1 || parameter->type.rank < 2)
+    if (granularity == PER_FILTER || dim_equal(count_of(parameter), 1) || parameter->type.rank < 2)
         return per_axis(im, parameter, what, x, axes[granularity]);
     /* One for each row or column of each matrix of a batch. */
-    Ints lines = x->type.rank < 2 ? INTS(1, 1) : fixed_shape(x);
-    lines.at[lines.len - (granularity == PER_ROW ? 1 : 2)] = 1;
+    Shape lines = x->type.rank < 2 ? SHAPE(1, 1) : shape_of(x);
+    lines.at[lines.len - (granularity == PER_ROW ? 1 : 2)] = DIM(1);
     expect_broadcast(im, parameter, what, lines);
     return parameter;
 }
@@ -221,7 +222,7 @@ static bool import_matmul_integer(Importer *im, const OnnxNode *node)
     Node *b_zero = operand_zero_point(node, 1, PER_COLUMN);
     Product p = as_product(im, node->in[0], node->in[1]);
     /* Zero points by row go with the rows as they were given. */
-    Node *a = fixed_count(a_zero) == 1 ? p.a : node->in[0];
+    Node *a = dim_equal(count_of(a_zero), 1) ? p.a : node->in[0];
     node->out[0] = op_reshape(g, op_integer_matmul(g, a, a_zero, p.b, b_zero, NULL), p.shape);
     return true;
 }

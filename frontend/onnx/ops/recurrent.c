@@ -207,10 +207,9 @@ static Node *project_inputs(Graph *g, Cell *cell, Node *x, int direction)
         }
         bias = op_add(g, columns(g, cell, bias, 0, gates), recurrent);
     }
-    Node *rows = op_reshape(g, x, INTS(fixed_dim(x, 0) * fixed_dim(x, 1), fixed_dim(x, 2)));
+    Node *rows = op_reshape(g, x, SHAPE(dim_mul(dim_of(x, 0), dim_of(x, 1)), dim_of(x, 2)));
     Node *weights = op_transpose(g, share_of(g, node->in[IN_W], 0, direction), INTS(1, 0));
-    return op_reshape(g, op_matmul(g, rows, weights, bias),
-                      INTS(fixed_dim(x, 0), fixed_dim(x, 1), gates * cell->hidden));
+    return op_reshape(g, op_matmul(g, rows, weights, bias), SHAPE(dim_of(x, 0), dim_of(x, 1), gates * cell->hidden));
 }
 
 /* A sequence that is shorter than the others keeps its state past its end, and gives zeros there. An empty one
@@ -219,8 +218,7 @@ static CountedLoop run_direction(Graph *g, const Cell *cell, Node *projected, No
 {
     Node *lengths = cell->node->in[IN_LENGTHS];
     lengths = lengths ? along_axis(g, op_cast(g, lengths, I64), 0, 2) : NULL;
-    CountedLoop steps =
-        counted_loop_open(g, op_number(g, I64, (double)fixed_dim(projected, 0)), backward, initial, STATE_COUNT);
+    CountedLoop steps = counted_loop_open(g, op_dim(g, dim_of(projected, 0)), backward, initial, STATE_COUNT);
     Graph *body = steps.body;
     Node *next[STATE_COUNT] = {NULL, steps.state[STATE_H], steps.state[STATE_C]};
     kinds[cell->node->op->variant].step(body, cell, op_gather(body, projected, steps.index, 0), next);
@@ -246,12 +244,12 @@ static bool check_operands(Importer *im, const OnnxNode *node, const Node *x, in
     if (!expect_range(im, hidden, "hidden_size", 1, MAX_WINDOW))
         return false;
     int64_t width = kinds[node->op->variant].gates * hidden;
-    int64_t batch = fixed_dim(x, 1);
-    Ints state = attr_int(node, "layout", 0) ? INTS(batch, directions, hidden) : INTS(directions, batch, hidden);
-    expect_shape(im, node->in[IN_W], "W", INTS(directions, width, fixed_dim(x, 2)));
+    Dim batch = dim_of(x, 1);
+    Shape state = attr_int(node, "layout", 0) ? SHAPE(batch, directions, hidden) : SHAPE(directions, batch, hidden);
+    expect_shape(im, node->in[IN_W], "W", SHAPE(directions, width, dim_of(x, 2)));
     expect_shape(im, node->in[IN_R], "R", INTS(directions, width, hidden));
     expect_shape(im, node->in[IN_B], "B", INTS(directions, 2 * width));
-    expect_shape(im, node->in[IN_LENGTHS], "sequence_lens", INTS(batch));
+    expect_shape(im, node->in[IN_LENGTHS], "sequence_lens", SHAPE(batch));
     expect_shape(im, node->in[IN_H], "initial_h", state);
     if (node->op->variant == LSTM) {
         expect_shape(im, node->in[IN_C], "initial_c", state);
@@ -277,7 +275,7 @@ static bool import_recurrent(Importer *im, const OnnxNode *node)
     bool batch_first = attr_int(node, "layout", 0);
     int order = attr_choice(node, "direction", "forward reverse bidirectional");
     int directions = order == BIDIRECTIONAL ? 2 : 1;
-    int64_t hidden = attr_int(node, "hidden_size", fixed_dim(node->in[IN_R], 2));
+    int64_t hidden = find_attr(node, "hidden_size") ? attr_int(node, "hidden_size", 0) : fixed_dim(node->in[IN_R], 2);
     Cell cells[] = {{.node = node, .hidden = hidden}, {.node = node, .hidden = hidden}};
     if (!expect_rank(im, node->in[IN_X], "X", 3, 3) || !read_activations(im, node, cells, directions))
         return false;
@@ -290,10 +288,10 @@ static bool import_recurrent(Importer *im, const OnnxNode *node)
     for (int d = 0; d < directions; d++) {
         Node *initial[STATE_COUNT] = {0};
         if (node->proto->output[0].len)
-            initial[STATE_Y] = op_splat(g, x->type.elem, INTS(fixed_dim(x, 0), fixed_dim(x, 1), hidden), 0);
+            initial[STATE_Y] = op_splat(g, x->type.elem, SHAPE(dim_of(x, 0), dim_of(x, 1), hidden), 0);
         for (int i = STATE_H; i <= last; i++) {
             Node *given = share_of(g, node->in[IN_H + i - STATE_H], batch_first, d);
-            initial[i] = given ? given : op_splat(g, x->type.elem, INTS(fixed_dim(x, 1), hidden), 0);
+            initial[i] = given ? given : op_splat(g, x->type.elem, SHAPE(dim_of(x, 1), hidden), 0);
         }
         runs[d] = run_direction(g, &cells[d], project_inputs(g, &cells[d], x, d), initial, order == REVERSE || d == 1);
     }

@@ -80,7 +80,7 @@ static bool import_arg_reduce(Importer *im, const OnnxNode *node)
     bool last = attr_flag(node, "select_last_index", false);
     Node *index = op_argreduce(g, (ScalarOp)node->op->variant, last ? reverse_axis(g, x, axis) : x, axis);
     if (last)
-        index = op_sub(g, op_number(g, I64, (double)fixed_dim(x, axis) - 1), index);
+        index = op_sub(g, op_dim(g, dim_sub(dim_of(x, axis), 1)), index);
     node->out[0] = keep_dims_if_asked(node, index, INTS(axis));
     return true;
 }
@@ -126,13 +126,11 @@ static bool import_log_cum_sum_exp(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *y = node->in[0];
     int axis = checked_axis(g, attr_int(node, "axis", 0), y->type.rank);
-    int64_t length = fixed_dim(y, axis);
-    Ints none = ints_filled(y->type.rank, 0);
-    for (int64_t covered = 1; covered < length; covered *= 2) {
-        Ints before = none;
-        before.at[axis] = covered;
-        Node *earlier = op_pad(g, part_of(g, y, axis, 0, length - covered), before, none, (Scalar){.f = -INFINITY});
-        y = log_add_exp(g, y, earlier);
+    Dim length = dim_of(y, axis);
+    for (int64_t covered = 1; covered < dim_max(length); covered *= 2) {
+        Dim shift = dim_smaller(covered, length);
+        Node *earlier = part_of(g, y, axis, 0, dim_sub(length, shift));
+        y = log_add_exp(g, y, pad_axis(g, earlier, axis, shift, DIM(0), (Scalar){.f = -INFINITY}));
     }
     node->out[0] = y;
     return true;
@@ -144,7 +142,7 @@ static bool import_top_k(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     int last = x->type.rank - 1;
     int axis = checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank);
-    int64_t k = node->in[1] ? require_const_int(im, node->in[1], "k") : attr_int(node, "k", 0);
+    Dim k = node->in[1] ? require_size(im, node->in[1], "k") : DIM(attr_int(node, "k", 0));
     Node *best = op_sort(g, attr_flag(node, "largest", true) ? S_MAX : S_MIN, op_move_axis(g, x, axis, last), k);
     node->out[1] = op_move_axis(g, best, last, axis);
     node->out[0] = gather_elements(im, x, node->out[1], axis);

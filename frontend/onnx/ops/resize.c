@@ -1,6 +1,6 @@
 /* Resize and Upsample. Every mode is separable, so the axes are done one by one, each from a table of the few input
- * pixels behind each output pixel. The tables are built as graph nodes in float64, which fold unless a region to crop
- * is known only at run time. */
+ * pixels behind each output pixel. The tables are built as graph nodes in float64, which fold unless a size varies
+ * or a region to crop is known only at run time. */
 #include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
@@ -16,8 +16,9 @@ typedef struct Method {
 /* What happens to one axis. Its scale is length / in, kept as a fraction so that whole coordinates come out whole. */
 typedef struct Stretch {
     int axis;
-    int64_t in, out;
-    double length;     /* `out` before it was rounded */
+    Dim in, out;
+    Node *length;      /* `out` before it was rounded, as F64 of rank 0 */
+    bool is_kept;      /* the length is `in`, at every size */
     Node *start, *end; /* the region to crop, between 0 and 1; or NULL */
 } Stretch;
 
@@ -49,11 +50,9 @@ static Method read_method(const OnnxNode *node)
     return m;
 }
 
-/* x * over / under, in that order. */
-static Node *times_fraction(Graph *g, Node *x, double over, double under)
+static Node *real(Graph *g, Dim size)
 {
-    x = scaled(g, x, over);
-    return op_div(g, x, scalar_like(g, x, under));
+    return op_dim_as(g, F64, size);
 }
 
 static Node *in_single_precision(Graph *g, Node *x)
@@ -64,28 +63,32 @@ static Node *in_single_precision(Graph *g, Node *x)
 /* x / scale. A scale such as 0.6 is a little off in the file, which must not make 3 / 0.6 round down to pixel 4. */
 static Node *over_scale(Graph *g, const Method *m, const Stretch *s, Node *x)
 {
-    x = times_fraction(g, x, (double)s->in, s->length);
-    return m->filter == FILTER_NEAREST && s->length != (double)s->out ? in_single_precision(g, x) : x;
+    x = op_div(g, times_size(g, x, s->in), s->length);
+    if (m->filter != FILTER_NEAREST)
+        return x;
+    return op_select(g, op_binary(g, S_EQ, s->length, real(g, s->out)), x, in_single_precision(g, x));
 }
 
-/* Where each output pixel lies in the input. */
-static Node *source_coordinates(Graph *g, const Method *m, const Stretch *s)
+/* Where each output pixel x lies in the input. */
+static Node *source_coordinates(Graph *g, const Method *m, const Stretch *s, Node *x)
 {
-    double in = (double)s->in;
-    Node *x = op_iota(g, F64, s->out);
+    Dim last = dim_sub(s->in, 1);
+    Node *middle = scaled(g, real(g, last), 0.5);
+    Node *has_several = op_dim_as(g, BOOL, dim_is_less(1, s->out));
     Node *centred = shifted(g, over_scale(g, m, s, shifted(g, x, 0.5)), -0.5);
-    Node *aligned = s->out > 1 ? times_fraction(g, x, in - 1, (double)s->out - 1) : x;
+    Node *aligned = op_div(g, times_size(g, x, last), real(g, dim_larger(dim_sub(s->out, 1), 1)));
     switch (m->mapping) {
-    case SYMMETRIC: return shifted(g, over_scale(g, m, s, shifted(g, x, 0.5 - (double)s->out / 2)), (in - 1) / 2);
-    case PYTORCH: return s->out > 1 ? centred : x;
+    case SYMMETRIC:
+        x = op_sub(g, x, scaled(g, real(g, dim_sub(s->out, 1)), 0.5));
+        return op_add(g, over_scale(g, m, s, x), middle);
+    case PYTORCH: return op_select(g, has_several, centred, x);
     case ALIGN_CORNERS: return aligned;
     case ASYMMETRIC: return over_scale(g, m, s, x);
     case TF_NEAREST: return shifted(g, centred, 0.5);
     case TF_CROP:
-        aligned = s->out > 1 ? aligned : shifted(g, x, (in - 1) / 2);
-        aligned = op_mul(g, aligned, op_sub(g, s->end, s->start));
+        aligned = op_mul(g, op_select(g, has_several, aligned, middle), op_sub(g, s->end, s->start));
         /* The region has only single precision, and its last pixel must not slip out of the input. */
-        return in_single_precision(g, op_add(g, aligned, scaled(g, s->start, in - 1)));
+        return in_single_precision(g, op_add(g, aligned, times_size(g, s->start, last)));
     default: return centred;
     }
 }
@@ -97,54 +100,66 @@ static Node *nearest_to(Graph *g, const Method *m, const Stretch *s, Node *x)
     case HALF_UP: return op_unary(g, S_FLOOR, shifted(g, x, 0.5));
     case DOWN: return op_unary(g, S_FLOOR, x);
     case UP: return op_unary(g, S_CEIL, x);
-    default: return op_unary(g, s->length < (double)s->in ? S_CEIL : S_FLOOR, x);
+    default:
+        return op_select(g, op_binary(g, S_LT, s->length, real(g, s->in)), op_unary(g, S_CEIL, x),
+                         op_unary(g, S_FLOOR, x));
     }
 }
 
 static Node *as_indices(Graph *g, const Stretch *s, Node *pixels)
 {
-    return op_cast(g, clamped(g, pixels, 0, (double)s->in - 1), I32);
+    return op_cast(g, clamped_to_axis(g, pixels, s->in), I32);
 }
 
-/* The sum over the taps of weights[i, tap] * x[indices[i, tap]], along the axis. */
-static Node *weighted_sum(Graph *g, Node *x, Node *indices, Node *weights, int axis)
+/* The sum over the taps of weights[i, tap] * x[indices[i, tap]], along the axis. A resample trusts its indices, so
+ * those that follow from an input's region go through a gather, which checks them. */
+static Node *weighted_sum(Graph *g, Node *x, Node *indices, Node *weights, const Stretch *s)
 {
-    if (weights->is_const_expr) {
-        const Tensor *pixels = node_evaluate(indices, g->err);
-        const Tensor *factors = pixels ? node_evaluate(weights, g->err) : NULL;
-        return factors ? op_resample(g, x, *pixels, *factors, axis) : x;
-    }
-    Ints shape = fixed_shape(x);
-    Node *lines =
-        op_reshape(g, x, INTS(ints_product(shape, 0, axis), shape.at[axis], ints_product(shape, axis + 1, shape.len)));
-    Node *taps = op_gather(g, lines, indices, 1);
-    taps = op_mul(g, taps, op_reshape(g, weights, INTS(fixed_dim(weights, 0), fixed_dim(weights, 1), 1)));
-    shape.at[axis] = fixed_dim(weights, 0);
+    if (!s->start || s->start->is_const_expr)
+        return op_resample(g, x, indices, weights, s->axis);
+    Shape shape = shape_of(x);
+    Node *taps = op_gather(g, op_reshape(g, x, shape_around(shape, s->axis)), indices, 1);
+    taps = op_mul(g, taps, insert_axis(g, weights, 2));
+    shape.at[s->axis] = s->out;
     return op_reshape(g, op_reduce(g, S_ADD, taps, INTS(2)), shape);
+}
+
+/* How many pixels to either side a filter reaches. Where its width varies, this may be more: they get the weight 0. */
+static Dim filter_radius(Graph *g, const Method *m, const Stretch *s, Node *widening)
+{
+    int64_t radius = m->filter == FILTER_CUBIC ? 2 : 1;
+    double factor = 0;
+    if (node_number(try_fold(g, widening, NULL), &factor))
+        return DIM((int64_t)fmin(ceil((double)radius * factor), MAX_ELEMENTS));
+    /* The length is at least out - 1/2. */
+    Dim twice_least = dim_larger(dim_sub(dim_mul(s->out, 2), 1), 1);
+    return dim_larger(dim_ceil_div(dim_mul(s->in, 2 * radius), twice_least), radius);
 }
 
 static Node *interpolate(Graph *g, Node *x, const Method *m, const Stretch *s, Node *sources)
 {
     /* Antialiasing widens the filter by as much as the axis shrinks. */
-    double widening = m->antialias ? fmax((double)s->in / s->length, 1) : 1;
-    double radius = fmin(ceil((m->filter == FILTER_CUBIC ? 2 : 1) * widening), MAX_ELEMENTS);
+    Node *one = op_number(g, F64, 1);
+    Node *widening = m->antialias ? op_max(g, op_div(g, real(g, s->in), s->length), one) : one;
+    Dim radius = filter_radius(g, m, s, widening);
     Node *centres = along_axis(g, sources, 0, 2);
-    Node *offsets = shifted(g, op_iota(g, F64, 2 * (int64_t)radius), 1 - radius);
+    Node *offsets = plus_size(g, op_iota(g, F64, dim_mul(radius, 2)), dim_sub(1, radius));
     Node *pixels = op_add(g, op_unary(g, S_FLOOR, centres), offsets);
-    Node *weights = filter_weights(g, scaled(g, op_sub(g, pixels, centres), 1 / widening), m->filter, m->cubic_a);
+    Node *distances = op_mul(g, op_sub(g, pixels, centres), op_div(g, one, widening));
+    Node *weights = filter_weights(g, distances, m->filter, m->cubic_a);
     Node *zero = op_number(g, F64, 0);
     if (m->exclude_outside)
-        weights = op_select(g, is_between(g, pixels, 0, (double)s->in - 1), weights, zero);
+        weights = op_select(g, is_on_axis(g, pixels, s->in), weights, zero);
     Node *total = op_reduce(g, S_ADD, weights, INTS(1));
     Node *is_empty = op_binary(g, S_EQ, total, zero);
     weights = op_cast(g, op_select(g, is_empty, zero, op_div(g, weights, total)), x->type.elem);
-    return weighted_sum(g, x, as_indices(g, s, pixels), weights, s->axis);
+    return weighted_sum(g, x, as_indices(g, s, pixels), weights, s);
 }
 
-/* `count` numbers that are known now. An empty tensor stands for one that is left out, and gives NULL too. */
-static const Tensor *read_numbers(Importer *im, Node *x, const char *what, int count)
+/* A list of `count` numbers. An empty tensor stands for one that is left out, and gives NULL too. */
+static Node *given_list(Importer *im, Node *x, const char *what, int count)
 {
-    return x && fixed_count(x) && expect_shape(im, x, what, INTS(count)) ? require_const_tensor(im, x, what) : NULL;
+    return x && fixed_count(x) && expect_shape(im, x, what, INTS(count)) ? x : NULL;
 }
 
 static Node *scales_operand(const OnnxNode *node)
@@ -161,36 +176,104 @@ static Node *scales_operand(const OnnxNode *node)
     return op_concat(g, parts, COUNT_OF(parts), 0);
 }
 
-static void apply_scales(Importer *im, const Tensor *scales, Stretch *stretches, int count)
+/* The scale has only single precision: 10 pixels at 0.7 are meant to give 7. */
+static double scaled_length(double scale, int64_t in)
 {
-    for (int i = 0; i < count; i++) {
-        Stretch *s = &stretches[i];
-        double scale = tensor_get_double(scales, i);
-        /* The scale has only single precision: 10 pixels at 0.7 are meant to give 7. */
-        double length = scale * (double)s->in;
-        s->length = (float)length == (float)round(length) ? round(length) : length;
-        if (scale > 0 && s->length <= (double)MAX_ELEMENTS)
-            s->out = (int64_t)s->length;
-        else
-            fail(im->err, "the scale %g is out of range", scale);
+    double length = scale * (double)in;
+    return (float)length == (float)round(length) ? round(length) : length;
+}
+
+/* The same as a formula. */
+static Node *varying_scaled_length(Graph *g, Node *scale, Dim in)
+{
+    Node *length = times_size(g, op_cast(g, scale, F64), in);
+    Node *whole = op_unary(g, S_ROUND, length);
+    return op_select(g, op_binary(g, S_EQ, op_cast(g, length, F32), op_cast(g, whole, F32)), whole, length);
+}
+
+/* Writes the scaled size as in * over / under, if a simple fraction gives the right one throughout the range. */
+static bool scale_by_fraction(double scale, Dim in, Dim *out)
+{
+    enum { MAX_DENOMINATOR = 1000, MAX_TRIED = 1 << 22 };
+    int64_t under = 1;
+    while (under < MAX_DENOMINATOR && (float)(round(scale * (double)under) / (double)under) != (float)scale)
+        under++;
+    int64_t over = (int64_t)round(scale * (double)under);
+    *out = dim_div(dim_mul(in, over), under);
+    if (under == 1)
+        return (double)over == scale;
+    bool agrees = dim_max(in) - dim_min(in) < MAX_TRIED;
+    for (int64_t size = dim_min(in); agrees && size <= dim_max(in); size++)
+        agrees = (int64_t)scaled_length(scale, size) == size * over / under;
+    return agrees;
+}
+
+static void apply_known_scale(Graph *g, Stretch *s, double scale)
+{
+    double longest = scaled_length(scale, dim_max(s->in));
+    if (!(scale > 0 && longest <= (double)MAX_ELEMENTS)) {
+        fail(g->err, "the scale %g is out of range", scale);
+        return;
+    }
+    s->is_kept = longest == (double)dim_max(s->in);
+    if (dim_is_fixed(s->in)) {
+        s->length = op_number(g, F64, longest);
+        s->out = DIM((int64_t)longest);
+        return;
+    }
+    s->length = varying_scaled_length(g, op_number(g, F64, scale), s->in);
+    if (!scale_by_fraction(scale, s->in, &s->out)) {
+        Dim least = DIM((int64_t)scaled_length(scale, dim_min(s->in)));
+        s->out = op_size(g, op_cast(g, s->length, I64), "resized", least, DIM((int64_t)longest));
     }
 }
 
-static void apply_sizes(const OnnxNode *node, const Tensor *sizes, Stretch *stretches, int count)
+static void apply_scales(Importer *im, Node *scales, Stretch *stretches, int count)
+{
+    Graph *g = im->graph;
+    for (int i = 0; i < count; i++) {
+        Stretch *s = &stretches[i];
+        /* Of scales that follow from sizes, those of the batch and the channels are constants all the same. */
+        Node *scale = remove_axis(g, part_of(g, scales, 0, i, 1), 0);
+        if (scale->is_const_expr) {
+            apply_known_scale(g, s, require_const_number(im, scale, "scales"));
+        } else {
+            s->length = varying_scaled_length(g, scale, s->in);
+            s->out = require_size(im, s->length, "scales");
+        }
+    }
+}
+
+/* All axes get the least or the greatest of the scales. Rounding keeps their order, so it can come first. */
+static void keep_aspect_ratio(Graph *g, Shape sizes, Stretch *stretches, bool not_larger)
+{
+    for (int i = 0; i < sizes.len; i++) {
+        Stretch *s = &stretches[i];
+        for (int j = 0; j < sizes.len; j++) {
+            Dim under = dim_larger(stretches[j].in, 1);
+            Node *length = times_size(g, op_div(g, real(g, sizes.at[j]), real(g, under)), s->in);
+            Dim out = dim_div(dim_add(dim_mul(dim_mul(sizes.at[j], s->in), 2), under), dim_mul(under, 2));
+            s->length = j == 0 ? length : op_binary(g, not_larger ? S_MIN : S_MAX, s->length, length);
+            s->out = j == 0 ? out : not_larger ? dim_smaller(s->out, out) : dim_larger(s->out, out);
+        }
+    }
+}
+
+static void apply_sizes(const OnnxNode *node, Shape sizes, Stretch *stretches)
 {
     enum { STRETCH, NOT_LARGER, NOT_SMALLER };
+    Graph *g = node->im->graph;
     int policy = attr_choice(node, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
-    double common = policy == NOT_LARGER ? INFINITY : 0;
-    for (int i = 0; i < count && expect_range(node->im, tensor_get(sizes, i).i, "a size", 0, MAX_ELEMENTS); i++) {
-        Stretch *s = &stretches[i];
-        s->out = tensor_get(sizes, i).i;
-        s->length = (double)s->out;
-        double scale = s->length / (double)max_i64(s->in, 1);
-        common = policy == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
+    for (int i = 0; i < sizes.len && expect_range(node->im, sizes.at[i], "a size", 0, MAX_ELEMENTS); i++) {
+        stretches[i].out = sizes.at[i] = require_not_negative(g, sizes.at[i]);
+        stretches[i].length = real(g, sizes.at[i]);
     }
-    for (int i = 0; i < count && policy != STRETCH && !node->im->err->failed; i++) {
-        stretches[i].length = fmin(common * (double)stretches[i].in, 2.0 * MAX_ELEMENTS);
-        stretches[i].out = (int64_t)round(stretches[i].length);
+    if (policy != STRETCH && !g->err->failed)
+        keep_aspect_ratio(g, sizes, stretches, policy == NOT_LARGER);
+    for (int i = 0; i < sizes.len && !g->err->failed; i++) {
+        Stretch *s = &stretches[i];
+        s->is_kept = dim_equal(s->out, s->in) &&
+                     (policy == STRETCH || node_is_number(try_fold(g, s->length, NULL), (double)dim_max(s->in)));
     }
 }
 
@@ -204,13 +287,12 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
     if (m->mapping == TF_CROP && (!crops || !expect_shape(im, node->in[1], "roi", INTS(2 * (int64_t)axes.len))))
         fail(im->err, "tf_crop_and_resize needs the input roi");
     Node *roi = crops ? op_cast(im->graph, node->in[1], F64) : NULL;
-    const Tensor *scales = read_numbers(im, scales_operand(node), "scales", axes.len);
-    const Tensor *sizes = !is_early(node) && expect_integers(im, node->in[3], "sizes")
-                              ? read_numbers(im, node->in[3], "sizes", axes.len)
-                              : NULL;
+    Node *scales = given_list(im, scales_operand(node), "scales", axes.len);
+    Node *sizes = is_early(node) ? NULL : node->in[3];
+    sizes = expect_integers(im, sizes, "sizes") ? given_list(im, sizes, "sizes", axes.len) : NULL;
     for (int i = 0; i < axes.len; i++)
         stretches[i] = (Stretch){.axis = (int)axes.at[i],
-                                 .in = fixed_dim(x, axes.at[i]),
+                                 .in = dim_of(x, axes.at[i]),
                                  .start = roi ? part_of(im->graph, roi, 0, i, 1) : NULL,
                                  .end = roi ? part_of(im->graph, roi, 0, axes.len + i, 1) : NULL};
     if (!scales == !sizes)
@@ -218,7 +300,7 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
     else if (scales)
         apply_scales(im, scales, stretches, axes.len);
     else
-        apply_sizes(node, sizes, stretches, axes.len);
+        apply_sizes(node, require_shape(im, sizes, "sizes"), stretches);
     return im->err->failed ? 0 : axes.len;
 }
 
@@ -231,20 +313,23 @@ static Node *resize_axis(Importer *im, Node *x, const Method *m, const Stretch *
 {
     Graph *g = im->graph;
     bool crops = s->start && !(is_known_as(im, s->start, 0) && is_known_as(im, s->end, 1));
-    if ((s->length == (double)s->in && !crops) ||
-        !expect_range(im, s->in, "the size of a resized axis", s->out > 0, INT32_MAX))
+    if ((s->is_kept && !crops) ||
+        !expect_range(im, s->in, "the size of a resized axis", dim_smaller(s->out, 1), INT32_MAX))
         return x;
-    if (s->out == 0 || fixed_count(x) == 0) {
-        Ints shape = fixed_shape(x);
+    if (dim_max(s->out) == 0 || type_max_count(&x->type) == 0) {
+        Shape shape = shape_of(x);
         shape.at[s->axis] = s->out;
         return op_splat(g, x->type.elem, shape, 0);
     }
-    Node *sources = source_coordinates(g, m, s);
+    Node *places = op_iota(g, F64, s->out);
+    Node *sources = source_coordinates(g, m, s, places);
+    if (!crops && !dims_never_equal(s->in, s->out)) /* a length that turns out to be kept moves no pixel */
+        sources = op_select(g, op_binary(g, S_EQ, s->length, real(g, s->in)), places, sources);
     Node *y = m->filter == FILTER_NEAREST ? op_gather(g, x, as_indices(g, s, nearest_to(g, m, s, sources)), s->axis)
                                           : interpolate(g, x, m, s, sources);
     if (!crops)
         return y;
-    Node *inside = along_axis(g, is_between(g, sources, 0, (double)s->in - 1), s->axis, y->type.rank);
+    Node *inside = along_axis(g, is_on_axis(g, sources, s->in), s->axis, y->type.rank);
     return op_select(g, inside, y, scalar_like(g, y, m->extrapolation));
 }
 

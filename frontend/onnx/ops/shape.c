@@ -18,12 +18,22 @@ static bool import_identity(Importer *im, const OnnxNode *node)
 
 static bool import_flatten(Importer *im, const OnnxNode *node)
 {
-    Ints shape = fixed_shape(node->in[0]);
+    Shape shape = shape_of(node->in[0]);
     int64_t axis = attr_int(node, "axis", 1);
     int split = axis == shape.len ? shape.len : checked_axis(im->graph, axis, shape.len);
-    node->out[0] =
-        op_reshape(im->graph, node->in[0], INTS(ints_product(shape, 0, split), ints_product(shape, split, shape.len)));
+    node->out[0] = op_reshape(im->graph, node->in[0],
+                              SHAPE(shape_product(shape, 0, split), shape_product(shape, split, shape.len)));
     return true;
+}
+
+/* What a size of 0 stands for. One that varies is taken as it is if the input is empty wherever it is 0: the exporter
+ * has then written a size of the input, and its form stays one that later operators can match. */
+static Dim old_size_for_zero(const Node *x, int axis, Dim size)
+{
+    if (!dim_is_fixed(size) && dim_is_multiple(count_of(x), size, NULL))
+        return size;
+    Dim is_zero = dim_sub(dim_is_less(size, 1), dim_is_less(size, 0));
+    return dim_add(size, dim_mul(is_zero, dim_of(x, axis)));
 }
 
 /* A size of 0 keeps the old one, unless allowzero is set; one size of -1 takes what is left. */
@@ -32,12 +42,23 @@ static bool import_reshape(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     if (!node->in[1] && !find_attr(node, "shape"))
         return fail(im->err, "its input 1, the shape, is missing");
-    Ints shape = require_const_ints(im, input_or_ints(node, 1, "shape"), "the shape");
-    for (int i = 0; i < shape.len; i++)
-        if (shape.at[i] == 0 && !attr_flag(node, "allowzero", false) && i < x->type.rank)
-            shape.at[i] = fixed_dim(x, i);
+    Shape shape = require_shape(im, input_or_ints(node, 1, "shape"), "the shape");
+    for (int i = 0; i < shape.len && i < x->type.rank; i++)
+        if (!dims_never_equal(shape.at[i], DIM(0)) && !attr_flag(node, "allowzero", false))
+            shape.at[i] = old_size_for_zero(x, i, shape.at[i]);
     node->out[0] = reshape_with_rest(im->graph, x, shape);
     return true;
+}
+
+/* The rank cannot vary. So a size that only may be 1 must be fixed, or, if the data decides it, must not turn out 1. */
+static bool is_squeezed(Graph *g, Dim size)
+{
+    if (dims_never_equal(size, DIM(1)))
+        return false;
+    if (!dim_depends_on_data(size))
+        return dim_fixed(size) == 1;
+    require_at_most(g, dim_is_less(size, 2), dim_is_less(size, 1));
+    return false;
 }
 
 static bool import_squeeze(Importer *im, const OnnxNode *node)
@@ -47,7 +68,7 @@ static bool import_squeeze(Importer *im, const OnnxNode *node)
         checked_axes(im->graph, require_const_ints(im, input_or_ints(node, 1, "axes"), "the axes"), x->type.rank);
     bool all = !node->in[1] && !axes.len;
     for (int axis = 0; all && axis < x->type.rank; axis++)
-        if (fixed_dim(x, axis) == 1)
+        if (is_squeezed(im->graph, dim_of(x, axis)))
             ints_push(&axes, axis);
     node->out[0] = remove_axes(im->graph, x, axes);
     return true;
@@ -75,7 +96,7 @@ static bool import_concat(Importer *im, const OnnxNode *node)
 {
     Nodes parts = {0};
     for (int i = 0; i < node->inputs; i++)
-        if (!ints_equal(fixed_shape(node->in[i]), INTS(0)))
+        if (!shape_equal(shape_of(node->in[i]), SHAPE(0)))
             PUSH(im->arena, parts, node->in[i]);
     if (!parts.len)
         PUSH(im->arena, parts, node->in[0]);
@@ -95,7 +116,8 @@ static bool import_expand(Importer *im, const OnnxNode *node)
 
 static bool import_tile(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = tile_axes(im->graph, node->in[0], require_const_ints(im, node->in[1], "the repeats"));
+    Shape repeats = require_shape(im, node->in[1], "the repeats");
+    node->out[0] = tile_axes(im->graph, node->in[0], repeats);
     return true;
 }
 

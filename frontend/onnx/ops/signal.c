@@ -60,26 +60,26 @@ static Node *transform_directly(Importer *im, Node *x, int sign)
     if (parts == 2)
         matrix = op_concat(g, (Node *[]){matrix, times_i(g, matrix)}, 2, 1);
     matrix = op_reshape(g, matrix, INTS(n * parts, n * 2));
-    Node *y = op_matmul(g, op_reshape(g, x, INTS(fixed_dim(x, 0), n * parts)), matrix, NULL);
-    return op_reshape(g, y, INTS(fixed_dim(x, 0), n, 2));
+    Node *y = op_matmul(g, op_reshape(g, x, SHAPE(dim_of(x, 0), n * parts)), matrix, NULL);
+    return op_reshape(g, y, SHAPE(dim_of(x, 0), n, 2));
 }
 
 /* [rows, a, b, parts] becomes [rows, b, a, 2], transformed along a. */
 static Node *transform_columns(Importer *im, Node *x, int sign)
 {
     Graph *g = im->graph;
-    Ints s = fixed_shape(x);
-    Node *lines = op_reshape(g, op_move_axis(g, x, 2, 1), INTS(s.at[0] * s.at[2], s.at[1], s.at[3]));
-    return op_reshape(g, transform(im, lines, sign), INTS(s.at[0], s.at[2], s.at[1], 2));
+    Shape s = shape_of(x);
+    Node *lines = op_reshape(g, op_move_axis(g, x, 2, 1), SHAPE(dim_mul(s.at[0], s.at[2]), s.at[1], s.at[3]));
+    return op_reshape(g, transform(im, lines, sign), SHAPE(s.at[0], s.at[2], s.at[1], 2));
 }
 
 static Node *transform_in_two(Importer *im, Node *x, int64_t a, int sign)
 {
     Graph *g = im->graph;
     int64_t n = fixed_dim(x, 1);
-    Node *y = transform_columns(im, op_reshape(g, x, INTS(fixed_dim(x, 0), a, n / a, fixed_dim(x, 2))), sign);
+    Node *y = transform_columns(im, op_reshape(g, x, SHAPE(dim_of(x, 0), a, n / a, fixed_dim(x, 2))), sign);
     y = transform_columns(im, complex_product(g, y, roots(im, x->type.elem, n / a, a, n, sign)), sign);
-    return op_reshape(g, op_move_axis(g, y, 2, 1), INTS(fixed_dim(x, 0), n, 2));
+    return op_reshape(g, op_move_axis(g, y, 2, 1), SHAPE(dim_of(x, 0), n, 2));
 }
 
 /* Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp, between two products with it. */
@@ -122,7 +122,8 @@ static Node *transform(Importer *im, Node *x, int sign)
 /* Cut short, or filled up with zeros. */
 static Node *with_length(Graph *g, Node *x, int64_t n)
 {
-    return n < fixed_dim(x, 1) ? part_of(g, x, 1, 0, n) : zero_padded(g, x, 1, 0, n - fixed_dim(x, 1));
+    Dim kept = dim_smaller(dim_of(x, 1), n);
+    return zero_padded(g, part_of(g, x, 1, 0, kept), 1, 0, dim_sub(n, kept));
 }
 
 /* The real signal with that half of a spectrum. Each bin counts twice, unless it is its own mirror image. */
@@ -150,19 +151,19 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     int64_t given =
         node->in[2] ? require_const_int(im, node->in[2], "axis") : attr_int(node, "axis", node->opset < 20 ? 1 : -2);
     int axis = checked_axis(im->graph, given, last + 2);
-    int64_t size = fixed_dim(node->in[0], axis);
-    int64_t n = inverse && onesided ? 2 * (size - 1) : size;
-    n = node->in[1] ? require_const_int(im, node->in[1], "dft_length") : n;
+    Dim size = dim_of(node->in[0], axis);
+    int64_t n = node->in[1] ? require_const_int(im, node->in[1], "dft_length")
+                            : dim_fixed(inverse && onesided ? dim_mul(dim_sub(size, 1), 2) : size);
     if (!expect_range(im, axis, "axis", 0, last) || !check_signal(im, node->in[0], n))
         return false;
 
     Node *x = op_move_axis(g, node->in[0], axis, last);
-    Ints batch = ints_between(fixed_shape(x), 0, last);
-    x = op_reshape(g, x, INTS(ints_product(batch, 0, last), size, fixed_dim(x, -1)));
+    Shape batch = shape_between(shape_of(x), 0, last);
+    x = op_reshape(g, x, SHAPE(shape_count(batch), size, fixed_dim(x, -1)));
     Node *y =
         inverse && onesided ? real_inverse(im, x, n) : transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD);
     y = inverse ? scaled(g, y, 1 / (double)n) : part_of(g, y, 1, 0, onesided ? n / 2 + 1 : n);
-    y = op_reshape(g, y, ints_joined(batch, INTS(fixed_dim(y, 1), fixed_dim(y, 2))));
+    y = op_reshape(g, y, shape_joined(batch, INTS(fixed_dim(y, 1), fixed_dim(y, 2))));
     node->out[0] = op_move_axis(g, y, last, axis);
     return true;
 }
@@ -173,23 +174,23 @@ static bool import_stft(Importer *im, const OnnxNode *node)
     if (!expect_rank(im, node->in[0], "the signal", 2, 3)) /* PyTorch leaves out the axis of parts */
         return false;
     Node *x = node->in[0];
-    x = op_reshape(g, x, INTS(fixed_dim(x, 0), fixed_dim(x, 1), fixed_dim(x, 2)));
+    x = op_reshape(g, x, SHAPE(dim_of(x, 0), dim_of(x, 1), fixed_dim(x, 2)));
     Node *window = node->in[2];
     int64_t hop = require_const_int(im, node->in[1], "frame_step");
-    int64_t n = window ? fixed_count(window) : fixed_dim(x, 1);
-    n = node->in[3] ? require_const_int(im, node->in[3], "frame_length") : n;
+    int64_t n = node->in[3] ? require_const_int(im, node->in[3], "frame_length")
+                            : dim_fixed(window ? count_of(window) : dim_of(x, 1));
     Attrs frame = {.kernel = INTS(n), .strides = INTS(hop), .dilations = INTS(1)};
-    Ints count;
+    Shape count;
     if (!check_signal(im, x, n) || !expect_range(im, hop, "frame_step", 1, MAX_ELEMENTS) ||
-        !expect_shape(im, window, "the window", INTS(n)) || !window_places(im, &frame, INTS(fixed_dim(x, 1)), &count))
+        !expect_shape(im, window, "the window", INTS(n)) || !window_places(im, &frame, SHAPE(dim_of(x, 1)), &count))
         return false;
 
     Node *frames = op_gather(g, x, tap_coordinates(g, &frame, count, 0), 1);
     frames = window ? op_mul(g, frames, along_axis(g, window, 0, 2)) : frames;
     Node *y =
-        transform(im, op_reshape(g, frames, INTS(sat_mul(fixed_dim(x, 0), count.at[0]), n, fixed_dim(x, 2))), FORWARD);
+        transform(im, op_reshape(g, frames, SHAPE(dim_mul(dim_of(x, 0), count.at[0]), n, fixed_dim(x, 2))), FORWARD);
     int64_t bins = attr_int(node, "onesided", 1) ? n / 2 + 1 : n;
-    y = op_reshape(g, part_of(g, y, 1, 0, bins), INTS(fixed_dim(x, 0), count.at[0], bins, 2));
+    y = op_reshape(g, part_of(g, y, 1, 0, bins), SHAPE(dim_of(x, 0), count.at[0], bins, 2));
     node->out[0] = y;
     return true;
 }
@@ -224,7 +225,7 @@ static bool import_cosine_window(Importer *im, const OnnxNode *node)
 
 static Node *read_number(Importer *im, Node *x, const char *what)
 {
-    expect_broadcast(im, x, what, INTS(1));
+    expect_broadcast(im, x, what, SHAPE(1));
     return op_cast(im->graph, x, F64);
 }
 

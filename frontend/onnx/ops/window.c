@@ -21,7 +21,7 @@ AutoPad read_auto_pad(const OnnxNode *node)
     return (AutoPad)attr_choice(node, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
 }
 
-bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
+bool read_window(const OnnxNode *node, Shape image, Ints kernel, Attrs *window)
 {
     Importer *im = node->im;
     int n = image.len;
@@ -34,18 +34,17 @@ bool read_window(const OnnxNode *node, Ints image, Ints kernel, Attrs *window)
     window->dilations = window_attr(node, "dilations", n, 1);
     Ints pads = window_attr(node, "pads", 2 * n, 0);
     AutoPad mode = read_auto_pad(node);
-    for (int i = 0; i < n && expect_range(im, kernel.at[i], "the kernel's size", 1, MAX_WINDOW); i++) {
-        int64_t total = mode == PAD_VALID ? 0 : dim_fixed(window_same_padding(window, i, DIM(image.at[i])));
-        int64_t before = mode == PAD_SAME_UPPER ? total / 2 : total - total / 2;
-        ints_push(&window->pads_begin, mode == PAD_NOTSET ? pads.at[i] : before);
-        ints_push(&window->pads_end, mode == PAD_NOTSET ? pads.at[n + i] : total - before);
-    }
+    window->pads_begin = mode == PAD_NOTSET ? ints_between(pads, 0, n) : ints_filled(n, 0);
+    window->pads_end = mode == PAD_NOTSET ? ints_between(pads, n, 2 * n) : ints_filled(n, 0);
+    for (int i = 0; i < n && expect_range(im, kernel.at[i], "the kernel's size", 1, MAX_WINDOW); i++)
+        if (mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER)
+            window_pad_same(window, i, image.at[i], mode == PAD_SAME_LOWER);
     return !im->err->failed;
 }
 
 bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window)
 {
-    Ints kernel = spatial_shape(filter);
+    Ints kernel = shape_fixed(spatial_shape(filter));
     if (!read_window(node, spatial_shape(node->in[0]), kernel, window))
         return false;
     Ints stated = attr_ints(node, "kernel_shape");
@@ -56,39 +55,40 @@ bool read_filter_window(const OnnxNode *node, const Node *filter, Attrs *window)
     return expect_range(node->im, window->group, "group", 1, MAX_WINDOW);
 }
 
-bool window_places(Importer *im, const Attrs *window, Ints image, Ints *places)
+bool window_places(Importer *im, const Attrs *window, Shape image, Shape *places)
 {
-    Shape outputs = shape_of_ints(image);
-    for (int i = 0; i < image.len; i++)
-        if (!window_outputs(window, i, outputs.at[i], &outputs.at[i], im->err))
+    *places = image;
+    for (int i = 0; i < image.len; i++) {
+        if (!window_outputs(window, i, image.at[i], &places->at[i], im->err))
             return false;
-    *places = shape_fixed(outputs);
+        require_at_most(im->graph, 0, window_room(window, i, image.at[i]));
+    }
     return true;
 }
 
 /* step * (the coordinate on the axis), for each element of a tensor of that shape in turn. */
-static Node *coordinates(Graph *g, Ints shape, int axis, int64_t step)
+static Node *coordinates(Graph *g, Shape shape, int axis, int64_t step)
 {
     Node *line = scaled(g, op_iota(g, I64, shape.at[axis]), (double)step);
     Node *all = op_broadcast(g, along_axis(g, line, axis, shape.len), shape);
-    return op_reshape(g, all, INTS(fixed_count(all)));
+    return op_reshape(g, all, SHAPE(count_of(all)));
 }
 
-Node *tap_coordinates(Graph *g, const Attrs *window, Ints places, int axis)
+Node *tap_coordinates(Graph *g, const Attrs *window, Shape places, int axis)
 {
-    Node *starts =
-        shifted(g, coordinates(g, places, axis, window->strides.at[axis]), (double)-window->pads_begin.at[axis]);
-    return op_add(g, along_axis(g, starts, 0, 2), coordinates(g, window->kernel, axis, window->dilations.at[axis]));
+    Dim first = dim_sub(window->starts.at[axis], window->pads_begin.at[axis]);
+    Node *starts = along_axis(g, plus_size(g, coordinates(g, places, axis, window->strides.at[axis]), first), 0, 2);
+    return op_add(g, starts, coordinates(g, shape_of_ints(window->kernel), axis, window->dilations.at[axis]));
 }
 
-Node *tap_positions(Graph *g, const Attrs *window, Ints places, Ints image)
+Node *tap_positions(Graph *g, const Attrs *window, Shape places, Shape image)
 {
     Node *position = op_number(g, I64, 0);
     Node *inside = op_number(g, BOOL, true);
     for (int i = 0; i < image.len; i++) {
         Node *at = tap_coordinates(g, window, places, i);
-        inside = op_binary(g, S_AND, inside, is_between(g, at, 0, (double)image.at[i] - 1));
-        position = op_add(g, scaled(g, position, (double)image.at[i]), at);
+        inside = op_binary(g, S_AND, inside, is_on_axis(g, at, image.at[i]));
+        position = op_add(g, times_size(g, position, image.at[i]), at);
     }
-    return op_select(g, inside, position, op_number(g, I64, (double)ints_product(image, 0, image.len)));
+    return op_select(g, inside, position, op_dim(g, shape_count(image)));
 }

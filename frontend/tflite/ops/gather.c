@@ -25,12 +25,11 @@ static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t 
         ints_push(&shape, i < batch ? fixed_dim(x, i) : 1);
     for (int i = (int)batch; i < indices->type.rank; i++)
         ints_push(&shape, fixed_dim(indices, i));
-    Node *positions = index_positions(g, op_reshape(g, indices, shape), fixed_dim(x, axis));
+    Node *positions = index_positions(g, op_reshape(g, indices, shape), dim_of(x, axis));
     Node *offsets = NULL;
     for (int i = 0; i < axis; i++)
-        offsets =
-            extend_offset(g, offsets, fixed_dim(x, i), axis_indices(g, ints_filled(shape.len, fixed_dim(x, i)), i));
-    return op_gather(g, merge_leading(g, x, axis + 1), extend_offset(g, offsets, fixed_dim(x, axis), positions), 0);
+        offsets = extend_offset(g, offsets, dim_of(x, i), axis_indices(g, ints_filled(shape.len, fixed_dim(x, i)), i));
+    return op_gather(g, merge_leading(g, x, axis + 1), extend_offset(g, offsets, dim_of(x, axis), positions), 0);
 }
 
 static void import_gather(Graph *g, const TfliteNode *node)

@@ -76,7 +76,7 @@ static Node *interpolate(Graph *g, Node *x, const Axis *a, bool fixed)
         tensor_set(&weights, 2 * i, (Scalar){.f = 1 - (place - floor(place))});
         tensor_set(&weights, 2 * i + 1, (Scalar){.f = place - floor(place)});
     }
-    return op_resample(g, x, taps, weights, a->axis);
+    return op_resample(g, x, graph_constant(g, NULL, taps), graph_constant(g, NULL, weights), a->axis);
 }
 
 /* Integers are blended as they are stored, and rounded half away from zero. */

@@ -53,7 +53,7 @@ static void import_dynamic_update_slice(Graph *g, const TfliteNode *node)
         Node *room = op_number(g, I64, (double)(fixed_dim(x, axis) - fixed_dim(update, axis)));
         Node *start = op_clamp(g, op_slice_axis(g, starts, 0, axis, 1, 1), op_number(g, I64, 0), room);
         Node *places = op_add(g, start, axis_indices(g, ints_filled(merged, fixed_dim(update, axis)), axis));
-        offsets = extend_offset(g, offsets, fixed_dim(x, axis), places);
+        offsets = extend_offset(g, offsets, dim_of(x, axis), places);
     }
     node->out[0] =
         offsets ? op_reshape(g, op_scatter(g, merge_leading(g, x, merged), offsets, update, 0, S_NONE), fixed_shape(x))

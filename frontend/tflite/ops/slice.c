@@ -113,9 +113,9 @@ static void import_split_sizes(Graph *g, const TfliteNode *node)
     int64_t rest = fixed_dim(x, axis);
     for (int i = 0; i < node->outputs.len; i++)
         rest -= max_i64(tensor_get(sizes, i).i, 0);
-    int64_t *list = NEW_ARRAY(g->arena, int64_t, node->outputs.len);
+    Dim *list = NEW_ARRAY(g->arena, Dim, node->outputs.len);
     for (int i = 0; i < node->outputs.len; i++)
-        list[i] = tensor_get(sizes, i).i == -1 ? rest : tensor_get(sizes, i).i;
+        list[i] = DIM(tensor_get(sizes, i).i == -1 ? rest : tensor_get(sizes, i).i);
     Nodes parts = split_into(g, x, axis, list, node->outputs.len);
     for (int i = 0; i < parts.len; i++)
         node->out[i] = parts.at[i];
