@@ -50,13 +50,25 @@ def header_number(library: Path, name: str) -> int:
 
 
 def load_shared(
-    library: Path, inputs: Sequence[Array], outputs: Sequence[Array], threads: int = 1, result: int = 0
+    library: Path,
+    inputs: Sequence[Array],
+    outputs: Sequence[Array],
+    threads: int = 1,
+    result: int = 0,
+    sizes: Sequence[int] = (),
 ) -> Engine:
-    """The library as an engine that returns the output of that number. `outputs` only gives their shapes and types."""
+    """The library as an engine that returns the output of that number. `outputs` only gives their shapes and types.
+    `sizes` has one for each range, and then every output's shape must vary.
+    """
     code = ctypes.CDLL(str(library))
     results = [aligned_copy(np.zeros_like(output)) for output in outputs]
     buffers = [*map(aligned_copy, inputs), *results, aligned(header_number(library, "WORKSPACE_SIZE"))]
     arguments = [ctypes.c_void_p(buffer.ctypes.data) for buffer in buffers]
+    if sizes:
+        for i in range(len(outputs), 0, -1):
+            arguments.insert(len(inputs) + i, ctypes.c_void_p())  # in place of room for the output's shape
+        buffers.append(np.array(sizes, np.int64))
+        arguments.insert(0, ctypes.c_void_p(buffers[-1].ctypes.data))
     function = code.net_run
     if threads > 1:
         code.nncc_pool_create.restype = ctypes.c_void_p

@@ -143,16 +143,22 @@ bool layout_reshape(Layout *layout, Dim count, Dim new_count)
 {
     if (dim_equal(count, new_count))
         return true;
-    bool is_contiguous = layout_is_contiguous(layout);
-    Dim offset = layout->offset;
-    *layout = layout_dense(new_count);
-    layout->offset = offset;
-    return is_contiguous;
+    if (layout_is_contiguous(layout)) {
+        Dim offset = layout->offset;
+        *layout = layout_dense(new_count);
+        layout->offset = offset;
+        return true;
+    }
+    /* The first axis can take the new form, if that leaves the others as they are. */
+    Dim inner = DIM(1);
+    for (int i = 1; i < layout->len; i++)
+        inner = dim_mul(inner, layout->at[i].size);
+    return dim_is_multiple(new_count, inner, &layout->at[0].size) && !dim_equal(layout->at[0].size, 1);
 }
 
 bool layout_axis_stride(const Layout *layout, Shape shape, int axis, Dim *stride)
 {
-    Layout axes[MAX_RANK];
+    Layout axes[MAX_RANK] = {0};
     if (!cut_shape(layout, shape_around(shape, axis), axes) || axes[1].len > 1)
         return false;
     *stride = axes[1].len ? axes[1].at[0].stride : DIM(0);
@@ -193,14 +199,6 @@ void layout_copy(const Layout *layout, size_t elem_size, void *to, const void *f
             counters[d] = 0;
         }
     }
-}
-
-bool layout_fixed_stride(const Layout *layout, Ints shape, int axis, int64_t *stride)
-{
-    Dim found = {0};
-    bool has_one = layout_axis_stride(layout, shape_of_ints(shape), axis, &found);
-    *stride = dim_fixed(found);
-    return has_one;
 }
 
 bool layout_is_fixed(const Layout *layout)

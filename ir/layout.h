@@ -46,7 +46,6 @@ bool layout_reshape(Layout *layout, Dim count, Dim new_count);
 
 /* The stride of one axis, if it has a single one. An axis of size 1 has stride 0. */
 bool layout_axis_stride(const Layout *layout, Shape shape, int axis, Dim *stride);
-bool layout_fixed_stride(const Layout *layout, Ints shape, int axis, int64_t *stride); /* see dim_fixed */
 
 /* Gathers the elements into a dense array, natively. Elements are whole bytes, and sizes are fixed. */
 void layout_copy(const Layout *layout, size_t elem_size, void *to, const void *from);

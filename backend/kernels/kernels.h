@@ -41,6 +41,12 @@ Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count);
 /* Names the algorithm and its choices, for dumps and profiles. */
 void context_describe(KernelContext *ctx, const char *format, ...) PRINTF_LIKE(2);
 
+/* For cost models, which divide by it. */
+static inline int64_t typical_size(Dim size)
+{
+    return max_i64(dim_typical(size), 1);
+}
+
 /* select.c: the instruction's kernel, by the first generator that takes it. */
 void generate_kernel(KernelContext *ctx);
 /* The context for one stage of a chain. */

@@ -20,11 +20,11 @@ Expr *axis_position(Builder *b, const Axis *axis, Expr *output, Expr *tap)
 Expr *window_input_index(Builder *b, const Window *w, Expr *image, Expr *y, Expr *x, Expr *channel)
 {
     return ix_flatten(b, (Expr *[]){image, y, x, channel},
-                      SHAPE(w->images * w->z.input, w->y.input, w->x.input, w->channels));
+                      SHAPE(dim_mul(w->images, w->z.input), w->y.input, w->x.input, w->channels));
 }
 
 Expr *window_output_index(Builder *b, const Window *w, Expr *image, Expr *y, Expr *x, Expr *filter)
 {
     return ix_flatten(b, (Expr *[]){image, y, x, filter},
-                      SHAPE(w->images * w->z.output, w->y.output, w->x.output, w->filters));
+                      SHAPE(dim_mul(w->images, w->z.output), w->y.output, w->x.output, w->filters));
 }

@@ -94,8 +94,8 @@ Axis layer_axis(const Node *layer, int axis)
 {
     const Attrs *a = &layer->attrs;
     return (Axis){
-        .input = fixed_dim(layer->in.at[0], axis + 1),
-        .output = fixed_dim(layer, axis + 1),
+        .input = dim_of(layer->in.at[0], axis + 1),
+        .output = dim_of(layer, axis + 1),
         .kernel = layer->op == OP_POOL ? a->kernel.at[axis] : fixed_dim(layer->in.at[1], axis + 1),
         .stride = a->strides.at[axis],
         .dilation = a->dilations.at[axis],
@@ -104,13 +104,18 @@ Axis layer_axis(const Node *layer, int axis)
     };
 }
 
+bool layer_has_fixed_channels(const Node *layer)
+{
+    return dim_is_fixed(dim_of(layer->in.at[0], -1)) && (layer->op == OP_POOL || type_is_fixed(&layer->in.at[1]->type));
+}
+
 bool layer_window(const Node *layer, int max_axes, Window *w)
 {
     int axes = layer->type.rank - 2;
-    if (axes > max_axes || conv_is_transposed(layer))
+    if (axes > max_axes || !layer_has_fixed_channels(layer) || conv_is_transposed(layer))
         return false;
-    const Axis absent = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
-    *w = (Window){fixed_dim(layer, 0), fixed_dim(layer->in.at[0], -1), fixed_dim(layer, -1), layer->attrs.group};
+    const Axis absent = {.input = DIM(1), .output = DIM(1), .kernel = 1, .stride = 1, .dilation = 1};
+    *w = (Window){dim_of(layer, 0), fixed_dim(layer->in.at[0], -1), fixed_dim(layer, -1), layer->attrs.group};
     w->z = axes >= 3 ? layer_axis(layer, axes - 3) : absent;
     w->y = axes >= 2 ? layer_axis(layer, axes - 2) : absent;
     w->x = layer_axis(layer, axes - 1);
@@ -129,7 +134,7 @@ bool conv_is_pointwise(const Node *conv)
 bool conv_is_depthwise(const Node *conv)
 {
     int64_t group = conv->attrs.group;
-    return group > 1 && fixed_dim(conv->in.at[0], -1) == group && fixed_dim(conv, -1) == group;
+    return group > 1 && dim_equal(dim_of(conv->in.at[0], -1), group) && dim_equal(dim_of(conv, -1), group);
 }
 
 bool conv_is_transposed(const Node *conv)

@@ -24,18 +24,22 @@ bool layer_attrs(const Node *layer, Attrs *window, Error *err);
 
 /* One spatial axis of a layer. `before` and `after` are its padding. */
 typedef struct Axis {
-    int64_t input, output, kernel, stride, dilation, before, after;
+    Dim input, output;
+    int64_t kernel, stride, dilation, before, after;
 } Axis;
 
 /* One dimension is x, and two are y and x. The other axes then have the size 1. */
 typedef struct Window {
-    int64_t images, channels, filters, group; /* a pool has the group 0 */
+    Dim images;
+    int64_t channels, filters, group; /* a pool has the group 0 */
     Axis z, y, x;
 } Window;
 
 Axis layer_axis(const Node *layer, int axis);
 int64_t axis_reach(const Axis *axis); /* as window_reach */
-/* Fails for a layer with more spatial axes than that, and for a transposed convolution. */
+/* Whether only its batch and its pixels may vary at run time, and not its channels or its filter. */
+bool layer_has_fixed_channels(const Node *layer);
+/* Fails for a layer with more spatial axes than that, for one whose channels vary, and for a transposed convolution. */
 bool layer_window(const Node *layer, int max_axes, Window *w);
 
 /* Each output pixel reads the input pixel at its own place and no other, so the layer is a plain matrix product. */

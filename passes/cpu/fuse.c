@@ -131,6 +131,9 @@ static bool reads_through(const Node *user, int operand)
     Layout layout;
     if (!is_view(view) || !view_chain_layout(view, &layout))
         return false;
+    /* Only sizes change their form here. Without the view inside it, the concat can have its parts written in place. */
+    if (user->op == OP_CONCAT && view->op == OP_RESHAPE && !keeps_elements(view))
+        return false;
     if (layout_is_contiguous(&layout) || is_view(user))
         return true;
     StridedAxis run = layout_run(&layout);

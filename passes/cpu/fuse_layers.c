@@ -34,8 +34,7 @@ static bool may_be_stage(const Node *node)
     Elem elem = anchor->in.at[0]->type.elem;
     if (anchor->op == OP_SOFTMAX || anchor->op == OP_MATMUL)
         return is_float(elem) && elem_bits(elem) >= 8; /* a row must start at a whole byte */
-    return (anchor->op == OP_CONV || anchor->op == OP_POOL) && elem == F32 && node_is_fixed(node) &&
-           node_is_fixed(anchor);
+    return (anchor->op == OP_CONV || anchor->op == OP_POOL) && elem == F32 && layer_has_fixed_channels(anchor);
 }
 
 /* The kernel that can be the stage before this one, or NULL. Its whole result must be the first operand of this one's
@@ -75,8 +74,8 @@ static bool is_stencil(const Node *node)
 {
     const Node *conv = anchored_by(node, OP_CONV);
     const Node *layer = conv ? conv : anchored_by(node, OP_POOL);
-    return layer && layer->type.rank == 4 && fixed_dim(layer, 2) >= MIN_WIDTH && layer->attrs.dilations.at[0] == 1 &&
-           (!conv || conv_is_depthwise(conv));
+    return layer && layer->type.rank == 4 && dim_typical(dim_of(layer, 2)) >= MIN_WIDTH &&
+           layer->attrs.dilations.at[0] == 1 && (!conv || conv_is_depthwise(conv));
 }
 
 /* A chain reads its weights again for each row, so they must stay in the second cache, if there is one. */
@@ -107,7 +106,7 @@ static bool suits_line_buffer(Node *const *stages, int count, const Machine *mac
             return false;
         if (i > 0 && !type_equal(&anchor_of(stages[i - 1])->type, &anchor_of(stages[i])->in.at[0]->type))
             return false;
-        largest = max_i64(largest, i + 1 < count ? type_bytes(&stages[i]->type) : 0);
+        largest = max_i64(largest, i + 1 < count ? dim_typical(type_actual_bytes(&stages[i]->type)) : 0);
     }
     return largest >= machine->l2_bytes;
 }

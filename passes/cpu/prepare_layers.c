@@ -148,7 +148,9 @@ static Node *prepare(Graph *g, const Node *node, void *context)
     if (node->type.elem != F32)
         return widen(g, node);
     if (node->op == OP_CONV) {
-        Node *phased = node_is_fixed(node) ? convolve_by_phase(g, node) : NULL;
+        if (!layer_has_fixed_channels(node))
+            return NULL;
+        Node *phased = convolve_by_phase(g, node);
         return phased ? phased : pad_first(g, node);
     }
     Node *swapped = weights_to_the_right(g, node);

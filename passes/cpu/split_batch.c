@@ -4,6 +4,7 @@
  *     for i in batch:  exits[i] = layers(inputs[i])
  *     rest(exits) */
 #include "ir/graph/counted_loop.h"
+#include "ir/graph/sizes.h"
 #include "passes/passes.h"
 
 /* A layer is crowded if it reads and writes this many times the second cache. The loop must move many times what it
@@ -22,7 +23,7 @@ typedef struct Member {
 typedef struct Split {
     Graph *g;
     const Machine *machine;
-    int64_t batch;
+    Dim batch;
     Member *members; /* by node id */
     int end;         /* the loop takes the nodes before this that are apart */
     Node *loop;
@@ -39,7 +40,8 @@ static bool lines_up(const Node *node, int operand)
     const Node *x = node->in.at[operand];
     bool has_axis = x->type.rank == node->type.rank;
     if (node->op == OP_MAP || (node->op == OP_MATMUL && (node->type.rank > 2 || operand == 0)))
-        return x->is_const_expr ? !has_axis || fixed_dim(x, 0) == 1 : has_axis && fixed_dim(x, 0) == fixed_dim(node, 0);
+        return x->is_const_expr ? !has_axis || dim_equal(dim_of(x, 0), 1)
+                                : has_axis && dim_equal(dim_of(x, 0), dim_of(node, 0));
     return x->is_const_expr == (operand > 0 && node->op != OP_CONCAT);
 }
 
@@ -54,8 +56,8 @@ static bool keeps_first_axis(const Node *node)
     case OP_WEIGHT_ONLY_CONV:
     case OP_POOL: return true;
     case OP_TRANSPOSE: return a->perm.at[0] == 0;
-    case OP_SLICE: return a->strides.at[0] == 1 && fixed_dim(node, 0) == fixed_dim(node->in.at[0], 0);
-    case OP_BROADCAST: return node->in.at[0]->type.rank == node->type.rank && fixed_dim(node->in.at[0], 0) > 1;
+    case OP_SLICE: return a->strides.at[0] == 1 && dim_equal(dim_of(node, 0), dim_of(node->in.at[0], 0));
+    case OP_BROADCAST: return node->in.at[0]->type.rank == node->type.rank && !dim_equal(dim_of(node->in.at[0], 0), 1);
     case OP_PAD: return a->pads_begin.at[0] == 0 && a->pads_end.at[0] == 0;
     case OP_CONCAT:
     case OP_GATHER:
@@ -67,9 +69,19 @@ static bool keeps_first_axis(const Node *node)
     }
 }
 
+/* The loop takes the place of its first result, where the data may not have decided a size yet. */
+static bool waits_for_data(const Node *node)
+{
+    bool waits = dim_depends_on_data(count_of(node));
+    for (int axis = 0; axis < node->attrs.starts.len; axis++)
+        waits |= dim_depends_on_data(node->attrs.starts.at[axis]);
+    return waits;
+}
+
 static bool is_apart(const Split *s, const Node *node)
 {
-    if (node->is_const_expr || node->type.rank == 0 || fixed_dim(node, 0) % s->batch || elem_bits(node->type.elem) < 8)
+    if (node->is_const_expr || node->type.rank == 0 || !dim_is_multiple(dim_of(node, 0), s->batch, NULL) ||
+        elem_bits(node->type.elem) < 8 || waits_for_data(node))
         return false;
     for (int i = 0; i < node->in.len; i++)
         if (!(node->in.at[i]->is_const_expr || s->members[node->in.at[i]->id].is_apart) || !lines_up(node, i))
@@ -77,9 +89,14 @@ static bool is_apart(const Split *s, const Node *node)
     return node->op == OP_INPUT || keeps_first_axis(node);
 }
 
+static int64_t typical_bytes(const Node *node)
+{
+    return dim_typical(type_actual_bytes(&node->type));
+}
+
 static int64_t layer_traffic(const Node *layer)
 {
-    return sat_add(type_bytes(&layer->in.at[0]->type), type_bytes(&layer->type));
+    return sat_add(typical_bytes(layer->in.at[0]), typical_bytes(layer));
 }
 
 /* The loop reads the weights once for each sample, so they must be small beside a sample's traffic. */
@@ -87,7 +104,7 @@ static bool is_crowded(const Split *s, const Node *layer)
 {
     int64_t traffic = layer_traffic(layer);
     return traffic >= CROWDED_CACHES * s->machine->l2_bytes && layer->in.at[1]->is_const_expr &&
-           type_bytes(&layer->in.at[1]->type) <= 2 * (traffic / s->batch);
+           type_bytes(&layer->in.at[1]->type) <= 2 * (traffic / dim_typical(s->batch));
 }
 
 /* The loop ends before the first layer after the last crowded one, which so keeps its epilogue. */
@@ -125,21 +142,21 @@ static bool mark_loop_members(Split *s)
         if (inside && is_layer(m->node))
             moved = sat_add(moved, layer_traffic(m->node));
         if (m->result || (m->is_needed && m->node->op == OP_INPUT))
-            copied = sat_add(copied, type_bytes(&m->node->type));
+            copied = sat_add(copied, typical_bytes(m->node));
     }
     return results > 0 && moved / MIN_GAIN >= copied;
 }
 
-static Ints part_shape(const Split *s, const Node *node)
+static Shape part_shape(const Split *s, const Node *node)
 {
-    Ints shape = fixed_shape(node);
-    shape.at[0] /= s->batch;
+    Shape shape = shape_of(node);
+    shape.at[0] = dim_div(shape.at[0], s->batch);
     return shape;
 }
 
-static Ints by_sample(const Split *s, const Node *node)
+static Shape by_sample(const Split *s, const Node *node)
 {
-    return INTS(s->batch, fixed_count(node) / s->batch);
+    return SHAPE(s->batch, shape_count(part_shape(s, node)));
 }
 
 /* Constants are copied too, so that the body's kernels see their weights as the model's would. */
@@ -157,7 +174,7 @@ static Node *build_part(const Split *s, Graph *body, Node *node, Node *sample)
         PUSH(body->arena, in, s->members[operand->id].part);
     Attrs attrs = node->attrs;
     if (!node->is_const_expr && attrs.shape.len)
-        attrs.shape = shape_of_ints(part_shape(s, node));
+        attrs.shape = part_shape(s, node);
     return node_annotate(graph_add(body, node->op, in.at, in.len, &attrs), node->quantization);
 }
 
@@ -169,7 +186,7 @@ static Node *build_loop(Split *s)
     for (Member *m = s->members + s->end; m-- > s->members;)
         if (m->result)
             PUSH(g->arena, initial, op_splat(g, m->node->type.elem, by_sample(s, m->node), 0));
-    CountedLoop loop = counted_loop_open(g, op_number(g, I64, (double)s->batch), false, initial.at, initial.len);
+    CountedLoop loop = counted_loop_open(g, op_dim(g, s->batch), false, initial.at, initial.len);
     Graph *body = loop.body;
     for (Member *m = s->members; m < s->members + s->end; m++)
         m->part = m->is_needed ? build_part(s, body, m->node, loop.index) : NULL;
@@ -177,7 +194,7 @@ static Node *build_loop(Split *s)
         if (!m->result)
             continue;
         body->origins = m->node->origins;
-        Node *row = op_reshape(body, m->part, INTS(fixed_count(m->part)));
+        Node *row = op_reshape(body, m->part, SHAPE(count_of(m->part)));
         loop.state[m->result - 1] = op_scatter(body, loop.state[m->result - 1], loop.index, row, 0, S_NONE);
     }
     body->origins = (Origins){0};
@@ -191,7 +208,7 @@ static Node *take_from_loop(Graph *g, const Node *node, void *context)
     if (g != s->g || !is_inside(s, node) || !s->members[node->id].result)
         return NULL;
     s->loop = s->loop ? s->loop : build_loop(s);
-    return op_reshape(g, op_result(g, s->loop, s->members[node->id].result), fixed_shape(node));
+    return op_reshape(g, op_result(g, s->loop, s->members[node->id].result), shape_of(node));
 }
 
 bool split_batch(Graph *g, const Machine *machine)
@@ -199,11 +216,11 @@ bool split_batch(Graph *g, const Machine *machine)
     graph_remove_dead(g);
     const Node *first = g->inputs.len ? g->inputs.at[0] : NULL;
     /* The loop takes the place of its first result, so the inputs must all come before that. */
-    if (!first || dim_table_symbols(g->sizes).len || first->type.rank < 2 || fixed_dim(first, 0) < 2 ||
+    if (!first || first->type.rank < 2 || dim_typical(dim_of(first, 0)) < 2 ||
         g->inputs.at[g->inputs.len - 1]->id >= g->inputs.len)
         return false;
     Arena arena = {0};
-    Split s = {g, machine, fixed_dim(first, 0), NEW_ARRAY(&arena, Member, g->nodes.len)};
+    Split s = {g, machine, dim_of(first, 0), NEW_ARRAY(&arena, Member, g->nodes.len)};
     find_end(&s);
     bool changed = mark_loop_members(&s) && graph_rewrite(g, take_from_loop, &s);
     arena_free(&arena);

@@ -18,10 +18,11 @@ static int64_t unspread_axis(const Node *conv, int axis, Attrs *window)
         return 0;
     if (kernel % spread || cropped < 0 || window->strides.at[axis] != 1 || window->dilations.at[axis] != 1)
         return -1;
-    int64_t pixels = ceil_div(cropped + fixed_dim(conv, axis + 1), spread);
+    /* How many more pixels each phase has than the input, which is the same at every size. */
+    int64_t more = ceil_div(window->pads_end.at[axis] + 1, spread) - 1;
     window->input_dilations.at[axis] = 1;
     window->pads_begin.at[axis] = kernel / spread - 1 - cropped / spread;
-    window->pads_end.at[axis] = pixels - fixed_dim(conv->in.at[0], axis + 1);
+    window->pads_end.at[axis] = more;
     return window->pads_begin.at[axis] < 0 || window->pads_end.at[axis] < 0 ? -1 : cropped % spread;
 }
 
@@ -51,19 +52,19 @@ static Node *filter_by_phase(Graph *g, Node *filter, Ints spread)
 /* [batch, pixels..., (phases..., filters)] becomes [batch, (pixels, phases)..., filters]. */
 static Node *interleave(Graph *g, Node *y, Ints spread, int64_t filters)
 {
-    Ints split = fixed_shape(y);
-    Ints result = split;
+    Shape split = shape_of(y);
+    Shape result = split;
     Ints perm = INTS(0);
     split.len--;
     for (int i = 0; i < spread.len; i++) {
-        result.at[i + 1] *= spread.at[i];
+        result.at[i + 1] = dim_mul(result.at[i + 1], spread.at[i]);
         ints_push(&perm, i + 1);
         ints_push(&perm, split.len);
-        ints_push(&split, spread.at[i]);
+        shape_push(&split, spread.at[i]);
     }
     ints_push(&perm, split.len);
-    ints_push(&split, filters);
-    result.at[result.len - 1] = filters;
+    shape_push(&split, filters);
+    result.at[result.len - 1] = DIM(filters);
     return op_reshape(g, op_transpose(g, op_reshape(g, y, split), perm), result);
 }
 
@@ -85,5 +86,5 @@ Node *convolve_by_phase(Graph *g, const Node *conv)
     Node *bias = conv->in.len > 2 ? op_broadcast(g, conv->in.at[2], INTS(phases, filters)) : NULL;
     Node *y = op_conv(g, conv->in.at[0], filter_by_phase(g, conv->in.at[1], spread),
                       bias ? op_reshape(g, bias, INTS(phases * filters)) : NULL, window);
-    return op_slice(g, interleave(g, y, spread, filters), starts, ints_filled(starts.len, 1), fixed_shape(conv));
+    return op_slice(g, interleave(g, y, spread, filters), starts, ints_filled(starts.len, 1), shape_of(conv));
 }

@@ -70,6 +70,15 @@ static Instr *insertion(Program *p, const Instr *concat, int number, Buffer *pla
     return instr;
 }
 
+/* Whether the buffer is all of the one that it views. Their sizes may differ in form, as a skip connection's do from
+ * those of the image that was halved and doubled, if the run has checked them before it computes anything. */
+static bool fills_root(const Buffer *buffer)
+{
+    while (buffer->kind == BUFFER_VIEW && !buffer->offsets.len)
+        buffer = buffer->base;
+    return buffer->kind != BUFFER_VIEW && !dim_depends_on_data(type_count(&buffer->type));
+}
+
 /* Returns false if no part could be moved. Otherwise the insertions stand for the concat. */
 static bool place_parts(Program *p, const Instr *concat, Usage *usages, int block, Instrs *insertions)
 {
@@ -85,8 +94,8 @@ static bool place_parts(Program *p, const Instr *concat, Usage *usages, int bloc
         place->offsets = corner;
         corner.at[axis] = dim_add(corner.at[axis], type_dim(&operand->type, axis));
         Usage *usage = &usages[part->id];
-        if (part->kind == BUFFER_ACTIVATION && usage->writers == 1 && usage->block == block &&
-            type_same_bytes(&part->type, &operand->type) && move_into(part, place, usage))
+        if (part->kind == BUFFER_ACTIVATION && usage->writers == 1 && usage->block == block && fills_root(operand) &&
+            move_into(part, place, usage))
             moved = true;
         else if (type_max_count(&operand->type))
             PUSH(p->arena, *insertions, insertion(p, concat, i, place));

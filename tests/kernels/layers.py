@@ -225,3 +225,17 @@ def large_batch(net, rows):
     y = net.Add(conv(net, y, 40, 40, (1, 1)), early)
     y = conv(net, y, 40, 8, (3, 3), strides=[8, 8])
     return [conv(net, net.Sub(y, net.ReduceMean(y, net.constant([0], np.int64))), 8, 5, (1, 1)), early]
+
+
+@case("while")
+def crowded_batch(net):
+    y = net.Relu(conv(net, net.input(3, 4, 96, 96), 4, 40, (3, 3), pads=[1] * 4))
+    return conv(net, conv(net, y, 40, 40, (1, 1)), 40, 8, (1, 1), strides=[8, 8])
+
+
+@case("tensorview")
+def skip_connection(net):
+    skip = net.Relu(conv(net, net.input(2, 3, 18, 26), 3, 16, (3, 3), pads=[1] * 4))
+    y = net.MaxPool(skip, kernel_shape=[2, 2], strides=[2, 2])
+    y = net.ConvTranspose(y, net.weight(16, 24, 2, 2), strides=[2, 2])
+    return conv(net, net.Concat(skip, y, axis=1), 40, 16, (3, 3), pads=[1] * 4)

@@ -92,12 +92,13 @@ static bool reshape(View *view, uint64_t *seed)
 static void check_strides(const View *view)
 {
     for (int axis = 0; axis < view->shape.len; axis++) {
-        int64_t stride = 0, step = dense_strides(view->shape).at[axis];
-        if (!layout_fixed_stride(&view->layout, view->shape, axis, &stride))
+        int64_t step = dense_strides(view->shape).at[axis];
+        Dim stride;
+        if (!layout_axis_stride(&view->layout, shape_of_ints(view->shape), axis, &stride))
             continue;
         for (int64_t i = 0; i < count(view->shape); i++)
             if (i / step % view->shape.at[axis])
-                assert_int_equal(view->places[i] - view->places[i - step], stride);
+                assert_int_equal(view->places[i] - view->places[i - step], dim_fixed(stride));
     }
 }
 

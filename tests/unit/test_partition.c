@@ -100,6 +100,20 @@ static void integers_vary_too(void **state)
                  "graph(%a: u8[M,13], %n: f32[N,K]) {\n %w = constant i8[13,21]\n %0 = matmul %a, %w\n return %0\n}");
 }
 
+/* The padding leaves outputs even where there is no input. */
+static void windows_slide_over_any_image(void **state)
+{
+    assert_tuned(*state, "depthwise",
+                 SIZES "graph(%x: u8[1,K,M,9], %n: f32[N]) {\n %w = constant i8[9,2,3,1]\n %0 = conv %x, %w"
+                       " strides=[1,1] dilations=[1,1] before=[1,2] after=[1,1] spread=[1,1] group=9\n return %0\n}");
+    assert_tuned(*state, "depthwise",
+                 SIZES "graph(%x: f32[1,K,N,5], %m: f32[M]) {\n %w = constant f32[5,2,3,1]\n %0 = conv %x, %w"
+                       " strides=[1,2] dilations=[1,1] before=[1,2] after=[1,1] spread=[1,1] group=5\n return %0\n}");
+    assert_tuned(*state, "direct",
+                 SIZES "graph(%x: f32[1,K,M,5], %n: f32[N]) {\n %w = constant f32[7,2,3,5]\n %0 = conv %x, %w"
+                       " strides=[1,2] dilations=[1,1] before=[1,2] after=[1,1] spread=[1,1] group=1\n return %0\n}");
+}
+
 static void attention_has_any_queries_and_keys(void **state)
 {
     assert_tuned(*state, "attention, blocks",
@@ -123,6 +137,7 @@ int main(void)
         ARENA_TEST(both_operands_are_transposed),
         ARENA_TEST(weights_are_sliced_at_run_time),
         ARENA_TEST(integers_vary_too),
+        ARENA_TEST(windows_slide_over_any_image),
         ARENA_TEST(attention_has_any_queries_and_keys),
         ARENA_TEST(a_transpose_has_masks_both_ways),
     };

@@ -73,7 +73,7 @@ static void compute_share(KernelContext *ctx, LineBuffer *s, Expr *image, Expr *
     const Window *w = &s->stencil.w;
     Expr *ring = ex_let(b, ex_offset(b, s->scratch, F32, ix_times(b, b->task, s->ring_size + s->row_size)));
     if (s->before.exists)
-        link_stages(ctx->k, 0, (Operand){.pointer = ring, .ring = DIM(s->ring_rows * w->x.input * w->channels)});
+        link_stages(ctx->k, 0, (Operand){.pointer = ring, .ring = dim_mul(w->x.input, s->ring_rows * w->channels)});
     Expr *ready = ex_local(b, "ready", ix(b, 0)); /* the input rows before this are in the ring, or not needed */
     FOR_RANGE (b, row, first, end) {
         Expr *y = ix_assume(b, row, w->y.output);
@@ -86,10 +86,10 @@ static void compute_share(KernelContext *ctx, LineBuffer *s, Expr *image, Expr *
         Expr *line = ex_let(b, ix_madd(b, image, w->y.output, y));
         if (s->after.exists) {
             Operand place = {.pointer = ex_offset(b, ring, F32, ix(b, s->ring_size))};
-            place.origin = ix_times(b, line, w->x.output * w->channels);
+            place.origin = ix_times(b, line, dim_mul(w->x.output, w->channels));
             link_stages(ctx->k, s->before.exists, place);
         }
-        stencil_row(&s->stencil, image, y);
+        stencil_row(&s->stencil, image, y, ix(b, 0));
         if (s->after.exists)
             compute_rows(&s->after, line, ix_plus(b, line, 1));
     }
@@ -108,15 +108,16 @@ bool generate_line_buffer(KernelContext *ctx)
             convs[i]->plan = gemm_prepare(&convs[i]->ctx, &convs[i]->product, NULL);
     prepare_stencil(&s.stencil);
     s.ring_rows = axis_reach(&w->y);
-    s.ring_size = s.before.exists ? round_up(s.ring_rows * w->x.input * w->channels, CACHE_LINE) : 0;
-    s.row_size = s.after.exists ? round_up(w->x.output * w->channels, CACHE_LINE) : 0;
+    s.ring_size = s.before.exists ? round_up(s.ring_rows * dim_max(w->x.input) * w->channels, CACHE_LINE) : 0;
+    s.row_size = s.after.exists ? round_up(dim_max(w->x.output) * w->channels, CACHE_LINE) : 0;
     s.scratch = context_add_scratch(ctx, F32, ctx->tasks * (s.ring_size + s.row_size));
     context_describe(ctx, "row by row: %s%s%s%s", s.before.exists ? s.before.product.name : "",
                      s.before.exists ? ", " : "", s.stencil.name, s.after.exists ? ", pointwise" : "");
 
     /* Threads take whole images if those divide evenly, since then no row is computed twice. */
-    int64_t shares = w->images % ctx->tasks ? min_i64(ctx->tasks, w->y.output) : 1;
-    PARALLEL_FOR (ctx->k, item, w->images * shares) {
+    Dim is_uneven = dim_smaller(dim_mod(w->images, ctx->tasks), 1);
+    Dim shares = dim_add(dim_mul(is_uneven, min_i64(ctx->tasks, dim_max(w->y.output)) - 1), 1);
+    PARALLEL_FOR (ctx->k, item, dim_mul(w->images, shares)) {
         for (int i = 0; i < COUNT_OF(convs); i++)
             if (convs[i]->exists)
                 gemm_pack(&convs[i]->ctx, &convs[i]->product, &convs[i]->plan, ix(b, 0));

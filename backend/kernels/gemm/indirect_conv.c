@@ -14,27 +14,48 @@
 typedef struct Conv {
     const Node *node;
     const Attrs *window;
-    Ints input, output; /* the batch, then the spatial axes */
-    Ints kernel;        /* per spatial axis */
-    Ints strides;       /* of the input in memory, for every axis */
-    int64_t channels;   /* of one group */
-    bool pointwise;     /* a row's pixel is its own input, and pixels are evenly spaced */
-    int64_t phases;     /* the input dilation of the last spatial axis */
-    Expr *zeros;        /* a pixel that stands for all padding; NULL if no tap needs it */
+    Shape input, output; /* the batch, then the spatial axes */
+    Ints kernel;         /* per spatial axis */
+    Shape strides;       /* of the input in memory, for every axis */
+    int64_t channels;    /* of one group */
+    bool pointwise;      /* a row's pixel is its own input, and pixels are evenly spaced */
+    bool in_lines;       /* each output row is a segment */
+    int64_t phases;      /* the input dilation of the last spatial axis */
+    Expr *zeros;         /* a pixel that stands for all padding; NULL if no tap needs it */
 } Conv;
 
-static void output_pixel(Builder *b, const Gemm *gemm, const TileOrigin *origin, int row, Expr **at)
+static Dim output_width(const Conv *c)
 {
-    const Conv *c = gemm->context;
-    Expr *along = ix_plus(b, origin->row, row);
-    if (dim_equal(gemm->segments, 1) && c->phases == 1) {
-        ix_unflatten(b, along, c->output, at);
-        return;
+    return c->output.at[c->output.len - 1];
+}
+
+/* The coordinates that follow in row-major order. Where sizes vary, carrying is cheaper than dividing again. */
+static void next_pixel(Builder *b, Shape shape, Expr *const *previous, Expr **at)
+{
+    Expr *carry = ix(b, 1);
+    for (int axis = shape.len - 1; axis >= 0; axis--) {
+        Expr *sum = ex_add(b, previous[axis], carry);
+        Expr *wraps = ex_eq(b, sum, ix(b, shape.at[axis]));
+        at[axis] = ix_assume(b, ex_select(b, wraps, ix(b, 0), sum), shape.at[axis]);
+        carry = ex_select(b, wraps, ix(b, 1), ix(b, 0));
     }
-    Ints lines = c->output;
-    lines.at[lines.len - 1] = c->phases;
-    ix_unflatten(b, origin->segment, lines, at);
-    at[lines.len - 1] = ix_madd(b, along, c->phases, at[lines.len - 1]);
+}
+
+/* The rows before this one have been placed. */
+static void place_output_pixel(Builder *b, const Conv *c, const TileOrigin *origin, int row, Expr *pixels[][MAX_RANK])
+{
+    Expr **at = pixels[row];
+    Expr *along = ix_plus(b, origin->row, row);
+    if (c->in_lines) {
+        Shape lines = c->output;
+        lines.at[lines.len - 1] = DIM(c->phases);
+        ix_unflatten(b, origin->segment, lines, at);
+        at[lines.len - 1] = ix_madd(b, along, c->phases, at[lines.len - 1]);
+    } else if (row > 0 && !dim_is_fixed(shape_product(c->output, 1, c->output.len))) {
+        next_pixel(b, c->output, pixels[row - 1], at);
+    } else {
+        ix_unflatten(b, along, c->output, at);
+    }
 }
 
 /* A segment is one phase of an output row, so its pixels lie `phases` apart, and its last may be past the end. */
@@ -43,7 +64,7 @@ static Expr *phased_result_index(const GemmLoops *at, int row, Expr **exists)
     Builder *b = at->ctx->b;
     const Conv *c = at->gemm->context;
     const TileOrigin *origin = &at->origin;
-    int64_t width = c->output.at[c->output.len - 1];
+    Dim width = output_width(c);
     Expr *x = ix_madd(b, ix_plus(b, origin->row, row), c->phases, ex_let(b, ix_mod(b, origin->segment, c->phases)));
     *exists = ex_lt(b, x, ix(b, width));
     Expr *pixel = ix_madd(b, ex_let(b, ix_div(b, origin->segment, c->phases)), width, ix_assume(b, x, width));
@@ -99,7 +120,7 @@ static void multiply_run(KernelContext *ctx, const Conv *c, const Tile *tile, co
     for (int r = 0; r < tile->rows; r++)
         needed = ex_or(b, needed, rows->inside[r]);
     IF (b, needed)
-        tile_multiply(b, tile, pointers, DIM(c->strides.at[c->input.len]), panel, DIM(taps * c->channels), prefetch);
+        tile_multiply(b, tile, pointers, c->strides.at[c->input.len], panel, DIM(taps * c->channels), prefetch);
 }
 
 static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, const Rows *rows, int axis, Panel panel,
@@ -113,7 +134,8 @@ static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, c
     int64_t taps = c->kernel.at[axis];
     int64_t spread = c->window->input_dilations.at[axis];
     bool is_simple = axis == c->kernel.len - 1 && !c->zeros && spread == 1;
-    if (is_simple && c->window->dilations.at[axis] * c->strides.at[axis + 1] == c->channels * c->strides.at[axis + 2]) {
+    Dim tap_stride = dim_mul(c->window->dilations.at[axis], c->strides.at[axis + 1]);
+    if (is_simple && dim_equal(tap_stride, dim_mul(c->channels, c->strides.at[axis + 2]))) {
         Rows placed = place_tap(b, c, tile, *rows, axis, ix(b, 0)); /* the taps follow one another in memory */
         multiply_run(ctx, c, tile, &placed, taps, panel, prefetch);
         return;
@@ -135,11 +157,11 @@ static void multiply(const GemmLoops *at, const Tile *tile)
     const Gemm *gemm = at->gemm;
     const TileOrigin *origin = &at->origin;
     const Conv *c = gemm->context;
-    Expr *channel = ix_times(b, origin->group, c->channels * c->strides.at[c->input.len]);
+    Expr *channel = ix_times(b, origin->group, dim_mul(c->channels, c->strides.at[c->input.len]));
     Expr *start = ex_add(b, operand_offset(b, &ctx->k->in[0], ix(b, 0)), channel);
     Rows rows = {.tap = ix(b, 0)};
     for (int r = 0; r < tile->rows; r++) {
-        output_pixel(b, gemm, origin, r, rows.pixels[r]);
+        place_output_pixel(b, c, origin, r, rows.pixels);
         rows.inside[r] = ex_int(b, BOOL, true);
         Expr *pixel = ix_madd(b, origin->segment, gemm->m, ix_plus(b, origin->row, r));
         rows.offsets[r] = ix_madd(b, c->pointwise ? pixel : rows.pixels[r][0], c->strides.at[0], start);
@@ -151,28 +173,28 @@ static void multiply(const GemmLoops *at, const Tile *tile)
 static bool read_conv(const Kernel *k, Conv *c)
 {
     const Attrs *w = &k->anchor->attrs;
-    Ints input = type_fixed_shape(&k->in[0].type);
+    Shape input = type_shape(&k->in[0].type);
     int last = input.len - 1;
     *c = (Conv){.node = k->anchor,
                 .window = w,
                 .channels = type_fixed_dim(&k->in[1].type, -1),
                 .phases = w->input_dilations.at[last - 2]};
     for (int axis = 0; axis <= last; axis++) {
-        ints_push(&c->strides, 0);
-        if (!layout_fixed_stride(&k->in[0].layout, input, axis, &c->strides.at[axis]))
+        shape_push(&c->strides, 0);
+        if (!layout_axis_stride(&k->in[0].layout, input, axis, &c->strides.at[axis]))
             return false;
     }
     for (int axis = 0; axis < last; axis++) {
-        ints_push(&c->input, input.at[axis]);
-        ints_push(&c->output, fixed_dim(k->anchor, axis));
+        shape_push(&c->input, input.at[axis]);
+        shape_push(&c->output, dim_of(k->anchor, axis));
     }
     for (int i = 0; i < last - 1; i++)
         ints_push(&c->kernel, type_fixed_dim(&k->in[1].type, i + 1));
-    Ints pixels = INTS(ints_product(input, 0, last), input.at[last]);
-    int64_t stride = 0;
-    c->pointwise = conv_is_pointwise(k->anchor) && layout_fixed_stride(&k->in[0].layout, pixels, 0, &stride);
+    Shape pixels = SHAPE(shape_product(input, 0, last), input.at[last]);
+    Dim stride = {0};
+    c->pointwise = conv_is_pointwise(k->anchor) && layout_axis_stride(&k->in[0].layout, pixels, 0, &stride);
     c->strides.at[0] = c->pointwise ? stride : c->strides.at[0];
-    return !conv_reads_padding(k->anchor) || c->channels == 1 || c->strides.at[last] == 1;
+    return !conv_reads_padding(k->anchor) || c->channels == 1 || dim_equal(c->strides.at[last], 1);
 }
 
 /* A tile along a line shares most of its address arithmetic, but a short line may not divide into good tiles. */
@@ -181,8 +203,8 @@ static bool prefers_lines(const KernelContext *ctx, const Gemm *gemm, const Conv
     /* Tuned: by how much tiles along lines may be worse. The addresses matter more where k is small. */
     const double min_allowance = 1.01;
     const double address_steps = 8;
-    int64_t pixels = ints_product(c->output, 0, c->output.len);
-    int64_t width = c->output.at[c->output.len - 1];
+    int64_t pixels = typical_size(shape_count(c->output));
+    int64_t width = typical_size(output_width(c));
     int64_t k = dim_fixed(gemm->k);
     int64_t n = dim_fixed(gemm->n);
     double along_lines = choose_tiling(ctx->target, width, k, n, max_in_line).cycles / (double)width;
@@ -195,7 +217,8 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
 {
     const Kernel *k = ctx->k;
     Conv *c = NEW(ctx->temp_arena, Conv);
-    if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !read_conv(k, c))
+    if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !layer_has_fixed_channels(k->anchor) ||
+        !read_conv(k, c))
         return false;
     *gemm = gemm_of(k->anchor);
     gemm->name = c->pointwise ? "pointwise" : "direct";
@@ -209,15 +232,14 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
         return false;
     gemm->right = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
 
-    int64_t pixels = ints_product(c->output, 0, c->output.len);
-    int64_t width = c->output.at[c->output.len - 1];
+    Dim pixels = shape_count(c->output);
     int max_in_line = conv_reads_padding(k->anchor) ? MAX_ROW_POINTERS : MAX_TILE_ROWS;
-    in_lines = in_lines || prefers_lines(ctx, gemm, c, max_in_line);
-    gemm->m = DIM(in_lines ? ceil_div(width, c->phases) : pixels);
-    gemm->segments = DIM(in_lines ? ints_product(c->output, 0, c->output.len - 1) * c->phases : 1);
-    gemm->max_rows = in_lines || c->pointwise ? max_in_line : MAX_ROW_POINTERS;
-    gemm->row_bytes = max_i64(elem_size(F32), min_i64(type_bytes(&k->in[0].type) / pixels,
-                                                      gemm->groups * dim_fixed(gemm->k) * elem_size(F32)));
+    c->in_lines = in_lines || prefers_lines(ctx, gemm, c, max_in_line);
+    gemm->m = c->in_lines ? dim_ceil_div(output_width(c), c->phases) : pixels;
+    gemm->segments = c->in_lines ? dim_mul(shape_product(c->output, 0, c->output.len - 1), c->phases) : DIM(1);
+    gemm->max_rows = c->in_lines || c->pointwise ? max_in_line : MAX_ROW_POINTERS;
+    int64_t inputs = dim_typical(type_count(&k->in[0].type)) * elem_size(F32) / typical_size(pixels);
+    gemm->row_bytes = max_i64(elem_size(F32), min_i64(inputs, gemm->groups * dim_fixed(gemm->k) * elem_size(F32)));
     if (conv_reads_padding(k->anchor))
         c->zeros = context_add_weights(ctx, context_new_weights(ctx, F32, INTS(c->channels)));
     gemm->multiply = multiply;

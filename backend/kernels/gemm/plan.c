@@ -55,11 +55,6 @@ static int max_tile_rows(const TileSearch *s, int vectors)
     return is_one_vector ? (int)min_i64(ONE_VECTOR_ROWS, tile.rows * tile.vectors) : tile.rows;
 }
 
-static int64_t typical_size(Dim size)
-{
-    return max_i64(dim_typical(size), 1);
-}
-
 static double cycles_at(const TileSearch *s, const Tiling *t, int64_t m, int64_t n)
 {
     const double l2_line_cycles = 0.1;      /* tuned: lost to each line of a panel that comes from the second cache */

@@ -24,8 +24,8 @@ typedef struct Depthwise {
     int64_t reach;   /* the input rows that an output row spans */
     int64_t slots;   /* the rows that the ring holds: as many, or all */
     int64_t spacing; /* the pixels from one entry of a ring row to the next */
-    int64_t entries; /* in a ring row */
-    int64_t band;    /* output rows */
+    Dim entries;     /* in a ring row */
+    Dim band;        /* output rows */
     Partition tiles; /* of an output row */
     Expr *filter;    /* [taps, channels] */
 
@@ -42,15 +42,16 @@ static Elem entry_type(const Depthwise *d)
 
 /* Each vector of channels reads the band's input again, so a band's input takes 3/16 of the second cache. A band starts
  * by filling the whole ring, so it is at least a few rings high. */
-static int64_t band_height(const Depthwise *d)
+static Dim band_height(const Depthwise *d)
 {
     enum { MIN_RINGS = 4 };
     const Window *w = &d->w;
     const Machine *machine = &d->ctx->target->machine;
-    int64_t row_bytes = w->x.input * w->channels * elem_size(d->ctx->k->in[0].type.elem) * w->y.stride;
+    int64_t row_bytes = typical_size(w->x.input) * w->channels * elem_size(d->ctx->k->in[0].type.elem) * w->y.stride;
     int64_t rows = max_i64(machine->l2_bytes / 16 * 3 / row_bytes, MIN_RINGS * d->reach);
-    int64_t bands = has_l2_cache(machine) ? ceil_div(w->y.output, rows) : 1;
-    return ceil_div(w->y.output, min_i64(round_up(bands, d->ctx->tasks), w->y.output));
+    Dim height = dim_larger(w->y.output, 1);
+    Dim bands = has_l2_cache(machine) ? dim_ceil_div(height, rows) : DIM(1);
+    return dim_ceil_div(height, dim_round_up(bands, d->ctx->tasks));
 }
 
 static void plan_ring(Depthwise *d)
@@ -60,21 +61,23 @@ static void plan_ring(Depthwise *d)
     d->reach = axis_reach(&w->y);
     int64_t step = d->dot.group * w->x.dilation;
     d->spacing = d->steps == 1 || step % w->x.stride == 0 ? w->x.stride : 1;
-    d->entries = ((w->x.output - 1) * w->x.stride + (d->steps - 1) * step) / d->spacing + 1;
+    Dim last = dim_add(dim_mul(dim_sub(w->x.output, 1), w->x.stride), (d->steps - 1) * step);
+    d->entries = dim_add(dim_div(last, d->spacing), 1);
     d->band = band_height(d);
 }
 
 /* The rows that all outputs together span. */
 static int64_t padded_height(const Depthwise *d)
 {
-    return (d->w.y.output - 1) * d->w.y.stride + d->reach;
+    return (dim_max(d->w.y.output) - 1) * d->w.y.stride + d->reach;
 }
 
 static int64_t choose_slots(const Depthwise *d, int lanes)
 {
-    int64_t row_bytes = d->entries * lanes * elem_size(entry_type(d));
+    int64_t row_bytes = dim_max(d->entries) * lanes * elem_size(entry_type(d));
     bool is_small = sat_mul(padded_height(d), row_bytes) <= d->ctx->target->machine.l1_bytes / 8;
-    return is_small && d->band == d->w.y.output && !d->ctx->options->small ? padded_height(d) : d->reach;
+    bool is_one_band = dim_is_fixed(d->w.y.input) && dim_is_fixed(d->band) && dim_equal(d->band, d->w.y.output);
+    return is_small && is_one_band && !d->ctx->options->small ? padded_height(d) : d->reach;
 }
 
 /* Whether each tile loads the filter anew. LLVM forms a widening multiplication only beside the load of its factors,
@@ -95,7 +98,7 @@ static Partition choose_tiles(const Depthwise *d)
         return partition_evenly(d->w.x.output, 1);
     if (d->dot.lanes > 2 * d->ctx->target->lanes) /* each sum is four registers */
         return partition_evenly(d->w.x.output, 3);
-    return partition_evenly(d->w.x.output, MAX_TILE_PIXELS - (d->w.x.output > MAX_TILE_PIXELS));
+    return partition_evenly(d->w.x.output, MAX_TILE_PIXELS - (dim_max(d->w.x.output) > MAX_TILE_PIXELS));
 }
 
 static void pack_filter(Depthwise *d)
@@ -147,7 +150,7 @@ static void load_filter(Depthwise *d)
 }
 
 /* An input pixel or padding. Without a row, it is padding. */
-static Expr *load_pixel(const Depthwise *d, Expr *row, Expr *x)
+static Expr *load_pixel(const Depthwise *d, Expr *row, Expr *x, bool is_inside)
 {
     Kernel *k = d->ctx->k;
     Builder *b = k->b;
@@ -155,47 +158,51 @@ static Expr *load_pixel(const Depthwise *d, Expr *row, Expr *x)
     if (!row)
         return padding;
     Expr *pixel = ex_local(b, "pixel", padding);
-    IF (b, ix_within(b, x, d->w.x.input)) {
+    IF (b, is_inside ? ex_int(b, BOOL, true) : ix_within(b, x, d->w.x.input)) {
         Expr *index = window_input_index(b, &d->w, d->image, row, ix_assume(b, x, d->w.x.input), d->channel);
         st_set(b, pixel, operand_load(b, &k->in[0], index, d->lanes));
     }
     return ex_let(b, pixel);
 }
 
-static void fill_entries(const Depthwise *d, Expr *slot, Expr *row, int64_t begin, int64_t end)
+static void fill_entries(const Depthwise *d, Expr *slot, Expr *row, Dim begin, Dim end, bool is_inside)
 {
     Builder *b = d->ctx->b;
     FOR_RANGE (b, entry, ix(b, begin), ix(b, end)) {
         Expr *x = ix_madd(b, entry, d->spacing, ix(b, -d->w.x.before));
-        Expr *value = load_pixel(d, row, x);
+        Expr *value = load_pixel(d, row, x, is_inside);
         if (d->dot.group == 2)
-            value = pair_up(b, value, load_pixel(d, row, ix_plus(b, x, d->w.x.dilation)));
+            value = pair_up(b, value, load_pixel(d, row, ix_plus(b, x, d->w.x.dilation), is_inside));
         st_store(b, slot, ix_times(b, entry, d->lanes.count), ex_convert(b, value, entry_type(d)));
     }
 }
 
 /* One entry at a time, the code knows which pixels are padding. */
-static void fill_border(const Depthwise *d, Expr *slot, Expr *row, int64_t begin, int64_t end)
+static void fill_border(const Depthwise *d, Expr *slot, Expr *row, Dim begin, Dim end)
 {
     enum { MAX_UNROLLED = 2 }; /* what the padding of a 3 x 3 filter takes */
-    int64_t step = end - begin <= MAX_UNROLLED && !d->ctx->options->small ? 1 : end - begin;
-    for (int64_t entry = begin; entry < end; entry += step)
-        fill_entries(d, slot, row, entry, entry + step);
+    Dim count = dim_sub(end, begin);
+    bool unrolls =
+        dim_is_fixed(begin) && dim_is_fixed(end) && count.constant <= MAX_UNROLLED && !d->ctx->options->small;
+    if (!unrolls)
+        fill_entries(d, slot, row, begin, end, false);
+    for (int64_t i = 0; unrolls && i < count.constant; i++)
+        fill_entries(d, slot, row, dim_add(begin, i), dim_add(begin, i + 1), false);
 }
 
 /* Rows count from the top of the padding. */
 static Expr *ring_slot(const Depthwise *d, Expr *row)
 {
     Builder *b = d->ctx->b;
-    Expr *index = ix_times(b, ix_mod(b, row, d->slots), d->entries * d->lanes.count);
+    Expr *index = ix_times(b, ix_mod(b, row, d->slots), dim_mul(d->entries, d->lanes.count));
     Expr *slot = ex_offset(b, d->ring, entry_type(d), index);
     return d->slots > d->reach ? slot : ex_let(b, slot); /* without a remainder, all rows share one pointer */
 }
 
 /* The first entry that starts at or after an input pixel. */
-static int64_t entry_from(const Depthwise *d, int64_t x)
+static Dim entry_from(const Depthwise *d, Dim x)
 {
-    return min_i64(ceil_div(max_i64(x + d->w.x.before, 0), d->spacing), d->entries);
+    return dim_smaller(dim_ceil_div(dim_larger(dim_add(x, d->w.x.before), 0), d->spacing), d->entries);
 }
 
 /* The borders have loops of their own, so that the one between them needs no test. */
@@ -206,15 +213,15 @@ static void fill_row(const Depthwise *d, Expr *padded_row)
     Expr *row = ix_plus(b, padded_row, -d->w.y.before);
     Expr *exists = ix_within(b, row, d->w.y.input);
     IF (b, exists) {
-        int64_t first = entry_from(d, 0);
-        int64_t end = max_i64(first, entry_from(d, d->w.x.input - (d->dot.group - 1) * d->w.x.dilation));
+        Dim first = entry_from(d, DIM(0));
+        Dim end = dim_larger(first, entry_from(d, dim_sub(d->w.x.input, (d->dot.group - 1) * d->w.x.dilation)));
         Expr *y = ix_assume(b, row, d->w.y.input);
-        fill_border(d, slot, y, 0, first);
-        fill_entries(d, slot, y, first, end);
+        fill_border(d, slot, y, DIM(0), first);
+        fill_entries(d, slot, y, first, end, true);
         fill_border(d, slot, y, end, d->entries);
     }
     IF (b, ex_not(b, exists))
-        fill_entries(d, slot, NULL, 0, d->entries);
+        fill_entries(d, slot, NULL, DIM(0), d->entries, false);
 }
 
 static void compute_tile(const Depthwise *d, Expr *const *slots, Expr *bias, Expr *y, Part pixels)
@@ -259,7 +266,7 @@ static void compute_image(Depthwise *d)
     Builder *b = d->ctx->b;
     const Axis *axis = &d->w.y;
     int64_t top = min_i64(max_i64(axis->before, 0), d->slots);
-    int64_t bottom = min_i64(max_i64(axis->before + axis->input, top), d->slots);
+    int64_t bottom = min_i64(max_i64(axis->before + dim_fixed(axis->input), top), d->slots);
     int64_t bounds[] = {0, top, bottom, d->slots};
     for (int i = 0; i < 3; i++)
         FOR_RANGE (b, row, ix(b, bounds[i]), ix(b, bounds[i + 1]))
@@ -295,7 +302,8 @@ bool generate_quant_depthwise(KernelContext *ctx)
         return false;
     d.dot = choose_dot(ctx, 2, 1, d.w.channels);
     plan_ring(&d);
-    if (sat_mul(d.reach, d.entries) > 16 * (d.w.y.input * d.w.x.input + MAX_TAPS)) /* nearly all of it padding */
+    if (sat_mul(d.reach, dim_max(d.entries)) >
+        16 * (dim_max(dim_mul(d.w.y.input, d.w.x.input)) + MAX_TAPS)) /* nearly all of it padding */
         return false;
     pack_filter(&d);
     narrow_epilogue_tables(ctx);
@@ -306,10 +314,10 @@ bool generate_quant_depthwise(KernelContext *ctx)
     int lanes = takes_double_vectors(ctx, &d.dot) && d.w.channels > least && !ctx->options->small ? 2 * least : least;
     d.slots = choose_slots(&d, lanes);
     d.tiles = choose_tiles(&d);
-    int64_t per_task = round_up(d.slots * d.entries * lanes, ctx->tasks > 1 ? 32 : 1);
+    int64_t per_task = round_up(d.slots * dim_max(d.entries) * lanes, ctx->tasks > 1 ? 32 : 1);
     Expr *scratch = context_add_scratch(ctx, entry_type(&d), per_task * ctx->tasks);
     Partition vectors = partition_greedily(d.w.channels, lanes);
-    Shape items = SHAPE(d.w.images, ceil_div(d.w.y.output, d.band), vectors.count);
+    Shape items = SHAPE(d.w.images, dim_ceil_div(d.w.y.output, d.band), vectors.count);
     PARALLEL_FOR (k, item, shape_count(items)) {
         Expr *at[3];
         ix_unflatten(b, item, items, at);

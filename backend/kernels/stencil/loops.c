@@ -7,7 +7,9 @@
  *                     each input pixel under the tile is loaded once, and added into the totals that it touches
  *                 store epilogue(totals)
  *
- * Tiles at the ends of a row are generated apart, without the taps that fall on padding. */
+ * Tiles at the ends of a row are generated apart, without the taps that fall on padding. Where the width varies, or
+ * that would be too much code, one copy of the tile serves all borders, and branches around each column that is
+ * missing. */
 #include "backend/kernels/stencil/loops.h"
 
 #include "ir/loop/interleave.h"
@@ -16,66 +18,92 @@ enum {
     MAX_TOTALS = 16, /* vectors in a tile: half of the largest register file */
     MAX_VECTORS = 2, /* of channels in a tile: two of 8 floats are one cache line */
     SHORT_TILE = 4,  /* pixels; enough independent totals to hide an addition's latency of up to 4 cycles */
-    /* These two bound the size of the code. A layer past either is left to another kernel. */
-    MAX_TAPS = 64,        /* in a kernel row, which is unrolled */
-    MAX_TILE_COPIES = 24, /* in an output row: each tile that touches padding is generated on its own */
+    /* These two bound the size of the code. */
+    MAX_TAPS = 64,        /* in a kernel row, which is unrolled. A wider layer is left to another kernel */
+    MAX_TILE_COPIES = 24, /* in an output row, if each tile that touches padding is generated on its own */
 };
 
-/* Adds one row of the kernel into the totals of a tile whose first output is at `x`. The loop runs over the input
- * pixels under the tile, so that each is loaded once for all the outputs whose windows hold it. */
-static void add_kernel_row(const Stencil *s, const Strip *channels, Expr *plane, Expr *row, Expr *x, Expr **totals,
-                           int pixels)
+/* Neighbouring outputs in a row. */
+typedef struct Pixels {
+    Expr *first;
+    int count;
+    bool is_inner; /* the run has found that all exist, and that their windows touch no padding */
+} Pixels;
+
+static Expr *column_exists(Builder *b, Pixels pixels, Expr *column, Dim width)
+{
+    return pixels.is_inner ? ex_int(b, BOOL, true) : ix_within(b, column, width);
+}
+
+/* From the first input pixel under so many outputs to the last. */
+static int64_t last_offset(const Axis *x, int64_t pixels)
+{
+    return (pixels - 1) * x->stride + axis_reach(x) - 1;
+}
+
+/* The tap by which output `p` of a tile meets the input pixel at this offset, or -1. */
+static int64_t tap_at(const Axis *x, int p, int64_t offset)
+{
+    int64_t reach = offset - p * x->stride;
+    return reach >= 0 && reach % x->dilation == 0 && reach < axis_reach(x) ? reach / x->dilation : -1;
+}
+
+/* Adds one row of the kernel into the totals of a tile. The loop runs over the input pixels under the tile, so that
+ * each is loaded once for all the outputs whose windows hold it. */
+static void add_kernel_row(const Stencil *s, const Strip *channels, Expr *plane, Expr *row, Pixels pixels,
+                           Expr **totals)
 {
     Builder *b = s->ctx->b;
     const Axis *across = &s->w.x;
     Expr *z = ix_assume(b, axis_position(b, &s->w.z, s->z, plane), s->w.z.input);
-    Expr *image = ix_madd(b, ix_div(b, s->image, s->w.z.output), s->w.z.input, z);
+    Expr *image = ix_madd(b, s->volume, s->w.z.input, z);
     Expr *line = ix_madd(b, plane, s->w.y.kernel, row);
     Expr *y = ix_assume(b, axis_position(b, &s->w.y, s->y, row), s->w.y.input);
     Expr *weights[MAX_TAPS] = {0};
-    for (int64_t offset = 0; offset <= (pixels - 1) * across->stride + (across->kernel - 1) * across->dilation;
-         offset++) {
-        Expr *input = NULL;
-        for (int p = 0; p < pixels; p++) {
-            int64_t reach = offset - p * across->stride;
-            int64_t tap = reach / across->dilation;
-            if (reach < 0 || reach % across->dilation || tap >= across->kernel)
-                continue;
-            Expr *column = ix_plus(b, axis_position(b, across, x, ix(b, 0)), offset);
-            if (column->low < 0 || column->high >= across->input)
-                break;
-            if (s->weight && !weights[tap])
+    for (int64_t offset = 0; offset <= last_offset(across, pixels.count); offset++) {
+        Expr *column = ix_plus(b, axis_position(b, across, pixels.first, ix(b, 0)), offset);
+        bool is_read = false;
+        for (int p = 0; p < pixels.count; p++) {
+            int64_t tap = tap_at(across, p, offset);
+            is_read |= tap >= 0;
+            if (tap >= 0 && s->weight && !weights[tap])
                 weights[tap] = s->weight(s, channels, ix_madd(b, line, across->kernel, ix(b, tap)));
-            if (!input)
-                input = operand_load(b, &s->ctx->k->in[0], window_input_index(b, &s->w, image, y, column, channels->at),
-                                     channels->lanes);
-            st_set(b, totals[p], s->add(s, totals[p], input, weights[tap]));
+        }
+        IF (b, is_read ? column_exists(b, pixels, column, across->input) : ex_int(b, BOOL, false)) {
+            Expr *index = window_input_index(b, &s->w, image, y, ix_assume(b, column, across->input), channels->at);
+            Expr *input = operand_load(b, &s->ctx->k->in[0], index, channels->lanes);
+            for (int p = 0; p < pixels.count; p++)
+                if (tap_at(across, p, offset) >= 0)
+                    st_set(b, totals[p], s->add(s, totals[p], input, weights[tap_at(across, p, offset)]));
         }
     }
 }
 
-static void store_totals(const Stencil *s, const Strip *channels, Expr *x, Expr *const *totals, int pixels)
+static void store_totals(const Stencil *s, const Strip *channels, Pixels pixels, Expr *const *totals)
 {
     Builder *b = s->ctx->b;
     Interleaver interleaver = {0};
-    for (int i = 0; i < pixels * s->vectors; i++) {
+    for (int i = 0; i < pixels.count * s->vectors; i++) {
         interleave_sequence(b, &interleaver);
         const Strip *vector = &channels[i % s->vectors];
-        Expr *column = ix_plus(b, x, i / s->vectors);
-        Expr *total = totals[i % s->vectors * pixels + i / s->vectors];
-        Expr *index = window_output_index(b, &s->w, s->image, s->y, column, vector->at);
-        kernel_store(s->ctx->k, index, s->finish ? s->finish(s, total, column) : total, vector->lanes);
+        Expr *column = ix_plus(b, pixels.first, i / s->vectors);
+        Expr *total = totals[i % s->vectors * pixels.count + i / s->vectors];
+        IF (b, column_exists(b, pixels, column, s->w.x.output)) {
+            column = ix_assume(b, column, s->w.x.output);
+            Expr *index = window_output_index(b, &s->w, s->image, s->y, column, vector->at);
+            kernel_store(s->ctx->k, index, s->finish ? s->finish(s, total, column) : total, vector->lanes);
+        }
     }
     interleave_finish(b, &interleaver);
 }
 
 /* How many of an output's taps along the axis lie before an input coordinate. */
-static Expr *taps_until(Builder *b, const Axis *axis, Expr *output, int64_t limit)
+static Expr *taps_until(Builder *b, const Axis *axis, Expr *output, Dim limit)
 {
     return taps_before(b, axis_position(b, axis, output, ix(b, 0)), axis->dilation, axis->kernel, limit);
 }
 
-static void generate_tile(const Stencil *s, Expr *x, int pixels)
+static void generate_tile(const Stencil *s, Pixels pixels)
 {
     Builder *b = s->ctx->b;
     FOR_VECTORS (b, step, s->w.channels, s->lanes * s->vectors) {
@@ -85,29 +113,28 @@ static void generate_tile(const Stencil *s, Expr *x, int pixels)
             if (s->vectors > 1)
                 channels[v] = (Strip){.at = ix_plus(b, step.at, v * s->lanes), .lanes = FULL(s->lanes)};
             Expr *start = ex_splat(b, s->start(s, &channels[v]), s->lanes);
-            for (int p = 0; p < pixels; p++)
-                totals[v * pixels + p] = ex_local(b, "total", start);
+            for (int p = 0; p < pixels.count; p++)
+                totals[v * pixels.count + p] = ex_local(b, "total", start);
         }
-        FOR_RANGE (b, plane, taps_until(b, &s->w.z, s->z, 0), taps_until(b, &s->w.z, s->z, s->w.z.input))
+        FOR_RANGE (b, plane, taps_until(b, &s->w.z, s->z, DIM(0)), taps_until(b, &s->w.z, s->z, s->w.z.input))
             FOR_RANGE (b, row, s->first, s->end)
                 for (int v = 0; v < s->vectors; v++)
-                    add_kernel_row(s, &channels[v], plane, row, x, &totals[v * pixels], pixels);
-        store_totals(s, channels, x, totals, pixels);
+                    add_kernel_row(s, &channels[v], plane, row, pixels, &totals[v * pixels.count]);
+        store_totals(s, channels, pixels, totals);
     }
 }
 
 /* Whether the windows of so many outputs, from `first` on, touch no padding. */
 static bool is_inner(const Axis *x, int64_t first, int64_t pixels)
 {
-    int64_t last = (first + pixels - 1) * x->stride + (x->kernel - 1) * x->dilation;
-    return first * x->stride >= x->before && last - x->before < x->input;
+    return first * x->stride >= x->before && last_offset(x, first + pixels) - x->before < dim_fixed(x->input);
 }
 
-/* Generates the tiles of an output row, and returns how many copies of the tile's code that takes: neighbours of one
- * size that touch no padding share a loop. If `b` is NULL it only counts. */
+/* Generates the tiles of a row of fixed width, and returns how many copies of the tile's code that takes: neighbours of
+ * one size that touch no padding share a loop. If `b` is NULL it only counts. */
 static int generate_tiles(const Stencil *s, Builder *b)
 {
-    Partition tiles = s->tiles;
+    Partition tiles = partition_evenly(s->w.x.output, s->pixels);
     int64_t count = dim_fixed(tiles.count);
     int64_t large = dim_fixed(tiles.large);
     int copies = 0;
@@ -119,22 +146,44 @@ static int generate_tiles(const Stencil *s, Builder *b)
             run++;
         if (b)
             FOR (b, i, run)
-                generate_tile(s, ix_madd(b, i, pixels, ix(b, x)), pixels);
+                generate_tile(s, (Pixels){ix_madd(b, i, pixels, ix(b, x)), pixels});
         tile += run;
         x += run * pixels;
     }
     return copies;
 }
 
-void stencil_row(Stencil *s, Expr *image, Expr *y)
+static void generate_testing_borders(const Stencil *s, Expr *share)
+{
+    Builder *b = s->ctx->b;
+    const Axis *across = &s->w.x;
+    Dim tiles = dim_ceil_div(across->output, s->pixels);
+    FOR_IN (b, tile, chunk_range(b, share, DIM(s->shares), tiles)) {
+        Expr *x = ex_let(b, ix_times(b, ix_assume(b, tile, tiles), s->pixels));
+        Dim starts = dim_sub(across->input, last_offset(across, s->pixels));
+        Expr *is_inner = ix_within(b, axis_position(b, across, x, ix(b, 0)), starts);
+        is_inner = ex_and(b, is_inner, ex_le(b, ix_plus(b, x, s->pixels), ix(b, across->output)));
+        is_inner = s->ctx->options->small ? ex_int(b, BOOL, false) : is_inner;
+        IF (b, is_inner)
+            generate_tile(s, (Pixels){x, s->pixels, .is_inner = true});
+        IF (b, ex_not(b, is_inner))
+            generate_tile(s, (Pixels){x, s->pixels});
+    }
+}
+
+void stencil_row(Stencil *s, Expr *image, Expr *y, Expr *share)
 {
     Builder *b = s->ctx->b;
     s->image = image;
     s->y = y;
+    s->volume = ex_let(b, ix_div(b, image, s->w.z.output));
     s->z = ex_let(b, ix_mod(b, image, s->w.z.output));
-    s->first = taps_until(b, &s->w.y, y, 0);
+    s->first = taps_until(b, &s->w.y, y, DIM(0));
     s->end = taps_until(b, &s->w.y, y, s->w.y.input);
-    generate_tiles(s, b);
+    if (s->tests_borders)
+        generate_testing_borders(s, share);
+    else
+        generate_tiles(s, b);
 }
 
 /* Two vectors of channels if that is what fills a cache line, and if the rest of a line would be evicted before the
@@ -155,14 +204,14 @@ static int totals_in_tile(const Target *target)
 
 bool plan_stencil(KernelContext *ctx, Stencil *s)
 {
-    *s = (Stencil){.ctx = ctx};
+    *s = (Stencil){.ctx = ctx, .shares = 1};
     const Window *w = &s->w;
     if (!volume_window_of(ctx->k, &s->w) || w->x.kernel > MAX_TAPS || w->x.stride > MAX_TAPS ||
         w->x.kernel * w->x.dilation > MAX_TAPS * MAX_TAPS)
         return false;
     bool is_pool = w->group == 0;
     /* A tile gains by sharing loads between neighbouring windows, so a pool needs more than one in a row. */
-    if (is_pool ? w->x.output == 1 : w->group != w->channels || w->group != w->filters || w->group == 1)
+    if (is_pool ? dim_max(w->x.output) == 1 : w->group != w->channels || w->group != w->filters || w->group == 1)
         return false;
     /* Totals are kept in the result's own type. Sums that need a wider one are left to the plain nest. */
     const Node *layer = ctx->k->anchor;
@@ -174,9 +223,11 @@ bool plan_stencil(KernelContext *ctx, Stencil *s)
     s->vectors = vectors_in_tile(w, s->lanes);
     /* A longer tile loads each weight less often, but is more code. A pool has no weights. */
     int pixels = totals_in_tile(ctx->target) / s->vectors;
-    s->tiles =
-        partition_evenly(w->x.output, ctx->options->small || is_pool ? (int)min_i64(pixels, SHORT_TILE) : pixels);
-    return generate_tiles(s, NULL) <= MAX_TILE_COPIES;
+    pixels = ctx->options->small || is_pool ? (int)min_i64(pixels, SHORT_TILE) : pixels;
+    s->pixels = partition_evenly(w->x.output, pixels).size;
+    s->tests_borders =
+        !dim_is_fixed(w->x.input) || !dim_is_fixed(w->x.output) || generate_tiles(s, NULL) > MAX_TILE_COPIES;
+    return true;
 }
 
 void prepare_stencil(Stencil *s)
@@ -191,11 +242,20 @@ bool generate_stencil(KernelContext *ctx)
     if (!plan_stencil(ctx, &s) ||
         (ctx->options->small && defined_by(ctx->k->anchor, OP_POOL))) /* the plain nest is less code */
         return false;
-    context_describe(ctx, "%s, tile %dx%d", s.name, s.tiles.size, s.lanes * s.vectors);
+    context_describe(ctx, "%s, tile %dx%d", s.name, s.pixels, s.lanes * s.vectors);
     prepare_stencil(&s);
-    PARALLEL_FOR (ctx->k, line, s.w.images * s.w.z.output * s.w.y.output) {
-        Expr *image = ex_let(b, ix_div(b, line, s.w.y.output));
-        stencil_row(&s, image, ex_let(b, ix_mod(b, line, s.w.y.output)));
+    Shape items = SHAPE(dim_mul(s.w.images, s.w.z.output), s.w.y.output, 1);
+    if (dim_max(s.w.y.output) == 1 && dim_min(items.at[0]) < ctx->tasks &&
+        ctx->tasks > 1) { /* one long row, as of sound */
+        s.shares = ctx->tasks;
+        s.tests_borders = true;
+        items.at[2] = DIM(s.shares);
+    }
+    PARALLEL_FOR (ctx->k, item, shape_count(items)) {
+        Expr *at[MAX_RANK];
+        ix_unflatten(b, item, items, at);
+        Expr *image = ex_let(b, at[0]);
+        stencil_row(&s, image, ex_let(b, at[1]), at[2]);
     }
     return true;
 }

@@ -10,10 +10,12 @@ typedef struct Stencil {
     const char *name;
     Window w;
     int lanes, vectors;            /* of channels in a tile */
-    Partition tiles;               /* of an output row */
+    int pixels;                    /* in a tile, at most */
+    bool tests_borders;            /* the run finds which tiles touch padding, or reach past the row's end */
+    int shares;                    /* into which the threads divide such a row */
     Expr *weights;                 /* packed; NULL if there are none, or if they are read where they lie */
     Expr *image, *y, *first, *end; /* the output row in hand, and its range of kernel rows */
-    Expr *z;                       /* the image's place in its volume, or 0 */
+    Expr *volume, *z;              /* the image as a plane of a volume. In two dimensions z is 0 */
 
     /* A result starts as start(), takes in each tap's input and weight by add(), and ends as finish(). */
     Expr *(*start)(const struct Stencil *s, const Strip *channels);
@@ -28,7 +30,7 @@ bool plan_stencil(KernelContext *ctx, Stencil *s);
 void prepare_depthwise(Stencil *s);
 void prepare_pool(Stencil *s);
 void prepare_stencil(Stencil *s); /* whichever it is */
-/* Generates one row of the result. */
-void stencil_row(Stencil *s, Expr *image, Expr *y);
+/* Generates one share of one row of the result. */
+void stencil_row(Stencil *s, Expr *image, Expr *y, Expr *share);
 
 #endif

@@ -19,7 +19,7 @@ static Expr *combine(const Stencil *s, Expr *total, Expr *input, Expr *weight)
 static Expr *counted_taps(Builder *b, const Axis *axis, Expr *output, bool count_pads)
 {
     Expr *start = axis_position(b, axis, output, ix(b, 0));
-    Expr *end = taps_before(b, start, axis->dilation, axis->kernel, axis->input + (count_pads ? axis->after : 0));
+    Expr *end = taps_before(b, start, axis->dilation, axis->kernel, dim_add(axis->input, count_pads ? axis->after : 0));
     return count_pads ? end : ex_sub(b, end, taps_before(b, start, axis->dilation, axis->kernel, 0));
 }
 

@@ -7,7 +7,7 @@
  *             for tile in block:  store epilogue(A M[tile] A' + bias)
  *
  * U is stored, or made from the taps just before its use.
- * If there is only one block, threads share first its tiles and then its panels. */
+ * If there is always just one block, threads share first its tiles and then its panels. */
 #include "backend/kernels/winograd/winograd.h"
 
 typedef struct Winograd {
@@ -22,6 +22,14 @@ typedef struct Winograd {
     int64_t v_point, m_point, u_point; /* from one point's matrix to the next */
     int64_t v_size, m_size, u_size;
 } Winograd;
+
+/* Tiles that are the rows of one GEMM. */
+typedef struct TileBlock {
+    Expr *first, *count;
+    Range parts;  /* of plan.tiling.rows, each a register tile */
+    Expr *origin; /* where the first of those starts */
+    Expr *v;
+} TileBlock;
 
 typedef struct Corner {
     Expr *image, *y, *x; /* of a tile's first output */
@@ -39,7 +47,7 @@ static Corner tile_corner(const Winograd *g, Expr *tile)
 {
     Builder *b = g->ctx->b;
     Expr *at[MAX_RANK];
-    Ints tiles = INTS(g->w.images, tiles_along(&g->w.y, &g->plan.y), tiles_along(&g->w.x, &g->plan.x));
+    Shape tiles = SHAPE(g->w.images, tiles_along(&g->w.y, &g->plan.y), tiles_along(&g->w.x, &g->plan.x));
     ix_unflatten(b, ix_assume(b, tile, g->plan.tiles), tiles, at);
     Corner corner = {.image = ex_let(b, at[0])};
     corner.y = first_output(b, &g->w.y, &g->plan.y, at[1]);
@@ -58,10 +66,11 @@ static void find_lines(const Winograd *g, const Axis *axis, Expr *output, int co
     for (int i = 0; i < count; i++) {
         Expr *at = axis_position(b, axis, output, ix(b, i));
         lines[i] = (Line){at, NULL};
-        if (at->low >= 0 && at->high < axis->input)
+        Expr *is_inside = ix_within(b, at, axis->input);
+        if (is_inside->kind == EX_CONST && is_inside->value.i)
             continue;
-        Expr *mask = ex_select(b, ix_within(b, at, axis->input), ex_int(b, I32, -1), ex_int(b, I32, 0));
-        lines[i].at = ix_assume(b, ex_min(b, ex_max(b, at, ix(b, 0)), ix(b, axis->input - 1)), axis->input);
+        Expr *mask = ex_select(b, is_inside, ex_int(b, I32, -1), ex_int(b, I32, 0));
+        lines[i].at = ix_assume(b, ex_min(b, ex_max(b, at, ix(b, 0)), ix(b, dim_sub(axis->input, 1))), axis->input);
         lines[i].mask = mask;
     }
 }
@@ -129,17 +138,20 @@ static void transform_weights(const Winograd *g, Panel taps, int channels, Expr 
 }
 
 /* M = V x U at one point, or M += V x U for a chunk of the channels. */
-static void multiply_point(const Winograd *g, Expr *v, Panel u, Expr *m, Part columns, int64_t depth, Prefetch ahead)
+static void multiply_point(const Winograd *g, const TileBlock *block, Expr *v, Panel u, Expr *m, Part columns,
+                           int64_t depth, Prefetch ahead)
 {
     Builder *b = g->ctx->b;
     Partition heights = g->plan.tiling.rows;
-    ahead.bytes = dim_ceil_div(ahead.bytes, heights.count);
-    FOR (b, number, heights.count) {
-        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, ix_times(b, number, dim_mul(ahead.bytes, depth)))),
-                          ahead.bytes};
+    Dim parts = dim_is_fixed(heights.count) ? heights.count : dim_larger(dim_div(heights.count, g->plan.blocks), 1);
+    ahead.bytes = dim_ceil_div(ahead.bytes, parts);
+    FOR_IN (b, number, block->parts) {
+        Expr *fetched = ix_times(b, ex_sub(b, number, block->parts.first), dim_mul(ahead.bytes, depth));
+        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, fetched)), ahead.bytes};
         FOR_EACH_SIZE (b, tiles, heights, number) {
-            Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, tiles.start, g->v_row)));
-            Expr *sums = ex_let(b, ex_offset(b, m, F32, ix_times(b, tiles.start, u.stride)));
+            Expr *row = ex_sub(b, tiles.start, block->origin);
+            Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, row, g->v_row)));
+            Expr *sums = ex_let(b, ex_offset(b, m, F32, ix_times(b, row, u.stride)));
             Expr *rows[MAX_TILE_ROWS];
             for (int r = 0; r < tiles.size; r++)
                 rows[r] = ex_offset(b, first, F32, ix(b, r * g->v_row));
@@ -157,7 +169,7 @@ static Expr *at_point(Builder *b, Expr *pointer, Expr *point, int64_t spacing)
 }
 
 /* Each point's weights are fetched while the one before is multiplied. */
-static void multiply_stored(const Winograd *g, Expr *v, Expr *m, Part filters)
+static void multiply_stored(const Winograd *g, const TileBlock *block, Expr *m, Part filters)
 {
     Builder *b = g->ctx->b;
     int64_t stride = round_up(filters.size, g->lanes);
@@ -166,14 +178,14 @@ static void multiply_stored(const Winograd *g, Expr *v, Expr *m, Part filters)
     FOR (b, point, g->points) {
         Panel u = {at_point(b, weights, point, size), DIM(stride), true};
         Prefetch ahead = {ex_offset(b, u.pointer, F32, ix(b, size)), DIM(4 * stride)};
-        multiply_point(g, at_point(b, v, point, g->v_point), u, at_point(b, m, point, g->m_point), filters,
-                       g->w.channels, ahead);
+        multiply_point(g, block, at_point(b, block->v, point, g->v_point), u, at_point(b, m, point, g->m_point),
+                       filters, g->w.channels, ahead);
     }
 }
 
 /* A chunk of channels at a time, so that its taps and a row of its points stay in cache. Meanwhile the next chunk's
  * taps are fetched, a share at each point. */
-static void multiply_transforming(const Winograd *g, Expr *v, Expr *m, Expr *u, Part filters)
+static void multiply_transforming(const Winograd *g, const TileBlock *block, Expr *m, Expr *u, Part filters)
 {
     Builder *b = g->ctx->b;
     int64_t stride = round_up(filters.size, g->lanes);
@@ -192,9 +204,10 @@ static void multiply_transforming(const Winograd *g, Expr *v, Expr *m, Expr *u, 
                     ahead.pointer = ex_offset(
                         b, source.pointer, U8,
                         ix_madd(b, point, dim_mul(ahead.bytes, chunk.size), ix(b, 4 * stride * taps * chunk.size)));
-                    Expr *inputs = at_point(b, ex_offset(b, v, F32, chunk.start), point, g->v_point);
+                    Expr *inputs = at_point(b, ex_offset(b, block->v, F32, chunk.start), point, g->v_point);
                     Panel panel = {at_point(b, u, column, g->u_point), DIM(stride), true};
-                    multiply_point(g, inputs, panel, at_point(b, m, point, g->m_point), filters, chunk.size, ahead);
+                    multiply_point(g, block, inputs, panel, at_point(b, m, point, g->m_point), filters, chunk.size,
+                                   ahead);
                 }
             }
         }
@@ -236,17 +249,17 @@ static void transform_output(const Winograd *g, Corner corner, Expr *m, Expr *fi
 }
 
 /* `own` is the task's scratch for M and U. */
-static void compute_panel(const Winograd *g, Expr *v, Expr *own, Expr *panel, Expr *first_tile, Expr *count)
+static void compute_panel(const Winograd *g, const TileBlock *block, Expr *own, Expr *panel)
 {
     Builder *b = g->ctx->b;
     FOR_EACH_SIZE (b, filters, g->plan.tiling.panels, panel) {
         if (g->plan.transforms_late)
-            multiply_transforming(g, v, own, ex_offset(b, own, F32, ix(b, g->m_size)), filters);
+            multiply_transforming(g, block, own, ex_offset(b, own, F32, ix(b, g->m_size)), filters);
         else
-            multiply_stored(g, v, own, filters);
+            multiply_stored(g, block, own, filters);
         Partition vectors = partition_greedily(filters.size, g->lanes);
-        FOR_RANGE (b, tile, ix(b, 0), count) {
-            Corner corner = tile_corner(g, ex_add(b, first_tile, tile));
+        FOR_RANGE (b, tile, ix(b, 0), block->count) {
+            Corner corner = tile_corner(g, ex_add(b, block->first, tile));
             FOR (b, number, vectors.count)
                 FOR_EACH_SIZE (b, vector, vectors, number) {
                     Expr *m = ex_let(
@@ -264,31 +277,47 @@ static Expr *scratch_at(const Winograd *g, int64_t per_task, int64_t offset)
     return ex_let(b, ex_offset(b, g->scratch, F32, ix_madd(b, b->task, per_task, ix(b, offset))));
 }
 
+/* Of fixed blocks the last may be short. Its products then also run over stale rows of V, whose results nothing reads.
+ */
+static TileBlock find_block(const Winograd *g, Expr *number, Expr *v)
+{
+    Builder *b = g->ctx->b;
+    const WinogradPlan *plan = &g->plan;
+    Partition rows = plan->tiling.rows;
+    if (dim_is_fixed(plan->tiles)) {
+        Expr *first = ix_times(b, number, plan->block);
+        Expr *count = ex_min(b, ix(b, plan->block), ex_sub(b, ix(b, plan->tiles), first));
+        return (TileBlock){first, count, {ix(b, 0), ix(b, rows.count)}, ix(b, 0), v};
+    }
+    Range parts = chunk_range(b, number, plan->blocks, rows.count);
+    Expr *first = ex_let(b, part_start(b, rows, parts.first));
+    Expr *end = part_start(b, rows, parts.end ? parts.end : ix_plus(b, parts.first, 1));
+    return (TileBlock){first, ex_let(b, ex_sub(b, end, first)), parts, first, v};
+}
+
 static void generate_one_block(Winograd *g)
 {
     Builder *b = g->ctx->b;
     g->scratch = context_add_scratch(g->ctx, F32, g->v_size + g->ctx->tasks * (g->m_size + g->u_size));
+    TileBlock block = find_block(g, ix(b, 0), g->scratch);
     PARALLEL_FOR (g->ctx->k, tile, g->plan.tiles)
-        transform_input(g, tile, ex_offset(b, g->scratch, F32, ix_times(b, tile, g->v_row)));
+        transform_input(g, tile, ex_offset(b, block.v, F32, ix_times(b, tile, g->v_row)));
     PARALLEL_FOR (g->ctx->k, panel, g->plan.tiling.panels.count)
-        compute_panel(g, g->scratch, scratch_at(g, g->m_size + g->u_size, g->v_size), panel, ix(b, 0),
-                      ix(b, g->plan.tiles));
+        compute_panel(g, &block, scratch_at(g, g->m_size + g->u_size, g->v_size), panel);
 }
 
-/* The last block may be short. Its products then also run over stale rows of V, whose results nothing reads. */
 static void generate_blocks(Winograd *g)
 {
     Builder *b = g->ctx->b;
+    const WinogradPlan *plan = &g->plan;
     int64_t per_task = g->v_size + g->m_size + g->u_size;
     g->scratch = context_add_scratch(g->ctx, F32, g->ctx->tasks * per_task);
-    PARALLEL_FOR (g->ctx->k, block, ceil_div(g->plan.tiles, g->plan.block)) {
-        Expr *v = scratch_at(g, per_task, 0);
-        Expr *first = ix_times(b, block, g->plan.block);
-        Expr *count = ex_min(b, ix(b, g->plan.block), ex_sub(b, ix(b, g->plan.tiles), first));
-        FOR_RANGE (b, tile, ix(b, 0), count)
-            transform_input(g, ex_add(b, first, tile), ex_offset(b, v, F32, ix_times(b, tile, g->v_row)));
-        FOR (b, panel, g->plan.tiling.panels.count)
-            compute_panel(g, v, scratch_at(g, per_task, g->v_size), panel, first, count);
+    PARALLEL_FOR (g->ctx->k, item, dim_mul(plan->blocks, plan->shares)) {
+        TileBlock block = find_block(g, ex_let(b, ix_div(b, item, plan->shares)), scratch_at(g, per_task, 0));
+        FOR_RANGE (b, tile, ix(b, 0), block.count)
+            transform_input(g, ex_add(b, block.first, tile), ex_offset(b, block.v, F32, ix_times(b, tile, g->v_row)));
+        FOR_IN (b, panel, chunk_range(b, ix_mod(b, item, plan->shares), plan->shares, plan->tiling.panels.count))
+            compute_panel(g, &block, scratch_at(g, per_task, g->v_size), panel);
     }
 }
 
@@ -341,6 +370,6 @@ bool generate_winograd(KernelContext *ctx)
     g.u_size = plan->transforms_late ? plan->x.points * g.u_point : 0;
     g.coefficients = plan->transforms_late ? add_coefficients(ctx, &plan->y.kernel) : NULL;
     g.weights = context_add_weights(ctx, pack_winograd_weights(ctx, &g.w, plan));
-    (plan->block == plan->tiles ? generate_one_block : generate_blocks)(&g);
+    (dim_equal(plan->tiles, plan->block) ? generate_one_block : generate_blocks)(&g);
     return true;
 }

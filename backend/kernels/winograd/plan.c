@@ -13,6 +13,7 @@
 enum {
     MAX_OUTPUTS = 4,  /* of a tile along one axis; with 3 taps, more would take more points than are accurate */
     MIN_CHANNELS = 8, /* the transforms have vectors along the channels, and fewer would not fill one of AVX2 */
+    FEW_TILES = 64,   /* which may be one block, whatever the cache holds */
     FLOAT_BYTES = sizeof(float),
 };
 
@@ -61,49 +62,92 @@ static int64_t largest_block(const WinogradPlan *plan, const Window *w, const Ma
     return min_i64(max_i64(fitting, plan->transforms_late ? MIN_BLOCK_MAKING_U : MIN_BLOCK), MAX_BLOCK);
 }
 
+/* A few tiles can be one block, whose panels the threads divide. Each thread then reads the part of V that the others
+ * wrote. With a block for each thread, each reads all of U instead, which is better if U is small. */
+static int64_t most_tiles_to_share(const Window *w, int tasks)
+{
+    enum { SHARED_READ_COST = 4 }; /* of a float that another core wrote, over that of a weight */
+    return w->filters * (tasks - 1) / SHARED_READ_COST;
+}
+
 /* Divides the tiles into equal blocks, the same number for each thread. */
-static int64_t choose_block(const WinogradPlan *plan, const Window *w, const Machine *machine, int tasks)
+static int64_t choose_block(const WinogradPlan *plan, int64_t tiles, const Window *w, const Machine *machine, int tasks)
 {
-    enum { FEW_TILES = 64, SHARED_READ_COST = 4 /* of a float that another core wrote, over that of a weight */ };
     int64_t most = largest_block(plan, w, machine);
-    if (plan->tiles > max_i64(FEW_TILES, most))
-        return ceil_div(plan->tiles, round_up(ceil_div(plan->tiles, most), tasks));
-    /* A few tiles can be one block, whose panels the threads divide. Each thread then reads the part of V that the
-     * others wrote. With a block for each thread, each reads all of U instead, which is better if U is small. */
-    bool has_few_filters = w->filters * (tasks - 1) < SHARED_READ_COST * plan->tiles;
-    return ceil_div(plan->tiles, has_few_filters ? tasks : 1);
+    if (tiles > max_i64(FEW_TILES, most))
+        return ceil_div(tiles, round_up(ceil_div(tiles, most), tasks));
+    return ceil_div(tiles, tiles > most_tiles_to_share(w, tasks) ? tasks : 1);
 }
 
-int64_t tiles_along(const Axis *axis, const WinogradAxis *tile_axis)
+Dim tiles_along(const Axis *axis, const WinogradAxis *tile_axis)
 {
+    if (axis->dilation == 1)
+        return dim_ceil_div(axis->output, tile_axis->outputs);
     int64_t span = tile_axis->outputs * axis->dilation;
-    return axis->output / span * axis->dilation + min_i64(axis->output % span, axis->dilation);
+    return dim_add(dim_mul(dim_div(axis->output, span), axis->dilation),
+                   dim_smaller(dim_mod(axis->output, span), axis->dilation));
 }
 
-static void divide_work(WinogradPlan *plan, const Window *w, const Target *target, int tasks)
+/* Where the size varies, the last tile is half empty on average, whatever the typical size happens to leave of it. */
+static double expected_tiles_along(const Axis *axis, const WinogradAxis *tile_axis)
 {
-    plan->tiles = w->images * tiles_along(&w->y, &plan->y) * tiles_along(&w->x, &plan->x);
-    plan->block = choose_block(plan, w, &target->machine, tasks);
-    plan->tiling = choose_tiling(target, plan->block, w->channels, w->filters, MAX_TILE_ROWS);
+    if (dim_is_fixed(axis->output))
+        return (double)dim_fixed(tiles_along(axis, tile_axis));
+    return ((double)typical_size(axis->output) + (double)(axis->dilation * (tile_axis->outputs - 1)) / 2) /
+           tile_axis->outputs;
+}
+
+static int64_t expected_tiles(const WinogradPlan *plan, const Window *w)
+{
+    double in_image = expected_tiles_along(&w->y, &plan->y) * expected_tiles_along(&w->x, &plan->x);
+    return (int64_t)ceil((double)typical_size(w->images) * in_image);
+}
+
+static Tiling choose_product(const WinogradPlan *plan, Dim rows, const Window *w, const Target *target)
+{
+    Tiling tiling = choose_tiling(target, rows, w->channels, w->filters, MAX_TILE_ROWS);
     /* To make U at run time, a panel's taps and their transforms must fit in the first cache together. If the panel is
      * too wide for that, choose the register tile for one narrow panel, and scale its cycles to all the filters. */
     enum { MAX_TRANSFORMED = 32 }; /* filters */
-    if (plan->transforms_late && plan->tiling.panels.size > MAX_TRANSFORMED) {
-        plan->tiling = choose_tiling(target, plan->block, 0, MAX_TRANSFORMED, MAX_TILE_ROWS);
-        plan->tiling.cycles *=
-            (double)w->filters / plan->tiling.panels.size / (double)dim_fixed(plan->tiling.panels.count);
-        plan->tiling.panels = partition_greedily(w->filters, plan->tiling.panels.size);
+    if (plan->transforms_late && tiling.panels.size > MAX_TRANSFORMED) {
+        tiling = choose_tiling(target, rows, 0, MAX_TRANSFORMED, MAX_TILE_ROWS);
+        tiling.cycles *= (double)w->filters / tiling.panels.size / (double)dim_fixed(tiling.panels.count);
+        tiling.panels = partition_greedily(w->filters, tiling.panels.size);
     }
+    return tiling;
+}
+
+static void divide_fixed_work(WinogradPlan *plan, int64_t tiles, const Window *w, const Target *target, int tasks)
+{
+    plan->block = choose_block(plan, tiles, w, &target->machine, tasks);
+    plan->tiling = choose_product(plan, DIM(plan->block), w, target);
+    plan->blocks = DIM(ceil_div(tiles, plan->block));
+    plan->shares = DIM(1);
+}
+
+/* All the tiles are divided into register tiles, and those into blocks, so no product has a row to spare. Threads that
+ * share a block each make all of its V, which saves a second copy of the code. */
+static void divide_varying_work(WinogradPlan *plan, const Window *w, const Target *target, int tasks)
+{
+    plan->tiling = choose_product(plan, plan->tiles, w, target);
+    Partition rows = plan->tiling.rows;
+    int64_t most = min_i64(largest_block(plan, w, &target->machine) / rows.size, dim_max(rows.count));
+    plan->block = most * rows.size;
+    Dim is_shared = dim_is_less(plan->tiles, tasks > 1 ? min_i64(most_tiles_to_share(w, tasks), plan->block) : 0);
+    Dim blocks = dim_smaller(dim_round_up(dim_ceil_div(rows.count, most), tasks), rows.count);
+    plan->blocks = dim_add(is_shared, dim_mul(dim_sub(1, is_shared), blocks));
+    plan->shares = dim_add(1, dim_mul(is_shared, min_i64(tasks, dim_fixed(plan->tiling.panels.count)) - 1));
 }
 
 /* Fills in the rest of a plan that has its axes and its transforms_late. */
 static void estimate(WinogradPlan *plan, const Window *w, const Target *target, const WeightBudget *budget)
 {
     enum { TILE_OVERHEAD = 3 }; /* to start and store a register tile, in steps of the GEMM's inner loop */
-    divide_work(plan, w, target, 1);
+    int64_t tiles = expected_tiles(plan, w);
+    divide_fixed_work(plan, tiles, w, target, 1);
     double points = plan->y.points * plan->x.points;
     double taps = (double)(w->y.kernel * w->x.kernel);
-    double blocks = (double)ceil_div(plan->tiles, plan->block);
+    double blocks = (double)dim_fixed(plan->blocks);
     double in_vectors = (double)ceil_div(w->channels, target->lanes);
     double out_vectors = (double)ceil_div(w->filters, target->lanes);
     double matrix_bytes = (double)(FLOAT_BYTES * w->channels * w->filters); /* of one tap or one point */
@@ -113,7 +157,7 @@ static void estimate(WinogradPlan *plan, const Window *w, const Target *target, 
         products += blocks * points * (double)w->channels * out_vectors * WEIGHT_CYCLES;
     double stored = matrix_bytes * (plan->transforms_late ? taps : points);
     plan->cycles = overlapped(products, stored / weight_bandwidth(target, budget)) +
-                   (double)plan->tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES);
+                   (double)tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES);
     plan->extra_bytes = (int64_t)(stored - matrix_bytes * taps);
 }
 
@@ -122,27 +166,35 @@ static void estimate(WinogradPlan *plan, const Window *w, const Target *target, 
 static double inside_share(const Axis *axis)
 {
     double outside = (double)(max_i64(axis->before, 0) + max_i64(axis->after, 0)) / (double)axis->stride;
-    return fmax(1 - outside / 3 / (double)axis->output, 1.0 / (double)axis->kernel);
+    return fmax(1 - outside / 3 / (double)typical_size(axis->output), 1.0 / (double)axis->kernel);
 }
 
 static double direct_cycles(const Window *w, const Target *target, const WeightBudget *budget)
 {
     enum { DIRECT_ROWS = 8 }; /* the tallest register tile of gemm/indirect_conv.c */
     int64_t depth = w->y.kernel * w->x.kernel * w->channels;
-    Tiling tiling = choose_tiling(target, w->images * w->y.output * w->x.output, depth, w->filters, DIRECT_ROWS);
+    int64_t pixels = typical_size(shape_count(SHAPE(w->images, w->y.output, w->x.output)));
+    Tiling tiling = choose_tiling(target, pixels, depth, w->filters, DIRECT_ROWS);
     return overlapped(tiling.cycles * (double)depth * inside_share(&w->y),
                       FLOAT_BYTES * (double)depth * (double)w->filters / weight_bandwidth(target, budget));
+}
+
+/* The transforms read the nearest input pixel in place of padding, so there must be one whenever there is an output. */
+static bool suits_axis(const Axis *axis)
+{
+    bool has_input = dim_min(axis->input) > 0 || axis->before + axis->after < axis_reach(axis);
+    return has_input && (axis->dilation == 1 || axis->stride == 1);
 }
 
 static bool is_candidate(const Kernel *k, const Target *target, Window *w)
 {
     return target->lanes > 1 && window_of(k, w) && w->group == 1 && k->in[1].constant && !k->anchor->attrs.direct &&
-           (w->y.dilation == 1 || w->y.stride == 1) && (w->x.dilation == 1 || w->x.stride == 1) &&
-           w->channels >= MIN_CHANNELS && w->channels <= MAX_SHALLOW_K && w->y.kernel * w->x.kernel > 1;
+           suits_axis(&w->y) && suits_axis(&w->x) && w->channels >= MIN_CHANNELS && w->channels <= MAX_SHALLOW_K &&
+           w->y.kernel * w->x.kernel > 1;
 }
 
 /* Tries each height and width of a tile, with U stored and with U made at run time. If direct convolution is cheaper
- * than all of them, the plan has no tiles. */
+ * than all of them, the plan has no block. */
 static WinogradPlan cheapest_plan(const Window *w, const Target *target, const WeightBudget *budget, double price)
 {
     double least = MAX_SHARE_OF_DIRECT * direct_cycles(w, target, budget);
@@ -177,9 +229,14 @@ bool plan_winograd(KernelContext *ctx, Window *w, WinogradPlan *plan)
         budget->spare_bytes -= richer.extra_bytes - plan->extra_bytes;
         *plan = richer;
     }
-    if (plan->tiles)
-        divide_work(plan, w, ctx->target, ctx->tasks);
-    return plan->tiles > 0;
+    if (!plan->block)
+        return false;
+    plan->tiles = shape_count(SHAPE(w->images, tiles_along(&w->y, &plan->y), tiles_along(&w->x, &plan->x)));
+    if (dim_is_fixed(plan->tiles))
+        divide_fixed_work(plan, plan->tiles.constant, w, ctx->target, ctx->tasks);
+    else
+        divide_varying_work(plan, w, ctx->target, ctx->tasks);
+    return true;
 }
 
 /* Raises the price until the layers' cheapest plans together fit the budget. */
@@ -192,7 +249,7 @@ WeightBudget budget_weights(const Program *p, const Target *target)
         budget.model_bytes += buffer->kind == BUFFER_CONSTANT ? type_bytes(&buffer->type) : 0;
     EACH (const Instr, instr, p->code) {
         Window w;
-        if (instr->node && node_is_fixed(instr->node) && defined_by(anchor_of(instr->node), OP_CONV) &&
+        if (instr->node && defined_by(anchor_of(instr->node), OP_CONV) &&
             is_candidate(instr_open_kernel(&arena, instr), target, &w))
             PUSH(&arena, layers, w);
     }

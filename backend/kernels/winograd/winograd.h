@@ -32,15 +32,18 @@ void apply_transform(Builder *b, const Transform *transform, Expr *const *given,
 
 typedef struct WinogradPlan {
     WinogradAxis y, x;
-    int64_t tiles, block; /* how many the layer has, and how many are the rows of one GEMM */
-    Tiling tiling;        /* of the product at one point: a block of tiles by the filters */
+    Dim tiles;     /* of the whole layer */
+    int64_t block; /* the most tiles that are the rows of one GEMM */
+    /* Of the product at one point. Its rows are a block's tiles or, if the tiles vary, all of them. */
+    Tiling tiling;
+    Dim blocks, shares;   /* the threads' unit of work is one block by one share of the panels */
     bool transforms_late; /* U is made at run time, so the stored weights keep their size */
     double cycles;        /* estimated, on one thread */
     int64_t extra_bytes;  /* by which U is larger than the weights that it replaces */
 } WinogradPlan;
 
 /* With a dilation d, a tile's outputs lie d apart, and d interleaved tiles cover each stretch of the axis. */
-int64_t tiles_along(const Axis *axis, const WinogradAxis *tile_axis);
+Dim tiles_along(const Axis *axis, const WinogradAxis *tile_axis);
 
 /* plan.c. Fails if direct convolution is better. May spend the budget's spare bytes. */
 bool plan_winograd(KernelContext *ctx, Window *w, WinogradPlan *plan);
