@@ -4,8 +4,9 @@ model = nncc.compile("resnet34.onnx")
 scores = model(picture)
 """
 
-from nncc._compiler import CompileError, compile
-from nncc._model import Model, RunError, load
+from nncc._compiler import compile
+from nncc._errors import CompileError, RunError, SizeError
+from nncc._model import Model, load
 from nncc._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -25,6 +26,7 @@ __all__ = [
     "NodeArg",
     "RunError",
     "SessionOptions",
+    "SizeError",
     "TensorInfo",
     "compile",
     "get_available_providers",

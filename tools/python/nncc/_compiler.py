@@ -13,12 +13,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nncc._errors import CompileError
 from nncc._model import PREFIX, Model
 from nncc._tensors import pack
 
-
-class CompileError(RuntimeError):
-    """nncc refused the model or a flag. The message is the compiler's."""
+# A size; or the least and the greatest, and perhaps the typical one.
+Size = int | tuple[int, int] | tuple[int, int, int]
 
 
 class Serializable(Protocol):
@@ -47,6 +47,24 @@ def value_text(value: ArrayLike, stem: Path) -> str:
     return str(stem.with_suffix(".npy"))
 
 
+def size_text(name: str, size: Size) -> str:
+    if not isinstance(size, tuple | list):
+        return str(size)
+    if len(size) not in (2, 3):
+        raise ValueError(f"the dimension {name!r} takes a size, (low, high) or (low, high, typical), not {size}")
+    return ":".join([f"{size[0]}..{size[1]}", *map(str, size[2:])])
+
+
+def shape_text(shape: Sequence[int | str]) -> str:
+    return ",".join(map(str, shape))  # a name may hold an x
+
+
+def max_size_flags(max_size: int | Mapping[str, int] | None) -> list[str]:
+    if isinstance(max_size, Mapping):
+        return [f"-max-size={tensor}={size}" for tensor, size in max_size.items()]
+    return [] if max_size is None else [f"-max-size={max_size}"]
+
+
 def check(model: bytes | Path, options: Sequence[str]) -> tuple[dict[str, Any], str]:
     """The report of -check, with the model's inputs and outputs, and the compiler's message if it would not compile."""
     data, path = (model, "/dev/stdin") if isinstance(model, bytes) else (None, str(model))
@@ -62,8 +80,9 @@ def check(model: bytes | Path, options: Sequence[str]) -> tuple[dict[str, Any], 
 def compile(
     model: str | os.PathLike[str] | bytes | Serializable,
     *,
-    dims: Mapping[str, int] | None = None,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, Size] | None = None,
+    max_size: int | Mapping[str, int] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
     input_values: Mapping[str, ArrayLike] | None = None,
     outputs: Sequence[str] | None = None,
     threads: int = 1,
@@ -71,8 +90,9 @@ def compile(
 ) -> Model:
     """Compile a model, given as a path, as the bytes of its file or as an onnx.ModelProto.
 
-    The keywords stand for -dim, -input-shape, -input-value, -outputs and -threads. `options` are further flags, such
-    as "-mcpu=x86-64-v3" for a model that is to be pickled and run on other machines.
+    The keywords stand for -dim, -max-size, -input-shape, -input-value, -outputs and -threads. With
+    dims={"length": (1, 512)} the model takes any length in that range. `options` are further flags, such as
+    "-mcpu=x86-64-v3" for a model that is to be pickled and run on other machines.
     """
     if isinstance(options, str) or isinstance(outputs, str):
         raise TypeError("options and outputs are lists of strings")
@@ -81,8 +101,9 @@ def compile(
         if not isinstance(model, str | os.PathLike):
             (folder / "model").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
             model = folder / "model"
-        flags = [f"-dim={symbol}={size}" for symbol, size in (dims or {}).items()]
-        flags += [f"-input-shape={key}={'x'.join(map(str, shape))}" for key, shape in (input_shapes or {}).items()]
+        flags = [f"-dim={symbol}={size_text(symbol, size)}" for symbol, size in (dims or {}).items()]
+        flags += max_size_flags(max_size)
+        flags += [f"-input-shape={key}={shape_text(shape)}" for key, shape in (input_shapes or {}).items()]
         for number, (key, value) in enumerate((input_values or {}).items()):
             flags.append(f"-input-value={key}={value_text(value, folder / f'value{number}')}")
         flags += [f"-outputs={','.join(outputs)}"] if outputs else []

@@ -1,76 +1,23 @@
-"""A compiled library, loaded with ctypes and called through its descriptor (runtime/nncc_model.h)."""
+"""A compiled library, loaded with ctypes and called through its descriptor."""
 
 import ctypes
 import os
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import c_int, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nncc._archive import read_archive, write_archive
-from nncc._tensors import Array, TensorInfo, aligned_bytes, as_input, dtype_of, unpack
+from nncc._descriptor import ABI_VERSION, ERROR_INDEX, ERROR_SIZE, ERROR_WEIGHTS, CCall, CModel
+from nncc._errors import LoadError, RunError, SizeError
+from nncc._tensors import Array, TensorInfo, aligned_bytes, as_input, byte_count, pack, unpack
 
 PREFIX = "model"
-ABI_VERSION = 1
-ERRORS = {1: "an index is out of range", 3: "the weights are not those of this model"}
-
-
-class RunError(RuntimeError):
-    """Compiled code returned an error, or cannot run on this machine."""
-
-
-class LoadError(RunError, OSError):
-    """The system's loader refused the library."""
-
-
-class CTensor(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("shape", POINTER(c_int64)),
-        ("bytes", c_size_t),
-        ("rank", c_int32),
-        ("type", c_int32),
-        ("scale", c_float),
-        ("zero_point", c_int32),
-    )
-
-    def info(self) -> TensorInfo:
-        name = self.name.decode(errors="surrogateescape")
-        return TensorInfo(name, tuple(self.shape[: self.rank]), dtype_of(self.type), self.scale, self.zero_point)
-
-
-class CCall(ctypes.Structure):
-    _fields_ = (
-        ("version", c_uint32),
-        ("size", c_uint32),
-        ("inputs", POINTER(c_void_p)),
-        ("outputs", POINTER(c_void_p)),
-        ("workspace", c_void_p),
-        ("weights", c_void_p),
-        ("pool", c_void_p),
-    )
-
-
-class CModel(ctypes.Structure):
-    _fields_ = (
-        ("version", c_uint32),
-        ("size", c_uint32),
-        ("name", c_char_p),
-        ("run", ctypes.CFUNCTYPE(c_int, POINTER(CCall))),
-        ("inputs", POINTER(POINTER(CTensor))),
-        ("outputs", POINTER(POINTER(CTensor))),
-        ("workspace_size", c_size_t),
-        ("weights_size", c_size_t),
-        ("input_count", c_int32),
-        ("output_count", c_int32),
-        ("threads", c_int32),
-        ("cpu_needs", c_void_p),
-        ("check_weights", ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t)),
-    )
+ERRORS = {ERROR_INDEX: "an index is out of range", ERROR_WEIGHTS: "the weights are not those of this model"}
 
 
 def load_library(code: bytes) -> ctypes.CDLL:
@@ -93,6 +40,29 @@ def addresses(arrays: Sequence[Array]) -> "ctypes.Array[c_void_p]":
     return (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
 
 
+class CallMemory:
+    """What one call at a time works in. Pages of it that no run has reached cost nothing."""
+
+    def __init__(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], workspace_size: int) -> None:
+        self.workspace = aligned_bytes(workspace_size)
+        self.input_shapes = [np.array(info.shape, np.int64) for info in inputs]
+        self.output_shapes = [np.array(info.shape, np.int64) for info in outputs]
+        self.shape_addresses = (addresses(self.input_shapes), addresses(self.output_shapes))
+        # An output that varies is copied out of its room, so that a small result does not hold on to a large buffer.
+        self.rooms = [None if info.min_shape is None else room_for(info) for info in outputs]
+
+
+def room_for(output: TensorInfo) -> Array:
+    return np.empty(byte_count(output.dtype, output.shape), np.uint8)
+
+
+def result_in(memory: Array, output: TensorInfo, actual_shape: Array) -> Array:
+    if output.min_shape is None:
+        return unpack(memory, output.dtype, output.shape)
+    shape = tuple(actual_shape.tolist())
+    return unpack(memory[: byte_count(output.dtype, shape)].copy(), output.dtype, shape)
+
+
 class Model:
     """A compiled model. Any number of threads may call it at once, and it pickles as its library."""
 
@@ -101,7 +71,7 @@ class Model:
         self._code = library
         self._library = load_library(library)
         # What no call is using. list.pop and list.append are atomic. Threads do not survive a fork, hence the ids.
-        self._workspaces: list[Array] = []
+        self._memories: list[CallMemory] = []
         self._pools: dict[int, list[int]] = {}
         # At exit a daemon thread may still be inside the library.
         weakref.finalize(self, unload, self._library, self._pools).atexit = False
@@ -109,9 +79,8 @@ class Model:
             raise RunError("the model was compiled for a newer processor: compile it with an -mcpu that this one has")
 
         self._model = model = CModel.in_dll(self._library, f"{PREFIX}_model")
-        self.inputs: tuple[TensorInfo, ...] = tuple(model.inputs[i][0].info() for i in range(model.input_count))
-        self.outputs: tuple[TensorInfo, ...] = tuple(model.outputs[i][0].info() for i in range(model.output_count))
-        self._output_sizes = [model.outputs[i][0].bytes for i in range(model.output_count)]
+        self.inputs: tuple[TensorInfo, ...] = tuple(model.describe(x[0]) for x in model.inputs[: model.input_count])
+        self.outputs: tuple[TensorInfo, ...] = tuple(model.describe(y[0]) for y in model.outputs[: model.output_count])
         self._weights = aligned_bytes(len(weights or b""))
         self._weights[:] = np.frombuffer(weights or b"", np.uint8)
         if model.weights_size:
@@ -126,7 +95,7 @@ class Model:
 
     def __repr__(self) -> str:
         def listed(tensors: Sequence[TensorInfo]) -> str:
-            return ", ".join(f"{repr(tensor.name)[1:-1]}: {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
+            return ", ".join(f"{repr(tensor.name)[1:-1]}: {tensor.dtype}{tensor.shape_text()}" for tensor in tensors)
 
         return f"<nncc.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
@@ -141,27 +110,41 @@ class Model:
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
-        """Run on inputs by name. Returns new arrays, in the order of `outputs`."""
+        """Run on inputs by name. Returns new arrays at their actual shapes, in the order of `outputs`."""
         names = [info.name for info in self.inputs]
         if set(feeds) != set(names):
             raise TypeError(f"the model takes the inputs {names}, not {list(feeds)}")
         inputs = [as_input(info, feeds[info.name]) for info in self.inputs]
-        outputs = [np.empty(size, np.uint8) for size in self._output_sizes]
-        workspace, pool = self._take_workspace(), self._take_pool()
+        memory, pool = self._take_memory(), self._take_pool()
         try:
-            memory = (addresses(inputs), addresses(outputs), workspace.ctypes.data, self._weights.ctypes.data)
-            self._check(self._model.run(CCall(ABI_VERSION, ctypes.sizeof(CCall), *memory, pool)))
+            return self._run_in(memory, pool, inputs)
         finally:
-            self._workspaces.append(workspace)
+            self._memories.append(memory)
             if pool:
                 self._pools[os.getpid()].append(pool)
-        return [unpack(info, output) for info, output in zip(self.outputs, outputs, strict=True)]
 
-    def _take_workspace(self) -> Array:
+    def _run_in(self, memory: CallMemory, pool: int | None, inputs: Sequence[Array]) -> list[Array]:
+        for info, array, shape in zip(self.inputs, inputs, memory.input_shapes, strict=True):
+            if info.min_shape is not None:
+                shape[:] = array.shape
+        packed = [pack(array) for array in inputs]
+        outputs = [room_for(y) if room is None else room for y, room in zip(self.outputs, memory.rooms, strict=True)]
+        buffers = (addresses(packed), addresses(outputs), memory.workspace.ctypes.data, self._weights.ctypes.data)
+        status = self._model.run(CCall(ABI_VERSION, ctypes.sizeof(CCall), *buffers, pool, *memory.shape_addresses))
+        if status == ERROR_SIZE:
+            shapes = {info.name: list(array.shape) for info, array in zip(self.inputs, inputs, strict=True)}
+            raise SizeError(
+                f"the model cannot take the shapes {shapes}: a size is at odds with another or with a layer, "
+                "or one that the data decides is past max_size"
+            )
+        self._check(status)
+        return list(map(result_in, outputs, self.outputs, memory.output_shapes))
+
+    def _take_memory(self) -> CallMemory:
         try:
-            return self._workspaces.pop()
+            return self._memories.pop()
         except IndexError:
-            return aligned_bytes(self._model.workspace_size)
+            return CallMemory(self.inputs, self.outputs, self._model.workspace_size)
 
     def _take_pool(self) -> int | None:
         if self._model.threads == 1:

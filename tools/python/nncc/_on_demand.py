@@ -1,12 +1,16 @@
 """A model that is compiled for the inputs that it is given, for interfaces that learn shapes only at a run."""
 
+import contextlib
 import threading
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nncc._compiler import CompileError, compile
+from nncc._compiler import compile
+from nncc._errors import CompileError
 from nncc._model import Model
+from nncc._ranges import Ranges, Shapes
 from nncc._tensors import Array
 
 MOST_COMPILED = 16
@@ -20,6 +24,11 @@ def needs_value(message: str, name: str) -> bool:
 def require_inputs(names: Collection[str], feeds: Mapping[str, Array]) -> None:
     if missing := [name for name in names if name not in feeds]:
         raise ValueError(f"the inputs {missing} are not given")
+
+
+def run_with(model: Model, feeds: Mapping[str, Array]) -> list[Array]:
+    require_inputs([info.name for info in model.inputs], feeds)
+    return model.run({info.name: feeds[info.name] for info in model.inputs})
 
 
 def without_defaults(source: bytes | Path, names: Collection[str]) -> bytes:
@@ -36,49 +45,90 @@ def without_defaults(source: bytes | Path, names: Collection[str]) -> bytes:
     return bytes(model.SerializeToString())
 
 
+@dataclass(frozen=True)
+class Build:
+    model: Model
+    ranges: Ranges
+
+
 class OnDemand:
+    """The first shapes are compiled in. Others then widen that build, or get their own if the model takes no ranges."""
+
     def __init__(self, source: bytes | Path, required: Collection[str], settings: Mapping[str, Any]) -> None:
         """`required` are the inputs that have no default, and `settings` are keywords for nncc.compile."""
         self._source, self._required, self._settings = source, required, settings
         self._fixed: list[str] = []  # the inputs whose values decide a shape, and so are compiled in
-        self._compiled: dict[object, Model] = {}  # the one used last comes last
+        self._takes_ranges = True
+        self._as_declared: Model | None = None
+        self._builds: dict[object, Build] = {}  # the one used last comes last
         self._lock = threading.Lock()
 
+    def compile_as_declared(self) -> None:
+        """For a model whose file and flags leave nothing open."""
+        self._as_declared = compile(self._source, **self._settings)
+
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
+        if self._as_declared and self._suits(self._as_declared, feeds):
+            return run_with(self._as_declared, feeds)
         # Flags such as -input-value and -outputs remove inputs, so only the compiler knows which are needed.
         try:
-            model = self.model_for(feeds)
+            with self._lock:
+                model = self._model_for(feeds)
         except CompileError:
             require_inputs(self._required, feeds)
             raise
-        require_inputs([info.name for info in model.inputs], feeds)
-        return model.run({info.name: feeds[info.name] for info in model.inputs})
+        return run_with(model, feeds)
 
-    def model_for(self, feeds: Mapping[str, Array]) -> Model:
-        with self._lock:
-            while True:
-                key = frozenset((n, x.shape, x.tobytes() if n in self._fixed else None) for n, x in feeds.items())
-                if model := self._compiled.pop(key, None) or self._try_compiling(feeds):
-                    break
-            if len(self._compiled) == MOST_COMPILED:
-                del self._compiled[next(iter(self._compiled))]
-            self._compiled[key] = model
-            return model
+    def _suits(self, model: Model, feeds: Mapping[str, Array]) -> bool:
+        return all(name in self._required for name in feeds) and all(
+            info.allows(feeds[info.name].shape) for info in model.inputs if info.name in feeds
+        )
 
-    def _try_compiling(self, feeds: Mapping[str, Array]) -> Model | None:
-        """None if it turns out that more inputs must be compiled in."""
-        shapes = {name: x.shape for name, x in feeds.items() if name not in self._fixed and x.ndim}
+    def _key(self, feeds: Mapping[str, Array]) -> object:
+        """What two sets of inputs must have in common for one build to serve both."""
+        return frozenset(
+            (name, x.shape, x.tobytes()) if name in self._fixed else (name, x.ndim if self._takes_ranges else x.shape)
+            for name, x in feeds.items()
+        )
+
+    def _shapes(self, feeds: Mapping[str, Array]) -> Shapes:
+        return {name: x.shape for name, x in feeds.items() if name not in self._fixed and x.ndim}
+
+    def _model_for(self, feeds: Mapping[str, Array]) -> Model:
+        build = self._builds.get(self._key(feeds))
+        if not build:
+            build = self._compile_exactly(feeds)
+        elif not build.ranges.cover(self._shapes(feeds)):
+            build = self._widen(build, feeds)
+        key = self._key(feeds)  # compiling may have changed what it is made of
+        self._builds.pop(key, None)
+        self._builds[key] = build
+        if len(self._builds) > MOST_COMPILED:
+            del self._builds[next(iter(self._builds))]
+        return build.model
+
+    def _widen(self, narrow: Build, feeds: Mapping[str, Array]) -> Build:
+        with contextlib.suppress(CompileError):
+            return self._compile(feeds, narrow.ranges.widened(self._shapes(feeds)))
+        build = self._compile_exactly(feeds)  # if this fails too, the inputs are at fault and not the ranges
+        self._takes_ranges = False
+        return build
+
+    def _compile_exactly(self, feeds: Mapping[str, Array]) -> Build:
+        while True:
+            try:
+                return self._compile(feeds, Ranges().widened(self._shapes(feeds)))
+            except CompileError as error:
+                wanted = [name for name in feeds if name not in self._fixed and needs_value(str(error), name)]
+                if not wanted:
+                    raise
+                self._fixed += wanted
+
+    def _compile(self, feeds: Mapping[str, Array], ranges: Ranges) -> Build:
         values = {name: x for name, x in feeds.items() if name in self._fixed}
         others = [name for name in feeds if name not in self._required]
         try:
             source = without_defaults(self._source, others) if others else self._source
         except Exception as error:  # also for a TFLite file, or without the onnx package
             raise ValueError(f"the model takes the inputs {list(self._required)}, not {others}") from error
-        try:
-            return compile(source, input_shapes=shapes, input_values=values, **self._settings)
-        except CompileError as error:
-            wanted = [name for name in feeds if name not in values and needs_value(str(error), name)]
-            if not wanted:
-                raise
-            self._fixed += wanted
-            return None
+        return Build(compile(source, input_values=values, **ranges.keywords(), **self._settings), ranges)

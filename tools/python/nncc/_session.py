@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncc._compiler import CompileError, check
+from nncc._compiler import check
+from nncc._errors import CompileError
 from nncc._on_demand import OnDemand, needs_value
 from nncc._tensors import NUMPY_TYPES, Array, as_array
 
@@ -70,7 +71,7 @@ def as_feed(tensor: Mapping[str, Any], value: ArrayLike) -> Array:
 
 
 class InferenceSession:
-    """A model with fixed shapes is compiled at once. Any other is compiled at the first run with each set of shapes."""
+    """A model with fixed shapes is compiled at once. Any other is compiled at its first run, and widened later."""
 
     def __init__(
         self,
@@ -94,11 +95,10 @@ class InferenceSession:
         self._models = OnDemand(source, self._inputs.keys(), settings)
 
         shapes = {name: tensor["shape"] for name, tensor in self._inputs.items()}
-        if not all(shape is not None and all(isinstance(size, int) for size in shape) for shape in shapes.values()):
-            return
+        is_fixed = all(shape is not None and all(isinstance(size, int) for size in shape) for shape in shapes.values())
         if report["compiles"]:
-            self._models.model_for({name: np.broadcast_to(0, shape) for name, shape in shapes.items()})
-        elif not any(needs_value(problem["problem"], name) for problem in report["problems"] for name in shapes):
+            self._models.compile_as_declared()
+        elif is_fixed and not any(needs_value(row["problem"], name) for row in report["problems"] for name in shapes):
             raise CompileError("\n".join([refusal, *(problem["problem"] for problem in report["problems"])]))
 
     def get_inputs(self) -> list[NodeArg]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nncc._errors import SizeError
+
 Array = NDArray[Any]
 
 # By ONNX's TensorProto.DataType.
@@ -44,13 +46,27 @@ PACKED_BITS = {"uint4": 4, "int4": 4, "float4_e2m1fn": 4, "uint2": 2, "int2": 2}
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or an output. If `scale` is not 0, an element q stands for scale * (q - zero_point)."""
+    """An input or an output. If `scale` is not 0, an element q stands for scale * (q - zero_point).
+
+    Where the shape varies, `shape` is the greatest and `min_shape` the least. Otherwise `min_shape` is None.
+    """
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     scale: float = 0.0
     zero_point: int = 0
+    min_shape: tuple[int, ...] | None = None
+
+    def allows(self, shape: tuple[int, ...]) -> bool:
+        if self.min_shape is None or len(shape) != len(self.shape):
+            return shape == self.shape
+        return all(low <= size <= high for low, size, high in zip(self.min_shape, shape, self.shape, strict=True))
+
+    def shape_text(self) -> str:
+        """Such as [1..8, 3]."""
+        bounds = zip(self.min_shape or self.shape, self.shape, strict=True)
+        return f"[{', '.join(str(high) if low == high else f'{low}..{high}' for low, high in bounds)}]"
 
 
 def dtype_of(code: int) -> np.dtype[Any]:
@@ -88,15 +104,21 @@ def as_input(info: TensorInfo, value: ArrayLike) -> Array:
     array = as_array(value, info.dtype)
     if array.dtype != info.dtype:
         raise TypeError(f"input {info.name!r} takes {info.dtype}, not {array.dtype}")
-    if array.shape != info.shape:
+    if info.allows(array.shape):
+        return array
+    if info.min_shape is None:
         raise ValueError(f"input {info.name!r} takes the shape {info.shape}, not {array.shape}")
-    return pack(array)
+    raise SizeError(f"input {info.name!r} takes the shape {info.shape_text()}, not {list(array.shape)}")
 
 
-def unpack(info: TensorInfo, memory: Array) -> Array:
+def byte_count(dtype: np.dtype[Any], shape: tuple[int, ...]) -> int:
+    return -(-math.prod(shape) * PACKED_BITS.get(dtype.name, 8 * dtype.itemsize) // 8)
+
+
+def unpack(memory: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
     """The output that compiled code left in these bytes."""
-    bits = PACKED_BITS.get(info.dtype.name)
+    bits = PACKED_BITS.get(dtype.name)
     if bits:
-        digits = np.unpackbits(memory, count=math.prod(info.shape) * bits, bitorder="little")
+        digits = np.unpackbits(memory, count=math.prod(shape) * bits, bitorder="little")
         memory = np.packbits(digits.reshape(-1, bits), axis=1, bitorder="little")
-    return memory.view(info.dtype).reshape(info.shape)
+    return memory.view(dtype).reshape(shape)

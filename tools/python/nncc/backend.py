@@ -1,6 +1,6 @@
 """ONNX's Backend interface, so that its test runner can drive nncc: onnx.backend.test.BackendTest(nncc.backend).
 
-That interface gives shapes only with the inputs, so a model is compiled at its first run, and again for other shapes.
+That interface gives shapes only with the inputs, so a model is compiled at its first run, and widened for other shapes.
 """
 
 from collections.abc import Mapping, Sequence
