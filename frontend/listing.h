@@ -11,6 +11,8 @@ typedef struct ListedTensor {
     bool has_shape;
     Ints shape;                    /* negative where unknown */
     const char *symbols[MAX_RANK]; /* the names of unknown dimensions; may be NULL */
+    bool varies;                   /* those are known, and vary at run time: their names are formulas */
+    int64_t max_count;             /* of its elements, if it varies */
     Quantization quantization;     /* the first scale, if there is one per channel */
     bool is_stored;                /* a weight, whose data is in the file or beside it */
     Tensor value;                  /* the blob is NULL if unknown; valid until the graph is optimised */
@@ -24,7 +26,7 @@ typedef struct ListedOp {
     const char *name, *op_type;
     ListedTensors inputs, outputs;
     LIST(struct ListedGraph *) subgraphs;
-    int64_t macs;               /* negative if unknown */
+    int64_t macs;               /* negative if unknown; the most, if sizes vary */
     const char *problem, *note; /* why it does not compile, and the way out; may be NULL */
     const char *gpu_warning;    /* why TFLite's GPU delegate would refuse it, if that was asked; may be NULL */
     bool is_needed;             /* by an output of the model; set by the reports */
@@ -43,6 +45,7 @@ typedef struct Listing {
     const char *format, *producer; /* "ONNX, IR version 8"; the producer may be NULL */
     Strings opsets;                /* "ai.onnx 17" */
     Strings signatures;            /* one line each */
+    Strings ranges;                /* of the sizes that vary: "batch = 1..8" */
     LIST(ListedGraph *) graphs;    /* the main one first; empty if the file could not be read */
     bool is_tflite;
     int64_t file_bytes;
@@ -50,5 +53,9 @@ typedef struct Listing {
     int64_t external_bytes;
     ListedOps problems; /* those of no listed node: of an input, which has no name here, or inside a function */
 } Listing;
+
+/* For the frontends. Gives a tensor the shape that the import found. */
+void list_shape(Arena *arena, ListedTensor *tensor, Shape shape);
+void list_ranges(Arena *arena, Listing *listing, const DimTable *sizes);
 
 #endif

@@ -118,7 +118,7 @@ static int block_end(Instrs code, int at)
         InstrKind kind = code.at[++at]->kind;
         if (depth == 0 && (kind == INSTR_ELSE || kind == INSTR_END))
             return at;
-        depth += (kind == INSTR_IF || kind == INSTR_WHILE) - (kind == INSTR_END);
+        depth += instr_nesting(code.at[at]);
     }
 }
 

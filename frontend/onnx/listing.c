@@ -40,8 +40,7 @@ static void take_node(const Lister *l, ListedTensor *tensor, Node *node)
     if (!tensor || !node)
         return;
     tensor->elem_name = elem_name(node->type.elem);
-    tensor->has_shape = true;
-    tensor->shape = shape_max(shape_of(node)); /* of sizes that vary, the reports give the worst case */
+    list_shape(l->im->arena, tensor, shape_of(node));
     tensor->node = l->outer ? NULL : node;
     /* A value inside a loop is that of one iteration only. */
     if (node->value.blob && node->value.blob->data && !l->outer)

@@ -64,7 +64,10 @@ static int64_t eliminate(Polynomial *p)
     if (atom->kind == ATOM_MIN || atom->kind == ATOM_MAX) {
         int64_t first = high_with(factor, atom->a, rest);
         int64_t second = high_with(factor, atom->b, rest);
-        return rises == (atom->kind == ATOM_MAX) ? max_i64(first, second) : min_i64(first, second);
+        int64_t high = rises == (atom->kind == ATOM_MAX) ? max_i64(first, second) : min_i64(first, second);
+        /* In (max(H, 2) - 2) * (max(W, 2) - 2), putting H for max(H, 2) loses the sign of the first factor. */
+        return dim_is_fixed(factor) ? high
+                                    : min_i64(high, high_with(factor, DIM(rises ? atom->high : atom->low), rest));
     }
     if (atom->kind == ATOM_QUOTIENT && dim_is_fixed(atom->b)) {
         /* a - (k - 1) <= k * (a / k) <= a */

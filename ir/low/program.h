@@ -80,6 +80,12 @@ typedef struct Program {
     int64_t workspace_size, weights_size;
 } Program;
 
+/* 1 if it opens a branch or a loop, -1 if it closes one, and else 0. */
+static inline int instr_nesting(const Instr *instr)
+{
+    return (instr->kind == INSTR_IF || instr->kind == INSTR_WHILE) - (instr->kind == INSTR_END);
+}
+
 Program *program_new(Arena *arena, const char *name);
 /* Of its inputs and outputs; sizes may still vary inside it. */
 bool program_has_fixed_shapes(const Program *p);

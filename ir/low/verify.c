@@ -63,7 +63,7 @@ static void check_instr(Verifier *v, Arena *arena, const Instr *instr)
         v->defined[instr->operands.at[0].buffer->id] = false;
     if (instr->kernel)
         function_verify(instr->kernel, v->err);
-    v->depth += (instr->kind == INSTR_IF || instr->kind == INSTR_WHILE) - (instr->kind == INSTR_END);
+    v->depth += instr_nesting(instr);
     if (v->depth < (instr->kind == INSTR_ELSE))
         fail(v->err, "it is outside any block");
 }

@@ -81,14 +81,15 @@ static Node *copy_input(Graph *g, const Node *node, const NodePlan *p, CopyKind 
 {
     if (kind == COPY_FLOAT || !p->is_stored)
         return node_annotate(graph_input(g, node->name, node->type), node->quantization);
-    return dequantized(g, graph_input(g, node->name, type_new(I8, fixed_shape(node))), p->quantization);
+    return dequantized(g, graph_input(g, node->name, type_new(I8, shape_of(node))), p->quantization);
 }
 
 static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind kind, const Copy *floats,
                        const Node *node)
 {
     const NodePlan *p = &plan->nodes[node->id];
-    if (floats && (node->op == OP_INPUT || node->is_const_expr))
+    /* A symbol is defined once, so where copies share a graph, the float one decides the sizes. */
+    if (floats && (node->op == OP_INPUT || node->op == OP_SIZE || node->is_const_expr))
         return floats->exact[node->id];
     if (node->op == OP_INPUT)
         return copy_input(g, node, p, kind);
@@ -105,6 +106,10 @@ static Node *copy_node(Graph *g, const Plan *plan, const Copy *copy, CopyKind ki
 Copy copy_graph(Graph *g, const Plan *plan, CopyKind kind, const Copy *floats)
 {
     Nodes nodes = plan->graph->nodes;
+    if (!floats) {
+        g->sizes = plan->graph->sizes;
+        g->checks = plan->graph->checks;
+    }
     Copy copy = {NEW_ARRAY(g->arena, Node *, nodes.len), NEW_ARRAY(g->arena, Node *, nodes.len)};
     EACH (const Node, node, nodes) {
         Quantization q = plan->nodes[node->id].quantization;
@@ -154,8 +159,6 @@ Graph *apply_profile(Graph *floats, ProfiledNodes profiled, const QuantizeOption
     if (!plan)
         return NULL;
     Graph *g = graph_new(plan->graph->arena, plan->graph->err);
-    g->sizes = floats->sizes;
-    g->checks = floats->checks;
     if (!has_quantized_layer(plan) && !plan->options->kept.len && !plan->options->convert_placeholders) {
         fail(g->err, "there is nothing to quantise: it has no convolution or product with float32 weights");
         fail_note(g->err, "leave out -load-profile");

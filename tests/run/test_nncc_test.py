@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from ranged import scanner
 from support import Net, reference, run, write_case
 
 # Stands in for the C compiler, and spoils the kernel that the program calls as number $PLACE of its kind.
@@ -69,6 +70,17 @@ def test_find_divergence_looks_into_the_loop_over_a_batch(tmp_path, place, node)
     wrong = numpy_helper.from_array(np.full((4, 2, 16, 16), -1, np.float32))
     (tmp_path / "test_data_set_0/output_0.pb").write_bytes(wrong.SerializeToString())
     assert "no node departs" in run("nncc-test", "-find-divergence", tmp_path, status=1).stdout
+
+
+@pytest.mark.parametrize(("place", "node"), [(0, "'stem' (Conv)"), (1, "'conv2' (Conv)")])
+def test_find_divergence_compares_at_the_actual_sizes(tmp_path, place, node):
+    net = scanner()
+    feeds = net.sample(count=1, height=7, width=6)
+    write_case(tmp_path, net.proto, feeds.values(), net.expected(feeds))
+    (tmp_path / "flags").write_text(" ".join(net.flags))
+    line = spoil(tmp_path, "convolution", place)[1]
+    assert f"the first to depart from the plain program is node {node}" in line
+    assert f"1 of {[200, 30][place]} values differ" in line
 
 
 def test_the_parts_of_a_layer_that_was_taken_apart_do_not_depart(tmp_path):

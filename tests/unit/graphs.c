@@ -41,6 +41,7 @@ Tensor *run_module(const Module *m, Backend backend, const Tensor *inputs)
         Tensor value = inputs ? inputs[i] : tensor_seeded(m->arena, typical, seed);
         runner_set_input(r, i, &value, &err);
     }
+    runner_poison(r);
     runner_run(r, &err);
     assert_no_error(&err);
     return r->outputs;

@@ -30,6 +30,7 @@ static const Tensor *run_at(Runner *r, const int64_t *values)
         Tensor value = tensor_seeded(r->m->arena, type, inputs.at[i]->name);
         runner_set_input(r, i, &value, &err);
     }
+    runner_poison(r);
     runner_run(r, &err);
     assert_no_error(&err);
     return r->outputs;

@@ -29,6 +29,7 @@ static void set_counting(Runner *r, int input, Ints shape, int first)
 static void run(const Runner *r)
 {
     Error err = {0};
+    runner_poison(r);
     runner_run(r, &err);
     assert_no_error(&err);
 }
@@ -36,6 +37,7 @@ static void run(const Runner *r)
 static void assert_refused(const Runner *r, const char *cause)
 {
     Error err = {0};
+    runner_poison(r);
     runner_run(r, &err);
     assert_error(&err, cause);
 }
@@ -73,7 +75,7 @@ static void two_sizes_that_meet_are_equal_or_one(void **state)
             assert_true(tensor_get_double(&r->outputs[0], last) == 100 + sizes[j][0] - sizes[j][1]);
         }
         set_counting(r, 1, INTS(2), 0);
-        assert_refused(r, "at odds");
+        assert_refused(r, "the model needs");
     }
 }
 
@@ -87,9 +89,9 @@ static void the_run_checks_a_slice_and_a_reshape(void **state)
         run(r);
         assert_true(tensor_get_double(&r->outputs[0], 0) == 5 && tensor_get_double(&r->outputs[1], 8) == 8);
         set_counting(r, 0, INTS(3), 0);
-        assert_refused(r, "at odds");
+        assert_refused(r, "the model needs");
         set_counting(r, 0, INTS(10), 0);
-        assert_refused(r, "at odds");
+        assert_refused(r, "the model needs");
     }
 }
 

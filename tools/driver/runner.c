@@ -9,7 +9,7 @@
 #include "runtime/nncc_cpu.h"
 #include "tools/driver/emit.h"
 
-/* Filled with NaNs, so that reading what was never written shows. */
+/* It is left untouched, so that the room for sizes which no run reaches costs nothing. */
 static void *aligned_memory(Arena *arena, int64_t size)
 {
     size_t padded = (size_t)round_up(size + 1, BUFFER_ALIGNMENT);
@@ -17,7 +17,7 @@ static void *aligned_memory(Arena *arena, int64_t size)
     if (!memory)
         out_of_memory();
     arena_defer(arena, free, memory);
-    return memset(memory, 0xff, padded);
+    return memory;
 }
 
 static void close_library(void *library)
@@ -74,6 +74,38 @@ static ProbeHook *probe_hook(const Runner *r)
     return (ProbeHook *)((char *)r->call.workspace + probe_offset(r->m->program));
 }
 
+static void make_room_for_inputs(Runner *r)
+{
+    Arena *arena = r->m->arena;
+    Buffers inputs = r->m->program->inputs;
+    const int64_t **shapes = NEW_ARRAY(arena, const int64_t *, inputs.len);
+    r->call.inputs = r->inputs = NEW_ARRAY(arena, const void *, inputs.len);
+    r->call.input_shapes = shapes;
+    r->input_shapes = NEW_ARRAY(arena, Ints, inputs.len);
+    for (int i = 0; i < inputs.len; i++) {
+        r->inputs[i] = aligned_memory(arena, type_bytes(&inputs.at[i]->type));
+        r->input_shapes[i] = shape_typical(type_shape(&inputs.at[i]->type));
+        shapes[i] = r->input_shapes[i].at;
+    }
+}
+
+static void make_room_for_outputs(Runner *r)
+{
+    Arena *arena = r->m->arena;
+    Buffers outputs = r->m->program->outputs;
+    void **data = NEW_ARRAY(arena, void *, outputs.len);
+    int64_t **shapes = NEW_ARRAY(arena, int64_t *, outputs.len);
+    r->call.outputs = data;
+    r->call.output_shapes = shapes;
+    r->outputs = NEW_ARRAY(arena, Tensor, outputs.len);
+    for (int i = 0; i < outputs.len; i++) {
+        Blob memory = {.size = (size_t)type_bytes(&outputs.at[i]->type), .kind = BLOB_BORROWED};
+        data[i] = memory.data = aligned_memory(arena, (int64_t)memory.size);
+        r->outputs[i] = (Tensor){outputs.at[i]->type, blob_slice(arena, &memory, 0, memory.size)};
+        shapes[i] = NEW_ARRAY(arena, int64_t, MAX_RANK);
+    }
+}
+
 Runner *runner_new(const Module *m, Backend backend, Error *err)
 {
     Arena *arena = m->arena;
@@ -90,22 +122,10 @@ Runner *runner_new(const Module *m, Backend backend, Error *err)
     if (err->failed)
         return NULL;
 
-    r->inputs = NEW_ARRAY(arena, const void *, p->inputs.len);
-    r->input_shapes = NEW_ARRAY(arena, Ints, p->inputs.len);
-    r->outputs = NEW_ARRAY(arena, Tensor, p->outputs.len);
-    void **outputs = NEW_ARRAY(arena, void *, p->outputs.len);
-    for (int i = 0; i < p->inputs.len; i++) {
-        int64_t size = type_bytes(&p->inputs.at[i]->type);
-        r->inputs[i] = memset(aligned_memory(arena, size), 0, (size_t)size);
-        r->input_shapes[i] = shape_typical(type_shape(&p->inputs.at[i]->type));
-    }
-    for (int i = 0; i < p->outputs.len; i++) {
-        Blob memory = {.size = (size_t)type_bytes(&p->outputs.at[i]->type), .kind = BLOB_BORROWED};
-        outputs[i] = memory.data = aligned_memory(arena, (int64_t)memory.size);
-        r->outputs[i] = (Tensor){p->outputs.at[i]->type, blob_slice(arena, &memory, 0, memory.size)};
-    }
-    r->call = (nncc_call){NNCC_ABI_VERSION, sizeof r->call, r->inputs, outputs,
+    r->call = (nncc_call){NNCC_ABI_VERSION, sizeof r->call,
                           .workspace = aligned_memory(arena, probe_offset(p) + (int64_t)sizeof(ProbeHook))};
+    make_room_for_inputs(r);
+    make_room_for_outputs(r);
     if (m->options.probes)
         *probe_hook(r) = (ProbeHook){{call_probe}};
     if (!r->model)
@@ -117,6 +137,13 @@ Runner *runner_new(const Module *m, Backend backend, Error *err)
             fail(err, "cannot start %d threads", m->options.threads);
     }
     return err->failed ? NULL : r;
+}
+
+void runner_poison(const Runner *r)
+{
+    memset(r->call.workspace, 0xff, (size_t)r->m->program->workspace_size);
+    for (int i = 0; i < r->m->program->outputs.len; i++)
+        memset(r->call.outputs[i], 0xff, r->outputs[i].blob->size);
 }
 
 static bool allows(const Type *declared, const Type *actual)
@@ -156,28 +183,82 @@ bool runner_set_input(Runner *r, int index, const Tensor *value, Error *err)
     return true;
 }
 
-/* Does what NAME_call does with the inputs' shapes, but says what is wrong with them. */
-static bool bind_symbols(const Runner *r, int64_t *values, Error *err)
+/* A run keeps the value of each symbol at the start of its workspace. */
+static int64_t *sizes_of(const Runner *r)
+{
+    return r->call.workspace;
+}
+
+int64_t runner_size(const Runner *r, Dim size)
+{
+    return dim_evaluate(size, sizes_of(r));
+}
+
+Type runner_type(const Runner *r, const Type *type)
+{
+    return type_new(type->elem, shape_evaluate(type_shape(type), sizes_of(r)));
+}
+
+const char *runner_sizes_text(Arena *arena, const Runner *r)
+{
+    Strings parts = {0};
+    EACH (const Symbol, symbol, r->m->program->symbols)
+        if (!symbol->is_computed)
+            PUSH(arena, parts, arena_printf(arena, "%s = %" PRId64, symbol->name, sizes_of(r)[symbol->number]));
+    return join_strings(arena, parts, ", ");
+}
+
+static bool fail_at_sizes(const Runner *r, Error *err)
+{
+    Arena arena = {0};
+    const char *sizes = runner_sizes_text(&arena, r);
+    fail_within(err, "the run failed%s%s", sizes[0] ? " at " : "", sizes);
+    arena_free(&arena);
+    return false;
+}
+
+/* Does what NAME_call does with the inputs' shapes, but says what is wrong with them. The interpreter has only the
+ * body, and so depends on this. */
+static bool bind_symbols(const Runner *r, Error *err)
 {
     const Program *p = r->m->program;
     EACH (const Symbol, symbol, p->symbols) {
         int axis = 0;
         int input = program_find_symbol(p, symbol, &axis);
-        values[symbol->number] = input < 0 ? 0 : r->input_shapes[input].at[axis];
+        sizes_of(r)[symbol->number] = input < 0 ? 0 : r->input_shapes[input].at[axis];
     }
     for (int i = 0; i < p->inputs.len; i++) {
         const Type *type = &p->inputs.at[i]->type;
-        Ints needed = shape_evaluate(type_shape(type), values);
-        Type given = type_new(type->elem, r->input_shapes[i]);
+        Ints needed = shape_evaluate(type_shape(type), sizes_of(r));
         if (!ints_equal(needed, r->input_shapes[i]))
             return fail(err, "input '%s' is %s, but the other sizes make its shape %s, which is %s",
-                        p->inputs.at[i]->model_name, type_text(&given).text, shape_text(type_shape(type)).text,
-                        shape_text(needed).text);
+                        p->inputs.at[i]->model_name, shape_text(r->input_shapes[i]).text,
+                        shape_text(type_shape(type)).text, shape_text(needed).text);
     }
     return true;
 }
 
-static int run_interpreted(const Runner *r, Ints *output_shapes)
+/* The code returns only a status. A check on the inputs' sizes, outside any branch or loop, can be found again. */
+static bool explain_bad_size(const Runner *r, Error *err)
+{
+    const Program *p = r->m->program;
+    int depth = 0;
+    bool data_decides = false;
+    EACH (const Instr, instr, p->code) {
+        depth += instr_nesting(instr);
+        data_decides |= instr->kind == INSTR_SIZE;
+        for (int i = 0; instr->kind == INSTR_CHECK && !depth && i < instr->sizes.len; i++) {
+            Dim margin = instr->sizes.at[i];
+            if (!dim_depends_on_data(margin) && runner_size(r, margin) < 0)
+                return fail(err, "the model needs %s >= %" PRId64, dim_text(dim_sub(margin, margin.constant)).text,
+                            -margin.constant);
+        }
+    }
+    fail(err, "a size is past its bound, or at odds with another");
+    return data_decides && fail_note(err, "-max-size bounds those that the data decides; -analyze lists them");
+}
+
+static int run_interpreted(const Runner *r)
 {
     const Program *p = r->m->program;
     Scalar *args = heap_alloc((size_t)r->m->body->params.len * sizeof *args);
@@ -191,52 +272,30 @@ static int run_interpreted(const Runner *r, Ints *output_shapes)
     int status = interpret(r->m->body, args, NULL);
     free(args);
     for (int i = 0; status == NNCC_OK && i < p->outputs.len; i++)
-        output_shapes[i] = shape_evaluate(type_shape(&p->outputs.at[i]->type), r->call.workspace);
-    return status;
-}
-
-static int run_compiled(const Runner *r, Ints *output_shapes, Arena *arena)
-{
-    const Program *p = r->m->program;
-    const int64_t **inputs = NEW_ARRAY(arena, const int64_t *, p->inputs.len);
-    int64_t **outputs = NEW_ARRAY(arena, int64_t *, p->outputs.len);
-    for (int i = 0; i < p->inputs.len; i++)
-        inputs[i] = r->input_shapes[i].at;
-    for (int i = 0; i < p->outputs.len; i++) {
-        output_shapes[i].len = p->outputs.at[i]->type.rank;
-        outputs[i] = output_shapes[i].at;
-    }
-    nncc_call call = r->call;
-    call.input_shapes = inputs;
-    call.output_shapes = outputs;
-    return r->model->run(&call);
-}
-
-static int run_with_shapes(const Runner *r, Error *err)
-{
-    const Program *p = r->m->program;
-    Arena arena = {0};
-    Ints *shapes = NEW_ARRAY(&arena, Ints, p->outputs.len);
-    /* The interpreter has only the body, which finds the symbols in the workspace. */
-    int64_t *values = r->model ? NEW_ARRAY(&arena, int64_t, p->symbols.len) : r->call.workspace;
-    int status = NNCC_ERROR_SIZE;
-    if (bind_symbols(r, values, err))
-        status = r->model ? run_compiled(r, shapes, &arena) : run_interpreted(r, shapes);
-    for (int i = 0; status == NNCC_OK && i < p->outputs.len; i++)
-        r->outputs[i].type = type_new(r->outputs[i].type.elem, shapes[i]);
-    arena_free(&arena);
+        for (int axis = 0; axis < p->outputs.at[i]->type.rank; axis++)
+            r->call.output_shapes[i][axis] = runner_size(r, p->outputs.at[i]->type.dims[axis]);
     return status;
 }
 
 bool runner_run(const Runner *r, Error *err)
 {
-    bool is_plain_call = r->model && !r->m->program->symbols.len; /* which nncc-run can time with nothing around it */
-    int status = is_plain_call ? r->model->run(&r->call) : run_with_shapes(r, err);
-    if (status == NNCC_ERROR_INDEX)
-        return fail(err, "the run failed: an index is out of range");
+    const Program *p = r->m->program;
+    if (p->symbols.len && !bind_symbols(r, err))
+        return false;
+    int status = r->model ? r->model->run(&r->call) : run_interpreted(r);
+    if (status == NNCC_OK) {
+        for (int i = 0; i < p->outputs.len; i++)
+            for (int axis = 0; axis < r->outputs[i].type.rank; axis++)
+                r->outputs[i].type.dims[axis] = DIM(r->call.output_shapes[i][axis]);
+        return true;
+    }
     if (status == NNCC_ERROR_SIZE)
-        return fail(err, "the run failed: a size is past its bound, or at odds with another");
-    return status == NNCC_OK || fail(err, "the run failed with status %d", status);
+        explain_bad_size(r, err);
+    else if (status == NNCC_ERROR_INDEX)
+        fail(err, "an index is out of range");
+    else
+        fail(err, "its status is %d", status);
+    return fail_at_sizes(r, err);
 }
 
 bool runner_run_probed(const Runner *r, Probe probe, void *context, Error *err)

@@ -18,9 +18,17 @@ typedef struct Runner {
 
 /* Everything lives as long as the module's arena. NULL on failure. */
 Runner *runner_new(const Module *m, Backend backend, Error *err);
+/* Fills the workspace and the outputs with NaNs, so that reading what a run never wrote shows. */
+void runner_poison(const Runner *r);
 /* Copies an input's value. Fails if it has another type, or a shape that is not allowed. */
 bool runner_set_input(Runner *r, int index, const Tensor *value, Error *err);
+/* Every input must have been set. */
 bool runner_run(const Runner *r, Error *err);
+
+/* A size or a type of the program, as it is in the current run or was in the last. */
+int64_t runner_size(const Runner *r, Dim size);
+Type runner_type(const Runner *r, const Type *type);
+const char *runner_sizes_text(Arena *arena, const Runner *r); /* "batch = 1, length = 7"; empty if no input varies */
 
 /* Runs a module that has CodegenOptions.probes. The probe gets the place in the code of each instruction that
  * computes or copies, just before it runs, and at the end the length of the code. */

@@ -31,13 +31,14 @@ static void observe_named_tensors(Graph *g, const Listing *listing, Observer *o)
     o->first_output = g->outputs.len;
     EACH (const ListedTensor, tensor, listing->graphs.at[0]->tensors) {
         Node *node = tensor->node;
-        if (!node || node->is_const_expr || node->type.elem != F32 || fixed_count(node) == 0)
+        if (!node || node->is_const_expr || node->type.elem != F32 || dim_max(count_of(node)) == 0)
             continue;
         Statistics *statistics = NEW(g->arena, Statistics);
         statistics->name = tensor->name;
-        if (axes[node->id] && fixed_dim(node, axes[node->id] - 1) <= MAX_CHANNELS) {
+        Dim channels = axes[node->id] ? dim_of(node, axes[node->id] - 1) : DIM(0);
+        if (axes[node->id] && dim_is_fixed(channels) && dim_max(channels) <= MAX_CHANNELS) {
             statistics->axis = axes[node->id] - 1;
-            statistics->channels = (int)fixed_dim(node, statistics->axis);
+            statistics->channels = (int)dim_max(channels);
         }
         PUSH(g->arena, o->profile.tensors, statistics);
         graph_output(g, tensor->name, node);
@@ -48,7 +49,18 @@ static void observe_sample(void *observer, const Tensor *outputs)
 {
     const Observer *o = observer;
     for (int i = 0; i < o->profile.tensors.len; i++)
-        observe(o->arena, o->profile.tensors.at[i], &outputs[o->first_output + i]);
+        if (type_fixed_count(&outputs[o->first_output + i].type))
+            observe(o->arena, o->profile.tensors.at[i], &outputs[o->first_output + i]);
+}
+
+/* A tensor whose size varies may have been empty in every sample. */
+static void drop_unobserved(Profile *profile)
+{
+    int kept = 0;
+    EACH (Statistics, statistics, profile->tensors)
+        if (statistics->samples)
+            profile->tensors.at[kept++] = statistics;
+    profile->tensors.len = kept;
 }
 
 /* One sample with a NaN leaves every tensor after it without a range. */
@@ -78,6 +90,7 @@ bool dump_profile(Outputs *outputs, const CompileOptions *compile, const InputOp
         return false;
     observe_named_tensors(g, &listing, &o);
     o.profile.samples = run_samples(g, &options, &files, observe_sample, &o);
+    drop_unobserved(&o.profile);
     if (!o.profile.samples || !has_some_range(g, &o.profile))
         return false;
     write_profile(out, &o.profile);

@@ -50,14 +50,16 @@ static bool list_source(Arena *arena, Source *source, Error *err)
     return true;
 }
 
-static bool list_samples(const Program *p, const InputOptions *inputs, Samples *s, Error *err)
+static bool list_samples(Runner *r, const InputOptions *inputs, Samples *s, Error *err)
 {
+    const Program *p = r->m->program;
+    Feed feed = feed_new(p->arena, r, inputs);
     *s = (Samples){.sources = NEW_ARRAY(p->arena, Source, p->inputs.len), .count = 1, .batch = 1};
     const char **paths = input_paths(p, inputs, true, err);
     const char *counted = NULL;
     for (int i = 0; paths && i < p->inputs.len; i++) {
         Source *source = &s->sources[i];
-        *source = (Source){.path = paths[i], .request = input_request(p->inputs.at[i], inputs)};
+        *source = (Source){.path = paths[i], .request = feed_request(&feed, i)};
         if (!path_is_folder(source->path))
             continue;
         if (!list_source(p->arena, source, err))
@@ -76,30 +78,41 @@ static bool list_samples(const Program *p, const InputOptions *inputs, Samples *
 }
 
 /* Stacks the files from `first` on. The last batch is filled from the start of the folder, as zeros would skew it. */
-static bool set_batch(Runner *r, int index, const Source *source, int first, Error *err)
+static bool feed_batch(Feed *feed, int index, const Source *source, int first, Error *err)
 {
     Arena arena = {0};
     TensorRequest request = batch_item(&source->request);
-    Tensor batch = tensor_new(&arena, r->m->program->inputs.at[index]->type);
-    size_t size = (size_t)(type_bytes(&batch.type) / source->batch);
-    Tensor item;
-    for (int i = 0; i < source->batch && !err->failed; i++)
-        if (read_tensor_file(&arena, source->files.at[(first + i) % source->files.len], &request, &item, err))
-            memcpy(batch.blob->data + (size_t)i * size, item.blob->data, size);
-    bool ok = err->failed ? fail_within(err, "input '%s'", request.name) : runner_set_input(r, index, &batch, err);
+    Tensor batch = {0};
+    for (int i = 0; i < source->batch; i++) {
+        Tensor item;
+        if (!read_tensor_file(&arena, source->files.at[(first + i) % source->files.len], &request, &item, err))
+            break;
+        request.shape = type_fixed_shape(&item.type); /* the first settles what is open */
+        Ints shape = request.shape;
+        shape.at[0] = source->batch;
+        batch = i ? batch : tensor_new(&arena, type_new(item.type.elem, shape));
+        memcpy(batch.blob->data + i * type_bytes(&item.type), item.blob->data, (size_t)type_bytes(&item.type));
+    }
+    bool ok = err->failed ? fail_within(err, "input '%s'", request.name) : feed_tensor(feed, index, &batch, err);
     arena_free(&arena);
     return ok;
 }
 
 static bool run_batch(Runner *r, const Samples *s, int first, const InputOptions *inputs, Error *err)
 {
+    Arena arena = {0};
+    Feed feed = feed_new(&arena, r, inputs);
+    const char **arguments = NEW_ARRAY(&arena, const char *, r->m->program->inputs.len);
     for (int i = 0; i < r->m->program->inputs.len && !err->failed; i++) {
         const Source *source = &s->sources[i];
         if (source->batch > 1)
-            set_batch(r, i, source, first, err);
+            feed_batch(&feed, i, source, first, err);
         else
-            set_input(r, i, source->files.len ? source->files.at[first] : source->path, inputs, err);
+            arguments[i] = source->files.len ? source->files.at[first] : source->path;
     }
+    if (!err->failed)
+        feed_arguments(&feed, arguments, err);
+    arena_free(&arena);
     return (!err->failed && runner_run(r, err)) ||
            (s->count > 1 && fail_within(err, "sample %d of %d", first + 1, s->count));
 }
@@ -108,9 +121,9 @@ int run_samples(Graph *g, const CompileOptions *compile, const InputOptions *inp
 {
     Samples samples;
     Program *p = lower_model(g, compile);
-    const Module *m = p && list_samples(p, inputs, &samples, g->err) ? compile_program(p, compile, g->err) : NULL;
+    const Module *m = p ? compile_program(p, compile, g->err) : NULL;
     Runner *r = m ? runner_new(m, BACKEND_CPU, g->err) : NULL;
-    if (!r)
+    if (!r || !list_samples(r, inputs, &samples, g->err))
         return 0;
     bool shows_progress = isatty(STDERR_FILENO);
     for (int i = 0; i < samples.count && !g->err->failed; i += samples.batch) {

@@ -93,7 +93,7 @@ static void print_tensor(FILE *out, Arena *arena, const ListedTensor *tensor)
     if (tensor->quantization.scale != 0)
         fprintf(out, ", scale:%g, zero_point:%d", tensor->quantization.scale, tensor->quantization.zero_point);
     if (listed_bytes(tensor) >= 0)
-        fprintf(out, ", %" PRId64 " bytes", listed_bytes(tensor));
+        fprintf(out, ", %s%" PRId64 " bytes", tensor->varies ? "at most " : "", listed_bytes(tensor));
     fputs(tensor->is_stored ? ", stored" : "", out);
     if (tensor->value.blob) {
         fputs(", data:", out);
@@ -148,6 +148,8 @@ void print_analysis(FILE *out, const Survey *survey)
         print_field(out, "Opsets:    ", join_strings(arena, listing->opsets, ", "));
     EACH (const char, signature, listing->signatures)
         print_field(out, "Signature: ", signature);
+    EACH (const char, range, listing->ranges)
+        print_field(out, "Size:      ", range);
     print_interface(out, arena, "Input:     ", listing->graphs.at[0]->inputs);
     print_interface(out, arena, "Output:    ", listing->graphs.at[0]->outputs);
     EACH (const ListedOp, problem, listing->problems) {

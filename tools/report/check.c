@@ -81,7 +81,11 @@ static void print_sizes(FILE *out, const Survey *survey)
     const Module *m = survey->module;
     const Target *target = m->options.target;
     fprintf(out, "%s compiles for %s (%s)\n", printable(survey->arena, survey->path), target->triple, target->cpu);
-    fprintf(out, "  workspace: %" PRId64 " bytes\n", declared_workspace_size(m->program));
+    Strings ranges = survey->listing.ranges;
+    if (ranges.len)
+        fprintf(out, "  sizes:     %s\n", join_strings(survey->arena, ranges, ", "));
+    fprintf(out, "  workspace: %" PRId64 " bytes%s\n", declared_workspace_size(m->program),
+            ranges.len ? ", in the worst case" : "");
     fprintf(out, "  weights:   %" PRId64 " bytes\n", stored_weight_bytes(m));
 }
 

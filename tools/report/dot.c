@@ -202,7 +202,7 @@ static void print_bodies(Drawing *d, const Node *node)
 static void print_nodes(Drawing *d, const Graph *g)
 {
     EACH (const Node, node, g->nodes) {
-        const char *shape = arena_printf(&d->arena, "%s", shape_text(fixed_shape(node)).text);
+        const char *shape = arena_printf(&d->arena, "%s", shape_text(shape_of(node)).text);
         const char *operation = operation_text(&d->arena, node);
         if (node->op == OP_INPUT || node->op == OP_CONSTANT)
             print_box(d, node, (const char *[]){node->name, shape, NULL},
@@ -223,8 +223,7 @@ void print_graph_dot(FILE *out, const Graph *g)
     print_nodes(&d, g);
     for (int i = 0; i < g->outputs.len; i++) {
         const void *port = (const void *)&g->outputs.at[i];
-        print_box(&d, port,
-                  (const char *[]){g->output_names.at[i], shape_text(fixed_shape(g->outputs.at[i])).text, NULL},
+        print_box(&d, port, (const char *[]){g->output_names.at[i], shape_text(shape_of(g->outputs.at[i])).text, NULL},
                   port_style);
         print_edge(&d, g->outputs.at[i], port, false);
     }

@@ -23,6 +23,8 @@ static cJSON *tensors_json(ListedTensors tensors)
         cJSON_AddItemToObject(item, "type",
                               tensor->elem_name ? cJSON_CreateString(tensor->elem_name) : cJSON_CreateNull());
         cJSON_AddItemToObject(item, "shape", tensor->has_shape ? shape_json(tensor) : cJSON_CreateNull());
+        if (tensor->varies)
+            cJSON_AddNumberToObject(item, "max_bytes", (double)listed_bytes(tensor));
         cJSON_AddItemToArray(list, item);
     }
     return list;
@@ -34,5 +36,7 @@ void add_interface_json(cJSON *json, const Listing *listing)
         return;
     cJSON_AddItemToObject(json, "inputs", tensors_json(listing->graphs.at[0]->inputs));
     cJSON_AddItemToObject(json, "outputs", tensors_json(listing->graphs.at[0]->outputs));
+    if (listing->ranges.len)
+        cJSON_AddItemToObject(json, "sizes", cJSON_CreateStringArray(listing->ranges.at, listing->ranges.len));
     cJSON_AddNumberToObject(json, "external_bytes", (double)listing->external_bytes);
 }

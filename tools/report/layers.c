@@ -3,6 +3,8 @@
 
 int64_t listed_count(const ListedTensor *tensor)
 {
+    if (tensor->varies)
+        return tensor->max_count;
     int64_t count = 1;
     for (int i = 0; i < tensor->shape.len; i++) {
         if (tensor->shape.at[i] < 0)
@@ -35,6 +37,8 @@ const char *listed_shape(Arena *arena, const ListedTensor *tensor)
 {
     if (!tensor->has_shape)
         return "?";
+    if (tensor->varies)
+        return arena_printf(arena, "[%s]", sizes_text(arena, tensor, ",", true));
     return tensor->shape.len ? sizes_text(arena, tensor, "x", false) : "scalar";
 }
 
@@ -153,6 +157,8 @@ void print_layers(FILE *out, const Survey *survey, Format format)
     fprintf(out, "\nTotal of %" PRId64 " node%s", totals.nodes, totals.nodes == 1 ? "" : "s");
     if (totals.unknown)
         fprintf(out, ", without what is unknown of %" PRId64, totals.unknown);
+    if (survey->listing.ranges.len)
+        fprintf(out, ", in the worst case of %s", join_strings(survey->arena, survey->listing.ranges, ", "));
     fputs(":\n", out);
     print_total(out, "parameters", totals.parameters, "");
     print_total(out, "macs", totals.macs, "MAC");

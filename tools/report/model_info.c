@@ -140,7 +140,11 @@ static void merge_tensor(Survey *s, ListedTensor *tensor, const ListedTensor *a,
         return;
     tensor->has_shape = true;
     tensor->shape = a->shape;
+    tensor->varies = a->varies && a->max_count == b->max_count && ints_equal(a->shape, b->shape);
+    tensor->max_count = a->max_count;
     for (int i = 0; i < a->shape.len; i++) {
+        if (a->varies && b->varies && a->shape.at[i] < 0 && b->shape.at[i] < 0 && streq(a->symbols[i], b->symbols[i]))
+            tensor->symbols[i] = copy_text(s->arena, a->symbols[i]);
         if (a->shape.at[i] == b->shape.at[i])
             continue;
         tensor->shape.at[i] = -1;

@@ -22,10 +22,10 @@ void survey_compile(Survey *survey, const CompileOptions *options, bool must_lin
 /* For a second import or compilation, which is not to log again. */
 CompileOptions without_logs(const CompileOptions *options);
 
-/* layers.c. Counts are negative where they are unknown. */
+/* layers.c. Counts are negative where they are unknown, and the worst case where sizes vary. */
 int64_t listed_count(const ListedTensor *tensor);
 int64_t listed_bytes(const ListedTensor *tensor);
-const char *listed_shape(Arena *arena, const ListedTensor *tensor); /* 1x3x?x? */
+const char *listed_shape(Arena *arena, const ListedTensor *tensor); /* 1x3x?x?, or [N,3,H/2] if it varies */
 const char *listed_type(Arena *arena, const ListedTensor *tensor);  /* float32[1, 3, height, ?] */
 
 typedef struct Totals {

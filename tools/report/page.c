@@ -114,6 +114,7 @@ static cJSON *page_data(const Survey *survey, const Table *kernels)
     add_text(json, "format", listing->format);
     add_text(json, "producer", listing->producer);
     add_text(json, "opsets", join_strings(arena, listing->opsets, ", "));
+    add_text(json, "sizes", join_strings(arena, listing->ranges, ", "));
     add_count(json, "file_bytes", listing->file_bytes + listing->external_bytes);
     add_count(json, "parameters", totals.parameters);
     add_count(json, "macs", totals.macs);

@@ -21,10 +21,11 @@ function scaled(value, unit) {
 }
 
 function showSummary() {
+  const worstCase = data.sizes && `figures for the worst case of ${data.sizes}`;
   const compiled = data.compiled, atLeast = data.unknown ? "\u2265 " : "";
   document.title = `${data.file} - nncc report`;
   byId("file").textContent = data.file;
-  byId("origin").textContent = [data.format, data.opsets, data.producer].filter(Boolean).join(" \u00b7 ");
+  byId("origin").textContent = [data.format, data.opsets, data.producer, worstCase].filter(Boolean).join(" \u00b7 ");
   byId("verdict").textContent = compiled ? `Compiles for ${compiled.target} (${compiled.cpu})` : "Will not compile";
   byId("verdict").classList.toggle("bad", !compiled);
   byId("footer").textContent = `Made by nncc ${data.version}`;

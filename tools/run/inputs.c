@@ -77,16 +77,6 @@ static bool match_inputs(Arena *arena, const InputOptions *options, Strings name
     return true;
 }
 
-TensorRequest input_request(const Buffer *input, const InputOptions *options)
-{
-    return (TensorRequest){.elem = input->type.elem,
-                           .has_shape = true,
-                           .shape = type_fixed_shape(&input->type),
-                           .quantization = input->quantization,
-                           .picture = &options->picture,
-                           .name = input->model_name};
-}
-
 static void bind(Arena *arena, Bindings *bindings, const char *name, const char *text)
 {
     Binding binding = {arena_printf(arena, "%s", name), arena_printf(arena, "%s", text), NULL};
@@ -101,15 +91,23 @@ static const char *first_sample(Arena *arena, const char *path, const TensorRequ
     return has_samples ? folder.samples.at[0] : path;
 }
 
-/* Returns whether anything was bound. The symbols are bound too, for the inputs that have no file. */
+/* The -dim that gives the axis a size or a range, or NULL. */
+static const Binding *dim_flag(const ListedTensor *input, int axis, const ImportOptions *import)
+{
+    return input->symbols[axis] ? find_binding(import->dims, input->symbols[axis]) : NULL;
+}
+
+/* Returns whether anything was bound. The symbols are bound too, for the inputs that have no file. A range stays. */
 static bool bind_shape(Arena *arena, const ListedTensor *input, const char *path, ImportOptions *import,
                        const InputOptions *options, Error *err)
 {
     TensorRequest request = {F32, input->has_shape, input->shape, input->quantization, &options->picture, input->name};
     bool is_open = !input->has_shape;
     for (int i = 0; i < input->shape.len; i++) {
-        const Binding *dim = input->symbols[i] ? find_binding(import->dims, input->symbols[i]) : NULL;
-        is_open |= input->shape.at[i] < 0 && !(dim && parse_int(dim->text, &request.shape.at[i]));
+        const Binding *dim = dim_flag(input, i, import);
+        is_open |= input->shape.at[i] < 0 && !dim && !input->varies;
+        if (dim && !parse_int(dim->text, &request.shape.at[i]))
+            request.shape.at[i] = -1;
     }
     if (!is_open || find_binding(import->shapes, input->name) || !input->elem_name ||
         !elem_from_name(input->elem_name, &request.elem))
@@ -117,10 +115,17 @@ static bool bind_shape(Arena *arena, const ListedTensor *input, const char *path
     Tensor value;
     if (!parse_tensor_argument(arena, first_sample(arena, path, &request), &request, &value, err))
         return fail_within(err, "input '%s'", input->name);
-    bind(arena, &import->shapes, input->name, shape_text(type_fixed_shape(&value.type)).text);
-    for (int i = 0; i < input->shape.len; i++)
-        if (request.shape.at[i] < 0 && input->symbols[i] && input->symbols[i][0] != '?')
-            bind(arena, &import->dims, input->symbols[i], shape_text(INTS(type_fixed_dim(&value.type, i))).text);
+    Strings sizes = {0};
+    for (int i = 0; i < value.type.rank; i++) {
+        bool is_named = input->has_shape && request.shape.at[i] < 0 && input->symbols[i] && input->symbols[i][0] != '?';
+        const char *size = arena_printf(arena, "%" PRId64, type_fixed_dim(&value.type, i));
+        if (is_named && !dim_flag(input, i, import))
+            bind(arena, &import->dims, input->symbols[i], size);
+        else if (is_named && !parse_int(dim_flag(input, i, import)->text, &(int64_t){0}))
+            size = input->symbols[i];
+        PUSH(arena, sizes, size);
+    }
+    bind(arena, &import->shapes, input->name, join_strings(arena, sizes, ","));
     return true;
 }
 
@@ -185,35 +190,6 @@ Graph *load_graph_for_inputs(Arena *arena, CompileOptions *compile, InputOptions
     return g;
 }
 
-/* Floats lie in [-1, 1) and bytes take any value. Wider integers may be indices, sizes or masks, so they are 1. */
-static Tensor seeded_tensor(Arena *arena, Type type, uint64_t seed)
-{
-    Tensor tensor = tensor_new(arena, type_new(elem_info(type.elem)->compute, type_fixed_shape(&type)));
-    for (int64_t i = 0; i < type_fixed_count(&type); i++) {
-        Scalar value = {.u = hash_bytes(seed, &i, sizeof i) >> 40};
-        if (is_float(type.elem))
-            value.f = (double)value.u * 0x1p-23 - 1;
-        else if (type.elem != I8 && type.elem != U8)
-            value.u = 1;
-        tensor_set(&tensor, i, value);
-    }
-    return tensor_cast(arena, &tensor, type.elem);
-}
-
-bool set_input(Runner *r, int index, const char *path, const InputOptions *options, Error *err)
-{
-    const Buffer *input = r->m->program->inputs.at[index];
-    Arena arena = {0};
-    Tensor value;
-    if (!path)
-        value = seeded_tensor(&arena, input->type, (uint64_t)index);
-    TensorRequest request = input_request(input, options);
-    bool ok = !path || parse_tensor_argument(&arena, path, &request, &value, err);
-    ok = ok ? runner_set_input(r, index, &value, err) : fail_within(err, "input '%s'", input->model_name);
-    arena_free(&arena);
-    return ok;
-}
-
 const char **input_paths(const Program *p, const InputOptions *options, bool all_needed, Error *err)
 {
     Arena *arena = p->arena;
@@ -231,27 +207,4 @@ const char **input_paths(const Program *p, const InputOptions *options, bool all
         }
     }
     return paths;
-}
-
-bool run_on_inputs(Runner *r, const InputOptions *options, bool fill, Error *err)
-{
-    Arena *arena = r->m->arena;
-    Buffers inputs = r->m->program->inputs;
-    const char **paths = input_paths(r->m->program, options, !fill, err);
-    if (!paths)
-        return false;
-    for (int i = 0; i < inputs.len; i++)
-        if (!set_input(r, i, paths[i], options, err))
-            return false;
-    if (runner_run(r, err))
-        return true;
-
-    /* A seeded value was out of range as an index. Zero never is. */
-    error_clear(err);
-    for (int i = 0; i < inputs.len; i++) {
-        Tensor zeros = tensor_new(arena, inputs.at[i]->type);
-        if (!paths[i])
-            runner_set_input(r, i, &zeros, err);
-    }
-    return runner_run(r, err);
 }

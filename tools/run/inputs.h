@@ -16,13 +16,25 @@ extern const Flag picture_flags[];
 
 /* What is given for each of the program's inputs, or NULL where nothing is. NULL on failure. */
 const char **input_paths(const Program *p, const InputOptions *options, bool all_needed, Error *err);
-TensorRequest input_request(const Buffer *input, const InputOptions *options);
-/* From a tensor file, a picture or a list of numbers. With no path, the input gets seeded values. */
-bool set_input(Runner *r, int index, const char *path, const InputOptions *options, Error *err);
 
 /* Like load_graph, but takes from the files what the model leaves open: the sizes of its dimensions, and the values of
  * inputs that decide a shape. Those become bindings in `compile`, and the latter leave `options`. */
 Graph *load_graph_for_inputs(Arena *arena, CompileOptions *compile, InputOptions *options, Error *err);
+
+/* feed.c. The inputs of one run, while they are being set. */
+typedef struct Feed {
+    Runner *runner;
+    const InputOptions *options;
+    int64_t *sizes;   /* of each symbol: the typical one, until an input settles it */
+    bool *is_settled; /* likewise */
+} Feed;
+
+Feed feed_new(Arena *arena, Runner *r, const InputOptions *options);
+/* What an input may be, given those that have been set. */
+TensorRequest feed_request(const Feed *feed, int index);
+bool feed_tensor(Feed *feed, int index, const Tensor *value, Error *err);
+/* For each input a tensor file, a picture or a list of numbers; or NULL to leave it. */
+bool feed_arguments(Feed *feed, const char *const *arguments, Error *err);
 /* Sets every input and runs once. Inputs that are not given are an error, or with `fill` get seeded values. */
 bool run_on_inputs(Runner *r, const InputOptions *options, bool fill, Error *err);
 

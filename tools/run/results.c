@@ -11,12 +11,13 @@
 /* An output in its compute type. */
 typedef struct Result {
     const Buffer *buffer;
+    Type type; /* as it is stored, with the shape that the run gave it */
     Tensor tensor;
 } Result;
 
 static Result result_at(Arena *arena, const Runner *r, int index)
 {
-    return (Result){r->m->program->outputs.at[index], tensor_widen(arena, &r->outputs[index])};
+    return (Result){r->m->program->outputs.at[index], r->outputs[index].type, tensor_widen(arena, &r->outputs[index])};
 }
 
 static double real_at(const Result *result, int64_t index)
@@ -76,7 +77,7 @@ static Range range_of(const Result *result, int64_t first, int64_t count)
 static void print_result(FILE *out, Arena *arena, const Result *result, Range range)
 {
     print_text(out, result->buffer->model_name);
-    fprintf(out, ": %s%s", type_text(&result->buffer->type).text,
+    fprintf(out, ": %s%s", type_text(&result->type).text,
             result->buffer->quantization.scale != 0 ? ", dequantised" : "");
     if (type_fixed_count(&result->tensor.type) > range.others + 1)
         fprintf(out, ", min %.7g, max %.7g, mean %.7g", range.least, range.most, range.mean);
@@ -94,7 +95,7 @@ void print_summary(FILE *out, const Runner *r, Format format)
     Table table = {&arena, columns};
     for (int i = 0; i < r->m->program->outputs.len; i++) {
         Result result = result_at(&arena, r, i);
-        const Type *type = &result.buffer->type;
+        const Type *type = &result.type;
         Range range = range_of(&result, 0, type_fixed_count(type));
         if (format == FORMAT_TEXT)
             print_result(out, &arena, &result, range);
@@ -185,7 +186,7 @@ bool print_top(FILE *out, const Runner *r, int count, const char *labels, Format
         Result result = result_at(&arena, r, i);
         Strings names = result.buffer->labels;
         Error cause = {0};
-        if (labels_are_indexed(result.buffer))
+        if (labels_are_indexed(result.buffer) || !type_fixed_count(&result.type))
             continue;
         if (!labels || read_labels(&arena, labels, class_count(&result.tensor.type), &names, &cause))
             add_top_rows(&table, &result, count, names);

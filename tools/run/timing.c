@@ -48,8 +48,9 @@ static int thread_count(const Runner *r)
 
 static const char *method(Arena *arena, const Runner *r, int runs)
 {
-    return arena_printf(arena, "%d run%s on %d thread%s", runs, runs == 1 ? "" : "s", thread_count(r),
-                        thread_count(r) == 1 ? "" : "s");
+    const char *sizes = runner_sizes_text(arena, r);
+    return arena_printf(arena, "%d run%s on %d thread%s%s%s", runs, runs == 1 ? "" : "s", thread_count(r),
+                        thread_count(r) == 1 ? "" : "s", sizes[0] ? ", at " : "", sizes);
 }
 
 bool time_runs(const Runner *r, int runs, Table *table, const char **summary, Error *err)
@@ -123,15 +124,18 @@ static double gigaflops(int64_t macs, double ms)
 }
 
 /* Returns the multiply-accumulates of one run. */
-static int64_t add_kernel_row(Table *table, const Instr *instr, const KernelTimes *times, int runs, double total)
+static int64_t add_kernel_row(Table *table, const Runner *r, const Instr *instr, const KernelTimes *times, int runs,
+                              double total)
 {
-    int64_t macs = instr->kind == INSTR_COMPUTE ? sat_mul(dim_max(node_macs(instr->node)), times->calls / runs) : 0;
+    int64_t macs =
+        instr->kind == INSTR_COMPUTE ? sat_mul(runner_size(r, node_macs(instr->node)), times->calls / runs) : 0;
     table_real(table, times->median, 4);
     table_real(table, 100 * times->median / total, 1);
     table_real(table, gigaflops(macs, times->median), 1);
     table_int(table, times->calls / runs);
     table_text(table, instr_kind_name(instr));
-    table_shape(table, type_fixed_shape(&instr->operands.at[0].buffer->type));
+    Type result = runner_type(r, &instr->operands.at[0].buffer->type);
+    table_shape(table, type_fixed_shape(&result));
     table_text(table, instr->plan ? instr->plan : "");
     table_text(table, origin_names(table->arena, instr));
     return macs;
@@ -161,7 +165,7 @@ bool time_kernels(const Runner *r, int runs, Table *table, const char **summary,
     for (int at = 0; at < code.len; at++) {
         if (!kernels[at].calls)
             continue;
-        macs = sat_add(macs, add_kernel_row(table, code.at[at], &kernels[at], runs, total));
+        macs = sat_add(macs, add_kernel_row(table, r, code.at[at], &kernels[at], runs, total));
         count++;
     }
     *summary = arena_printf(table->arena, "Total: %.5g ms in %d kernel%s, %.1f GFLOP/s; medians of %s", total, count,

@@ -190,7 +190,10 @@ static void run_set(DataSet *set, Verdict *verdict)
         set->runner = compile_graph(set, import_case(set), &set->compile, options->backend);
     verdict->bound_inputs |= set->compile.import.values.len > options->compile.import.values.len;
     Runner *r = set->runner;
-    if (!r || !load_inputs(set, r) || (runner_run(r, set->err) && outputs_match(set, r)) || !options->find_divergence)
+    if (!r || !load_inputs(set, r))
+        return;
+    runner_poison(r);
+    if ((runner_run(r, set->err) && outputs_match(set, r)) || !options->find_divergence)
         return;
     Error *err = set->err;
     set->err = NEW(&set->arena, Error);

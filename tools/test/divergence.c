@@ -8,7 +8,8 @@
  * with whatever has its type and comes from the formula's last node. A loop, or a node made of many operations, gives
  * several twins, and a result is right if it agrees with any. A kernel that only prepares an operand has none, and its
  * fault shows in the kernel after it. In the loop that split-batch makes, a kernel computes one sample, and each sample
- * of the plain result is a twin. */
+ * of the plain result is a twin. Types are compared at their actual sizes, which the two programs may write in
+ * different forms. */
 #include <math.h>
 
 #include "tools/test/harness.h"
@@ -26,6 +27,7 @@ typedef struct Search {
     Arena arena;
     Map twins; /* by signature */
     int64_t batch, kept_bytes;
+    int *depths; /* for each instruction of the optimised program, the branches and loops around it */
     Tolerance tolerance;
     Divergence first_large, first_small;
 
@@ -48,7 +50,7 @@ typedef enum Likeness { SAME_OPERATION, SAME_MODEL_NODE, LIKENESSES } Likeness;
 static Twins **twins_slot(Search *search, const Instr *instr, Likeness likeness, int64_t parts)
 {
     const Node *node = last_operation(instr->node);
-    Ints shape = fixed_shape(node);
+    Ints shape = shape_evaluate(shape_of(node), search->runner->call.workspace);
     if (shape.len)
         shape.at[0] = sat_mul(shape.at[0], parts);
     Type whole = type_new(node->type.elem, shape);
@@ -74,14 +76,22 @@ static Tensor read_result(Arena *arena, const Runner *r, const Instr *instr)
             memory = r->call.outputs[i];
     Layout layout;
     buffer_layout(buffer, &layout);
-    const int64_t *sizes = r->call.workspace;
-    layout = layout_evaluate(&layout, sizes);
-    Tensor result = tensor_new(arena, type_new(buffer->type.elem, shape_evaluate(type_shape(&buffer->type), sizes)));
+    layout = layout_evaluate(&layout, r->call.workspace);
+    Tensor result = tensor_new(arena, runner_type(r, &buffer->type));
     if (elem_bits(buffer->type.elem) >= 8)
         layout_copy(&layout, (size_t)elem_size(buffer->type.elem), result.blob->data, memory);
     else
         memcpy(result.blob->data, memory + layout.offset.constant, result.blob->size);
     return tensor_widen(arena, &result);
+}
+
+/* Only the plain results that an optimised kernel asks for are kept. */
+static void ask_for_twins(Search *search, const Instr *instr)
+{
+    for (int i = 0; i < (search->depths[search->running] ? 2 : 1) * LIKENESSES; i++) {
+        Twins **slot = twins_slot(search, instr, i % LIKENESSES, i < LIKENESSES ? 1 : search->batch);
+        *slot = *slot ? *slot : NEW(&search->arena, Twins);
+    }
 }
 
 static void keep(Search *search, const Instr *instr)
@@ -91,7 +101,7 @@ static void keep(Search *search, const Instr *instr)
         Twins *twins = *twins_slot(search, instr, likeness, 1);
         if (!twins)
             continue;
-        search->kept_bytes += value.blob ? 0 : type_bytes(&instr->node->type);
+        search->kept_bytes += value.blob ? 0 : runner_size(search->runner, type_actual_bytes(&instr->node->type));
         twins->has_gap |= search->kept_bytes > MAX_KEPT_BYTES;
         if (twins->has_gap)
             continue;
@@ -163,7 +173,7 @@ static void after_instruction(void *context, int next)
 {
     Search *search = context;
     const Instr *instr = search->running < 0 ? NULL : search->runner->m->program->code.at[search->running];
-    if (instr && instr->kind == INSTR_COMPUTE && type_fixed_count(&instr->node->type))
+    if (instr && instr->kind == INSTR_COMPUTE && runner_size(search->runner, count_of(instr->node)))
         search->take(search, instr);
     search->running = next;
 }
@@ -173,6 +183,7 @@ static bool watch(Search *search, const Runner *r, void (*take)(Search *, const 
     search->runner = r;
     search->running = -1;
     search->take = take;
+    runner_poison(r);
     return runner_run_probed(r, after_instruction, search, err);
 }
 
@@ -180,17 +191,12 @@ bool find_divergence(const Runner *optimized, const Runner *plain, Tolerance tol
 {
     Search search = {.twins = {.arena = &search.arena}, .tolerance = tolerance};
     const Program *p = optimized->m->program;
-    search.batch = p->inputs.len && p->inputs.at[0]->type.rank > 1 ? type_fixed_dim(&p->inputs.at[0]->type, 0) : 1;
-    int depth = 0;
-    EACH (const Instr, instr, p->code) {
-        depth += (instr->kind == INSTR_IF || instr->kind == INSTR_WHILE) - (instr->kind == INSTR_END);
-        for (Likeness likeness = 0; instr->kind == INSTR_COMPUTE && likeness < LIKENESSES; likeness++) {
-            *twins_slot(&search, instr, likeness, 1) = NEW(&search.arena, Twins);
-            if (depth)
-                *twins_slot(&search, instr, likeness, search.batch) = NEW(&search.arena, Twins);
-        }
-    }
+    search.batch = p->inputs.len && p->inputs.at[0]->type.rank > 1 ? optimized->input_shapes[0].at[0] : 1;
+    search.depths = NEW_ARRAY(&search.arena, int, p->code.len);
+    for (int i = 0; i < p->code.len; i++)
+        search.depths[i] = (i ? search.depths[i - 1] : 0) + instr_nesting(p->code.at[i]);
     Error late = {0}; /* a wrong value may well make a later index fail */
+    watch(&search, optimized, ask_for_twins, &late);
     if (watch(&search, plain, keep, err))
         watch(&search, optimized, check, &late);
     *found = search.first_large.instr ? search.first_large : search.first_small;
