@@ -45,6 +45,7 @@ typedef struct Module {
     LIST(Global *) globals;
     const char *weights_symbol; /* NULL if the code holds no weights */
     const Function *body;       /* (weights, inputs..., outputs..., workspace, pool); every entry point calls it */
+    const Function *kernels;    /* the same, or with -io=workspace what the body calls between its copies */
     const char *stamp;          /* a hash of the sizes that the header states */
     uint64_t checksum;          /* of the weights, if they may lie in a file of their own */
     const char *cpu_check;      /* the name of the function that tests for cpu_needs; NULL if there is none */

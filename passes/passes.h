@@ -18,6 +18,7 @@ typedef enum WeightFormat { WEIGHTS_AS_GIVEN, WEIGHTS_INT8, WEIGHTS_INT4 } Weigh
 typedef struct PassOptions {
     OptLevel level;
     WeightFormat weights;
+    int io_in_workspace;    /* a bool; an int so that a flag with choices can set it */
     bool with_speed_passes; /* those of -O2, besides the level's own */
     Machine machine;
     bool verify;             /* after every pass */
@@ -75,7 +76,9 @@ bool is_free_transpose(Shape shape, Ints perm);
 Nodes schedule(Arena *arena, const Graph *g);
 Program *lower(Graph *g, const char *name);
 void place_concat_parts(Program *p);
+void move_io_to_workspace(Program *p);
 void share_buffers(Program *p);
+void overlap_buffers(Program *p);
 void place_allocations(Program *p);
 void assign_offsets(Program *p);
 

@@ -50,7 +50,9 @@ static const Pass passes[] = {
     {"chain", TO_KERNELS, OPTIMIZED, .for_machine = chain_kernels},
     {"narrow-weights", TO_KERNELS, FOR_SIZE, .on_graph = narrow_weights},
     {"concat-in-place", AFTER_LOWERING, FOR_SPEED, .on_program = place_concat_parts},
+    {"io-in-workspace", AFTER_LOWERING, ALWAYS, .on_program = move_io_to_workspace},
     {"share-buffers", AFTER_LOWERING, ALWAYS, .on_program = share_buffers},
+    {"overlap-buffers", AFTER_PLANNING, FOR_SIZE, .on_program = overlap_buffers},
     {"place-allocations", AFTER_PLANNING, ALWAYS, .on_program = place_allocations},
     {"assign-offsets", AFTER_PLANNING, ALWAYS, .on_program = assign_offsets},
 };
@@ -144,6 +146,7 @@ Program *lower_graph(Graph *g, const char *name, const PassOptions *options)
 {
     clock_t start = clock();
     Program *p = lower(g, name);
+    p->io_in_workspace = options->io_in_workspace;
     return program_done("lower", start, p, options, g->err) && run_on_program(AFTER_LOWERING, p, options, g->err)
                ? p
                : NULL;

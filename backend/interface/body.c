@@ -191,9 +191,35 @@ static void emit_block(Caller *c, int begin, int end)
     emit_statements(c, begin, end);
 }
 
+/* A caller may leave a tensor in its home, and pass that address or NULL. */
+static void copy_tensors(Caller *c, Buffers tensors)
+{
+    Builder *b = &c->b;
+    EACH (const Buffer, tensor, tensors) {
+        c->sizes = size_code_new(b, workspace_of(c));
+        Expr *given = ex_let(b, address_of(c, tensor));
+        Expr *home = ex_let(b, address_of(c, tensor->home));
+        Expr *bytes = size_as_index(&c->sizes, type_actual_bytes(&tensor->type));
+        bool is_input = tensor->kind == BUFFER_INPUT;
+        IF (b, ex_and(b, ex_ne(b, given, home), ex_ne(b, given, ex_const(b, POINTER, (Scalar){0}))))
+            st_copy(b, is_input ? home : given, is_input ? given : home, bytes);
+    }
+}
+
+/* So that the descriptor takes the same call wherever the tensors lie. */
+static const Function *add_copying_body(Module *m)
+{
+    Caller c = caller_new(m, arena_printf(m->arena, "%s_copying_body", m->options.name));
+    copy_tensors(&c, m->program->inputs);
+    call_checked(&c.b, m->kernels, c.b.fn->params);
+    copy_tensors(&c, m->program->outputs);
+    return add_function(m, &c.b);
+}
+
 void add_body(Module *m)
 {
     Caller body = caller_new(m, arena_printf(m->arena, "%s_body", m->options.name));
     emit_block(&body, 0, m->program->code.len);
-    m->body = add_function(m, &body.b);
+    m->kernels = add_function(m, &body.b);
+    m->body = m->program->io_in_workspace ? add_copying_body(m) : m->kernels;
 }

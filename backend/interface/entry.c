@@ -47,7 +47,7 @@ typedef struct Entry {
     Exprs tensors; /* the inputs, then the outputs */
 } Entry;
 
-static void call_body(const Entry *e)
+static void call_body(const Entry *e, const Function *body)
 {
     Module *m = e->m;
     Exprs args = {0};
@@ -56,7 +56,7 @@ static void call_body(const Entry *e)
         PUSH(m->arena, args, tensor);
     PUSH(m->arena, args, e->workspace);
     PUSH(m->arena, args, e->pool);
-    call_checked(e->b, m->body, args);
+    call_checked(e->b, body, args);
 }
 
 static void finish_entry(const Entry *e)
@@ -103,7 +103,7 @@ static void add_run(Module *m, const char *name, bool with_pool)
         const Buffer *tensor = tensor_at(p, i);
         const char *type =
             arena_printf(arena, "%s%s *", i < p->inputs.len ? "const " : "", elem_info(tensor->type.elem)->c_type);
-        PUSH(arena, e.tensors, typed_param(&b, &taken, tensor->name, type));
+        PUSH(arena, e.tensors, tensor->home ? null_pointer(&b) : typed_param(&b, &taken, tensor->name, type));
         if (i < p->inputs.len || type_is_fixed(&tensor->type))
             continue;
         shapes[i] = typed_param(&b, &taken, arena_printf(arena, "%s_shape", tensor->name), "int64_t *");
@@ -113,7 +113,7 @@ static void add_run(Module *m, const char *name, bool with_pool)
     e.pool = with_pool ? typed_param(&b, &taken, "pool", "nncc_pool *") : null_pointer(&b);
 
     read_sizes_struct(&e, sizes);
-    call_body(&e);
+    call_body(&e, m->kernels);
     for (int i = 0; i < tensor_count(p); i++)
         if (shapes[i])
             store_shape(&e, tensor_at(p, i), shapes[i]);
@@ -207,7 +207,7 @@ static void add_call(Module *m)
     e.pool = load_member(&b, call, POOL);
 
     read_input_shapes(&e, load_optional_member(&e, call, INPUT_SHAPES));
-    call_body(&e);
+    call_body(&e, m->body);
     Expr *shapes = load_optional_member(&e, call, OUTPUT_SHAPES);
     IF (&b, is_given(&b, shapes))
         for (int i = 0; i < p->outputs.len; i++)

@@ -90,6 +90,9 @@ static void print_tensor(FILE *out, const char *prefix, Map *taken, const Buffer
         print_extent(out, prefix, name, type);
     if (any_varies)
         print_extent(out, prefix, unique_name(taken, arena_printf(taken->arena, "%s_MAX", name)), type);
+    if (tensor->home)
+        fprintf(out, "#define %s_%s_OFFSET %" PRId64 " /* bytes into the workspace */\n", prefix, name,
+                home_offset(tensor));
     if (tensor->labels.len)
         print_labels(out, prefix, name, tensor);
     Quantization q = tensor->quantization;
@@ -135,6 +138,10 @@ static void print_sizes(FILE *out, const Module *m)
     const char *prefix = macro_name(&arena, m->options.name);
     fputs("/* The workspace must be 64-byte aligned, and may hold anything. Runs at once need one each. */\n", out);
     fprintf(out, "#define %s_WORKSPACE_SIZE %" PRId64 " /* bytes */\n", prefix, declared_workspace_size(p));
+    if (p->io_in_workspace)
+        fputs("/* It holds the inputs and the outputs too. A run may overwrite its inputs, and they the last outputs. "
+              "*/\n",
+              out);
     if (m->options.separate_weights)
         fprintf(out, "#define %s_WEIGHTS_SIZE %" PRId64 " /* bytes in the weights file; align them to 64 */\n", prefix,
                 weights_file_size(p));

@@ -38,6 +38,13 @@ Tensor context_new_weights(KernelContext *ctx, Elem elem, Ints shape);
 Expr *context_add_constant(KernelContext *ctx, Buffer *constant);
 Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count);
 
+/* overlap.c. A kernel promises an order of work, so that its result may lie over its anchor's first operand. */
+/* It finishes the result's pixels, or a matrix's rows, in order, with at most so many in hand. */
+void allow_trailing_result(KernelContext *ctx, int64_t pixels_in_hand);
+/* It takes each channel of an image from top to bottom, and reads each input row just once, before it writes an output
+ * row that needs it. False if that would not help. */
+bool allow_result_in_place(KernelContext *ctx, int64_t window_rows);
+
 /* Names the algorithm and its choices, for dumps and profiles. */
 void context_describe(KernelContext *ctx, const char *format, ...) PRINTF_LIKE(2);
 

@@ -55,6 +55,8 @@ typedef struct Kernel {
 Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts);
 /* Whether no size varies in the types or the layouts of its operands and its result. */
 bool kernel_is_fixed(const Kernel *k);
+/* Whether it reads the parameter only as its anchor's first operand, and from the start in row-major order. */
+bool kernel_reads_only_as_first(const Kernel *k, const Expr *pointer);
 /* Says where a stage's result lies, for it and for the next: the place's pointer, ring and origin. */
 void link_stages(Kernel *chain, int stage, Operand place);
 /* Turns the layout of a view's operand into that of the view. */

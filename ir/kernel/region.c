@@ -174,6 +174,17 @@ Kernel *kernel_open(Arena *arena, const Node *node, const Layout *layouts)
     return k && (node->op != OP_CHAIN || open_stages(k, node->bodies[0])) ? k : NULL;
 }
 
+bool kernel_reads_only_as_first(const Kernel *k, const Expr *pointer)
+{
+    for (int i = 1; i < k->anchor->in.len; i++)
+        if (k->in[i].pointer == pointer)
+            return false;
+    for (int i = 0; i < k->epilogue.len; i++)
+        if (k->epilogue.at[i].source.pointer == pointer)
+            return false;
+    return layout_is_contiguous(&k->in[0].layout) && dim_equal(k->in[0].layout.offset, 0);
+}
+
 bool kernel_is_fixed(const Kernel *k)
 {
     bool is_fixed = operand_is_fixed(&k->out) && (!k->anchor || node_is_fixed(k->anchor));

@@ -46,6 +46,7 @@ const char *instr_kind_name(const Instr *instr)
         [INSTR_COPY] = "copy",       [INSTR_ALLOC] = "allocactivation",
         [INSTR_VIEW] = "tensorview", [INSTR_DEALLOC] = "deallocactivation",
         [INSTR_IF] = "if",           [INSTR_ELSE] = "else",
+        [INSTR_INPUTS] = "inputs",   [INSTR_OUTPUTS] = "outputs",
         [INSTR_WHILE] = "while",     [INSTR_END] = "end",
         [INSTR_SIZE] = "size",       [INSTR_CHECK] = "check",
     };

@@ -68,6 +68,11 @@ Buffer *buffer_root(const Buffer *buffer)
     return (Buffer *)buffer;
 }
 
+int64_t home_offset(const Buffer *tensor)
+{
+    return buffer_root(tensor->home)->offset;
+}
+
 bool buffer_layout(const Buffer *buffer, Layout *layout)
 {
     Dim count = type_count(&buffer->type);

@@ -10,6 +10,13 @@
 
 enum { BUFFER_ALIGNMENT = 64 };
 
+/* The part of an operand's memory that the result of the same kernel may take. */
+typedef struct Overlap {
+    struct Buffer *operand; /* NULL if there is none */
+    int64_t lead;           /* the result starts at least so many bytes before the operand */
+    bool is_in_place;       /* it starts just where the operand does, instead */
+} Overlap;
+
 typedef struct Buffer {
     enum { BUFFER_CONSTANT, BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_ACTIVATION, BUFFER_VIEW } kind;
     int id;
@@ -22,6 +29,9 @@ typedef struct Buffer {
     struct Buffer *base;       /* BUFFER_VIEW: what it lies in, perhaps another view */
     Shape offsets;  /* BUFFER_VIEW: its corner, if it is a box in the base; empty if it is all of it, reshaped */
     int64_t offset; /* in bytes, in the workspace or among the weights */
+
+    struct Buffer *home; /* of an input or an output that lies in the workspace: what the code uses in its place */
+    Overlap overlap;     /* BUFFER_ACTIVATION */
 } Buffer;
 
 typedef LIST(Buffer *) Buffers;
@@ -50,6 +60,8 @@ typedef enum InstrKind {
     INSTR_ELSE,
     INSTR_WHILE, /* reads its operand before each iteration */
     INSTR_END,
+    INSTR_INPUTS, /* these two do nothing, but mark where the caller has written the homes, and reads them */
+    INSTR_OUTPUTS,
 } InstrKind;
 
 typedef struct Instr {
@@ -62,6 +74,7 @@ typedef struct Instr {
     const Node *node;       /* INSTR_COMPUTE */
     const Function *kernel; /* set by the back end, with a few words on its algorithm */
     const char *plan;
+    Overlap overlap; /* what the kernel allows, if nothing else needs the operand */
 } Instr;
 
 typedef LIST(Instr *) Instrs;
@@ -75,6 +88,7 @@ typedef struct Program {
     Symbols symbols; /* the sizes that vary. The workspace starts with the value of each, as an I64 */
     Instrs code;
     bool needs_fast_kernels; /* at -Os too, because with them its workspace is smaller */
+    bool io_in_workspace;
     /* Set with the offsets. */
     Buffers constants; /* those in use */
     int64_t workspace_size, weights_size;
@@ -100,6 +114,8 @@ void instr_use(Program *p, Instr *instr, Buffer *buffer, Access access);
 
 /* The buffer that owns a view's memory, and where the view's elements lie in it. */
 Buffer *buffer_root(const Buffer *buffer);
+/* Where an input or an output that has a home lies in the workspace. */
+int64_t home_offset(const Buffer *tensor);
 /* Fails for a box in a reshape of a box, if strides cannot express that. */
 bool buffer_layout(const Buffer *buffer, Layout *layout);
 /* The kernel of a compute instruction that has not been planned, or NULL if its layouts cannot be expressed. */

@@ -16,6 +16,13 @@ static bool overlap(const Buffer *a, const Buffer *b)
     return a->offset < b->offset + type_bytes(&b->type) && b->offset < a->offset + type_bytes(&a->type);
 }
 
+static bool overlaps_as_allowed(const Buffer *result, const Buffer *operand)
+{
+    Overlap allowed = result->overlap;
+    return allowed.operand == operand &&
+           (allowed.is_in_place ? result->offset == operand->offset : result->offset + allowed.lead <= operand->offset);
+}
+
 static void check_use(Verifier *v, Use use, bool reads_data)
 {
     const Buffer *root = buffer_root(use.buffer);
@@ -24,7 +31,7 @@ static void check_use(Verifier *v, Use use, bool reads_data)
     bool freed = root->kind == BUFFER_ACTIVATION && !v->defined[root->id];
     if (v->managed && (freed || (needs_definition && !v->defined[use.buffer->id])))
         fail(v->err, "%%%s is used outside its allocation", use.buffer->name);
-    if (reads_data && (use.access & ACCESS_IN) && !given && !v->written[root->id])
+    if (reads_data && (use.access & ACCESS_IN) && !given && !v->written[root->id] && type_bytes(&root->type))
         fail(v->err, "%%%s is read before it is written", use.buffer->name);
     if ((use.access & ACCESS_OUT) && given)
         fail(v->err, "%%%s may not be written", use.buffer->name);
@@ -40,7 +47,7 @@ static void check_alloc(Verifier *v, Arena *arena, Buffer *buffer)
     EACH (Buffer, other, v->live) {
         if (!v->defined[other->id])
             continue;
-        if (overlap(buffer, other))
+        if (overlap(buffer, other) && !overlaps_as_allowed(buffer, other))
             fail(v->err, "%%%s overlaps %%%s", buffer->name, other->name);
         v->live.at[kept++] = other;
     }
@@ -83,7 +90,7 @@ bool program_verify(const Program *p, Error *err)
     EACH (const Buffer, buffer, p->buffers) {
         if (buffer->kind == BUFFER_ACTIVATION && v.defined[buffer->id])
             fail(err, "internal error: %%%s is never deallocated", buffer->name);
-        if (buffer->kind == BUFFER_OUTPUT && !v.written[buffer->id] && type_max_count(&buffer->type))
+        if (buffer->kind == BUFFER_OUTPUT && !buffer->home && !v.written[buffer->id] && type_max_count(&buffer->type))
             fail(err, "internal error: the output %%%s is never written", buffer->name);
     }
     if (v.depth)

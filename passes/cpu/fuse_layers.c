@@ -14,18 +14,6 @@ typedef struct Search {
     int stages; /* of the chains to find */
 } Search;
 
-/* Whether the kernel reads the parameter only as its anchor's first operand, and from the start in row-major order. */
-static bool is_read_only_as_first(const Kernel *k, const Expr *pointer)
-{
-    for (int i = 1; i < k->anchor->in.len; i++)
-        if (k->in[i].pointer == pointer)
-            return false;
-    for (int i = 0; i < k->epilogue.len; i++)
-        if (k->epilogue.at[i].source.pointer == pointer)
-            return false;
-    return layout_is_contiguous(&k->in[0].layout) && dim_equal(k->in[0].layout.offset, 0);
-}
-
 static bool may_be_stage(const Node *node)
 {
     const Node *anchor = node && !node->is_const_expr && !is_chain(node) ? anchor_of(node) : NULL;
@@ -50,7 +38,7 @@ static Node *feeder(const Node *node)
         Node *operand = node->in.at[i];
         const Expr *pointer = k->b->fn->params.at[i + 1];
         if (pointer == k->in[0].pointer && operand->uses == 1 && may_be_stage(operand) &&
-            is_read_only_as_first(k, pointer) && dim_equal(count_of(operand), type_count(&k->in[0].type)) &&
+            kernel_reads_only_as_first(k, pointer) && dim_equal(count_of(operand), type_count(&k->in[0].type)) &&
             layout_is_contiguous(&kernel_open(&arena, operand, NULL)->out.layout))
             found = operand;
     }

@@ -36,6 +36,8 @@ const Flag optimization_flags[] = {
     {"quantize-weights", FLAG_CHOICE, AT(passes.weights), "none|int8|int4",
      "store matrices in blocks of 32, and round activations by block", 0},
     {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", MAX_THREADS},
+    {"io", FLAG_CHOICE, AT(passes.io_in_workspace), "pointers|workspace",
+     "where inputs and outputs lie: anywhere (the default), or in the workspace", 0},
     {"mcpu", FLAG_TEXT, AT(target.cpu), "CPU", "the processor, as LLVM names it; by default this one", 0},
     {"mattr", FLAG_JOINED, AT(target.features), "+A,-B", "features to turn on and off; repeatable", 0},
     {"print-after", FLAG_TEXT, AT(passes.print_after), "PASS", "print the IR after a pass, or after 'all'", 0},
@@ -137,7 +139,8 @@ static int64_t workspace_by(Recipe recipe, const Graph *g, CompileOptions option
 {
     Arena arena = {0};
     Error ignored = {0};
-    options.passes = (PassOptions){options.passes.level, options.passes.weights}; /* a trial prints nothing */
+    options.passes.print_after = NULL; /* a trial prints nothing */
+    options.passes.time = options.passes.verify = false;
     Program *p = lower_by(recipe, graph_clone(&arena, g, &ignored), options);
     int64_t bytes = p && compile_program(p, &options, &ignored) ? p->workspace_size : INT64_MAX;
     arena_free(&arena);
@@ -164,7 +167,7 @@ static bool fits_target(const Program *p, const Target *target, Error *err)
 {
     int64_t bytes = sat_add(p->workspace_size, p->weights_size);
     EACH (const Buffer, buffer, p->buffers)
-        if (buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT)
+        if ((buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT) && !buffer->home)
             bytes = sat_add(bytes, type_bytes(&buffer->type));
     return target->index_bits == 64 || bytes < INT64_C(1) << (target->index_bits - 1) ||
            fail(err, "it needs %" PRId64 " bytes, past the limit of a %d-bit target", bytes, target->index_bits);

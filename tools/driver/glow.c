@@ -113,6 +113,8 @@ int glow_translate(Arena *arena, const Command *command, const GlowOptions *glow
         if (input.shape && input.shape[0])
             bind(arena, &options->import.shapes, input.name, input.shape);
     }
+    if (glow->folder && options->passes.io_in_workspace)
+        return report_usage(command, "a bundle has its own place for inputs and outputs: use -emit-obj with -io");
     if (!glow->folder && (glow->entry || glow->api != BUNDLE_STATIC))
         return report_usage(command, "-main-entry-name and -bundle-api need -emit-bundle");
     return 0;

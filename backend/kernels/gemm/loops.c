@@ -140,6 +140,9 @@ void generate_gemm(KernelContext *ctx, const Gemm *gemm)
     if (gemm->microkernel->pack_row)
         plan.packed_a = context_add_scratch(ctx, gemm->dot.factor, ctx->tasks * plan.block_size);
 
+    if (dim_equal(gemm->batches, 1))
+        allow_trailing_result(ctx, dim_max(dim_ceil_div(plan.tiles, plan.blocks)) * plan.tiling.rows.size);
+
     Shape items = SHAPE(gemm->batches, plan.blocks, gemm->groups, plan.chunks);
     PARALLEL_FOR (ctx->k, item, shape_count(items)) {
         Expr *of[MAX_RANK];

@@ -305,6 +305,8 @@ bool generate_quant_depthwise(KernelContext *ctx)
     if (sat_mul(d.reach, dim_max(d.entries)) >
         16 * (dim_max(dim_mul(d.w.y.input, d.w.x.input)) + MAX_TAPS)) /* nearly all of it padding */
         return false;
+    if (allow_result_in_place(ctx, d.reach)) /* a second band would read rows again */
+        d.band = d.w.y.output;
     pack_filter(&d);
     narrow_epilogue_tables(ctx);
     context_describe(ctx, "int%d %s, depthwise", elem_bits(k->in[1].type.elem), d.dot.name);

@@ -244,6 +244,7 @@ bool generate_stencil(KernelContext *ctx)
         return false;
     context_describe(ctx, "%s, tile %dx%d", s.name, s.pixels, s.lanes * s.vectors);
     prepare_stencil(&s);
+    allow_trailing_result(ctx, dim_max(dim_of(ctx->k->anchor, -2)));
     Shape items = SHAPE(dim_mul(s.w.images, s.w.z.output), s.w.y.output, 1);
     if (dim_max(s.w.y.output) == 1 && dim_min(items.at[0]) < ctx->tasks &&
         ctx->tasks > 1) { /* one long row, as of sound */
