@@ -19,6 +19,17 @@ typedef struct Macro {
     "__extension__({ int32_t high; __asm__(\"" name                                                                    \
     " %0, %1, %2, %1\" : \"=r\"(high) : \"r\"(a), \"r\"(2u * (uint32_t)(b))); high; })"
 
+/* gcc's builtins take vectors of plain char. */
+#define AS_CHARS(x, bytes) "(char __attribute__((vector_size(" bytes "))))(" x ")"
+#define HALVES(words, halves, bytes, condition, builtin)                                                               \
+    {EX_DOT_HALVES,                                                                                                    \
+     words,                                                                                                            \
+     "NNCC_DOT_HALVES" #words,                                                                                         \
+     condition,                                                                                                        \
+     "(i32x" #words ")((u16x" #halves ")(c) + (u16x" #halves ")" builtin                                               \
+     "(" AS_CHARS("a", #bytes) ", " AS_CHARS("b", #bytes) "))",                                                        \
+     "(i32x" #words ")NNCC_HALVES(i16x" #halves ", u16x" #halves ", a, b, c)"}
+
 static const Macro macros[] = {
     {EX_DOT_I16, 1, "NNCC_DOT1", DSP, "__smlad(a, b, c)", "NNCC_DOT(int32_t, uint32_t, a, b, c)"},
     {EX_DOT_I16, 4, "NNCC_DOT4", "defined(__SSE2__)",
@@ -27,6 +38,9 @@ static const Macro macros[] = {
     {EX_DOT_I16, 8, "NNCC_DOT8", "defined(__AVX2__)",
      "(i32x8)((u32x8)(c) + (u32x8)__builtin_ia32_pmaddwd256((i16x16)(a), (i16x16)(b)))",
      "NNCC_DOT(i32x8, u32x8, a, b, c)"},
+    HALVES(4, 8, 16, "defined(__SSSE3__)", "__builtin_ia32_pmaddubsw128"),
+    HALVES(8, 16, 32, "defined(__AVX2__)", "__builtin_ia32_pmaddubsw256"),
+    HALVES(16, 32, 64, "defined(__AVX512BW__) && defined(__clang__)", "__builtin_ia32_pmaddubsw512"),
     {EX_DOT_I8, 4, "NNCC_DOT_BYTES", NEON " && defined(__ARM_FEATURE_DOTPROD)", ON_BYTES("vdotq_s32"),
      "(i32x4)((u32x4)(c) + NNCC_BYTES(a, b))"},
     {EX_DOT_ACROSS, 4, "NNCC_DOT_ACROSS", HELIUM, "vmladavaq_s8(c, (int8x16_t)(a), (int8x16_t)(b))",
@@ -59,6 +73,8 @@ static const char common[] =
     "#define NNCC_BYTE(a, b, above) (((i32x4)((u32x4)(a) << above) >> 24) * ((i32x4)((u32x4)(b) << above) >> 24))\n"
     "#define NNCC_BYTES(a, b) (u32x4)(NNCC_BYTE(a, b, 0) + NNCC_BYTE(a, b, 8) + NNCC_BYTE(a, b, 16) + "
     "NNCC_BYTE(a, b, 24))\n"
+    "#define NNCC_HALVES(i, u, a, b, c) \\\n"
+    "    ((u)(c) + ((u)(a) & 255) * (u)((i)((u)(b) << 8) >> 8) + ((u)(a) >> 8) * (u)((i)(b) >> 8))\n"
     "#define NNCC_WIDE(a) __builtin_convertvector(a, i64x4)\n"
     "#define NNCC_NARROW(a) __builtin_convertvector(a, i32x4)\n";
 

@@ -63,6 +63,10 @@ LLVMValueRef llvm_dot(Emitter *e, const Expr *x, const LLVMValueRef *args)
     LLVMTypeRef types[] = {LLVMTypeOf(c), LLVMTypeOf(a)};
     const char *name = row->intrinsic;
     switch (row->form) {
+    case DOT_IN_HALVES:
+        a = llvm_intrinsic(e, name, NULL, (LLVMValueRef[]){a, b}, 2);
+        c = LLVMBuildAdd(e->builder, LLVMBuildBitCast(e->builder, c, LLVMTypeOf(a), ""), a, "");
+        return LLVMBuildBitCast(e->builder, c, types[0], "");
     case DOT_WITHOUT_SUM:
         return LLVMBuildAdd(e->builder, c, llvm_intrinsic(e, name, NULL, (LLVMValueRef[]){a, b}, 2), "");
     case DOT_SUM_FIRST: return llvm_intrinsic(e, name, NULL, (LLVMValueRef[]){c, a, b}, 3);

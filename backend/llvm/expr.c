@@ -225,6 +225,7 @@ LLVMValueRef llvm_expr(Emitter *e, const Expr *x)
     case EX_DOT_I16:
     case EX_DOT_I8:
     case EX_DOT_U8:
+    case EX_DOT_HALVES:
     case EX_DOT_ACROSS:
     case EX_DOT_MATRIX: return llvm_dot(e, x, args);
     case EX_WIDEN_I8: return llvm_widen(e, x, args[0]);

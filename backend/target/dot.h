@@ -8,6 +8,7 @@
 /* How an LLVM intrinsic f takes the factors a and b, and the sum c. */
 typedef enum DotForm {
     DOT_WITHOUT_SUM, /* c + f(a, b), on vectors of the factors */
+    DOT_IN_HALVES,   /* the same, with c as 16-bit lanes */
     DOT_SUM_FIRST,   /* f(c, a, b), on 32-bit words */
     DOT_OVERLOADED,  /* f(c, a, b), on vectors of the factors */
     DOT_SUM_LAST,    /* f(a, b, c), on words */
@@ -43,6 +44,8 @@ typedef struct DotLimits {
 
 /* The best for integers of at most 16 bits. */
 DotInstruction integer_dot(const Target *target, DotLimits limits);
+/* The best for unsigned codes of 4 or 8 bits and signed bytes, among those that have one column in each lane. */
+DotInstruction block_dot(const Target *target, int bits);
 /* The multiply-add of float32: with weights that it loads, and with weights that it must first expand from integers. */
 DotInstruction float_dot(const Target *target);
 DotInstruction expanding_dot(const Target *target);

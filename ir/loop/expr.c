@@ -152,7 +152,7 @@ Elem dot_factor(ExprKind kind, int operand)
 {
     if (kind == EX_DOT_I16)
         return I16;
-    return kind == EX_DOT_U8 && operand == 0 ? U8 : I8;
+    return (kind == EX_DOT_U8 || kind == EX_DOT_HALVES) && operand == 0 ? U8 : I8;
 }
 
 Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum)

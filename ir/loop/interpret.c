@@ -124,6 +124,13 @@ static int64_t dot(ExprKind kind, Scalar x, Scalar y)
     return sum;
 }
 
+static int32_t add_to_halves(Scalar x, Scalar y, Scalar sums)
+{
+    uint64_t low = sums.u + (uint64_t)dot(EX_DOT_U8, (Scalar){.u = x.u & 0xffff}, y);
+    uint64_t high = (sums.u >> 16) + (uint64_t)dot(EX_DOT_U8, (Scalar){.u = x.u & 0xffff0000}, y);
+    return (int32_t)((low & 0xffff) | high << 16);
+}
+
 /* The products that one lane of a dot product takes. */
 static int64_t lane_products(ExprKind kind, Lanewise x, Lanewise y, int lane)
 {
@@ -196,6 +203,10 @@ static void eval(const Frame *f, const Expr *e, Scalar *r)
         for (int i = 0; i < e->lanes; i++)
             r[i].i = Z.i + lane_products(e->kind, x, y, i);
         narrow(e, r);
+        break;
+    case EX_DOT_HALVES:
+        for (int i = 0; i < e->lanes; i++)
+            r[i].i = add_to_halves(X, Y, Z);
         break;
     case EX_CONVERT:
         for (int i = 0; i < e->lanes; i++)

@@ -41,7 +41,10 @@ typedef enum ExprKind {
     EX_DOT_I16, /* two I16 in each */
     EX_DOT_I8,  /* four I8 in each */
     EX_DOT_U8,  /* four U8 in a, four I8 in b */
-    /* Likewise, where a and b are sixteen I8 in four lanes. */
+    /* The same factors, but each half of a lane is an I16 sum of its own, which takes two products. Their sum must fit.
+     */
+    EX_DOT_HALVES,
+    /* I32 again, where a and b are sixteen I8 in four lanes. */
     EX_DOT_ACROSS, /* c is a scalar, and takes all the products */
     EX_DOT_MATRIX, /* lane 2i + j takes the eight products of half i of a and half j of b */
     EX_WIDEN_I8,   /* I32. Bytes b and b + 2 of a, as two I16; b is the constant 0 or 1 */

@@ -27,23 +27,39 @@ static Function *task_function(Arena *arena, const Function *fn, const Stmt *loo
     return b.fn;
 }
 
+/* A loop that turns out to have one iteration runs where it is called. */
+static Expr *pool_for_loop(Builder *b, Expr *pool, const Stmt *loop)
+{
+    if (loop->end->low > 1)
+        return pool;
+    Expr *end = ex_local(b, "count", loop->end);
+    Expr *is_shared = ex_lt(b, ix(b, 1), end);
+    Expr *chosen = ex_select(b, is_shared, pool, ex_const(b, POINTER, (Scalar){0}));
+    end->uses = is_shared->uses = chosen->uses = 1;
+    return chosen;
+}
+
 bool function_split_parallel(Arena *arena, Function *fn, int threads, Functions *tasks)
 {
     Builder b = {.arena = arena, .fn = fn};
+    Block before = fn->body;
+    fn->body = (Block){0};
+    PUSH(arena, b.open, &fn->body);
     Expr *pool = NULL;
     int number = 0;
-    EACH (Stmt, stmt, fn->body) {
-        if (stmt->kind != ST_PARALLEL)
-            continue;
-        pool = pool ? pool : var_new(&b, POINTER, 1, "pool");
-        PUSH(arena, *tasks, task_function(arena, fn, stmt, number++));
-        *stmt = (Stmt){
-            .kind = ST_DISPATCH,
-            .callee = tasks->at[tasks->len - 1],
-            .args = fn->params,
-            .pointer = pool,
-            .tasks = (int)min_i64(threads, stmt->end->high),
-        };
+    EACH (Stmt, stmt, before) {
+        if (stmt->kind == ST_PARALLEL) {
+            pool = pool ? pool : var_new(&b, POINTER, 1, "pool");
+            PUSH(arena, *tasks, task_function(arena, fn, stmt, number++));
+            *stmt = (Stmt){
+                .kind = ST_DISPATCH,
+                .callee = tasks->at[tasks->len - 1],
+                .args = fn->params,
+                .pointer = pool_for_loop(&b, pool, stmt),
+                .tasks = (int)min_i64(threads, stmt->end->high),
+            };
+        }
+        PUSH(arena, fn->body, stmt);
     }
     if (pool) {
         pool->uses = number;

@@ -34,6 +34,7 @@ static const struct {
     [EX_DOT_I16] = {"dot_i16", NULL},
     [EX_DOT_I8] = {"dot_i8", NULL},
     [EX_DOT_U8] = {"dot_u8", NULL},
+    [EX_DOT_HALVES] = {"dot_halves", NULL},
     [EX_DOT_ACROSS] = {"dot_across", NULL},
     [EX_DOT_MATRIX] = {"dot_matrix", NULL},
     [EX_WIDEN_I8] = {"widen_i8", NULL},

@@ -61,6 +61,7 @@ static bool is_well_typed(const Expr *e)
     case EX_FMA: return is_float(e->elem) && same_type(e, x) && same_type(e, y) && same_type(e, e->arg[2]);
     case EX_DOT_I16:
     case EX_DOT_I8:
+    case EX_DOT_HALVES:
     case EX_DOT_U8: return e->elem == I32 && same_type(e, x) && same_type(e, y) && same_type(e, e->arg[2]);
     case EX_DOT_ACROSS:
         return is_scalar(e, I32) && same_type(e, e->arg[2]) && x->elem == I32 && x->lanes == 4 && same_type(x, y);

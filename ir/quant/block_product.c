@@ -95,12 +95,11 @@ Expr *magnitude_bits(Builder *b, Expr *x)
 
 BlockRounding block_rounding(Builder *b, Expr *largest_bits)
 {
-    const double least = 0x1p-120; /* keeps the inverse finite. Smaller blocks lose some of their precision */
+    const double least = 0x1p-120; /* keeps the inverse finite. Smaller blocks round towards zeros */
     Expr *largest = ex_bitcast(b, largest_bits, F32);
     Expr *top = ex_like(b, largest, INT8_MAX);
-    largest = ex_max(b, largest, ex_like(b, largest, least));
     Expr *step = ex_div(b, largest, top);
-    return (BlockRounding){step, ex_div(b, top, largest)};
+    return (BlockRounding){step, ex_div(b, top, ex_max(b, largest, ex_like(b, largest, least)))};
 }
 
 Expr *round_to_steps(Builder *b, Expr *x, BlockRounding rounding)

@@ -48,7 +48,7 @@ typedef struct BlockRounding {
 /* The bits of |x| as an I32. The largest of those belongs to the largest value, or to a NaN if there is one. */
 Expr *magnitude_bits(Builder *b, Expr *x);
 BlockRounding block_rounding(Builder *b, Expr *largest_bits);
-/* As an I32 from -127 to 127. In a block that is not finite it may be any byte, since the step then gives a NaN. */
+/* As an I32 from -127 to 127. In a block that is not finite it may be any byte, since the step then spoils the sum. */
 Expr *round_to_steps(Builder *b, Expr *x, BlockRounding rounding);
 
 #endif

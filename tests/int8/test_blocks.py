@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from deploy.common import HERE, check_printed, compile_cases
 from onnx import TensorProto, helper
 from support import Net, check_cases, reference, run, write_case
 
@@ -86,6 +87,43 @@ def rounded_products(tmp_path_factory):
 @pytest.mark.parametrize("flag", ["-O2", "-Os", "-threads=3"])
 def test_activations_are_rounded_by_block(rounded_products, flag):
     check_cases(rounded_products, flag, *TOLERANCE, **({} if flag == "-O2" else {"backends": ["CPU"]}))
+
+
+@pytest.mark.parametrize(
+    ("triple", "flags", "emulator", "instruction"),
+    [
+        ("aarch64-linux-gnu", "-mcpu=cortex-a76", "qemu-aarch64 -cpu cortex-a76", r"sdot.*4b\[3\]"),
+        ("aarch64-linux-gnu", "-mcpu=cortex-a53", "qemu-aarch64 -cpu cortex-a53", "mlal"),
+        ("arm-linux-gnueabihf", "-Os", "qemu-arm -cpu cortex-a9,neon=off", "smlad"),
+        ("riscv64-linux-gnu", "", "qemu-riscv64", "mul"),
+        ("x86_64-linux-gnu", "-mcpu=core2", "qemu-x86_64 -cpu core2duo", "pmaddubsw.*xmm"),
+        ("x86_64-linux-gnu", "-mcpu=cascadelake", None, "vpdpbusd.*zmm"),
+        ("x86_64-linux-gnu", "-mcpu=skylake-avx512", None, "vpmaddubsw.*zmm"),
+    ],
+)
+def test_each_instruction(rounded_products, tmp_path, triple, flags, emulator, instruction):
+    """What qemu cannot run is run as C, which is portable."""
+    objects = compile_cases([rounded_products], tmp_path, "-emit-obj", f"-target={triple}", flags or "-O2")
+    assert re.search(instruction, run("llvm-objdump-19", "-d", "--mattr=+dotprod", *objects).stdout)
+    files = objects if emulator else compile_cases([rounded_products], tmp_path, "-emit-c", f"-target={triple}", flags)
+    compiler = [f"{triple}-gcc", "-static"] if emulator else ["clang-19", "-Wall", "-Werror", "-Wno-psabi"]
+    run(*compiler, "-I.", HERE / "harness.c", *files, "-lm", "-o", "harness", cwd=tmp_path)
+    check_printed([rounded_products], run(*(emulator or "").split(), tmp_path / "harness").stdout)
+
+
+def test_the_largest_sums_fit(tmp_path):
+    """Every product is as large as it can be, with either sign."""
+    net, x = Net(), np.float32([[1] * 64, [-1] * 64, [1, 1, -1, -1] * 16])
+    name, outputs, expected = net.feed(x), [], []
+    for bits, zero in [(4, None), (4, 0), (4, 15), (8, None), (8, 0)]:
+        codes = np.repeat([[0], [2**bits - 1]], 64, axis=1)
+        w = Matrix(net, 2, 64, bits)
+        w.codes, w.scales = net.constant(packed(codes.reshape(2, 2, 32), bits)), net.constant(np.ones((2, 2), "f"))
+        w.zeros = "" if zero is None else net.constant(np.full((2, 2), zero, "f"))
+        outputs.append(w.times(name))
+        expected.append((x @ (codes.T - (2 ** (bits - 1) if zero is None else zero))).astype(np.float32))
+    write_case(tmp_path, net.model(*outputs), [x], expected)
+    check_cases(tmp_path, "-rtol=1e-5", "-atol=1e-2")
 
 
 def test_rounding_agrees_with_onnxruntime(tmp_path):
@@ -190,6 +228,18 @@ def test_a_tied_matrix_is_stored_once(tmp_path, twice, flag):
     check_cases(tmp_path, flag, *TOLERANCE, backends=["CPU", "C"])
 
 
+@pytest.mark.parametrize(("bits", "zeros", "short_scales"), [(4, None, True), (8, "packed", False)])
+def test_a_tied_matrix_in_blocks_is_stored_once(tmp_path, bits, zeros, short_scales):
+    net = Net()
+    w, x, indices = Matrix(net, 523, 96, bits, 32, zeros, short_scales), net.input(2, 96), [0, 522, 40, -4]
+    model = net.model(w.rows(net.feed(indices)), w.times(x))
+    expected = [w.values[indices], rounded_by_block(net.feeds[x], 32) @ w.values.T]
+    path = write_case(tmp_path, model, net.feeds.values(), [value.astype(np.float32) for value in expected])
+    block_bytes = 32 * bits // 8 + (2 if short_scales else 4) + (2 if zeros else 0)
+    assert weight_bytes(path) < 1.03 * 523 * 3 * block_bytes
+    check_cases(tmp_path, *TOLERANCE)
+
+
 def test_a_table_that_differs_in_one_value_is_kept(tmp_path):
     net = Net()
     table = net.rng.standard_normal((203, 40)).astype(np.float32)
@@ -208,6 +258,7 @@ def test_quantize_weights(tmp_path, kind, bits, least, most):
     path = write_case(
         tmp_path, model := net.model(scores, net.Gemm(net.input(5, 50), net.weight(50, 9), net.weight(9))), [], []
     )
+    assert weight_bytes(path, f"-quantize-weights={kind}") < 1.05 * table.size * (bits + 0.5) / 8
     inputs = []
     for name, value in net.feeds.items():
         np.save(tmp_path / f"{name}.npy", value)

@@ -4,7 +4,6 @@
  */
 #include "backend/kernels/gemm/loops.h"
 #include "backend/kernels/tied.h"
-#include "ir/loop/interleave.h"
 
 /* How much of a mapped model file to read before paging it out, so that a huge tensor is not in memory twice. */
 enum { MAX_RESIDENT_BYTES = 128 << 20 };
@@ -170,33 +169,6 @@ static void open_panel(GemmLoops *at)
                            at->panel.padded};
 }
 
-/* A bias that was not packed is added here. */
-static void store_tile(const GemmLoops *at, const Tile *tile)
-{
-    Kernel *k = at->ctx->k;
-    Builder *b = k->b;
-    const Gemm *gemm = at->gemm;
-    Expr *rows[MAX_TILE_ROWS] = {0};
-    Expr *exists[MAX_TILE_ROWS] = {0};
-    for (int r = 0; r < tile->rows; r++) {
-        exists[r] = ex_int(b, BOOL, true);
-        rows[r] = gemm->result_index ? gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
-    }
-    Interleaver interleaver = {0};
-    for (int r = 0; r < tile->rows; r++)
-        for (int v = 0; v < tile->vectors; v++) {
-            interleave_sequence(b, &interleaver);
-            Expr *column = ix_plus(b, at->columns.start, v * tile->lanes);
-            Lanes lanes = tile_lanes(tile, v);
-            Expr *sum = tile->sums[r][v];
-            if (has_bias(at->ctx) && !at->bias.pointer)
-                sum = ex_add(b, sum, operand_load(b, &k->in[2], ix_madd(b, at->origin.group, gemm->n, column), lanes));
-            IF (b, exists[r])
-                kernel_store(k, ex_add(b, rows[r], column), sum, lanes);
-        }
-    interleave_finish(b, &interleaver);
-}
-
 static void compute_tile(const GemmLoops *at)
 {
     Builder *b = at->ctx->b;
@@ -204,7 +176,7 @@ static void compute_tile(const GemmLoops *at)
     tile_begin_sums(b, &tile, at->gemm->k);
     at->gemm->multiply(at, &tile);
     tile_end_sums(b, &tile);
-    store_tile(at, &tile);
+    gemm_store_tile(at, &tile, has_bias(at->ctx) && !at->bias.pointer ? &at->ctx->k->in[2] : NULL);
 }
 
 const Microkernel float32_microkernel = {

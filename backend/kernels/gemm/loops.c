@@ -11,6 +11,8 @@
  * and the epilogue applies to sums that are still in registers. */
 #include "backend/kernels/gemm/loops.h"
 
+#include "ir/loop/interleave.h"
+
 Gemm gemm_of(const Node *layer)
 {
     Shape result = shape_of(layer);
@@ -18,8 +20,8 @@ Gemm gemm_of(const Node *layer)
     Gemm gemm = {.groups = 1, .batches = DIM(1), .segments = DIM(1), .max_rows = MAX_TILE_ROWS};
     gemm.m = shape_product(result, 0, result.len - 1);
     gemm.n = dim_of(layer, -1);
-    if (layer->op != OP_MATMUL) {
-        gemm.groups = layer->attrs.group;
+    if (layer->op != OP_MATMUL) { /* the weights have a row for each column */
+        gemm.groups = max_i64(layer->attrs.group, 1);
         gemm.matrices = DIM(gemm.groups);
         gemm.n = dim_div(gemm.n, gemm.groups);
         gemm.k = shape_product(right, 1, right.len);
@@ -47,6 +49,32 @@ Expr *gemm_result_index(const GemmLoops *at, int row)
     Expr *segment = ix_madd(b, at->origin.batch, gemm->segments, at->origin.segment);
     Expr *line = ix_madd(b, segment, gemm->m, ix_plus(b, at->origin.row, row));
     return ix_times(b, ix_madd(b, line, gemm->groups, at->origin.group), gemm->n);
+}
+
+void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias)
+{
+    Kernel *k = at->ctx->k;
+    Builder *b = k->b;
+    const Gemm *gemm = at->gemm;
+    Expr *rows[MAX_TILE_ROWS] = {0};
+    Expr *exists[MAX_TILE_ROWS] = {0};
+    for (int r = 0; r < tile->rows; r++) {
+        exists[r] = ex_int(b, BOOL, true);
+        rows[r] = gemm->result_index ? gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
+    }
+    Interleaver interleaver = {0};
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < tile->vectors; v++) {
+            interleave_sequence(b, &interleaver);
+            Expr *column = ix_plus(b, at->columns.start, v * tile->lanes);
+            Lanes lanes = tile_lanes(tile, v);
+            Expr *sum = tile->sums[r][v];
+            if (bias)
+                sum = ex_add(b, sum, operand_load(b, bias, ix_madd(b, at->origin.group, gemm->n, column), lanes));
+            IF (b, exists[r])
+                kernel_store(k, ex_add(b, rows[r], column), sum, lanes);
+        }
+    interleave_finish(b, &interleaver);
 }
 
 /* The rows of the tiles from `first` on are packed one after the other, in the task's own scratch. */
@@ -90,10 +118,11 @@ static void multiply_block_by_panel(GemmLoops *at, Range block)
     Partition heights = at->plan->tiling.rows;
     if (at->plan->panels == PANELS_PACKED_LATE)
         microkernel->pack_panel(at);
-    microkernel->open_panel(at);
+    if (microkernel->open_panel)
+        microkernel->open_panel(at);
     FOR_IN (b, number, block) {
         Expr *tile_in_block = ex_sub(b, number, block.first);
-        if (at->plan->prefetches)
+        if (at->plan->prefetches && at->panel.pointer)
             at->prefetch = part_of_next_panel(at, tile_in_block);
         if (microkernel->pack_row)
             at->packed_rows = packed_row(at, ix_times(b, tile_in_block, heights.size));

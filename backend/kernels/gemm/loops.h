@@ -54,7 +54,7 @@ typedef struct Microkernel {
     void (*pack_row)(const GemmLoops *at, Expr *row, Expr *to);
     /* Packs the present panel at run time. NULL if `prepare` packs them all. */
     void (*pack_panel)(const GemmLoops *at);
-    void (*open_panel)(GemmLoops *at);
+    void (*open_panel)(GemmLoops *at); /* may be NULL */
     /* Starts the sums, adds all of k into them, and stores them through the epilogue. */
     void (*compute_tile)(const GemmLoops *at);
 } Microkernel;
@@ -108,5 +108,7 @@ void gemm_tiles(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, Expr
 /* For microkernels: which B the tile needs, and the row-major index in C of column 0 of one of its rows. */
 Expr *gemm_matrix_number(const GemmLoops *at);
 Expr *gemm_result_index(const GemmLoops *at, int row);
+/* Takes float sums through the epilogue. The bias is NULL if there is none, or if the sums started from it. */
+void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias);
 
 #endif
