@@ -3,8 +3,7 @@
 
 #include "ir/support/text.h"
 
-/* NULL if the value varies with a loop instead. */
-static const Node *model_input_behind(const Node *x)
+const Node *model_input_behind(const Node *x)
 {
     const Node *input = node_find_input(x);
     return input && !input->graph->parent ? input : NULL;
@@ -47,18 +46,4 @@ const Tensor *require_const(Graph *g, const ImportOptions *options, Node *x, con
         return NULL;
     Tensor wide = tensor_widen(g->arena, value);
     return arena_copy(g->arena, &wide, sizeof wide);
-}
-
-const Dim *require_dims(Graph *g, const ImportOptions *options, Node *x, const char *what)
-{
-    if (!is_integer(x->type.elem))
-        fail(g->err, "%s is %s, but must be integers", what, type_text(&x->type).text);
-    const Dim *followed = g->err->failed || x->is_const_expr ? NULL : node_dims(x);
-    const Tensor *values = followed ? NULL : require_const(g, options, x, what);
-    if (!values)
-        return followed;
-    Dim *dims = NEW_ARRAY(g->arena, Dim, fixed_count(x) + 1);
-    for (int64_t i = 0; i < fixed_count(x); i++)
-        dims[i] = DIM(tensor_get(values, i).i);
-    return dims;
 }

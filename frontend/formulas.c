@@ -91,6 +91,11 @@ Node *floor_mod(Graph *g, Node *x, Node *y)
     Node *rest = op_binary(g, S_REM, x, y);
     if (elem_info(x->type.elem)->kind == KIND_UNSIGNED)
         return rest;
+    /* For what may be a size, in a form whose bounds show. */
+    double divisor = 0;
+    bool may_be_size = (x->type.elem == I32 || x->type.elem == I64) && type_max_count(&x->type) <= MAX_RANK;
+    if (may_be_size && node_number(y, &divisor) && divisor > 0 && 2 * divisor < INT32_MAX && !x->size_values)
+        return op_binary(g, S_REM, op_add(g, rest, y), y);
     Node *zero = scalar_like(g, x, 0);
     if (is_float(x->type.elem)) /* a zero has the divisor's sign too */
         rest = op_select(g, op_binary(g, S_EQ, rest, zero), op_mul(g, op_unary(g, S_SIGN, y), zero), rest);

@@ -21,6 +21,8 @@ typedef enum ReferenceRuntime { ROUND_AS_LITERT, ROUND_AS_TFLM } ReferenceRuntim
 
 typedef struct ImportOptions {
     Bindings dims, shapes, values; /* -dim, -input-shape and -input-value */
+    Strings max_sizes;             /* -max-size: N or TENSOR=N */
+    const char *seed;              /* -seed: a number or "argument"; NULL for 0 */
     Strings outputs;               /* empty for the model's own */
     ReferenceRuntime rounding;     /* whose integer results a TFLite model gives, where they differ */
     bool expose_state;
@@ -29,11 +31,13 @@ typedef struct ImportOptions {
     bool follow_links;       /* let external data be a link out of the model's folder */
     struct Listing *listing; /* if given, it is filled as far as can be, even when the import fails */
     Strings *input_names;    /* if given, receives every input, also those made constant */
-    Strings *wanted_values;  /* if given, receives the inputs whose values would decide a shape */
+    Strings *wanted_values;  /* if given, inputs whose values would decide a shape are refused, and listed here */
     Strings *data_files;     /* if given, receives the path of each external data file that is read */
     Strings *warnings;       /* if given, receives what the user should know of a model that compiles */
 } ImportOptions;
 
+/* Whether -max-size and -seed are well formed. */
+bool check_import_flags(const ImportOptions *options, Error *err);
 /* The format is recognised by content. NULL on failure; the message does not name the file. */
 Graph *import_model(Arena *arena, const char *path, const ImportOptions *options, Error *err);
 

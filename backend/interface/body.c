@@ -145,6 +145,9 @@ static void emit_statement(Caller *c, int at)
         emit_copy(c, instr);
     } else if (instr->kind == INSTR_SIZE) {
         emit_size(c, instr);
+    } else if (instr->kind == INSTR_SEED) {
+        Expr *seed = ex_load(b, U64, workspace_of(c), ix(b, c->m->program->symbols.len), SCALAR);
+        st_store(b, address_of(c, instr->operands.at[0].buffer), ix(b, 0), seed);
     } else if (instr->kind == INSTR_CHECK) {
         for (int i = 0; i < instr->sizes.len; i++)
             refuse_sizes_unless(b, size_at_most(&c->sizes, DIM(0), instr->sizes.at[i]));

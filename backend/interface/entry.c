@@ -44,6 +44,7 @@ typedef struct Entry {
     Module *m;
     Builder *b;
     Expr *weights, *workspace, *pool;
+    Expr *seed;    /* NULL unless the model takes one */
     Exprs tensors; /* the inputs, then the outputs */
 } Entry;
 
@@ -56,6 +57,8 @@ static void call_body(const Entry *e, const Function *body)
         PUSH(m->arena, args, tensor);
     PUSH(m->arena, args, e->workspace);
     PUSH(m->arena, args, e->pool);
+    if (e->seed)
+        st_store(e->b, e->workspace, ix(e->b, m->program->symbols.len), e->seed);
     call_checked(e->b, body, args);
 }
 
@@ -109,6 +112,10 @@ static void add_run(Module *m, const char *name, bool with_pool)
         shapes[i] = typed_param(&b, &taken, arena_printf(arena, "%s_shape", tensor->name), "int64_t *");
         shapes[i]->array_length = tensor->type.rank;
     }
+    if (p->takes_seed) {
+        e.seed = builder_param(&b, U64, unique_name(&taken, "seed"));
+        e.seed->c_type = "uint64_t ";
+    }
     e.workspace = typed_param(&b, &taken, "workspace", "void *");
     e.pool = with_pool ? typed_param(&b, &taken, "pool", "nncc_pool *") : null_pointer(&b);
 
@@ -153,6 +160,19 @@ static void refuse_call_unless(Builder *b, Expr *condition)
 {
     IF (b, ex_not(b, condition))
         st_return(b, ex_int(b, I32, STATUS_BAD_CALL));
+}
+
+/* It follows the two words and the eight pointers. */
+static Expr *load_seed(const Entry *e, Expr *call)
+{
+    Builder *b = e->b;
+    int pointer_size = e->m->options.target->index_bits / 8;
+    Expr *end = ex_int(b, U32, 16 + 8 * pointer_size);
+    end->name = "(16 + 8 * sizeof(void *))";
+    refuse_call_unless(b, ex_le(b, end, ex_load(b, U32, call, ix(b, 1), SCALAR)));
+    Expr *place = ex_int(b, INDEX, 1 + pointer_size);
+    place->name = "(1 + sizeof(void *))";
+    return ex_load(b, U64, call, place, SCALAR);
 }
 
 /* Each symbol comes from the first axis that has it. Then every shape that is given must be what follows from them. */
@@ -205,6 +225,7 @@ static void add_call(Module *m)
         PUSH(m->arena, e.tensors, load_pointer(&b, load_member(&b, call, OUTPUTS), i));
     e.workspace = load_member(&b, call, WORKSPACE);
     e.pool = load_member(&b, call, POOL);
+    e.seed = p->takes_seed ? load_seed(&e, call) : NULL;
 
     read_input_shapes(&e, load_optional_member(&e, call, INPUT_SHAPES));
     call_body(&e, m->body);

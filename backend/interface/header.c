@@ -147,6 +147,8 @@ static void print_sizes(FILE *out, const Module *m)
                 weights_file_size(p));
     if (m->options.threads)
         fprintf(out, "#define %s_THREADS %d\n", prefix, m->options.threads);
+    if (p->takes_seed)
+        fprintf(out, "#define %s_TAKES_SEED 1 /* runs with the same seed draw the same random numbers */\n", prefix);
     print_sizes_struct(out, &arena, m);
     Map taken = {.arena = &arena};
     EACH (const Buffer, tensor, p->inputs)

@@ -45,8 +45,8 @@ void list_refusals_within(Importer *im, const OnnxNode *node);
 /* Control flow passes the tensors of its values. `unflatten` makes values like the given ones from such a list. */
 Nodes flatten_values(Arena *arena, Values values);
 Values unflatten_values(Arena *arena, Values like, Node *const *tensors);
-/* The first difference in kind, length or type, as "A and B"; NULL if there is none. */
-const char *values_differ(Arena *arena, Values a, Values b);
+/* The first difference in kind, length, element type or rank, or else in size, as "A and B"; NULL if there is none. */
+const char *values_differ(Arena *arena, Values a, Values b, bool in_size);
 
 /* walk.c. Imports, into the present scope, the graph's weights and those nodes that the wanted names need. */
 bool import_nodes(Importer *im, const Onnx__GraphProto *graph, Strings wanted);
@@ -88,16 +88,6 @@ bool import_call(Importer *im, const OnnxNode *node);
 Scope *scope_around(Importer *im, const Onnx__GraphProto *graph, int *opset);
 /* Inside a function, the node with the caller's attributes in place of references, and its name after the caller's. */
 void place_in_call(Importer *im, OnnxNode *node);
-
-/* trip_count.c. What a loop carries: each value before the loop, and as its body takes and gives it. */
-typedef struct Carried {
-    Nodes initial, present, next;
-} Carried;
-
-/* Of a loop that starts, and goes on while the condition that its body gives holds. Negative if it is not known. */
-int64_t count_iterations(const Carried *c, Node *condition, int64_t limit);
-/* Value i after the loop, as a node of the outer graph, if that takes no loop; else NULL. The count may be negative. */
-Node *known_at_end(Graph *g, const Carried *c, int i, int64_t count);
 
 /* problems.c. Moves the failure in im->err to the list of problems. */
 void record_problem(Importer *im, Outcome *outcome);

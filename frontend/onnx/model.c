@@ -83,11 +83,35 @@ static bool check_output_name(Importer *im, const Onnx__GraphProto *graph, const
                    : fail_note(im->err, "-analyze, without -outputs, lists its tensors");
 }
 
-static void import_output(Importer *im, const char *name)
+static bool follows_from_positions(Arena *arena, Dim size)
+{
+    Symbols named = {0};
+    dim_collect_symbols(size, arena, &named);
+    bool follows = named.len > 0;
+    EACH (const Symbol, symbol, named)
+        follows &= symbol->is_position;
+    return follows;
+}
+
+/* concat(x[:p], row, x[p + 1:]) has a fixed size wherever p is on the axis. So where only positions make a size vary,
+ * one that the model declares is taken, and the run checks it. Others are not: exporters declare what they happened to
+ * see. */
+static Node *as_declared(Importer *im, Node *x, const Onnx__ValueInfoProto *declared)
+{
+    const Onnx__TypeProto__Tensor *type = declared && declared->type ? declared->type->tensor_type : NULL;
+    if (!type || !type->shape || type->shape->n_dim != (size_t)x->type.rank || im->options->shapes.len)
+        return x;
+    for (int axis = 0; axis < x->type.rank; axis++)
+        if (type->shape->dim[axis]->dim_value > 0 && follows_from_positions(im->arena, dim_of(x, axis)))
+            x = op_assume_size(im->graph, x, axis, DIM(type->shape->dim[axis]->dim_value));
+    return x;
+}
+
+static void import_output(Importer *im, const char *name, const Onnx__ValueInfoProto *declared)
 {
     const Value *value = find_value(im, name);
     if (value->tensor)
-        graph_output(im->graph, name, value->tensor);
+        graph_output(im->graph, name, as_declared(im, value->tensor, declared));
     if (value->labels)
         im->graph->output_labels.at[im->graph->outputs.len - 1] = *value->labels;
     if (value->tensor || value->kind == VALUE_UNKNOWN)
@@ -115,7 +139,7 @@ static bool import_main_graph(Importer *im, const Onnx__GraphProto *graph)
     if (im->err->failed)
         record_problem(im, NEW(im->arena, Outcome));
     for (int i = 0; walked && i < outputs.len; i++)
-        import_output(im, outputs.at[i]);
+        import_output(im, outputs.at[i], im->options->outputs.len ? NULL : graph->output[i]);
     /* -outputs may have cut off all that reads them. */
     bool is_cut_off = im->options->outputs.len && im->graph->outputs.len == outputs.len;
     for (int i = 0; !is_cut_off && i < unfit_inputs.len; i++) {

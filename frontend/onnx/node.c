@@ -2,12 +2,6 @@
 #include "frontend/onnx/importer.h"
 #include "ir/support/text.h"
 
-static bool first_input_is_known(const Importer *im, const Onnx__NodeProto *proto)
-{
-    const Node *x = proto->n_input ? lookup_value(im, decode_name(im->decoder, proto->input[0])) : NULL;
-    return x && x->is_const_expr;
-}
-
 static const OnnxOp *find_operator(Importer *im, const Onnx__NodeProto *proto)
 {
     bool is_standard = is_default_domain(proto->domain);
@@ -21,7 +15,7 @@ static const OnnxOp *find_operator(Importer *im, const Onnx__NodeProto *proto)
         fail(im->err, "operators of the domain '%s' are not supported", proto->domain);
     else if (!op)
         fail(im->err, "this operator is not supported: no opset up to %d has it", NEWEST_OPSET);
-    else if (!op->import || (op->only_folded && !first_input_is_known(im, proto)))
+    else if (!op->import)
         fail(im->err, "this operator is not supported: %s", op->limit);
     else if (is_standard && im->opset == 0 && op->since)
         fail(im->err, "the model imports no opset of the default domain");
@@ -120,7 +114,9 @@ static void log_values(const Value *values, int count)
 {
     for (int i = 0; i < count; i++) {
         fputs(i ? ", " : "", stderr);
-        if (values[i].kind == VALUE_SEQUENCE)
+        if (values[i].stacked)
+            fputs("sequence", stderr);
+        else if (values[i].kind == VALUE_SEQUENCE)
             fprintf(stderr, "sequence of %d", values[i].length);
         else
             fputs(values[i].tensor ? type_text(&values[i].tensor->type).text : "-", stderr);
@@ -143,7 +139,8 @@ static bool call_operator(Importer *im, const OnnxNode *node, Outcome *outcome)
 {
     Graph *g = im->graph;
     Origin *origin = NEW(im->arena, Origin);
-    *origin = (Origin){node->name, node->op->name};
+    *origin =
+        (Origin){node->name, node->op->name, node->outputs ? decode_name(im->decoder, node->proto->output[0]) : NULL};
     g->origins = (Origins){0};
     PUSH(im->arena, g->origins, origin);
 

@@ -6,11 +6,17 @@ const Tensor *require_const_tensor(Importer *im, Node *x, const char *what)
     return require_const(im->graph, im->options, x, what);
 }
 
+bool expect_size_list(Importer *im, const Node *x, const char *what)
+{
+    if (x && (fixed_count(x) > MAX_RANK || !is_integer(x->type.elem)))
+        fail(im->err, "%s is %s, but must be integers, with a limit of %d", what, type_text(&x->type).text, MAX_RANK);
+    return !im->err->failed;
+}
+
 Ints require_const_ints(Importer *im, Node *x, const char *what)
 {
     Ints list = {0};
-    if (x && (fixed_count(x) > MAX_RANK || !is_integer(x->type.elem)))
-        fail(im->err, "%s is %s, but must be integers, with a limit of %d", what, type_text(&x->type).text, MAX_RANK);
+    expect_size_list(im, x, what);
     const Tensor *values = x ? require_const_tensor(im, x, what) : NULL;
     for (int64_t i = 0; values && i < fixed_count(x); i++)
         ints_push(&list, tensor_get(values, i).i);
@@ -20,8 +26,7 @@ Ints require_const_ints(Importer *im, Node *x, const char *what)
 Shape require_shape(Importer *im, Node *x, const char *what)
 {
     Shape list = {0};
-    if (x && (fixed_count(x) > MAX_RANK || !is_integer(x->type.elem)))
-        fail(im->err, "%s is %s, but must be integers, with a limit of %d", what, type_text(&x->type).text, MAX_RANK);
+    expect_size_list(im, x, what);
     const Dim *dims = x ? require_dims(im->graph, im->options, x, what) : NULL;
     for (int64_t i = 0; dims && i < fixed_count(x); i++)
         shape_push(&list, dims[i]);
@@ -46,11 +51,16 @@ int64_t require_const_int(Importer *im, Node *x, const char *what)
     return x->type.elem == U64 && number.i < 0 ? INT64_MAX : number.i;
 }
 
-Dim require_size(Importer *im, Node *x, const char *what)
+Dim require_size_within(Importer *im, Node *x, Limits limits, const char *what)
 {
     if (x->is_const_expr)
         return DIM(require_const_int(im, x, what));
-    return require_shape(im, op_cast(im->graph, checked_scalar(im, x, what), I64), what).at[0];
+    return require_dim(im->graph, im->options, op_cast(im->graph, checked_scalar(im, x, what), I64), 0, limits, what);
+}
+
+Dim require_size(Importer *im, Node *x, const char *what)
+{
+    return require_size_within(im, x, LIMITS(0, NO_BOUND), what);
 }
 
 double require_const_number(Importer *im, Node *x, const char *what)

@@ -7,7 +7,7 @@
 #ifndef NNCC_FRONTEND_ONNX_OPERATOR_H
 #define NNCC_FRONTEND_ONNX_OPERATOR_H
 
-#include "frontend/constant_operands.h"
+#include "frontend/data_sizes.h"
 #include "frontend/flat_indices.h"
 #include "frontend/formulas.h"
 #include "frontend/movement.h"
@@ -24,10 +24,11 @@ typedef struct Importer {
     Map ops;      /* OnnxOp by name */
     Map outcomes; /* Outcome by NodeProto; see importer.h */
     LIST(struct Outcome *) problems;
-    Map functions;     /* the model's own, see function.c */
-    Map free_names;    /* Strings by GraphProto, see walk.c */
-    Map unrounded;     /* the float32 Node behind a 16-bit one, see precision.c */
-    int64_t expansion; /* what function calls and subgraphs have added so far */
+    Map functions;       /* the model's own, see function.c */
+    Map free_names;      /* Strings by GraphProto, see walk.c */
+    Map unrounded;       /* the float32 Node behind a 16-bit one, see precision.c */
+    Nodes loop_counters; /* of the loops around the node in hand, for its random numbers */
+    int64_t expansion;   /* what function calls and subgraphs have added so far */
 } Importer;
 
 /* What a name stands for. Sequences and optionals exist only while importing: a sequence is a list of nodes, and an
@@ -37,7 +38,8 @@ typedef struct Value {
     Node *tensor;
     Nodes *items; /* the first `length` count; longer sequences may share the list */
     int length;
-    const Strings *labels; /* if the tensor stands for strings or maps; see ml/labels.c */
+    const Strings *labels;         /* if the tensor stands for strings or maps; see ml/labels.c */
+    const struct Stacked *stacked; /* in place of the list, if the run decides what it holds; see stacked.h */
 } Value;
 
 typedef LIST(Value) Values;
@@ -69,7 +71,6 @@ typedef struct OnnxOp {
     int variant;       /* for a function that serves several rows */
     const char *limit; /* what is not supported; without a function, the whole operator and why */
     bool takes_values; /* inputs may be sequences or empty optionals */
-    bool only_folded;  /* refused unless its first input is known when compiling */
 } OnnxOp;
 
 /* attributes.c. An attribute of another type is a failure. So is one that the function never asks for, unless
@@ -98,7 +99,10 @@ Ints require_const_ints(Importer *im, Node *x, const char *what); /* empty if x 
 Shape require_shape(Importer *im, Node *x, const char *what);     /* the same, where they may be sizes that vary */
 int64_t require_const_int(Importer *im, Node *x, const char *what);
 Dim require_size(Importer *im, Node *x, const char *what); /* the same, where it may be a size that varies */
+Dim require_size_within(Importer *im, Node *x, Limits limits, const char *what);
 double require_const_number(Importer *im, Node *x, const char *what);
+/* That it holds integers, at most one for each axis. NULL passes. */
+bool expect_size_list(Importer *im, const Node *x, const char *what);
 /* An operand that was an attribute in older opsets. NULL if it is neither. */
 Node *input_or_ints(const OnnxNode *node, int input, const char *name);
 
@@ -119,6 +123,6 @@ Node *stack_along(Graph *g, Nodes items, int axis); /* a new one */
 
 /* The tables of ops/, each ended by an empty row. */
 extern const OnnxOp activation_ops[], cast_ops[], constant_ops[], elementwise_ops[], indexing_ops[], reduction_ops[],
-    shape_ops[], slicing_ops[], sequence_ops[], branch_ops[], loop_ops[], left_out_ops[];
+    shape_ops[], slicing_ops[], sequence_ops[], branch_ops[], loop_ops[], selection_ops[], random_ops[], left_out_ops[];
 
 #endif

@@ -8,7 +8,7 @@
  *
  * So every name has its declared type, and a value is rounded only where it is used as it stands: as an output of the
  * model, of a loop's body or of a run-time branch. A Cast node's own result has no such float32 twin, and so rounds. */
-#include "frontend/onnx/importer.h"
+#include "frontend/onnx/stacked.h"
 
 enum { FIRST_FLOAT = 0, AS_GIVEN = -1, MAX_TYPED_OUTPUTS = 4 };
 #define LIKE(input) ((input) + 1)
@@ -22,6 +22,8 @@ typedef struct Typing {
 
 static const Typing typings[] = {
     {"Attention", {[2] = LIKE(2)}},
+    {"BatchNormalization", {[1] = LIKE(3), [2] = LIKE(4)}},
+    {"Bernoulli", {AS_GIVEN}, .unwidened = 1 << 0},
     {"BitCast", {AS_GIVEN}, .unwidened = 1 << 0},
     {"Cast", {AS_GIVEN}},
     {"CastLike", {AS_GIVEN}, .unwidened = 1 << 1},
@@ -30,6 +32,8 @@ static const Typing typings[] = {
     {"LinearAttention", {[1] = LIKE(3), [2] = LIKE(3)}},
     {"MelWeightMatrix", {AS_GIVEN}},
     {"OneHot", {LIKE(2)}},
+    {"RandomNormalLike", {AS_GIVEN}, .unwidened = 1 << 0},
+    {"RandomUniformLike", {AS_GIVEN}, .unwidened = 1 << 0},
     {"RMSNormalization", {LIKE(1)}},
 };
 
@@ -111,6 +115,11 @@ static void narrow_output(const OnnxNode *node, int output, Elem elem)
 {
     node->out[output] = narrow(node, node->out[output], elem);
     Value *sequence = &node->out_values[output];
+    if (sequence->stacked) {
+        Stacked stacked = *sequence->stacked;
+        stacked.items = narrow(node, stacked.items, elem);
+        *sequence = value_of_stacked(node->im->arena, stacked);
+    }
     Nodes items = {0};
     for (int i = 0; i < sequence->length; i++)
         PUSH(node->im->arena, items, narrow(node, sequence->items->at[i], elem));

@@ -1,5 +1,5 @@
 /* Names and the values that they stand for, in the main graph, in subgraphs and in functions. */
-#include "frontend/onnx/importer.h"
+#include "frontend/onnx/stacked.h"
 
 const Value *find_value(const Importer *im, const char *name)
 {
@@ -119,6 +119,11 @@ Nodes flatten_values(Arena *arena, Values values)
     for (int i = 0; i < values.len; i++) {
         if (values.at[i].tensor)
             PUSH(arena, tensors, values.at[i].tensor);
+        const Stacked *stacked = values.at[i].stacked;
+        if (stacked)
+            PUSH(arena, tensors, stacked->items);
+        if (stacked && stacked->sizes)
+            PUSH(arena, tensors, stacked->sizes);
         for (int j = 0; j < values.at[i].length; j++)
             PUSH(arena, tensors, values.at[i].items->at[j]);
     }
@@ -130,6 +135,11 @@ Values unflatten_values(Arena *arena, Values like, Node *const *tensors)
     Values values = {0};
     for (int i = 0; i < like.len; i++) {
         Value value = like.at[i].tensor ? value_of_tensor(*tensors++) : like.at[i];
+        if (value.stacked) {
+            Stacked stacked = {*tensors++, .ragged = value.stacked->ragged};
+            stacked.sizes = value.stacked->sizes ? *tensors++ : NULL;
+            value = value_of_stacked(arena, stacked);
+        }
         Nodes items = {0};
         for (int j = 0; j < value.length; j++)
             PUSH(arena, items, *tensors++);
@@ -142,18 +152,29 @@ static const char *value_text(Arena *arena, Value value)
 {
     if (value.tensor)
         return arena_printf(arena, "%s", type_text(&value.tensor->type).text);
+    if (value.stacked)
+        return "a sequence that changes at run time";
     return value.kind == VALUE_SEQUENCE ? arena_printf(arena, "a sequence of %d", value.length) : "an empty optional";
 }
 
-const char *values_differ(Arena *arena, Values a, Values b)
+static bool have_one_form(Value a, Value b)
+{
+    bool both_stacked = a.stacked && b.stacked && a.stacked->ragged == b.stacked->ragged;
+    return a.kind == b.kind && a.length == b.length && (both_stacked || (!a.stacked && !b.stacked));
+}
+
+const char *values_differ(Arena *arena, Values a, Values b, bool in_size)
 {
     for (int i = 0; i < a.len; i++)
-        if (a.at[i].kind != b.at[i].kind || a.at[i].length != b.at[i].length)
+        if (!have_one_form(a.at[i], b.at[i]))
             return arena_printf(arena, "%s and %s", value_text(arena, a.at[i]), value_text(arena, b.at[i]));
     Nodes x = flatten_values(arena, a);
     Nodes y = flatten_values(arena, b);
-    for (int i = 0; i < x.len && i < y.len; i++)
-        if (!type_equal(&x.at[i]->type, &y.at[i]->type))
-            return arena_printf(arena, "%s and %s", type_text(&x.at[i]->type).text, type_text(&y.at[i]->type).text);
+    for (int i = 0; i < x.len && i < y.len; i++) {
+        const Type *first = &x.at[i]->type;
+        const Type *second = &y.at[i]->type;
+        if (in_size ? !type_equal(first, second) : first->elem != second->elem || first->rank != second->rank)
+            return arena_printf(arena, "%s and %s", type_text(first).text, type_text(second).text);
+    }
     return NULL;
 }

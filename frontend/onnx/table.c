@@ -4,8 +4,8 @@
 #include "frontend/onnx/ops/helpers.h"
 
 static const OnnxOp *const tables[] = {
-    activation_ops, cast_ops,     constant_ops, elementwise_ops, indexing_ops, reduction_ops, shape_ops,
-    slicing_ops,    sequence_ops, branch_ops,   loop_ops,        left_out_ops, LAYER_TABLES,  ML_TABLES,
+    activation_ops, cast_ops,   constant_ops, elementwise_ops, indexing_ops, reduction_ops, shape_ops,    slicing_ops,
+    sequence_ops,   branch_ops, loop_ops,     selection_ops,   random_ops,   left_out_ops,  LAYER_TABLES, ML_TABLES,
 };
 
 static int by_name(const void *a, const void *b)

@@ -75,6 +75,10 @@ static int64_t eliminate(Polynomial *p)
         int64_t scaled = high_with(factor, rises ? atom->a : dim_sub(atom->a, k - 1), dim_mul(rest, k));
         return scaled == UNBOUNDED ? UNBOUNDED : floor_div(scaled, k);
     }
+    Dim rest_of_factor;
+    if (atom->kind == ATOM_QUOTIENT && rises && dim_min(atom->a) >= 0 && dim_min(atom->b) >= 0 &&
+        dim_is_multiple(factor, atom->b, &rest_of_factor) && dim_min(rest_of_factor) >= 0)
+        return high_with(rest_of_factor, atom->a, rest); /* b * (a / b) <= a */
     return high_with(factor, DIM(rises ? atom->high : atom->low), rest);
 }
 

@@ -102,6 +102,7 @@ typedef struct Symbol {
     Dim low, high;          /* they may name earlier symbols */
     int64_t typical;
     bool is_computed; /* by an OP_SIZE, from data; else the caller gives it */
+    bool is_position; /* a computed one that says where to cut, and not how much there is */
 } Symbol;
 
 typedef LIST(Symbol *) Symbols;

@@ -19,7 +19,7 @@ static Graph *clone_within(const Graph *g, const Graph *outer)
     clone->err = outer->err;
     clone->fold_budget = outer->fold_budget;
     clone->parent = NULL;
-    clone->stand_ins = NULL;
+    clone->stand_ins = clone->notes = NULL;
     clone->nodes = clone->captured = (Nodes){0};
     clone->checks = (Dims){0};
     for (int i = 0; i < g->checks.len; i++)

@@ -109,8 +109,7 @@ Node *try_fold(Graph *g, Node *node, const char *name)
     return value ? graph_constant(g, name ? name : node->name, *value) : node;
 }
 
-/* The outer node that a body's input stands for, if it does. */
-static const Node *outer_node(const Node *input)
+Node *node_outside(const Node *input)
 {
     const Graph *g = input->graph;
     int first = g->inputs.len - g->captured.len;
@@ -123,7 +122,7 @@ static const Node *outer_node(const Node *input)
 const Node *node_find_input(const Node *node)
 {
     while (node && !node->is_const_expr) {
-        const Node *next = node->op == OP_INPUT ? outer_node(node) : NULL;
+        const Node *next = node->op == OP_INPUT ? node_outside(node) : NULL;
         if (node->op == OP_INPUT && !next)
             return node;
         for (int i = node->in.len - 1; i >= 0; i--)

@@ -124,7 +124,8 @@ bool node_is_fixed(const Node *node)
 
 void node_update_const_expr(Node *node)
 {
-    node->is_const_expr = node->op != OP_INPUT && node->op != OP_DIM && !node->bodies[0] && has_fixed_attrs(node);
+    bool needs_run = node->op == OP_INPUT || node->op == OP_DIM || node->op == OP_SEED || node->op == OP_STOW;
+    node->is_const_expr = !needs_run && !node->bodies[0] && has_fixed_attrs(node);
     EACH (const Node, operand, node->in)
         node->is_const_expr &= operand->is_const_expr;
 }
@@ -173,6 +174,20 @@ void graph_inherit(Graph *g, const Node *absorbed)
         }
     }
     g->origins = joined;
+}
+
+void graph_remember(Graph *g, const void *key, size_t size, void *value)
+{
+    g->notes = g->notes ? g->notes : arena_copy(g->arena, &(Map){.arena = g->arena}, sizeof(Map));
+    *map_slot(g->notes, key, size) = value;
+}
+
+void *graph_recall(const Graph *g, const void *key, size_t size)
+{
+    void *value = NULL;
+    for (; g && !value; g = g->parent)
+        value = g->notes ? map_find(g->notes, key, size) : NULL;
+    return value;
 }
 
 Node *node_annotate(Node *node, Quantization quantization)

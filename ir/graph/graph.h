@@ -17,7 +17,8 @@ typedef enum Op {
     OP_SPLAT,     /* ; elem, shape, value */
     OP_IOTA,      /* ; elem, shape of rank 1 */
     OP_DIM,       /* ; shape of rank 1. That size as one I64 */
-    OP_SIZE,      /* one integer; shape of rank 1, which is the symbol that it defines. See sizes.h */
+    OP_SIZE,      /* one integer; shape of rank 1, which is the symbol that it defines, and guarded. See sizes.h */
+    OP_SEED,      /* the U64 that the caller gives a run, for its random numbers */
     OP_MAP,       /* one to three that broadcast; scalar, and elem for the casts */
     OP_RESHAPE,   /* x; shape */
     OP_TRANSPOSE, /* x; perm */
@@ -34,6 +35,8 @@ typedef enum Op {
     OP_PREFIX,    /* x; axis, scalar. Inclusive */
     OP_SORT,      /* x; count, scalar S_MAX or S_MIN. The I64 indices of the best on the last axis, stably.
                      An axis that varies may have fewer */
+    OP_COMPACT,   /* mask; shape. The positions of its true elements, see selection.h */
+    OP_SUPPRESS,  /* scores, boxes and more. Non-maximum suppression, see selection.h */
     OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
     OP_NORMALIZE, /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
     OP_MATMUL,    /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
@@ -47,6 +50,7 @@ typedef enum Op {
     OP_IF,               /* condition, then the inputs of each of the two bodies */
     OP_WHILE,  /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
     OP_RESULT, /* an if or a while; index of the branches' output, or of the carried value */
+    OP_STOW,   /* x; shape and starts of rank 1. For a value that changes size in control flow, see sizes.h */
     OP_FUSED,  /* the body's inputs. One kernel, see ir/kernel/kernel.h */
     OP_CHAIN,  /* the body's inputs; count. That many kernels, which pass their results on a few rows at a time */
     OP_COUNT,
@@ -88,6 +92,7 @@ typedef struct Attrs {
 /* A node of the model file. */
 typedef struct Origin {
     const char *name, *op_type;
+    const char *result; /* the name of its first output */
 } Origin;
 
 typedef LIST(const Origin *) Origins;
@@ -123,6 +128,7 @@ typedef struct Graph {
     LIST(Quantization) output_quantizations;
     Origins origins;      /* given to each new node */
     Elem weight_elem;     /* of the main graph: F32, or the 16-bit float that the model itself has for its layers */
+    bool takes_seed;      /* of the main graph: whether a run has that parameter */
     int64_t *fold_budget; /* these two are shared with the bodies */
     DimTable *sizes;      /* NULL in a fused body */
     Dims checks;          /* the run fails if one of these is negative */
@@ -131,6 +137,7 @@ typedef struct Graph {
     struct Graph *parent;
     Nodes captured; /* the parent's nodes behind the last inputs */
     struct Map *stand_ins;
+    struct Map *notes; /* see graph_remember */
 } Graph;
 
 Graph *graph_new(Arena *arena, Error *err);
@@ -149,6 +156,10 @@ Node *graph_constant(Graph *g, const char *name, Tensor value);
 Node *graph_placeholder(Graph *g);
 /* Makes the nodes added from now on also come from where `absorbed` did. */
 void graph_inherit(Graph *g, const Node *absorbed);
+/* While a graph is built, its builders can note what they have made, so as to make it once. A body sees its outer
+ * graphs' notes. A key that has none gives NULL. */
+void graph_remember(Graph *g, const void *key, size_t size, void *value);
+void *graph_recall(const Graph *g, const void *key, size_t size);
 
 /* Records what a node's integers stand for, unless that is known already, and returns the node. To reach the model's
  * descriptor, it must come before graph_output. */
@@ -235,6 +246,8 @@ const Tensor *node_evaluate(Node *node, Error *err);
 /* A constant expression's value as a constant, so that the next rule can read it. Any other node, and one past the
  * limits, comes back as it is. With a NULL name the constant keeps the node's. */
 Node *try_fold(Graph *g, Node *node, const char *name);
+/* The outer node that an input of a body stands for; else NULL. */
+Node *node_outside(const Node *input);
 /* An input whose values the node depends on, or NULL. Looks through the inputs that stand for outer nodes. */
 const Node *node_find_input(const Node *node);
 

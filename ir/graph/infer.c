@@ -1,5 +1,6 @@
 /* The type of each primitive's result, and the rules that its operands must keep. Every node passes through here, so
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
+#include "ir/graph/selection.h"
 #include "ir/graph/trees.h"
 #include "ir/graph/window.h"
 #include "ir/quant/block_product.h"
@@ -83,6 +84,12 @@ static bool infer_size(const Node *node, Type *type, Error *err)
     if (node->op == OP_SIZE && (!is_integer(IN(0)->type.elem) || !dim_equal(count_of(IN(0)), 1)))
         return fail(err, "a size is one integer, not %s", TEXT(IN(0)));
     return result(type, I64, (Shape){0});
+}
+
+static bool infer_seed(const Node *node, Type *type, Error *err)
+{
+    (void)node, (void)err;
+    return result(type, U64, (Shape){0});
 }
 
 /* The maps of a value, a scale and a zero point. */
@@ -426,6 +433,9 @@ static bool infer_while(const Node *node, Type *type, Error *err)
     int64_t carried = node->attrs.count;
     if (carried < 0 || carried > body->inputs.len || body->outputs.len != carried + 1)
         return fail(err, "the body must give a condition and each carried value");
+    for (int i = 0; i < node->in.len; i++)
+        if (IN(i)->op == OP_STOW && (i == 0 || i > carried))
+            return fail(err, "a loop takes a stowed value only to carry it");
     return is_condition(body->outputs.at[0], err) &&
            same_types("a value changes between iterations", body->inputs.at, body->outputs.at + 1, (int)carried, err) &&
            result(type, BOOL, (Shape){0});
@@ -439,6 +449,17 @@ static bool infer_result(const Node *node, Type *type, Error *err)
         return fail(err, "there is no result %" PRId64, index);
     *type = IN(0)->bodies[0]->outputs.at[index + skipped]->type;
     return true;
+}
+
+static bool infer_stow(const Node *node, Type *type, Error *err)
+{
+    const Attrs *a = &node->attrs;
+    if (elem_bits(IN(0)->type.elem) < 8)
+        return fail(err, "a value of the type %s cannot change its size in control flow", elem_name(IN(0)->type.elem));
+    bool fits = a->shape.len == 1 && a->starts.len == 1 && dim_is_fixed(a->shape.at[0]) &&
+                dim_min(a->starts.at[0]) >= 0 &&
+                dim_min(dim_add(a->starts.at[0], count_of(IN(0)))) <= dim_max(a->shape.at[0]);
+    return (fits || fail(err, "%s does not fit its room", TEXT(IN(0)))) && result(type, IN(0)->type.elem, a->shape);
 }
 
 static bool infer_fused(const Node *node, Type *type, Error *err)
@@ -456,6 +477,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_IOTA] = infer_filled,
     [OP_DIM] = infer_size,
     [OP_SIZE] = infer_size,
+    [OP_SEED] = infer_seed,
     [OP_MAP] = infer_map,
     [OP_RESHAPE] = infer_reshape,
     [OP_TRANSPOSE] = infer_transpose,
@@ -471,6 +493,8 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_ARGREDUCE] = infer_argreduce,
     [OP_PREFIX] = infer_along_axis,
     [OP_SORT] = infer_sort,
+    [OP_COMPACT] = infer_compact,
+    [OP_SUPPRESS] = infer_suppress,
     [OP_SOFTMAX] = infer_along_axis,
     [OP_NORMALIZE] = infer_normalize,
     [OP_MATMUL] = infer_matmul,
@@ -482,6 +506,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_IF] = infer_if,
     [OP_WHILE] = infer_while,
     [OP_RESULT] = infer_result,
+    [OP_STOW] = infer_stow,
     [OP_FUSED] = infer_fused,
     [OP_CHAIN] = infer_fused,
 };
@@ -491,8 +516,11 @@ bool infer_type(const Node *node, Type *type, Error *err)
     const OpInfo *info = op_info(node->op);
     if (node->in.len < info->min_operands || node->in.len > info->max_operands)
         return fail(err, "%s cannot take %d operands", info->name, node->in.len);
-    EACH (const Node, operand, node->in)
+    EACH (const Node, operand, node->in) {
         if (op_info(operand->op)->is_control_flow && node->op != OP_RESULT)
             return fail(err, "control flow is read through its results");
+        if (operand->op == OP_STOW && node->op != OP_WHILE)
+            return fail(err, "only control flow reads a stowed value");
+    }
     return rules[node->op](node, type, err) && check_type(type, err);
 }

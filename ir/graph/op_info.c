@@ -11,6 +11,7 @@ static const OpInfo infos[OP_COUNT] = {
     [OP_IOTA] = {"iota", 0, 0, .takes_epilogue = true},
     [OP_DIM] = {"dim", 0, 0, .takes_epilogue = true},
     [OP_SIZE] = {"size", 1, 1},
+    [OP_SEED] = {"seed", 0, 0},
     [OP_MAP] = {"map", 1, 3},
     [OP_RESHAPE] = {"reshape", 1, 1, .is_view = true, .only_reorders = true},
     [OP_TRANSPOSE] = {"transpose", 1, 1, .is_view = true, .only_reorders = true},
@@ -26,6 +27,8 @@ static const OpInfo infos[OP_COUNT] = {
     [OP_ARGREDUCE] = {"argreduce", 1, 1, .takes_epilogue = true, .has_axis = true},
     [OP_PREFIX] = {"prefix", 1, 1, .takes_epilogue = true, .has_axis = true},
     [OP_SORT] = {"sort", 1, 1, .reads_result = true},
+    [OP_COMPACT] = {"compact", 1, 1, .takes_epilogue = true},
+    [OP_SUPPRESS] = {"suppress", 5, 5, .reads_result = true},
     [OP_SOFTMAX] = {"softmax", 1, 1, .takes_epilogue = true, .has_axis = true},
     [OP_NORMALIZE] = {"normalize", 1, 1, .takes_epilogue = true},
     [OP_MATMUL] = {"matmul", 2, 3, .takes_epilogue = true, .is_layer = true},
@@ -37,6 +40,7 @@ static const OpInfo infos[OP_COUNT] = {
     [OP_IF] = {"if", 1, MANY, .bodies = 2, .is_control_flow = true},
     [OP_WHILE] = {"while", 1, MANY, .bodies = 1, .is_control_flow = true},
     [OP_RESULT] = {"result", 1, 1},
+    [OP_STOW] = {"stow", 1, 1},
     [OP_FUSED] = {"fused", 0, MANY, .bodies = 1, .is_fused = true},
     [OP_CHAIN] = {"fused", 0, MANY, .bodies = 1, .is_fused = true}, /* the text tells it by its count */
 };

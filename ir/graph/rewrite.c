@@ -77,7 +77,7 @@ static void remove_unnamed_sizes(Graph *g)
     for (int i = g->nodes.len - 1; i >= first; i--) {
         Node *node = g->nodes.at[i];
         const Symbol *defined = node_defined_symbol(node);
-        if (defined && !node->uses && !symbols_contain(named, defined)) {
+        if (defined && !node->uses && !node->attrs.guarded && !symbols_contain(named, defined)) {
             drop_checks_on(g, defined, &scratch);
             node->is_dead = true;
             node->in.at[0]->uses--;

@@ -228,6 +228,7 @@ void reconcile_sizes(Graph *g, Node *node)
     case OP_BROADCAST: in[0] = stretch_to(g, in[0], *shape, 0); break;
     case OP_RESHAPE: require_equal(g, count_of(in[0]), shape_count(*shape)); break;
     case OP_STRETCH: check_stretch(g, node); break;
+    case OP_STOW: require_at_most(g, dim_add(node->attrs.starts.at[0], count_of(in[0])), shape->at[0]); break;
     case OP_SLICE: check_slice(g, node); break;
     case OP_ARGREDUCE: require_at_most(g, 1, dim_of(in[0], node->attrs.axis)); break;
     case OP_MATMUL: reconcile_matmul(g, node); break;

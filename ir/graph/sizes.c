@@ -1,4 +1,5 @@
-/* The two primitives between sizes and values: OP_DIM gives a size as a value, and OP_SIZE makes a value a size. */
+/* The primitives between sizes and values: OP_DIM gives a size as a value, OP_SIZE makes a value a size, and OP_STOW
+ * takes a tensor past the end of its sizes' scope. */
 #include "ir/graph/ops.h"
 
 Node *op_dim(Graph *g, Dim size)
@@ -29,14 +30,34 @@ Node *op_dims(Graph *g, const Dim *sizes, int count)
     return op_concat(g, parts.at, count, 0);
 }
 
-Dim op_size(Graph *g, Node *value, const char *name, Dim low, Dim high)
+static Dim define_size(Graph *g, Node *value, const char *name, Dim low, Dim high, bool guarded)
 {
     if (g->err->failed)
         return DIM(1);
     Symbol *symbol = symbol_new(g->sizes, name, low, high);
     symbol->is_computed = true;
-    graph_add(g, OP_SIZE, &value, 1, &(Attrs){.shape = SHAPE(symbol->value)});
+    graph_add(g, OP_SIZE, &value, 1, &(Attrs){.shape = SHAPE(symbol->value), .guarded = guarded});
     return symbol->value;
+}
+
+Dim op_size(Graph *g, Node *value, const char *name, Dim low, Dim high)
+{
+    return define_size(g, value, name, low, high, false);
+}
+
+Dim op_guarded_size(Graph *g, Node *value, const char *name, Dim low, Dim high)
+{
+    return define_size(g, value, name, low, high, true);
+}
+
+Node *op_stow(Graph *g, Node *x, Dim start, int64_t room)
+{
+    return graph_add(g, OP_STOW, &x, 1, &(Attrs){.shape = SHAPE(room), .starts = SHAPE(start)});
+}
+
+Node *op_unstow(Graph *g, Node *list, Shape shape)
+{
+    return op_reshape(g, op_slice_axis(g, list, 0, 0, 1, shape_count(shape)), shape);
 }
 
 static void collect_from_shape(Shape shape, Arena *arena, Symbols *list)

@@ -13,6 +13,15 @@ Node *build_dim_as(Graph *g, Elem elem, Dim size); /* of rank 0 */
 /* A new symbol for the one integer in `value`. The run fails unless that lies from low to high. Types that name the
  * symbol are valid from here to the end of g, and so not among the results of a branch or a loop. */
 Dim op_size(Graph *g, Node *value, const char *name, Dim low, Dim high);
+/* The same where the value may well lie outside its bounds. Proofs rely on those, so this one stays even if no type
+ * names it. */
+Dim op_guarded_size(Graph *g, Node *value, const char *name, Dim low, Dim high);
+/* A value whose size a body decides leaves it stowed, with its sizes beside it as integers. The result, or the value
+ * that a loop carries, is then a list with room for `room` elements. This writes x's elements into it from `start` on,
+ * and leaves the others as they were, so a loop appends in place. Only a body's outputs and a loop may use it. */
+Node *op_stow(Graph *g, Node *x, Dim start, int64_t room);
+/* The first elements of such a list, in the shape that they were stowed with. */
+Node *op_unstow(Graph *g, Node *list, Shape shape);
 Symbol *node_defined_symbol(const Node *node); /* NULL unless it is an OP_SIZE */
 /* Adds the symbols that the node names, in its type, its attributes or its bodies. It depends on their OP_SIZEs. */
 void node_collect_symbols(const Node *node, Arena *arena, Symbols *list);

@@ -138,6 +138,8 @@ void nest_normalize(Kernel *k);
 void nest_argreduce(Kernel *k);
 void nest_prefix(Kernel *k);
 void nest_sort(Kernel *k);
+void nest_compact(Kernel *k);
+void nest_suppress(Kernel *k);
 void nest_matmul(Kernel *k);
 void matmul_row(Kernel *k, Expr *row); /* one row of the result, counted over all its matrices */
 void nest_block_matmul(Kernel *k);

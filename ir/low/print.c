@@ -49,6 +49,7 @@ const char *instr_kind_name(const Instr *instr)
         [INSTR_INPUTS] = "inputs",   [INSTR_OUTPUTS] = "outputs",
         [INSTR_WHILE] = "while",     [INSTR_END] = "end",
         [INSTR_SIZE] = "size",       [INSTR_CHECK] = "check",
+        [INSTR_SEED] = "seed",
     };
     return instr->kind == INSTR_COMPUTE ? glow_name(instr->node) : names[instr->kind];
 }

@@ -20,7 +20,7 @@ bool program_has_fixed_shapes(const Program *p)
 
 int64_t program_symbol_bytes(const Program *p)
 {
-    return round_up(p->symbols.len * (int64_t)sizeof(int64_t), BUFFER_ALIGNMENT);
+    return round_up((p->symbols.len + p->takes_seed) * (int64_t)sizeof(int64_t), BUFFER_ALIGNMENT);
 }
 
 int program_find_symbol(const Program *p, const Symbol *symbol, int *axis)

@@ -56,6 +56,7 @@ typedef enum InstrKind {
     INSTR_DEALLOC,
     INSTR_SIZE, /* gives the symbol in `sizes` the value of its operand, or fails the run if that is out of its range */
     INSTR_CHECK, /* fails the run if one of `sizes` is negative */
+    INSTR_SEED,  /* gives its operand the seed of the run */
     INSTR_IF,    /* on its operand, one bool */
     INSTR_ELSE,
     INSTR_WHILE, /* reads its operand before each iteration */
@@ -86,6 +87,7 @@ typedef struct Program {
     Buffers buffers; /* by id; some may no longer be used */
     Buffers inputs, outputs;
     Symbols symbols; /* the sizes that vary. The workspace starts with the value of each, as an I64 */
+    bool takes_seed; /* which follows them there */
     Instrs code;
     bool needs_fast_kernels; /* at -Os too, because with them its workspace is smaller */
     bool io_in_workspace;
@@ -103,7 +105,7 @@ static inline int instr_nesting(const Instr *instr)
 Program *program_new(Arena *arena, const char *name);
 /* Of its inputs and outputs; sizes may still vary inside it. */
 bool program_has_fixed_shapes(const Program *p);
-/* The room that the symbols take at the start of the workspace. */
+/* The room that the symbols and the seed take at the start of the workspace. */
 int64_t program_symbol_bytes(const Program *p);
 /* The first input that has just this symbol as the size of an axis, and that axis; -1 for a computed one. */
 int program_find_symbol(const Program *p, const Symbol *symbol, int *axis);

@@ -78,6 +78,32 @@ static void lower_compute(Scope *s, const Node *node)
     PUSH(p->arena, p->code, instr);
 }
 
+/* A stow has no buffer of its own: it says where its operand goes. */
+static const Node *contents(const Node *node)
+{
+    return node->op == OP_STOW ? node->in.at[0] : node;
+}
+
+/* The part of a buffer of the node's type that its contents go to. */
+static Buffer *place_in(Program *p, Buffer *target, const Node *node)
+{
+    if (node->op != OP_STOW)
+        return target;
+    Type list = type_new(node->type.elem, SHAPE(count_of(contents(node))));
+    Buffer *place = program_buffer(p, BUFFER_VIEW, target->name, list);
+    place->base = target;
+    place->offsets = dim_equal(node->attrs.starts.at[0], 0) ? (Shape){0} : node->attrs.starts;
+    return place;
+}
+
+static Buffers places_in(Program *p, Buffers targets, const Graph *g)
+{
+    Buffers places = {0};
+    for (int i = 0; i < targets.len; i++)
+        PUSH(p->arena, places, place_in(p, targets.at[i], g->outputs.at[i]));
+    return places;
+}
+
 /* Asks for a value to be computed right into a buffer, if it is computed at all. */
 static void aim_at(Scope *s, const Node *node, Buffer *target)
 {
@@ -89,11 +115,12 @@ static void aim_at(Scope *s, const Node *node, Buffer *target)
 
 static void lower_nodes(Scope *s);
 
-/* Leaves the graph's outputs in the given buffers, none of which it reads. */
+/* Leaves the contents of the graph's outputs in the given buffers, none of which it reads. */
 static void lower_into(Scope *s, Buffers targets)
 {
     for (int i = 0; i < targets.len; i++)
-        aim_at(s, s->g->outputs.at[i], targets.at[i]);
+        if (!targets.at[i]->offsets.len) /* an offset may name a size that is defined later */
+            aim_at(s, contents(s->g->outputs.at[i]), targets.at[i]);
     lower_nodes(s);
     for (int i = 0; i < targets.len; i++)
         emit_copy(s->p, targets.at[i], s->buffers[s->g->outputs.at[i]->id]);
@@ -119,17 +146,18 @@ static void lower_if(Scope *s, const Node *node)
         instr_use(p, marker, result, ACCESS_OUT); /* so that they live across both branches */
 
     Scope yes = open_body(s, node, 0, 1);
-    lower_into(&yes, *results);
+    lower_into(&yes, places_in(p, *results, yes.g));
     emit(p, INSTR_ELSE, "else");
     Scope no = open_body(s, node, 1, 1 + yes.g->inputs.len);
-    lower_into(&no, *results);
+    lower_into(&no, places_in(p, *results, no.g));
     emit(p, INSTR_END, "end");
 }
 
 /* Whether the next value can go over the present one: nothing reads that, or only the scatter that updates it. */
 static bool updates_in_place(const Node *present, const Node *next)
 {
-    return present->uses == 0 || (present->uses == 1 && next->op == OP_SCATTER && next->in.at[0] == present);
+    bool is_update = present->uses == 1 && next->op == OP_SCATTER && next->in.at[0] == present;
+    return next->op != OP_STOW && (present->uses == 0 || is_update);
 }
 
 static void lower_while(Scope *s, const Node *node)
@@ -139,7 +167,7 @@ static void lower_while(Scope *s, const Node *node)
     Buffers state = {0}; /* the condition, then the carried values */
     for (int i = 0; i <= node->attrs.count; i++) {
         PUSH(p->arena, state, activation(p, name_of(node), node->in.at[i]->type));
-        emit_copy(p, state.at[i], s->buffers[node->in.at[i]->id]);
+        emit_copy(p, place_in(p, state.at[i], node->in.at[i]), s->buffers[node->in.at[i]->id]);
     }
     assert(state.len > 0);
     Buffers next = {0};
@@ -147,15 +175,20 @@ static void lower_while(Scope *s, const Node *node)
     for (int i = 1; i < state.len; i++) {
         const Node *present = body.g->inputs.at[i - 1];
         body.buffers[present->id] = state.at[i];
-        bool in_place = updates_in_place(present, body.g->outputs.at[i]);
-        PUSH(p->arena, next, in_place ? state.at[i] : activation(p, "next", present->type));
+        const Node *value = body.g->outputs.at[i];
+        PUSH(p->arena, next,
+             updates_in_place(present, value) ? state.at[i] : activation(p, "next", contents(value)->type));
         PUSH(p->arena, s->results[node->id], state.at[i]);
     }
 
-    instr_use(p, emit(p, INSTR_WHILE, name_of(node)), state.at[0], ACCESS_IN);
+    Instr *marker = emit(p, INSTR_WHILE, name_of(node));
+    instr_use(p, marker, state.at[0], ACCESS_IN);
+    for (int i = 1; i < state.len; i++)
+        if (node->in.at[i]->op == OP_STOW) /* nothing may have been copied into it */
+            instr_use(p, marker, state.at[i], ACCESS_OUT);
     lower_into(&body, next);
     for (int i = 1; i < state.len; i++)
-        emit_copy(p, state.at[i], next.at[i]);
+        emit_copy(p, place_in(p, state.at[i], body.g->outputs.at[i]), next.at[i]);
     emit(p, INSTR_END, "end");
 }
 
@@ -209,6 +242,12 @@ static void lower_nodes(Scope *s)
             break;
         case OP_RESHAPE: *buffer = view_of(p, s->buffers[node->in.at[0]->id], name_of(node), node->type); break;
         case OP_RESULT: *buffer = s->results[node->in.at[0]->id].at[node->attrs.index]; break;
+        case OP_STOW: *buffer = s->buffers[node->in.at[0]->id]; break;
+        case OP_SEED:
+            *buffer = *buffer ? *buffer : activation(p, "seed", node->type);
+            instr_use(p, emit(p, INSTR_SEED, "seed"), *buffer, ACCESS_OUT);
+            p->takes_seed = true;
+            break;
         case OP_SIZE: lower_size(s, node); break;
         case OP_IF: lower_if(s, node); break;
         case OP_WHILE: lower_while(s, node); break;
@@ -224,11 +263,24 @@ static Buffer *parameter(Program *p, int kind, const char *name, Type type)
     return buffer;
 }
 
+/* A frontend may have tried sizes that it then did without. They need no room in the workspace. */
+static void drop_spare_symbols(Program *p)
+{
+    int needed = 0;
+    EACH (const Symbol, symbol, p->symbols)
+        needed = symbol->is_computed ? needed : symbol->number + 1;
+    EACH (const Instr, instr, p->code)
+        if (instr->kind == INSTR_SIZE)
+            needed = (int)max_i64(needed, dim_as_symbol(instr->sizes.at[0])->number + 1);
+    p->symbols.len = needed;
+}
+
 Program *lower(Graph *g, const char *name)
 {
     Program *p = program_new(g->arena, name);
     Scope s = scope_new(p, g);
     p->symbols = dim_table_symbols(g->sizes);
+    p->takes_seed = g->takes_seed;
     EACH (const Node, input, g->inputs) {
         s.buffers[input->id] = parameter(p, BUFFER_INPUT, input->name ? input->name : "input", input->type);
         s.buffers[input->id]->quantization = input->quantization;
@@ -240,6 +292,7 @@ Program *lower(Graph *g, const char *name)
         p->outputs.at[i]->quantization = g->output_quantizations.at[i];
         p->outputs.at[i]->labels = g->output_labels.at[i];
     }
-    lower_into(&s, p->outputs);
+    lower_into(&s, places_in(p, p->outputs, g));
+    drop_spare_symbols(p);
     return p;
 }

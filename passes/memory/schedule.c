@@ -77,6 +77,8 @@ static Nodes depth_first(Arena *arena, const Graph *g)
     EACH (Node, node, g->nodes)
         if (node->op == OP_SIZE)
             PUSH(arena, sizes, node);
+    EACH (Node, size, sizes)
+        PUSH(arena, pending, size);
     EACH (Node, input, g->inputs)
         PUSH(arena, pending, input);
     for (int i = g->outputs.len - 1; i >= 0; i--)

@@ -101,6 +101,25 @@ class RangedGraph(Graph):
         first, second = self.subgraph(then), self.subgraph(otherwise)
         return self.ops(len(first.output), "If", condition, then_branch=first, else_branch=second)
 
+    def loop(
+        self, trips: str, condition: str, states: Sequence[str], body: Callable[..., list[str]], sequences: bool = False
+    ) -> list[str]:
+        """Add a Loop. body(iteration, condition, *states) gives the condition, the states and the scan outputs."""
+        counter, going, *names = (f"t{next(self.serial)}" for _ in range(2 + len(states)))
+        inputs = [
+            helper.make_tensor_value_info(counter, onnx.TensorProto.INT64, []),
+            helper.make_tensor_value_info(going, onnx.TensorProto.BOOL, []),
+        ]
+        for name in names:
+            listed = helper.make_tensor_sequence_value_info(name, onnx.TensorProto.FLOAT, None)
+            inputs.append(listed if sequences else helper.make_empty_tensor_value_info(name))
+        graph = self.subgraph(body, inputs)
+        return self.ops(len(graph.output) - 1, "Loop", trips, condition, *states, body=graph)
+
+    def indices_of(self, mask: str) -> str:
+        """One row of indices for each true element."""
+        return self.op("Transpose", self.op("NonZero", mask), perm=[1, 0])
+
 
 Builder = Callable[[RangedGraph], list[str]]
 

@@ -50,14 +50,14 @@ def test_a_branch_that_a_constant_rules_out_is_not_imported(compiles):
     assert "= if " not in graph
 
 
-def test_branches_of_different_shapes(refusal, compiles):
+def test_branches_of_different_ranks(refusal, compiles):
     model = """g (bool c, float[2] x) => (float[] y) {
         y = If(c) <then_branch = t () => (float[] a) { a = Neg(x) },
-                   else_branch = e () => (float[] b) { b = Concat <axis = 0> (x, x) }>
+                   else_branch = e () => (float[] b) { b = Flatten(x) }>
         }"""
-    assert "the branches give float32[2] and float32[4], so the condition must be known" in refusal(model)
+    assert "the branches give float32[2] and float32[2, 1], so the condition must be known" in refusal(model)
     assert "-input-value c=VALUE" in refusal(model)
-    assert "f32[4]" in compiles(model, "-input-value", "c=0").stdout
+    assert "f32[2,1]" in compiles(model, "-input-value", "c=0").stdout
 
 
 def test_problems_in_both_branches_are_listed(refusal):
@@ -158,10 +158,13 @@ GROWING = """g (float[2] x, int64 given) => (float[] y) <int64 four = {4}, int64
 }"""
 
 
-def test_a_loop_whose_shapes_change_is_unrolled(agrees, refusal):
+def test_a_loop_whose_shapes_change_is_unrolled_if_it_can_be(agrees, refusal):
     assert "= while " not in agrees(GROWING % "four")
-    assert "is float32[2] and float32[4] in turn, so the trip count must be known" in refusal(GROWING % "given")
-    assert "past the limit of 4096 iterations" in refusal(GROWING % "many")
+    assert "= while " in agrees(GROWING % "many")
+    assert "-max-size y=N" in refusal(GROWING % "given")
+    deepening = GROWING.replace("Concat <axis = 0> (u, x)", "Flatten(u)")
+    assert "is float32[2] and float32[2, 1] in turn, so the trip count must be known" in refusal(deepening % "given")
+    assert "past the limit of 4096 iterations" in refusal(deepening % "many")
 
 
 def test_the_counter_decides_a_slice(agrees):

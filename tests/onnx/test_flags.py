@@ -5,14 +5,14 @@ import shlex
 import pytest
 
 SYMBOLIC = "g (float[batch, 3] x, float[batch, width] y) => (float z) { z = Concat <axis = 1> (x, y) }"
-RESHAPE = "g (float[6] x, int64[2] size) => (float y) { y = Reshape(x, size) }"
+SQUEEZE = "g (float[1, 3, 1] x, int64[1] axis) => (float y) { y = Squeeze(x, axis) }"
 DETECTOR = """g (float[1, 5, 4] x, float[1, 1, 5] s) => (int64 kept, int64 where, float kinds, float size) {
     boxes = Exp(x)
     scores = Sigmoid(s)
-    kept = NonMaxSuppression(boxes, scores)
-    where = NonZero(kept)
-    kinds = Unique(scores)
-    more = Unique(boxes)
+    kept = StringConcat(boxes, scores)
+    where = StringSplit(kept)
+    kinds = StringNormalizer(scores)
+    more = StringNormalizer(boxes)
     size = Neg(more)
 }"""
 
@@ -47,13 +47,13 @@ def test_a_shape_overrules_a_fixed_one_and_a_stale_output(compiles):
     assert "f32[1,3]" not in graph
 
 
-def test_a_value_that_decides_a_shape(refusal, compiles):
-    message = refusal(RESHAPE)
-    assert "the shape must be known when compiling, but depends on the input 'size'" in message
-    assert suggested(message) == ["-input-value", "size=VALUE"]
-    graph = compiles(RESHAPE, "-input-value", "size=3,2").stdout
-    assert "f32[3,2]" in graph
-    assert "size" not in graph
+def test_a_value_that_decides_a_rank(refusal, compiles):
+    message = refusal(SQUEEZE)
+    assert "the axes must be known when compiling, but depends on the input 'axis'" in message
+    assert suggested(message) == ["-input-value", "axis=VALUE"]
+    graph = compiles(SQUEEZE, "-input-value", "axis=2").stdout
+    assert "f32[1,3]" in graph
+    assert "axis" not in graph
 
 
 @pytest.mark.parametrize(
@@ -77,8 +77,12 @@ def test_wrong_flags(compiles, flags, cause):
 
 def test_unsupported_nodes_are_all_in_one_message(refusal, compiles):
     message = refusal(DETECTOR)
-    for part in ("node 'kept' (NonMaxSuppression)", "node 'where' (NonZero)", "nodes 'kinds', 'more' (Unique)"):
-        assert f"{part}: this operator is not supported: the size of its output depends on the data" in message
+    for part in (
+        "node 'kept' (StringConcat)",
+        "node 'where' (StringSplit)",
+        "nodes 'kinds', 'more' (StringNormalizer)",
+    ):
+        assert f"{part}: this operator is not supported: it works on strings" in message
     assert suggested(message) == ["-outputs=boxes,scores"]
     assert "sigmoid" in compiles(DETECTOR, *suggested(message)).stdout
 
@@ -102,12 +106,12 @@ def test_an_undefined_name_is_found_beside_other_problems(refusal):
 
 
 def test_many_problems_stay_a_short_message(refusal):
-    nodes = "\n".join(f"a{i} = Fancy{i}(x)\n b{i} = Unique(x)" for i in range(30))
+    nodes = "\n".join(f"a{i} = Fancy{i}(x)\n b{i} = StringNormalizer(x)" for i in range(30))
     message = refusal(
         f"g (float[2] x) => (float y) {{ {nodes}\n y = Sum({', '.join(f'b{i}, a{i}' for i in range(30))}) }}"
     )
     assert "there are 31 problems" in message
-    assert "and 29 more (Unique)" in message
+    assert "and 29 more (StringNormalizer)" in message
     assert "and 11 more" in message
 
 

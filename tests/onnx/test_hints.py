@@ -10,20 +10,20 @@ from support import Net, run
 
 HIDDEN = """g (float[4] x, bool c) => (float y) {
     r = Relu (x)
-    a = Unique (r)
+    a = StringSplit (r)
     d = IsNaN (a)
-    i = If (d) <then_branch = t () => (float o) { o = Bernoulli (a) },
+    i = If (d) <then_branch = t () => (float o) { o = ImageDecoder (a) },
                 else_branch = e () => (float o) { o = Identity (a) }>
     n = Size (i)
     l = Loop (n, c, i) <body = b (int64 k, bool go, float s) => (bool on, float o) {
         on = Identity (go)
-        o = If (go) <then_branch = t () => (float p) { p = RandomNormalLike (s) },
+        o = If (go) <then_branch = t () => (float p) { p = StringConcat (s) },
                      else_branch = e () => (float p) { p = local.F (s) }>
     }>
-    y = Compress (l, c)
+    y = RegexFullMatch (l, c)
 }
 <domain: "local", opset_import: ["": 21]>
-F (a) => (b) { b = RandomUniformLike (a) }"""
+F (a) => (b) { b = StringNormalizer (a) }"""
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def follow(tmp_path):
 def test_refusals_are_found_behind_others_and_inside_bodies(tmp_path, parsed):
     onnx.save(parsed(HIDDEN), tmp_path / "net.onnx")
     problems = json.loads(run("nncc", "-check", "-format=json", tmp_path / "net.onnx", status=1).stdout)["problems"]
-    refused = ["Bernoulli", "Compress", "RandomNormalLike", "RandomUniformLike", "Unique"]
+    refused = ["ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"]
     assert sorted(problem["op"] for problem in problems) == refused
     text = run("nncc", "-check", tmp_path / "net.onnx", status=1)
     assert re.findall("note: .*", text.stdout + text.stderr) == [
@@ -58,19 +58,19 @@ def test_a_branch_that_a_missing_size_may_rule_out_is_not_blamed(refusal):
         """g (float[n] x) => (float y) <int64 none = {0}> {
                s = Size (x)
                c = Equal (s, none)
-               y = If (c) <then_branch = t () => (float o) { o = Unique (x) },
+               y = If (c) <then_branch = t () => (float o) { o = StringSplit (x) },
                            else_branch = e () => (float o) { o = Relu (x) }>
            }"""
     )
     assert "-dim n=1" in message
-    assert "Unique" not in message
+    assert "StringSplit" not in message
 
 
 def test_the_cut_names_every_tensor(follow):
     net = Net()
     x = net.input(4)
     parts = [net.Relu(x, name=f"/model/decoder/layers.{i}/self_attention/it's a long name") for i in range(100)]
-    assert follow(net.model(*[net.Unique(part) for part in parts])) == ["-outputs=" + ",".join(parts)]
+    assert follow(net.model(*[net.StringSplit(part) for part in parts])) == ["-outputs=" + ",".join(parts)]
 
 
 def test_the_sizes_of_all_inputs_are_asked_for_at_once(follow):
@@ -90,7 +90,7 @@ def test_a_sequence_as_an_output_is_cut_at_its_tensors(follow):
 def test_the_cut_has_what_a_subgraph_reads(follow, parsed):
     text = """g (float[4] x, bool[1] d) => (float y) {
                   r = Relu (x)
-                  c = Unique (d)
+                  c = StringSplit (d)
                   y = If (c) <then_branch = t () => (float o) { o = Neg (r) },
                               else_branch = e () => (float o) { o = Abs (r) }>
               }"""
@@ -98,4 +98,4 @@ def test_the_cut_has_what_a_subgraph_reads(follow, parsed):
 
 
 def test_no_cut_is_offered_where_nothing_comes_before(refusal):
-    assert "-outputs" not in refusal("g (float[4] x) => (float y) { y = Unique (x) }")
+    assert "-outputs" not in refusal("g (float[4] x) => (float y) { y = StringSplit (x) }")

@@ -39,7 +39,7 @@ CASES = [
     ("Col2Im", [(1, 16, 1), np.int64([3, 3]), np.int64([4, 4])], {}, "larger than the padded input"),
     ("MaxUnpool", [IMAGE, np.zeros(IMAGE, np.int64), np.int64([9])], {"kernel_shape": [2, 2]}, "output_shape has 1"),
     ("LpPool", [IMAGE], {"kernel_shape": [2, 2], "p": 0}, "p is 0"),
-    ("BatchNormalization", [IMAGE, *[(4,)] * 4], {"training_mode": 1}, "export the model for inference"),
+    ("BatchNormalization", [IMAGE, *[(3,)] * 4], {"training_mode": 1}, "must have the shape [4]"),
     ("BatchNormalization", [IMAGE, *[(1,)] * 4], {}, "must have the shape [4]"),
     ("GroupNormalization", [IMAGE, (4,), (4,)], {"num_groups": 3}, "do not split into 3 groups"),
     ("LayerNormalization", [(1, 4), (2, 4)], {}, "does not broadcast"),

@@ -320,7 +320,7 @@ MALFORMED = {
     'y = Constant <value_string = "a"> ()': "string is not supported",
     "y = Clip(x, x)": "min is float32[2, 3], but must be one number",
     "s = Unsqueeze(x, zero)  y = PRelu(x, s)": "does not broadcast",
-    'y = Dropout(x, "", b)': "training is not supported",
+    "y = Dropout(x, x, b)": "the ratio is float32[2, 3], but must be one number",
     "y = Range(zero, one, zero)": "the delta is zero",
     "y = EyeLike(image)": "must be a matrix",
     "y = Trilu(one)": "needs at least 2",

@@ -11,9 +11,12 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from node_cases import write_node_cases
+from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 from support import BACKENDS, run
 
 
@@ -55,7 +58,7 @@ def test_the_data_is_complete(data):
 
 
 def test_enough_node_tests_are_expected_to_pass():
-    assert SUITES["node"] - sum(case.startswith("node/") for case in EXPECTED) >= 2044
+    assert SUITES["node"] - sum(case.startswith("node/") for case in EXPECTED) >= 2071
 
 
 def tolerance_flags(folder):
@@ -94,3 +97,26 @@ def test_cases_that_rest_on_rounding_pass_within_it(data, backend):
     for flag in {flag for flag, _ in DOUBTFUL.values()} - {"-"}:
         cases = [case for case in DOUBTFUL if DOUBTFUL[case][0] == flag]
         assert not failures_of(data, cases, f"-backend={backend}", flag)
+
+
+@pytest.mark.parametrize("case", [case for case, (_, reason) in DOUBTFUL.items() if "drew" in reason])
+def test_random_cases_pass_by_their_statistics(data, case, tmp_path):
+    """The first input is repeated. Each element's mean is then the reference's, within five standard errors."""
+    repeats = 4000
+    model = onnx.load(data / case / "model.onnx")
+    feeds = {
+        info.name: numpy_helper.to_array(onnx.load_tensor(data / case / "test_data_set_0" / f"input_{number}.pb"))
+        for number, info in enumerate(model.graph.input)
+    }
+    first = model.graph.input[0].name
+    feeds[first] = np.stack([feeds[first]] * repeats)
+    for name, value in feeds.items():
+        np.save(tmp_path / f"{name}.npy", value)
+    flags = [f"-input-shape={first}={'x'.join(map(str, feeds[first].shape))}", *(f"-input={x}={x}.npy" for x in feeds)]
+    run("nncc-run", data / case / "model.onnx", "-output-dir=out", *flags, cwd=tmp_path)
+    np.random.seed(0)  # the reference draws from the global generator
+    for info, theirs in zip(model.graph.output, ReferenceEvaluator(model).run(None, feeds), strict=True):
+        ours = np.load(tmp_path / "out" / f"{info.name}.npy")
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        assert np.allclose(ours.max(0), theirs.max(0)) and np.allclose(ours.min(0), theirs.min(0))
+        assert (np.abs(ours.mean(0) - theirs.mean(0)) <= 5 * theirs.std(0) * (2 / repeats) ** 0.5).all()

@@ -166,7 +166,7 @@ def test_subgraphs_are_listed_with_the_tensors_they_borrow(tmp_path):
 def three_unsupported(folder):
     net = Net()
     x = net.Relu(net.input(2, 3), name="fine")
-    y = net.Frobnicate(net.NonZero(x, name="first"), name="second")
+    y = net.Frobnicate(net.StringSplit(x, name="first"), name="second")
     z = net.Warp(x, name="third", domain="com.example")
     return save(folder, net.model(net.Neg(y, name="after"), z))
 
@@ -175,7 +175,7 @@ def test_one_check_names_every_unsupported_node(tmp_path):
     path = three_unsupported(tmp_path)
     result = run("nncc", "-check", path, status=1)
     assert re.findall(r"node '(\w+)' \((\w+)\): ", result.stdout) == [
-        ("first", "NonZero"),
+        ("first", "StringSplit"),
         ("second", "Frobnicate"),
         ("third", "Warp"),
     ]
@@ -199,7 +199,7 @@ def test_unbound_dimensions_stay_unknown_and_the_rest_is_inferred(tmp_path):
     net = Net()
     x = net.Conv(net.input(1, 3, 8, 8), net.weight(4, 3, 3, 3), name="conv")
     x = net.Flatten(net.GlobalAveragePool(x), name="flat")
-    model = net.model(net.Gemm(x, net.weight(4, 7), name="dense"), net.NonZero(x, name="wrong"))
+    model = net.model(net.Gemm(x, net.weight(4, 7), name="dense"), net.StringSplit(x, name="wrong"))
     for axis, symbol in ((0, "batch"), (2, "height")):
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = symbol
     path = save(tmp_path, model)
@@ -210,7 +210,7 @@ def test_unbound_dimensions_stay_unknown_and_the_rest_is_inferred(tmp_path):
     rows = layers(path, "-dim", "batch=5")
     assert (rows["conv"]["output_shape"], rows["dense"]["macs"]) == ("5x4x?x6", 5 * 4 * 7)
     text = run("nncc", "-check", path, status=1).stdout
-    assert "-dim batch=1" in text and "node 'wrong' (NonZero)" in text
+    assert "-dim batch=1" in text and "node 'wrong' (StringSplit)" in text
 
 
 def test_nodes_that_no_output_needs_are_listed_but_do_not_stop_a_compile(tmp_path):
@@ -262,4 +262,4 @@ def test_tflite_models_get_the_same_reports(tmp_path):
 def test_list_ops_needs_no_model():
     rows = {(row["format"], row["op"]): row for row in json.loads(run("nncc", "-list-ops", "-format=json").stdout)}
     assert rows["onnx", "Conv"]["opsets"].startswith("1 to ") and rows["tflite", "CONV_2D"]["supported"] == "yes"
-    assert rows["onnx", "Unique"]["supported"] == "no" and rows["onnx", "Unique"]["limit"]
+    assert rows["onnx", "StringSplit"]["supported"] == "no" and rows["onnx", "StringSplit"]["limit"]

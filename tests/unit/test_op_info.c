@@ -16,6 +16,8 @@ static const char *const examples[OP_COUNT] = {
     [OP_DIM] = "size N = 1..4\n" X("%y = dim shape=[N]"),
     [OP_SIZE] =
         "computed size N = 1..4\n" X("%n = constant i64[] {2}\n %s = size %n shape=[N]\n %y = iota elem=f32 shape=[N]"),
+    [OP_SEED] = X("%y = seed"),
+    [OP_STOW] = X("%y = stow %x shape=[9] starts=[1]"),
     [OP_STRETCH] = "size N = 1..4\n graph(%x: f32[N]) {\n %y = stretch %x shape=[4]\n return %y\n}",
     [OP_MAP] = X("%y = neg %x"),
     [OP_RESHAPE] = X("%y = reshape %x shape=[6]"),
@@ -31,6 +33,10 @@ static const char *const examples[OP_COUNT] = {
     [OP_ARGREDUCE] = X("%y = argreduce %x scalar=max"),
     [OP_PREFIX] = X("%y = prefix %x scalar=add"),
     [OP_SORT] = X("%y = sort %x scalar=max count=2"),
+    [OP_COMPACT] = OF("bool[5]", "%y = compact %x shape=[2]\n return %y"),
+    [OP_SUPPRESS] =
+        OF("f32[1,1,3]", "%c = constant bool[1,1,3]\n %b = constant f32[1,3,4]\n %t = constant f32[] {0.5}\n"
+                         "%n = constant i64[] {2}\n %y = suppress %x, %c, %b, %t, %n\n return %y"),
     [OP_SOFTMAX] = X("%y = softmax %x"),
     [OP_NORMALIZE] = X("%y = normalize %x"),
     [OP_MATMUL] = X("%w = constant f32[3,2]\n %y = matmul %x, %w"),
@@ -72,8 +78,8 @@ static void every_primitive_has_one_place_in_a_kernel(void **state)
 {
     for (Op op = 0; op < OP_COUNT; op++) {
         const OpInfo *info = op_info(op);
-        bool computes_nothing =
-            op == OP_INPUT || op == OP_CONSTANT || op == OP_RESULT || op == OP_SIZE || info->is_control_flow;
+        bool computes_nothing = op == OP_INPUT || op == OP_CONSTANT || op == OP_RESULT || op == OP_SIZE ||
+                                op == OP_SEED || op == OP_STOW || info->is_control_flow;
         bool is_elementwise = op == OP_MAP || op == OP_SPLAT;
         int places = computes_nothing + is_elementwise + info->is_view + info->is_fused + info->takes_epilogue +
                      info->reads_result;

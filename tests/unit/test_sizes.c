@@ -1,5 +1,9 @@
 /* Graphs whose sizes vary: what is followed while compiling, what the run checks, and sizes that the data defines. */
+#include <math.h>
+
 #include "graphs.h"
+#include "ir/graph/data_values.h"
+#include "ir/graph/value_bounds.h"
 
 #define T_UP_TO_40 "size T = 0..40\n"
 
@@ -121,6 +125,51 @@ static void a_size_that_nothing_names_is_dead(void **state)
     assert_int_equal(g->checks.len, 0);
 }
 
+static void a_guarded_size_stays(void **state)
+{
+    Graph *g =
+        parsed(*state, "computed size K = 0..30\n" OF("i64[]", "%s = size %x shape=[K] guarded=true\n return %x"));
+    graph_remove_dead(g);
+    assert_int_equal(g->nodes.len, 2);
+}
+
+static void assert_bounds(void **state, const char *nodes, double low, double high)
+{
+    const char *text = arena_printf(*state, T_UP_TO_40 "graph(%%x: f32[T], %%n: i64[]) {\n%s\n return %%y\n}", nodes);
+    Bounds bounds = value_bounds(parsed(*state, text)->outputs.at[0]);
+    assert_true(bounds.low == low && bounds.high == high);
+}
+
+static void values_have_bounds(void **state)
+{
+#define CLIPPED "%a = constant f32[] {-1.5}\n %b = constant f32[] {2.5}\n %c = max %x, %a\n %d = min %c, %b\n"
+    assert_bounds(state, "%y = abs %n", 0, INFINITY);
+    assert_bounds(state, CLIPPED "%y = mul %d, %a", -3.75, 2.25);
+    assert_bounds(state, CLIPPED "%y = cast %d elem=i64", -1, 2);
+    assert_bounds(state, CLIPPED "%e = ceil %d\n %y = reduce %e scalar=add axes=[0]", -40, 120);
+    assert_bounds(state, CLIPPED "%y = div %b, %d", -INFINITY, INFINITY);
+    assert_bounds(state, CLIPPED "%y = cast %d elem=u8", -INFINITY, INFINITY);
+    assert_bounds(state, "%a = constant i64[] {7}\n %y = rem %n, %a", -6, 6);
+#undef CLIPPED
+}
+
+static void unknowns_cancel_and_are_remembered(void **state)
+{
+    Graph *g = parsed(*state, T_UP_TO_40 "graph(%x: f32[T], %p: i64[3]) {\n return %x\n}");
+    Dim length = dim_of(g->inputs.at[0], 0);
+    Node *list = op_concat(g, (Node *[]){op_dims(g, &length, 1), g->inputs.at[1]}, 2, 0);
+    Node *p = op_element(g, g->inputs.at[1], 1);
+    Node *rest = op_sub(g, op_add(g, list, op_dim(g, length)), p);
+    DataValue same = follow_element(g, rest, 2);
+    assert_true(dim_equal(same.unknown, 0) && dim_equal(same.known, length));
+    assert_false(dim_equal(follow_element(g, rest, 1).unknown, 0));
+
+    Dim k = op_size(g, p, "K", DIM(0), DIM(9));
+    remember_size(g, follow_element(g, p, 0), k);
+    DataValue later = follow_element(g, op_div(g, rest, op_number(g, I64, 1)), 0);
+    assert_true(dim_equal(later.unknown, 0) && dim_equal(later.known, dim_sub(dim_mul(length, 2), k)));
+}
+
 static void arithmetic_on_shapes_is_followed(void **state)
 {
     Graph *g = parsed(*state, T_UP_TO_40 OF("f32[3,T]", "return %x"));
@@ -170,6 +219,9 @@ int main(void)
         ARENA_TEST(the_run_checks_a_slice_and_a_reshape),
         ARENA_TEST(the_data_can_define_a_size_within_its_bound),
         ARENA_TEST(a_size_that_nothing_names_is_dead),
+        ARENA_TEST(a_guarded_size_stays),
+        ARENA_TEST(values_have_bounds),
+        ARENA_TEST(unknowns_cancel_and_are_remembered),
         ARENA_TEST(arithmetic_on_shapes_is_followed),
         ARENA_TEST(the_text_reads_back),
         cmocka_unit_test(transposes_sink_past_reshapes_of_varying_sizes),

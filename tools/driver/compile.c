@@ -16,6 +16,9 @@ const Flag model_flags[] = {
      "set an input's shape, which may hold names; repeatable", 0},
     {"input-value", FLAG_BINDING, AT(import.values), "NAME=VALUE", "make an input a constant: numbers or a tensor file",
      0},
+    {"max-size", FLAG_REPEATS, AT(import.max_sizes), "[TENSOR=]N",
+     "bound the sizes that the data decides, or those of one tensor; repeatable", 0},
+    {"seed", FLAG_TEXT, AT(import.seed), "N|argument", "fix the random numbers (0), or let each run give a seed", 0},
     {"outputs", FLAG_LIST, AT(import.outputs), "A,B", "compile only what these tensors need, as the outputs", 0},
     {"rounding", FLAG_CHOICE, AT(import.rounding), "litert|tflm",
      "whose integer results a TFLite model gives, where the two differ", 0},
@@ -71,7 +74,7 @@ static bool is_pass(Arena *arena, const char *name, Error *err)
 int check_compile_flags(Arena *arena, const Command *command, const CompileOptions *options)
 {
     Error err = {0};
-    if (target_resolve(arena, &options->target, &(Target){0}, &err) &&
+    if (check_import_flags(&options->import, &err) && target_resolve(arena, &options->target, &(Target){0}, &err) &&
         (!options->passes.print_after || is_pass(arena, options->passes.print_after, &err)))
         return 0;
     report_error(command, &err);

@@ -21,7 +21,7 @@ typedef struct CompileOptions {
 extern const Flag model_flags[], optimization_flags[];
 /* Takes the model from the command's one operand, unless -model gave it. Returns the exit status if that fails. */
 int take_model_operand(const Command *command, CompileOptions *options);
-/* Returns the exit status if a flag names an unknown target, processor, feature or pass, else 0. */
+/* Returns the exit status if a flag is malformed or names an unknown target, processor, feature or pass, else 0. */
 int check_compile_flags(Arena *arena, const Command *command, const CompileOptions *options);
 
 /* Those that ImportOptions.warnings has received. */

@@ -269,6 +269,8 @@ static int run_interpreted(const Runner *r)
     for (int i = 0; i < p->outputs.len; i++)
         next++->pointer = r->call.outputs[i];
     next->pointer = r->call.workspace;
+    if (p->takes_seed)
+        ((uint64_t *)r->call.workspace)[p->symbols.len] = r->call.seed;
     int status = interpret(r->m->body, args, NULL);
     free(args);
     for (int i = 0; status == NNCC_OK && i < p->outputs.len; i++)

@@ -161,14 +161,15 @@ static bool bind_from_files(Arena *arena, const ListedGraph *graph, Strings want
 }
 
 /* Imports once more, only to learn what the model lacks. */
-static bool learn_from_files(Arena *arena, CompileOptions *compile, InputOptions *options, Error *err)
+static bool learn_from_files(Arena *arena, CompileOptions *compile, InputOptions *options, bool binds_values,
+                             Error *err)
 {
     Arena scratch = {0};
     Listing listing = {0};
     Strings wanted = {0};
     ImportOptions import = compile->import;
     import.listing = &listing;
-    import.wanted_values = &wanted;
+    import.wanted_values = binds_values ? &wanted : NULL;
     import.verbose = false;
     import.warnings = NULL;
     Error cause = {0};
@@ -182,11 +183,33 @@ static bool learn_from_files(Arena *arena, CompileOptions *compile, InputOptions
     return changed;
 }
 
+static Graph *load_binding(Arena *arena, CompileOptions *compile, InputOptions *options, bool binds_values, Error *err)
+{
+    for (;;) {
+        CompileOptions trial = *compile;
+        trial.import.wanted_values = binds_values ? &(Strings){0} : NULL;
+        Graph *g = load_graph(arena, &trial, err);
+        if (g || !options->files.len || !learn_from_files(arena, compile, options, binds_values, err))
+            return g;
+    }
+}
+
+/* A file whose value decides a shape makes its input a constant. If that is no way to compile, the run decides. */
 Graph *load_graph_for_inputs(Arena *arena, CompileOptions *compile, InputOptions *options, Error *err)
 {
-    Graph *g = load_graph(arena, compile, err);
-    while (!g && options->files.len && learn_from_files(arena, compile, options, err))
-        g = load_graph(arena, compile, err);
+    CompileOptions given = *compile;
+    InputOptions given_inputs = *options;
+    Graph *g = load_binding(arena, compile, options, options->files.len > 0, err);
+    if (g || !given_inputs.files.len)
+        return g;
+    *compile = given;
+    *options = given_inputs;
+    Error second = {0};
+    g = load_binding(arena, compile, options, false, &second);
+    if (g)
+        error_clear(err);
+    else if (!error_note(err)[0] && error_note(&second)[0])
+        fail_note(err, "%s", error_note(&second));
     return g;
 }
 

@@ -81,14 +81,14 @@ static bool bind_open_shapes(DataSet *set)
     return set->compile.import.shapes.len > given.len;
 }
 
-/* Imports until the files have given every shape, and every value that decides one. */
-static Graph *import_case(DataSet *set)
+/* Imports until the files have given every shape, and if asked, every value that decides one. */
+static Graph *import_binding(DataSet *set, bool binds_values)
 {
     for (bool is_first = true;; is_first = false) {
         Strings wanted = {0};
         CompileOptions compile = set->compile;
-        compile.import.wanted_values = &wanted;
-        compile.import.input_names = is_first ? &set->names : NULL;
+        compile.import.wanted_values = binds_values ? &wanted : NULL;
+        compile.import.input_names = is_first && !set->names.len ? &set->names : NULL;
         Graph *g = load_graph(&set->arena, &compile, set->err);
         if (g || !set->may_bind || (!wanted.len && !bind_open_shapes(set)))
             return g;
@@ -96,6 +96,22 @@ static Graph *import_case(DataSet *set)
         if (wanted.len && !bind_value(set, wanted.at[0]))
             return NULL;
     }
+}
+
+/* If constants are no way to compile it, the run decides those shapes instead. */
+static Graph *import_case(DataSet *set)
+{
+    Bindings given = set->compile.import.values;
+    Graph *g = import_binding(set, set->may_bind);
+    if (g || set->compile.import.values.len == given.len)
+        return g;
+    Error first = *set->err;
+    error_clear(set->err);
+    set->compile.import.values = given;
+    g = import_binding(set, false);
+    if (!g)
+        *set->err = first;
+    return g;
 }
 
 static Runner *compile_graph(DataSet *set, Graph *g, const CompileOptions *compile, Backend backend)

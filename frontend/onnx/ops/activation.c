@@ -170,22 +170,6 @@ static bool import_shrink(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* Outside training nothing is dropped. The mask is of the input's type before opset 10. */
-static bool import_dropout(Importer *im, const OnnxNode *node)
-{
-    Node *x = node->in[0];
-    Node *training = node->in[2];
-    if (training && (!training->is_const_expr || require_const_int(im, training, "training_mode")) &&
-        !(node->in[1] && node_is_number(node->in[1], 0))) {
-        fail(im->err, "training is not supported, and training_mode is not the constant false");
-        return fail_note(im->err, "export the model in evaluation mode");
-    }
-    node->out[0] = x;
-    if (node->outputs > 1)
-        node->out[1] = op_splat(im->graph, node->opset < 10 ? x->type.elem : BOOL, shape_of(x), 1);
-    return true;
-}
-
 #define FORMULA(op_name, opset, function)                                                                              \
     {.name = (op_name), .since = (opset), .inputs = {1, 1}, .types = TYPES_FLOAT, .import = (function)}
 
@@ -194,12 +178,6 @@ const OnnxOp activation_ops[] = {
     {.name = "PRelu", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_prelu},
     {.name = "Gelu", .since = 20, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_gelu},
     {.name = "Shrink", .since = 9, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_shrink},
-    {.name = "Dropout",
-     .since = 1,
-     .inputs = {1, 3},
-     .outputs = 2,
-     .import = import_dropout,
-     .limit = "not in training mode"},
     {.name = "GeGLU", .since = 29, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_geglu},
     {.name = "SwiGLU", .since = 28, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_swiglu},
     FORMULA("Expm1", 29, import_expm1),

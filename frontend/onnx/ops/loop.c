@@ -1,26 +1,8 @@
-/* Loop and Scan. A loop stays one if its shapes are the same in every iteration:
- *
- *     for (i = 0; condition && i < limit; i++)
- *         condition, state, stacks[i] = body(i, state, scanned[i])
- *
- * Otherwise it is unrolled, which takes a number of iterations that is known when compiling. */
-#include "frontend/onnx/importer.h"
+/* Loop and Scan. A loop stays one if its shapes are the same in every iteration. If they are not, but unrolling makes
+ * them all known, it is unrolled. Otherwise it stays a loop, with sizes that vary. */
+#include "frontend/onnx/ops/loop.h"
 
-typedef struct Loop {
-    Importer *im;
-    const Onnx__GraphProto *body;
-    Node *limit, *condition; /* scalars; either may be NULL */
-    Values initial;
-    Nodes scanned; /* a Scan's inputs, read along their first axis */
-    int stacks;    /* outputs that collect a value from each iteration */
-} Loop;
-
-/* What one iteration gives. */
-typedef struct Iteration {
-    Node *condition; /* NULL if the loop takes none */
-    Values state;
-    Nodes stacked;
-} Iteration;
+#include "frontend/extent.h"
 
 /* A body may declare the counter and the condition as lists of one. */
 static Value as_declared(Graph *g, Node *scalar, const Onnx__GraphProto *body, size_t input)
@@ -45,17 +27,20 @@ static Values step_arguments(const Loop *loop, Graph *g, Node *index, Values sta
     return arguments;
 }
 
-static bool import_step(const Loop *loop, Graph *g, Node *index, Values state, Iteration *step)
+bool import_iteration(const Loop *loop, Graph *g, Node *index, Values state, Iteration *step)
 {
     Importer *im = loop->im;
     Values results = {0};
-    if (!import_body(im, g, loop->body, step_arguments(loop, g, index, state), &results))
+    PUSH(im->arena, im->loop_counters, index);
+    bool imported = import_body(im, g, loop->body, step_arguments(loop, g, index, state), &results);
+    im->loop_counters.len--;
+    if (!imported)
         return false;
     int first = !loop->scanned.len;
     *step = (Iteration){.state = {results.at + first, state.len, state.len}};
     if (loop->condition) {
         Node *condition = results.at[0].tensor;
-        if (!condition || condition->type.elem != BOOL || fixed_count(condition) != 1)
+        if (!condition || condition->type.elem != BOOL || !require_equal(g, count_of(condition), 1))
             return fail(im->err, "the first output of its body is not one bool");
         step->condition = op_reshape(g, condition, (Ints){0});
     }
@@ -65,130 +50,6 @@ static bool import_step(const Loop *loop, Graph *g, Node *index, Values state, I
         PUSH(im->arena, step->stacked, results.at[i].tensor);
     }
     return true;
-}
-
-static bool is_known_as(Importer *im, Node *condition, bool value)
-{
-    return condition && condition->is_const_expr && require_const_int(im, condition, "the condition") == value;
-}
-
-/* Negative unless the number of iterations is known without running any. */
-static int64_t constant_trip_count(const Loop *loop, const Carried *carried, Node *condition)
-{
-    Importer *im = loop->im;
-    if (is_known_as(im, loop->condition, false))
-        return 0;
-    if ((loop->limit && !loop->limit->is_const_expr) || (loop->condition && !loop->condition->is_const_expr))
-        return -1;
-    int64_t limit = loop->limit ? max_i64(require_const_int(im, loop->limit, "the trip count"), 0) : INT64_MAX;
-    bool never_stops_early = !loop->condition || (loop->limit && is_known_as(im, condition, true));
-    return never_stops_early ? limit : count_iterations(carried, condition, limit);
-}
-
-static Node *goes_on(const Loop *loop, Graph *g, Node *index, Node *condition)
-{
-    Node *below = loop->limit ? op_binary(g, S_LT, index, loop->limit) : condition;
-    return loop->limit && condition && !is_known_as(loop->im, condition, true) ? op_binary(g, S_AND, below, condition)
-                                                                               : below;
-}
-
-/* One more carried value. The type of a stack is known only once the body is built, and has captured its outer nodes;
- * those must stay its last inputs. */
-static Node *carry(Graph *body, Nodes *initial, Node *first)
-{
-    Node *input = graph_input(body, NULL, first->type);
-    if (body->err->failed)
-        return input;
-    for (int i = body->inputs.len - 1; i > initial->len; i--)
-        body->inputs.at[i] = body->inputs.at[i - 1];
-    body->inputs.at[initial->len] = input;
-    PUSH(body->arena, *initial, first);
-    return input;
-}
-
-static void carry_stack(Graph *body, Nodes *initial, Node *index, Node *item, int64_t count)
-{
-    Ints shape = fixed_shape(insert_axis(body, item, 0));
-    shape.at[0] = count;
-    Node *stack = carry(body, initial, op_splat(body->parent, item->type.elem, shape, 0));
-    graph_output(body, NULL, op_scatter(body, stack, index, item, 0, S_NONE));
-}
-
-/* A loop as a node of the graph, or the reason why it cannot be one. */
-typedef struct Rolled {
-    Values results;
-    const char *obstacle;
-    int64_t count;          /* of iterations; negative if unknown */
-    bool may_decide_shapes; /* unrolling it would make integers known */
-} Rolled;
-
-static bool may_decide_shapes(const Loop *loop, const Node *node, int64_t count)
-{
-    enum { FEW = 32 };
-    bool all_known = true;
-    EACH (const Node, operand, node->in)
-        all_known &= operand->is_const_expr;
-    bool counts = false;
-    for (int i = 0; i < loop->initial.len; i++) {
-        const Node *x = loop->initial.at[i].tensor;
-        counts |= x && x->is_const_expr && is_integer(x->type.elem);
-    }
-    return all_known || (counts && count >= 0 && count <= FEW);
-}
-
-static Rolled close_loop(const Loop *loop, Graph *body, const Carried *carried, Iteration step, int64_t count)
-{
-    Graph *g = body->parent;
-    Nodes initial = carried->initial;
-    Node *index = carried->present.at[0];
-    graph_output(body, NULL, goes_on(loop, body, carried->next.at[0], step.condition));
-    EACH (Node, tensor, carried->next)
-        graph_output(body, NULL, tensor);
-    EACH (Node, item, step.stacked)
-        carry_stack(body, &initial, index, item, count);
-
-    Node *node = op_while(g, goes_on(loop, g, initial.at[0], loop->condition), initial, body);
-    if (g->err->failed)
-        return (Rolled){0};
-    Node **finals = NEW_ARRAY(g->arena, Node *, initial.len);
-    for (int i = 1; i < initial.len; i++) {
-        Node *known = i < carried->next.len ? known_at_end(g, carried, i, count) : NULL;
-        finals[i - 1] = known ? known : op_result(g, node, i);
-    }
-    Rolled rolled = {unflatten_values(g->arena, loop->initial, finals), NULL, count,
-                     may_decide_shapes(loop, node, count)};
-    for (int i = 0; i < loop->stacks; i++)
-        PUSH(g->arena, rolled.results, value_of_tensor(finals[carried->next.len - 1 + i]));
-    return rolled;
-}
-
-static Rolled roll(const Loop *loop)
-{
-    Importer *im = loop->im;
-    Graph *body = graph_new_body(im->graph);
-    Carried carried = {0}; /* the index, then the state */
-    Node *index = carry(body, &carried.initial, op_number(im->graph, I64, 0));
-    PUSH(im->arena, carried.present, index);
-    Nodes state = flatten_values(im->arena, loop->initial);
-    EACH (Node, first, state) {
-        Node *present = carry(body, &carried.initial, first);
-        PUSH(im->arena, carried.present, present);
-    }
-
-    Iteration step = {0};
-    if (!import_step(loop, body, index, unflatten_values(im->arena, loop->initial, carried.present.at + 1), &step))
-        return (Rolled){.obstacle = "its body cannot be compiled for all iterations at once"};
-    const char *difference = values_differ(im->arena, loop->initial, step.state);
-    if (difference)
-        return (Rolled){.obstacle = arena_printf(im->arena, "a value that it carries is %s in turn", difference)};
-    PUSH(im->arena, carried.next, op_add(body, index, op_number(body, I64, 1)));
-    state = flatten_values(im->arena, step.state);
-    EACH (Node, next, state)
-        PUSH(im->arena, carried.next, next);
-    int64_t count = constant_trip_count(loop, &carried, step.condition);
-    if (loop->stacks && count < 0)
-        return (Rolled){.obstacle = "its scan outputs have one entry for each iteration"};
-    return close_loop(loop, body, &carried, step, count);
 }
 
 /* With no iteration there is only the body's declaration to go by. A size that it leaves open becomes 0. */
@@ -216,18 +77,27 @@ static bool append_stacks(const Loop *loop, const Nodes *items, Values *results)
     return !im->err->failed;
 }
 
-static bool unroll(const Loop *loop, const char *obstacle, int64_t most, Values *results)
+typedef struct Unrolling {
+    const char *reason;
+    int64_t most;      /* iterations */
+    bool must_fix_all; /* give up, with no error, as soon as the data decides a size all the same */
+} Unrolling;
+
+static bool unroll(const Loop *loop, Unrolling how, Values *results)
 {
     Importer *im = loop->im;
-    const char *the_count = arena_printf(im->arena, "%s, so the trip count", obstacle);
-    const char *the_condition = arena_printf(im->arena, "%s, so the condition", obstacle);
+    const char *the_count = arena_printf(im->arena, "%s, so the trip count", how.reason);
+    const char *the_condition = arena_printf(im->arena, "%s, so the condition", how.reason);
     int64_t limit = loop->limit ? require_const_int(im, loop->limit, the_count) : INT64_MAX;
+    int symbols = symbol_count(im->graph);
     Nodes *items = NEW_ARRAY(im->arena, Nodes, loop->stacks);
     Iteration step = {.condition = loop->condition, .state = loop->initial};
     for (int64_t i = 0; i < limit && (!step.condition || require_const_int(im, step.condition, the_condition)); i++) {
-        if (i == most)
-            return fail(im->err, "%s, and unrolling it is past the limit of %" PRId64 " iterations", obstacle, most);
-        if (!import_step(loop, im->graph, op_number(im->graph, I64, (double)i), step.state, &step))
+        if (i == how.most)
+            return fail(im->err, "%s, and unrolling it is past the limit of %" PRId64 " iterations", how.reason,
+                        how.most);
+        if (!import_iteration(loop, im->graph, op_number(im->graph, I64, (double)i), step.state, &step) ||
+            (how.must_fix_all && symbol_count(im->graph) > symbols))
             return false;
         for (int j = 0; j < step.stacked.len; j++)
             PUSH(im->arena, items[j], step.stacked.at[j]);
@@ -238,23 +108,47 @@ static bool unroll(const Loop *loop, const char *obstacle, int64_t most, Values 
     return append_stacks(loop, items, results);
 }
 
-/* How far the lists of problems had got, so that those of an attempt can be taken back. */
+/* How far the import had got, so that an attempt can be taken back. */
 typedef struct Mark {
-    int problems, wanted;
+    int problems, wanted, nodes, checks;
 } Mark;
 
 static Mark mark(const Importer *im)
 {
-    return (Mark){im->problems.len, im->options->wanted_values ? im->options->wanted_values->len : 0};
+    const Strings *wanted = im->options->wanted_values;
+    return (Mark){im->problems.len, wanted ? wanted->len : 0, im->graph->nodes.len, im->graph->checks.len};
 }
 
+/* The nodes of the attempt are dead, once nothing guards its sizes. */
 static void take_back(Importer *im, Mark to)
 {
+    Graph *g = im->graph;
     for (; im->problems.len > to.problems; im->problems.len--)
         im->problems.at[im->problems.len - 1]->problem = NULL;
     if (im->options->wanted_values)
         im->options->wanted_values->len = to.wanted;
     error_clear(im->err);
+    for (int i = to.nodes; i < g->nodes.len; i++)
+        g->nodes.at[i]->attrs.guarded &= g->nodes.at[i]->op != OP_SIZE;
+    g->checks.len = to.checks;
+}
+
+static bool can_begin_unrolling(const Loop *loop)
+{
+    return (!loop->limit || loop->limit->is_const_expr) && (!loop->condition || loop->condition->is_const_expr);
+}
+
+/* The last resort is to unroll it with whatever sizes vary. That also finds the body's real problems again. */
+static bool run_with_varying_sizes(const Loop *loop, Mark start, Values *results)
+{
+    Importer *im = loop->im;
+    Rolled rolled = roll_with_varying_sizes(loop);
+    *results = rolled.results;
+    if (im->err->failed || !rolled.obstacle || im->expansion > MAX_EXPANSION)
+        return !im->err->failed && !rolled.obstacle;
+    if (can_begin_unrolling(loop))
+        take_back(im, start);
+    return unroll(loop, (Unrolling){rolled.obstacle, MAX_UNROLLING}, results);
 }
 
 /* Gives the last state, then the stacks. */
@@ -263,25 +157,30 @@ static bool run_loop(const Loop *loop, Values *results)
     Importer *im = loop->im;
     Mark start = mark(im);
     int64_t expansion = im->expansion;
-    Rolled rolled = roll(loop);
+    Rolled rolled = roll_with_fixed_sizes(loop);
     if (im->err->failed || im->expansion > MAX_EXPANSION)
         return false;
+    int64_t affordable = (MAX_EXPANSION - im->expansion) / max_i64(im->expansion - expansion, 1);
     if (rolled.obstacle) {
-        /* Unrolling finds the body's real problems again. If it cannot begin, those of the attempt are all there is. */
-        if ((!loop->limit || loop->limit->is_const_expr) && (!loop->condition || loop->condition->is_const_expr))
+        if (can_begin_unrolling(loop))
             take_back(im, start);
-        if (!unroll(loop, rolled.obstacle, MAX_UNROLLING, results))
+        if (rolled.count <= min_i64(affordable, MAX_UNROLLING) &&
+            unroll(loop, (Unrolling){rolled.obstacle, MAX_UNROLLING, .must_fix_all = true}, results))
+            return true;
+        bool wants_values = mark(im).wanted > start.wanted && !im->options->max_sizes.len;
+        if (wants_values || im->expansion > MAX_EXPANSION)
             return false;
         take_back(im, start);
-        return true;
+        return run_with_varying_sizes(loop, start, results);
     }
     /* Unrolling by choice may take only part of what is left of the limit. */
-    int64_t affordable = min_i64((MAX_EXPANSION - im->expansion) / 4 / (im->expansion - expansion), MAX_UNROLLING);
-    if (rolled.may_decide_shapes && rolled.count <= affordable && unroll(loop, "it is short", affordable, results))
+    Unrolling by_choice = {"it is short", min_i64(affordable / 4, MAX_UNROLLING)};
+    Mark after_rolling = mark(im);
+    if (rolled.may_decide_shapes && rolled.count <= by_choice.most && unroll(loop, by_choice, results))
         return true;
     if (im->expansion > MAX_EXPANSION)
         return false;
-    take_back(im, start);
+    take_back(im, after_rolling);
     *results = rolled.results;
     return true;
 }
@@ -300,7 +199,7 @@ static bool open_loop(const OnnxNode *node, int leading_outputs, Loop *loop)
 
 static bool import_loop(Importer *im, const OnnxNode *node)
 {
-    Loop loop = {.im = im, .initial = {node->in_values + 2, node->inputs - 2, node->inputs - 2}};
+    Loop loop = {im, node, .initial = {node->in_values + 2, node->inputs - 2, node->inputs - 2}};
     loop.limit = node->in[0] ? checked_scalar(im, node->in[0], "the trip count") : NULL;
     loop.condition = node->in[1] ? checked_scalar(im, node->in[1], "the condition") : NULL;
     if (!loop.limit && !loop.condition)
@@ -331,21 +230,21 @@ static bool scan(Importer *im, const OnnxNode *node, Nodes in, Node **out)
     int64_t scans = attr_int(node, "num_scan_inputs", 0);
     if (scans < 1 || scans > in.len)
         return fail(im->err, "num_scan_inputs must be between 1 and %d", in.len);
-    Loop loop = {.im = im};
+    Loop loop = {im, node};
     for (int i = 0; i < in.len - scans; i++)
         PUSH(im->arena, loop.initial, value_of_tensor(in.at[i]));
-    int64_t length = 0;
+    Dim length = {0};
     for (int i = 0; i < scans; i++) {
         Node *x = in.at[loop.initial.len + i];
         x = op_move_axis(g, x, checked_axis(im->graph, scan_attr(node, "scan_input_axes", (int)scans, i), x->type.rank),
                          0);
         bool backwards = scan_attr(node, node->opset < 9 ? "directions" : "scan_input_directions", (int)scans, i);
         PUSH(im->arena, loop.scanned, backwards ? reverse_axis(g, x, 0) : x);
-        if (i > 0 && fixed_dim(x, 0) != length)
+        length = i ? length : dim_of(x, 0);
+        if (!require_equal(g, dim_of(x, 0), length))
             return fail(im->err, "its scan inputs differ in length");
-        length = fixed_dim(x, 0);
     }
-    loop.limit = op_number(g, I64, (double)length);
+    loop.limit = op_dim(g, length);
 
     Values results = {0};
     if (!open_loop(node, 0, &loop) || !run_loop(&loop, &results))
@@ -400,7 +299,7 @@ const OnnxOp loop_ops[] = {
      .inputs = {2, VARIADIC},
      .outputs = VARIADIC,
      .import = import_loop,
-     .limit = "with scan outputs or shapes that change, the number of iterations must be known",
+     .limit = "a value that changes its rank needs a known number of iterations",
      .takes_values = true},
     {.name = "Scan",
      .since = 8,

@@ -12,12 +12,35 @@ static Elem stash_elem(const OnnxNode *node)
     return node->in[0]->type.elem == F64 || layer_elem(node, "stash_type", F32) == F64 ? F64 : F32;
 }
 
+/* Before opset 14, it is the outputs for the statistics that say so. */
 static bool is_training(const OnnxNode *node)
 {
     bool has_statistics = false;
     for (int i = 1; i < node->outputs; i++)
         has_statistics |= node->proto->output[i].len > 0;
-    return has_statistics || attr_int(node, "training_mode", 0);
+    return attr_int(node, "training_mode", 0) || (node->opset < 14 && has_statistics && !attr_int(node, "is_test", 0));
+}
+
+/* Normalises by the batch's own mean and variance, and moves the running ones towards them. PyTorch writes this for a
+ * layer that keeps no running statistics, in evaluation mode too. `in` holds the node's other inputs. */
+static void normalize_by_batch(const OnnxNode *node, Node *const *in, bool per_channel)
+{
+    Graph *g = node->im->graph;
+    Node *x = node->in[0];
+    Ints axes = ints_joined(INTS(0), ints_between(ints_iota(x->type.rank), per_channel ? 2 : MAX_RANK, MAX_RANK));
+    Node *statistics[2] = {op_mean(g, x, axes)};
+    Node *centred = op_sub(g, x, statistics[0]);
+    statistics[1] = op_mean(g, op_mul(g, centred, centred), axes);
+    Node *factor = op_div(g, in[0], op_unary(g, S_SQRT, shifted(g, statistics[1], read_epsilon(node))));
+    node->out[0] = op_add(g, op_mul(g, centred, factor), in[1]);
+    double momentum = attr_float(node, "momentum", 0.9F);
+    for (int i = 0; i < 2; i++) {
+        const Node *given = node->in[3 + i];
+        Node *kept = scaled(g, in[2 + i], momentum);
+        Node *running = op_add(g, kept, scaled(g, statistics[i], 1 - momentum));
+        node->out[1 + i] = op_cast(g, op_reshape(g, running, shape_of(given)), given->type.elem);
+        node->out[3 + i] = op_reshape(g, statistics[i], shape_of(given));
+    }
 }
 
 /* y = x * factor + shift. A convolution before it absorbs both; see passes/graph/fold_into_layers.c. */
@@ -25,10 +48,6 @@ static bool import_batch_norm(Importer *im, const OnnxNode *node)
 {
     static const char *const names[] = {"scale", "B", "the mean", "the variance"};
     Graph *g = im->graph;
-    if (is_training(node)) {
-        fail(im->err, "training mode is not supported");
-        return fail_note(im->err, "export the model for inference, as with model.eval() in PyTorch");
-    }
     Node *x = node->in[0];
     bool per_channel = attr_int(node, "spatial", 1) || node->in[1]->type.rank == 1;
     Shape shape = per_channel ? SHAPE(dim_of(x, 1)) : shape_between(shape_of(x), 1, MAX_RANK);
@@ -37,6 +56,10 @@ static bool import_batch_norm(Importer *im, const OnnxNode *node)
         expect_shape(im, node->in[i + 1], names[i], shape);
         in[i] = op_cast(g, node->in[i + 1], x->type.elem);
         in[i] = per_channel ? along_axis(g, in[i], 1, x->type.rank) : in[i];
+    }
+    if (is_training(node)) {
+        normalize_by_batch(node, in, per_channel);
+        return expect_rank(im, x, "the input", 1, MAX_RANK);
     }
     Node *factor = op_div(g, in[0], op_unary(g, S_SQRT, shifted(g, in[3], read_epsilon(node))));
     Node *shift = op_sub(g, in[1], op_mul(g, in[2], factor));
@@ -184,8 +207,7 @@ const OnnxOp normalization_ops[] = {
      .inputs = {5, 5},
      .outputs = 5,
      .types = TYPES_FLOAT,
-     .import = import_batch_norm,
-     .limit = "not in training mode"},
+     .import = import_batch_norm},
     {.name = "LayerNormalization",
      .since = 1, /* ONNX has it from 17, but onnxruntime's optimiser writes it at any opset */
      .inputs = {2, 3},

@@ -228,18 +228,29 @@ static void apply_known_scale(Graph *g, Stretch *s, double scale)
     }
 }
 
-static void apply_scales(Importer *im, Node *scales, Stretch *stretches, int count)
+/* The length of an axis, which the data may decide. A bound on the batch as well as on the picture would multiply the
+ * workspace by it, so the run checks instead that the first axis of a picture stays as it is. */
+static Dim read_length(Importer *im, const Node *x, const Stretch *s, Node *length, const char *what)
+{
+    bool is_batch = s->axis == 0 && x->type.rank > 2;
+    return require_size_within(im, length, is_batch ? LIMITS(s->in, s->in) : LIMITS(0, NO_BOUND), what);
+}
+
+static void apply_scales(Importer *im, const Node *x, Node *scales, Stretch *stretches, int count)
 {
     Graph *g = im->graph;
     for (int i = 0; i < count; i++) {
         Stretch *s = &stretches[i];
-        /* Of scales that follow from sizes, those of the batch and the channels are constants all the same. */
-        Node *scale = remove_axis(g, part_of(g, scales, 0, i, 1), 0);
+        /* Of scales that follow from sizes or from data, those of the batch and the channels are constants all the
+         * same. */
+        Node *scale = op_element(g, scales, i);
+        Node *traced = scale->is_const_expr || im->err->failed ? scale : follow_element(g, scales, i).node;
+        scale = traced->is_const_expr ? traced : scale;
         if (scale->is_const_expr) {
             apply_known_scale(g, s, require_const_number(im, scale, "scales"));
         } else {
             s->length = varying_scaled_length(g, scale, s->in);
-            s->out = require_size(im, s->length, "scales");
+            s->out = read_length(im, x, s, s->length, "scales");
         }
     }
 }
@@ -259,11 +270,14 @@ static void keep_aspect_ratio(Graph *g, Shape sizes, Stretch *stretches, bool no
     }
 }
 
-static void apply_sizes(const OnnxNode *node, Shape sizes, Stretch *stretches)
+static void apply_sizes(const OnnxNode *node, Node *list, Stretch *stretches, int count)
 {
     enum { STRETCH, NOT_LARGER, NOT_SMALLER };
     Graph *g = node->im->graph;
     int policy = attr_choice(node, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
+    Shape sizes = {0};
+    for (int i = 0; i < count; i++)
+        shape_push(&sizes, read_length(node->im, node->in[0], &stretches[i], op_element(g, list, i), "sizes"));
     for (int i = 0; i < sizes.len && expect_range(node->im, sizes.at[i], "a size", 0, MAX_ELEMENTS); i++) {
         stretches[i].out = sizes.at[i] = require_not_negative(g, sizes.at[i]);
         stretches[i].length = real(g, sizes.at[i]);
@@ -298,9 +312,9 @@ static int read_stretches(Importer *im, const OnnxNode *node, const Method *m, S
     if (!scales == !sizes)
         fail(im->err, "it needs either scales or sizes, and not both");
     else if (scales)
-        apply_scales(im, scales, stretches, axes.len);
+        apply_scales(im, x, scales, stretches, axes.len);
     else
-        apply_sizes(node, require_shape(im, sizes, "sizes"), stretches);
+        apply_sizes(node, sizes, stretches, axes.len);
     return im->err->failed ? 0 : axes.len;
 }
 

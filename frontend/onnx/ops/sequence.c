@@ -1,5 +1,6 @@
-/* Sequences and optionals, which are taken apart while importing and never reach the graph. */
-#include "frontend/onnx/importer.h"
+/* Sequences and optionals, which are taken apart while importing and never reach the graph. A sequence is a list of
+ * nodes for as long as its length and its order are known, and after that a stacked one. */
+#include "frontend/onnx/stacked.h"
 
 /* A list of pointers takes this many to cost as much as one node. */
 enum { ITEMS_PER_NODE = 64 };
@@ -8,8 +9,10 @@ enum { ITEMS_PER_NODE = 64 };
 static Nodes sequence_input(const OnnxNode *node, int input)
 {
     Value value = node->in_values[input];
-    if (value.kind == VALUE_SEQUENCE)
+    if (value.kind == VALUE_SEQUENCE && !value.stacked)
         return (Nodes){value.items->at, value.length, value.length};
+    if (value.stacked)
+        fail(node->im->err, "its input %d is a sequence that changes at run time", input);
     fail(node->im->err, "its input %d is not a sequence", input);
     return (Nodes){0};
 }
@@ -27,6 +30,19 @@ static int position_input(const OnnxNode *node, int input, int length, int last)
         return (int)(position < 0 ? position + length : position);
     fail(node->im->err, "position %" PRId64 " is out of range for a sequence of %d", position, length);
     return 0;
+}
+
+/* Whether the run must do the work on the first input, at the position that the other one gives. */
+static bool needs_stack(const OnnxNode *node, int position)
+{
+    Value sequence = node->in_values[0];
+    Node *x = node->in[position];
+    return sequence.stacked || (sequence.length && x && !x->is_const_expr && !is_better_bound(node->im->options, x));
+}
+
+static Node *position_node(const OnnxNode *node, int input)
+{
+    return node->in[input] ? checked_scalar(node->im, node->in[input], "the position") : NULL;
 }
 
 /* The items with `removed` of them taken out at the position, and `added` put there unless it is NULL. */
@@ -52,11 +68,18 @@ static bool import_construct(Importer *im, const OnnxNode *node)
 /* Appending shares the list where nothing has been appended yet, so that a loop builds a sequence in linear space. */
 static bool import_insert(Importer *im, const OnnxNode *node)
 {
+    Value sequence = node->in_values[0];
+    if (!has_tensor(node, 1))
+        return false;
+    if (needs_stack(node, 2)) {
+        Stacked longer = stacked_with(im->graph, sequence, node->in[1], position_node(node, 2));
+        node->out_values[0] = value_of_stacked(im->arena, longer);
+        return true;
+    }
     Nodes items = sequence_input(node, 0);
     int position = position_input(node, 2, items.len, items.len);
-    if (!has_tensor(node, 1) || im->err->failed)
+    if (im->err->failed)
         return false;
-    Value sequence = node->in_values[0];
     if (position == sequence.items->len) {
         PUSH(im->arena, *sequence.items, node->in[1]);
         sequence.length++;
@@ -69,26 +92,34 @@ static bool import_insert(Importer *im, const OnnxNode *node)
 
 static bool import_erase(Importer *im, const OnnxNode *node)
 {
+    if (needs_stack(node, 1)) {
+        Stacked all = as_stacked(im->graph, node->in_values[0]);
+        node->out_values[0] = value_of_stacked(im->arena, stacked_without(im->graph, all, position_node(node, 1)));
+        return true;
+    }
     Nodes items = sequence_input(node, 0);
     node->out_values[0] = spliced(im, items, position_input(node, 1, items.len, items.len - 1), 1, NULL);
     return true;
 }
 
-/* Among tensors of one type, the position may be chosen at run time. */
+static bool are_of_one_type(Value sequence)
+{
+    for (int i = 1; i < sequence.length; i++)
+        if (!type_equal(&sequence.items->at[i]->type, &sequence.items->at[0]->type))
+            return false;
+    return sequence.length > 0;
+}
+
 static bool import_at(Importer *im, const OnnxNode *node)
 {
-    Graph *g = im->graph;
-    Nodes items = sequence_input(node, 0);
     if (!has_tensor(node, 1))
         return false;
-    bool gathers = !node->in[1]->is_const_expr && items.len > 0;
-    for (int i = 1; gathers && i < items.len; i++)
-        gathers = type_equal(&items.at[i]->type, &items.at[0]->type);
-    if (gathers) {
-        Node *position = checked_scalar(im, node->in[1], "the position");
-        node->out[0] = op_gather(g, stack_along(g, items, 0), position, 0);
+    if (needs_stack(node, 1) || (!node->in[1]->is_const_expr && are_of_one_type(node->in_values[0]))) {
+        Stacked all = as_stacked(im->graph, node->in_values[0]);
+        node->out[0] = stacked_item(im->graph, all, position_node(node, 1));
         return true;
     }
+    Nodes items = sequence_input(node, 0);
     int position = position_input(node, 1, items.len, items.len - 1);
     node->out[0] = position < items.len ? items.at[position] : NULL;
     return true;
@@ -96,18 +127,25 @@ static bool import_at(Importer *im, const OnnxNode *node)
 
 static bool import_length(Importer *im, const OnnxNode *node)
 {
-    node->out[0] = op_number(im->graph, I64, sequence_input(node, 0).len);
+    const Stacked *stacked = node->in_values[0].stacked;
+    node->out[0] = op_dim(im->graph, stacked ? dim_of(stacked->items, 0) : DIM(sequence_input(node, 0).len));
     return true;
 }
 
 static bool import_concat_from_sequence(Importer *im, const OnnxNode *node)
 {
-    Nodes items = sequence_input(node, 0);
-    if (!items.len)
+    Graph *g = im->graph;
+    const Stacked *stacked = node->in_values[0].stacked;
+    Nodes items = stacked ? (Nodes){0} : sequence_input(node, 0);
+    if (!stacked && !items.len)
         return fail(im->err, "the sequence is empty");
     bool new_axis = attr_flag(node, "new_axis", false);
-    int axis = checked_axis(im->graph, attr_int(node, "axis", 0), items.at[0]->type.rank + new_axis);
-    node->out[0] = new_axis ? stack_along(im->graph, items, axis) : op_concat(im->graph, items.at, items.len, axis);
+    int rank = stacked ? stacked->items->type.rank - 1 : items.at[0]->type.rank;
+    int axis = checked_axis(g, attr_int(node, "axis", 0), rank + new_axis);
+    if (stacked)
+        node->out[0] = stacked_joined(g, im->options, *stacked, axis, new_axis);
+    else
+        node->out[0] = new_axis ? stack_along(g, items, axis) : op_concat(g, items.at, items.len, axis);
     return require_attr(node, "axis");
 }
 
@@ -115,10 +153,6 @@ static bool import_concat_from_sequence(Importer *im, const OnnxNode *node)
 static Node *sizes_of_chunks(Importer *im, int64_t total, int64_t chunk)
 {
     Graph *g = im->graph;
-    if (chunk < 1) {
-        fail(im->err, "the split of %" PRId64 " is not positive", chunk);
-        return graph_placeholder(g);
-    }
     Node *size = op_number(g, I64, (double)min_i64(chunk, total));
     Node *starts = op_mul(g, op_iota(g, I64, ceil_div(total, chunk)), size);
     return op_min(g, op_sub(g, op_number(g, I64, (double)total), starts), size);
@@ -129,12 +163,22 @@ static bool import_split_to_sequence(Importer *im, const OnnxNode *node)
     Node *x = node->in[0];
     int axis = checked_axis(im->graph, attr_int(node, "axis", 0), x->type.rank);
     Node *sizes = node->in[1];
-    if (!sizes || sizes->type.rank == 0)
-        sizes = sizes_of_chunks(im, fixed_dim(x, axis), sizes ? require_const_int(im, sizes, "the split") : 1);
+    bool in_chunks = !sizes || sizes->type.rank == 0;
+    bool drops_axis = !sizes && !attr_flag(node, "keepdims", true);
+    int64_t chunk = sizes && in_chunks ? require_const_int(im, sizes, "the split") : 1;
+    if (chunk < 1 || im->err->failed)
+        return fail(im->err, "the split of %" PRId64 " is not positive", chunk);
+    if (in_chunks && !dim_is_fixed(dim_of(x, axis))) {
+        Stacked chunks = stacked_chunks(im->graph, x, axis, min_i64(chunk, dim_max(dim_of(x, axis))));
+        chunks.items = drops_axis ? remove_axis(im->graph, chunks.items, axis + 1) : chunks.items;
+        node->out_values[0] = value_of_stacked(im->arena, chunks);
+        return true;
+    }
+    sizes = in_chunks ? sizes_of_chunks(im, fixed_dim(x, axis), chunk) : sizes;
     if (!charge_expansion(im, 2 * fixed_count(sizes)))
         return false;
     Nodes parts = split_axis(im, x, axis, sizes);
-    for (int i = 0; !node->in[1] && !attr_flag(node, "keepdims", true) && i < parts.len; i++)
+    for (int i = 0; drops_axis && i < parts.len; i++)
         parts.at[i] = remove_axis(im->graph, parts.at[i], axis);
     node->out_values[0] = value_of_sequence(im->arena, parts);
     return true;
@@ -147,7 +191,7 @@ static bool map_item(Importer *im, const OnnxNode *node, const Onnx__GraphProto 
     Values results;
     for (int i = 0; i < node->inputs; i++) {
         Value value = node->in_values[i];
-        if (!value.tensor && value.length != node->in_values[0].length)
+        if (!value.tensor && sequence_input(node, i).len != node->in_values[0].length)
             return fail(im->err, "its sequences differ in length");
         PUSH(im->arena, arguments, value.tensor ? value : value_of_tensor(value.items->at[position]));
     }
@@ -211,7 +255,7 @@ const OnnxOp sequence_ops[] = {
      .inputs = {1, VARIADIC},
      .outputs = VARIADIC,
      .import = import_map,
-     .limit = INSIDE,
+     .limit = INSIDE ", and on sequences of known length",
      .takes_values = true},
     ON_VALUES("SequenceInsert", 11, 2, 3, import_insert),
     ON_VALUES("SequenceErase", 11, 1, 2, import_erase),

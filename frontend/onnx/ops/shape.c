@@ -36,16 +36,63 @@ static Dim old_size_for_zero(const Node *x, int axis, Dim size)
     return dim_add(size, dim_mul(is_zero, dim_of(x, axis)));
 }
 
+/* A size of a Reshape that the data decides, with a 0 or a -1 already worked out. */
+static Node *meant_size(const OnnxNode *node, Node *list, int axis)
+{
+    Graph *g = node->im->graph;
+    const Node *x = node->in[0];
+    Node *others = op_number(g, I64, 1);
+    Node *own = NULL;
+    for (int i = 0; i < fixed_count(list); i++) {
+        Node *size = op_cast(g, op_element(g, list, i), I64);
+        if (i < x->type.rank && !attr_flag(node, "allowzero", false))
+            size = op_select(g, op_binary(g, S_EQ, size, op_number(g, I64, 0)), op_dim(g, dim_of(x, i)), size);
+        own = i == axis ? size : own;
+        others = i == axis ? others : op_mul(g, others, size);
+    }
+    Node *is_open = op_binary(g, S_EQ, own, op_number(g, I64, -1));
+    return op_select(g, is_open, op_div(g, op_dim(g, count_of(x)), others), own);
+}
+
+/* Each size that the data decides is bounded by what the others leave of the elements. So their product is too. */
+static Shape read_target(const OnnxNode *node, Node *list)
+{
+    Importer *im = node->im;
+    const Node *x = node->in[0];
+    Shape shape = {0};
+    Ints unknown = {0};
+    Dim others = DIM(1);
+    bool is_open = false;
+    for (int i = 0; expect_size_list(im, list, "the shape") && i < fixed_count(list); i++) {
+        shape_push(&shape, 1);
+        if (!follows_from_sizes(im->graph, im->options, list, i, &shape.at[i])) {
+            ints_push(&unknown, i);
+            continue;
+        }
+        if (i < x->type.rank && !dims_never_equal(shape.at[i], DIM(0)) && !attr_flag(node, "allowzero", false))
+            shape.at[i] = old_size_for_zero(x, i, shape.at[i]);
+        is_open |= dim_min(shape.at[i]) < 0;
+        others = dim_min(shape.at[i]) < 0 || dim_equal(shape.at[i], 0) ? others : dim_mul(others, shape.at[i]);
+        is_open |= dim_equal(shape.at[i], 0);
+    }
+    for (int i = 0; i < unknown.len; i++) {
+        Limits limits = LIMITS(dim_min(count_of(x)) > 0, dim_div(max_i64(type_max_count(&x->type), 1), others));
+        if (i == unknown.len - 1 && !is_open && dim_min(others) > 0)
+            limits.low = limits.high = dim_div(count_of(x), others);
+        int axis = (int)unknown.at[i];
+        shape.at[axis] = require_dim(im->graph, im->options, meant_size(node, list, axis), 0, limits, "the shape");
+        others = dim_equal(shape.at[axis], 0) ? others : dim_mul(others, shape.at[axis]);
+    }
+    return shape;
+}
+
 /* A size of 0 keeps the old one, unless allowzero is set; one size of -1 takes what is left. */
 static bool import_reshape(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     if (!node->in[1] && !find_attr(node, "shape"))
         return fail(im->err, "its input 1, the shape, is missing");
-    Shape shape = require_shape(im, input_or_ints(node, 1, "shape"), "the shape");
-    for (int i = 0; i < shape.len && i < x->type.rank; i++)
-        if (!dims_never_equal(shape.at[i], DIM(0)) && !attr_flag(node, "allowzero", false))
-            shape.at[i] = old_size_for_zero(x, i, shape.at[i]);
+    Shape shape = read_target(node, input_or_ints(node, 1, "shape"));
     node->out[0] = reshape_with_rest(im->graph, x, shape);
     return true;
 }
@@ -107,17 +154,45 @@ static bool import_concat(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* Where the input has a fixed size other than 1, the shape can only agree with it, so that needs no bound. */
 static bool import_expand(Importer *im, const OnnxNode *node)
 {
-    Shape shape = common_shape(im->graph, shape_of(node->in[0]), require_shape(im, node->in[1], "the shape"));
-    node->out[0] = op_broadcast(im->graph, node->in[0], shape);
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *list = node->in[1];
+    Shape shape = {0};
+    for (int i = 0; expect_size_list(im, list, "the shape") && i < fixed_count(list); i++) {
+        int axis = i + x->type.rank - (int)fixed_count(list);
+        Dim own = axis < 0 ? DIM(1) : dim_of(x, axis);
+        Dim size;
+        if (follows_from_sizes(g, im->options, list, i, &size) || !dims_never_equal(own, DIM(1))) {
+            shape_push(&shape, require_dim(g, im->options, list, i, LIMITS(0, NO_BOUND), "the shape"));
+            continue;
+        }
+        Node *given = op_cast(g, op_element(g, list, i), I64);
+        given = op_select(g, op_binary(g, S_EQ, given, op_number(g, I64, 1)), op_dim(g, own), given);
+        shape_push(&shape, require_dim(g, im->options, given, 0, LIMITS(own, own), "the shape"));
+    }
+    node->out[0] = op_broadcast(g, x, common_shape(g, shape_of(x), shape));
     return true;
 }
 
+/* Where the data decides a repeat, it is the size of the result that needs a bound. */
 static bool import_tile(Importer *im, const OnnxNode *node)
 {
-    Shape repeats = require_shape(im, node->in[1], "the repeats");
-    node->out[0] = tile_axes(im->graph, node->in[0], repeats);
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Node *list = node->in[1];
+    Shape repeats = {0};
+    for (int i = 0; expect_size_list(im, list, "the repeats") && i < fixed_count(list); i++) {
+        shape_push(&repeats, 1);
+        if (follows_from_sizes(g, im->options, list, i, &repeats.at[i]) || i >= x->type.rank ||
+            dim_equal(dim_of(x, i), 0))
+            continue;
+        Node *size = times_size(g, op_cast(g, op_element(g, list, i), I64), dim_of(x, i));
+        repeats.at[i] = dim_div(require_size(im, size, "the repeats"), dim_of(x, i));
+    }
+    node->out[0] = tile_axes(g, x, repeats);
     return true;
 }
 

@@ -15,35 +15,81 @@ static Dim clamp_position(Dim position, Dim size, int64_t low, Dim high)
     return dim_smaller(dim_larger(position, low), high);
 }
 
+/* One axis of a Slice. Its start and end are element `index` of their lists. */
+typedef struct Cut {
+    Node *starts, *ends;
+    int index;
+    Dim size;
+    int64_t step;
+} Cut;
+
+static Node *position_value(Graph *g, Node *list, int index)
+{
+    return op_cast(g, op_element(g, list, index), I64);
+}
+
+static Dim read_position(Importer *im, const Cut *cut, Node *list, int64_t low, const char *what)
+{
+    Graph *g = im->graph;
+    Dim high = dim_sub(cut->size, cut->step < 0);
+    Dim position;
+    if (follows_from_sizes(g, im->options, list, cut->index, &position))
+        return clamp_position(position, cut->size, low, high);
+    Node *x = position_value(g, list, cut->index);
+    x = op_clamp(g, op_by_sign(g, x, plus_size(g, x, cut->size), x), op_dim(g, DIM(low)), op_dim(g, high));
+    return require_position(g, im->options, x, LIMITS(dim_smaller(low, high), high), what);
+}
+
+/* x[p : p + n], where the data decides p but not n, always has n elements: the run fails if they are not all there. */
+static bool read_window_at(Importer *im, const Cut *cut, Dim *start, Dim *length)
+{
+    Graph *g = im->graph;
+    bool is_exact = follows_from_sizes(g, im->options, cut->starts, cut->index, start) && !dim_depends_on_data(*start);
+    if (is_exact || cut->starts->size_values || cut->step < 0)
+        return false;
+    Node *first = position_value(g, cut->starts, cut->index);
+    Node *end = position_value(g, cut->ends, cut->index);
+    if (!follows_from_sizes(g, im->options, op_sub(g, end, first), 0, length) || dim_depends_on_data(*length) ||
+        dim_min(*length) < 0 || dim_min(*length) > dim_max(cut->size))
+        return false;
+    Node *from_end = op_by_sign(g, end, plus_size(g, first, cut->size), op_number(g, I64, -1));
+    Dim last = dim_sub(cut->size, *length);
+    *start = require_position(g, im->options, op_by_sign(g, first, from_end, first), LIMITS(0, last), "the starts");
+    return true;
+}
+
 static bool import_slice(Importer *im, const OnnxNode *node)
 {
     Node *x = node->in[0];
     if (!node->in[1] || !node->in[2])
         if (!require_attr(node, "starts") || !require_attr(node, "ends"))
             return false;
-    Shape starts = require_shape(im, input_or_ints(node, 1, "starts"), "the starts");
-    Shape ends = require_shape(im, input_or_ints(node, 2, "ends"), "the ends");
-    Ints axes = axes_or_first(im, input_or_ints(node, 3, "axes"), starts.len, x->type.rank);
-    Ints steps = node->in[4] ? require_const_ints(im, node->in[4], "the steps") : ints_filled(starts.len, 1);
-    if (ends.len != starts.len || axes.len != starts.len || steps.len != starts.len)
+    Cut cut = {input_or_ints(node, 1, "starts"), input_or_ints(node, 2, "ends")};
+    if (!expect_size_list(im, cut.starts, "the starts") || !expect_size_list(im, cut.ends, "the ends"))
+        return false;
+    int count = (int)fixed_count(cut.starts);
+    Ints axes = axes_or_first(im, input_or_ints(node, 3, "axes"), count, x->type.rank);
+    Ints steps = node->in[4] ? require_const_ints(im, node->in[4], "the steps") : ints_filled(count, 1);
+    if (fixed_count(cut.ends) != count || axes.len != count || steps.len != count)
         return fail(im->err, "its starts, ends, axes and steps differ in length");
 
     Shape first = shape_filled(x->type.rank, 0);
     Ints strides = ints_filled(x->type.rank, 1);
     Shape shape = shape_of(x);
-    for (int i = 0; i < axes.len; i++) {
-        int64_t axis = axes.at[i];
-        Dim size = shape.at[axis];
-        int64_t step = min_i64(max_i64(steps.at[i], -MAX_ELEMENTS), MAX_ELEMENTS);
-        if (step == 0)
+    for (; cut.index < count; cut.index++) {
+        int64_t axis = axes.at[cut.index];
+        cut.size = shape.at[axis];
+        cut.step = strides.at[axis] = min_i64(max_i64(steps.at[cut.index], -MAX_ELEMENTS), MAX_ELEMENTS);
+        if (cut.step == 0)
             return fail(im->err, "a step is zero");
-        int backwards = step < 0;
-        Dim start = clamp_position(starts.at[i], size, 0, dim_sub(size, backwards));
-        Dim end = clamp_position(ends.at[i], size, -backwards, dim_sub(size, backwards));
-        Dim distance = dim_larger(backwards ? dim_sub(start, end) : dim_sub(end, start), 0);
-        first.at[axis] = start;
-        strides.at[axis] = step;
-        shape.at[axis] = dim_ceil_div(distance, backwards ? -step : step);
+        int backwards = cut.step < 0;
+        Dim distance;
+        if (!read_window_at(im, &cut, &first.at[axis], &distance)) {
+            Dim start = first.at[axis] = read_position(im, &cut, cut.starts, 0, "the starts");
+            Dim end = read_position(im, &cut, cut.ends, -backwards, "the ends");
+            distance = dim_larger(backwards ? dim_sub(start, end) : dim_sub(end, start), 0);
+        }
+        shape.at[axis] = dim_ceil_div(distance, backwards ? -cut.step : cut.step);
     }
     node->out[0] = op_slice(im->graph, x, first, strides, shape);
     return true;
@@ -51,8 +97,16 @@ static bool import_slice(Importer *im, const OnnxNode *node)
 
 Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes)
 {
-    const Dim *list = require_dims(im->graph, im->options, op_cast(im->graph, sizes, I64), "the split");
-    return split_into(im->graph, x, axis, list, list ? fixed_count(sizes) : 0);
+    Graph *g = im->graph;
+    sizes = op_cast(g, sizes, I64);
+    int64_t count = fixed_count(sizes);
+    if (im->err->failed || (sizes->is_const_expr && !require_const_tensor(im, sizes, "the split")))
+        return (Nodes){0};
+    Dim *list = NEW_ARRAY(im->arena, Dim, count + 1);
+    Dim left = dim_of(x, axis);
+    for (int64_t i = 0; i < count; left = dim_sub(left, list[i++]))
+        list[i] = require_dim(g, im->options, sizes, i, LIMITS(i == count - 1 ? left : DIM(0), left), "the split");
+    return split_into(g, x, axis, list, count);
 }
 
 /* From opset 18 the last part may be smaller. */
@@ -123,6 +177,24 @@ static Node *pad_with(Importer *im, Node *x, Border border, Node *value)
     return op_select(g, inside, padded, value);
 }
 
+/* Where the data decides a pad, it is the padded size that needs a bound. The pads then follow from that. */
+static void read_pads(Importer *im, Node *pads, int first, int second, Dim size, Dim *before, Dim *after)
+{
+    Graph *g = im->graph;
+    bool knows_before = follows_from_sizes(g, im->options, pads, first, before);
+    bool knows_after = follows_from_sizes(g, im->options, pads, second, after);
+    if (knows_before && knows_after)
+        return;
+    Node *start = position_value(g, pads, first);
+    Node *total = plus_size(g, op_add(g, start, position_value(g, pads, second)), size);
+    Dim padded = require_dim(g, im->options, total, 0, LIMITS(0, NO_BOUND), "the pads");
+    if (knows_after)
+        *before = dim_sub(dim_sub(padded, size), *after);
+    else if (!knows_before)
+        *before = require_position(g, im->options, start, LIMITS(dim_sub(0, size), padded), "the pads");
+    *after = dim_sub(dim_sub(padded, size), *before);
+}
+
 static bool read_border(Importer *im, const OnnxNode *node, Border *border)
 {
     int rank = node->in[0]->type.rank;
@@ -133,15 +205,16 @@ static bool read_border(Importer *im, const OnnxNode *node, Border *border)
         return fail(im->err, "its pads are missing");
     if (fixed_count(pads) != 2 * (int64_t)axes.len || !is_integer(pads->type.elem))
         return fail(im->err, "its pads are %s, but must be %d integers", type_text(&pads->type).text, 2 * axes.len);
-    const Dim *known = require_dims(im->graph, im->options, pads, "the pads");
     *border = (Border){shape_filled(rank, 0), shape_filled(rank, 0)};
-    for (int i = 0; known && i < 2 * axes.len; i++) {
-        Dim pad = known[i];
-        if (dim_min(pad) < -MAX_ELEMENTS || dim_max(pad) > MAX_ELEMENTS)
-            return fail(im->err, "pads of %s are too large: the limit is %" PRId64, dim_text(pad).text, MAX_ELEMENTS);
-        (i < axes.len ? &border->pads_begin : &border->pads_end)->at[axes.at[i % axes.len]] = pad;
+    for (int i = 0; i < axes.len; i++) {
+        Dim *sides[] = {&border->pads_begin.at[axes.at[i]], &border->pads_end.at[axes.at[i]]};
+        read_pads(im, pads, i, axes.len + i, dim_of(node->in[0], axes.at[i]), sides[0], sides[1]);
+        for (int j = 0; j < COUNT_OF(sides); j++)
+            if (dim_min(*sides[j]) < -MAX_ELEMENTS || dim_max(*sides[j]) > MAX_ELEMENTS)
+                fail(im->err, "pads of %s are too large: the limit is %" PRId64, dim_text(*sides[j]).text,
+                     MAX_ELEMENTS);
     }
-    return known != NULL;
+    return !im->err->failed;
 }
 
 static bool import_pad(Importer *im, const OnnxNode *node)
@@ -152,12 +225,16 @@ static bool import_pad(Importer *im, const OnnxNode *node)
     Border border = {0};
     if (!read_border(im, node, &border))
         return false;
+    Shape padded = shape_of(node->in[0]);
+    for (int axis = 0; axis < padded.len; axis++)
+        padded.at[axis] = dim_add(padded.at[axis], dim_add(border.pads_begin.at[axis], border.pads_end.at[axis]));
     Node *x = crop(g, node->in[0], &border);
     int mode = attr_choice(node, "mode", "constant reflect edge wrap");
     Node *value = node->in[2] && type_max_count(&node->in[2]->type) ? checked_scalar(im, node->in[2], "the value")
                                                                     : scalar_like(g, x, attr_float(node, "value", 0));
     node->out[0] = mode == CONSTANT ? pad_with(im, x, border, value)
                                     : extend_axes(g, x, border.pads_begin, border.pads_end, extensions[mode]);
+    node->out[0] = op_reshape(g, node->out[0], padded); /* in the form that later operators can match */
     return true;
 }
 
