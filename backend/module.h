@@ -12,6 +12,7 @@ typedef struct CodegenOptions {
     bool small; /* least memory before speed */
     bool no_winograd;
     bool debug_info;
+    bool self_test;       /* make ready for add_self_test */
     int threads;          /* 0 leaves NAME_run_parallel out */
     int separate_weights; /* a bool; an int so that a flag with choices can set it */
     bool iso_c;           /* nothing but scalar C99 */
@@ -41,11 +42,13 @@ typedef struct Module {
     Arena *arena;
     CodegenOptions options;
     const Program *program;
-    Functions functions; /* callees first */
-    LIST(Global *) globals;
+    Functions functions;        /* callees first */
+    LIST(Global *) tables;      /* that functions read */
+    LIST(Global *) globals;     /* that may point to functions */
     const char *weights_symbol; /* NULL if the code holds no weights */
     const Function *body;       /* (weights, inputs..., outputs..., workspace, pool); every entry point calls it */
     const Function *kernels;    /* the same, or with -io=workspace what the body calls between its copies */
+    const Function *call;       /* the descriptor's */
     const char *stamp;          /* a hash of the sizes that the header states */
     uint64_t checksum;          /* of the weights, if they may lie in a file of their own */
     const char *cpu_check;      /* the name of the function that tests for cpu_needs; NULL if there is none */
@@ -108,6 +111,8 @@ enum { WEIGHTS_IDENTIFYING_WORDS = 4, WEIGHTS_HEADER_BYTES = 64 };
 uint64_t weights_header_word(const Module *m, int i);
 /* Code that returns NNCC_ERROR_WEIGHTS unless the file's header is this module's. Gives the address of the weights. */
 Expr *open_weights_file(Builder *b, const Module *m, Expr *file);
+/* Code that returns NNCC_ERROR_WEIGHTS unless the weights at this address have the module's checksum. */
+void check_weights_sum(Builder *b, const Module *m, Expr *weights);
 /* NAME_check_weights(file, size), which also reads every byte. */
 Function *weights_checker(const Module *m);
 

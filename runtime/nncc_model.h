@@ -95,3 +95,6 @@ void nncc_pool_destroy(nncc_pool *pool);
 #ifndef NNCC_ERROR_SIZE
 #define NNCC_ERROR_SIZE 4 /* a size is out of its range, past its bound, or at odds with another */
 #endif
+#ifndef NNCC_ERROR_SELF_TEST
+#define NNCC_ERROR_SELF_TEST 5 /* a run of the self-test gave other outputs than it should */
+#endif

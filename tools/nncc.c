@@ -1,6 +1,7 @@
 /* nncc: compiles and inspects a model. */
 #include "tools/driver/glow.h"
 #include "tools/driver/sources.h"
+#include "tools/driver/trials.h"
 #include "tools/report/report.h"
 
 typedef struct Options {
@@ -40,12 +41,17 @@ static bool compile(Outputs *outputs, const Options *o, Error *err)
     options.import.warnings = &warnings;
     Graph *g = load_graph(outputs->arena, &options, err);
     report_warnings("nncc", warnings);
+    Trials trials = {0};
+    if (g && options.codegen.self_test && !find_trials(g, &o->compile, &trials))
+        return false;
     Program *p = g ? lower_model(g, &o->compile) : NULL;
     if (p && o->dump_graph)
         graph_print(stdout, g, true);
-    const Module *m = p ? compile_program(p, &o->compile, err) : NULL;
+    Module *m = p ? compile_program(p, &o->compile, err) : NULL;
     if (!m)
         return false;
+    if (options.codegen.self_test)
+        add_self_test(m, trials);
     if (generates_code(o))
         warn_of_lost_name(m, &o->compile);
     if (o->glow.folder)

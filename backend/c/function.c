@@ -193,7 +193,11 @@ static void print_statement(FILE *out, const Stmt *s, int indent, bool iso)
         if (s->var)
             PRINT(out, "int @ = ", s->var);
         fprintf(out, "%s(", s->callee->name);
-        print_list(out, s->args);
+        for (int i = 0; i < s->args.len; i++) {
+            bool is_typed = s->args.at[i]->elem == POINTER && s->callee->params.at[i]->c_type;
+            fputs(i ? ", " : "", out);
+            PRINT(out, is_typed ? "(void *)(@)" : "@", s->args.at[i]);
+        }
         fputs(");", out);
         break;
     case ST_DISPATCH: print_dispatch(out, s, indent); break;

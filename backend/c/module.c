@@ -158,6 +158,8 @@ void c_print_module(FILE *out, const Module *m, const char *header_name)
         print_included_weights(out, m);
     else if (m->weights_symbol)
         print_inline_weights(out, m);
+    EACH (const Global, table, m->tables)
+        print_global(out, m, table);
     print_functions(out, m);
     print_assumed_for_source(out, m);
     EACH (const Global, global, m->globals)

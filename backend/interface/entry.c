@@ -242,7 +242,7 @@ void add_entry_points(Module *m)
         m->weights_symbol = arena_printf(m->arena, "%s_weights", m->options.name);
     add_body(m);
     m->stamp = header_stamp(m);
-    if (m->options.separate_weights || m->options.for_c_compiler)
+    if (m->options.separate_weights || m->options.for_c_compiler || m->options.self_test)
         m->checksum = weights_checksum(m->program);
     if (m->options.separate_weights)
         PUSH(m->arena, m->functions, weights_checker(m));
@@ -253,4 +253,5 @@ void add_entry_points(Module *m)
         add_run(m, arena_printf(m->arena, "%s_%s", name, m->stamp), with_pool);
     }
     add_call(m);
+    m->call = m->functions.at[m->functions.len - 1];
 }

@@ -1,7 +1,7 @@
 /* The generated header. It stands alone, and compiles as C99 and as C++. */
 #include <ctype.h>
 
-#include "backend/module.h"
+#include "backend/interface/self_test.h"
 #include "ir/support/text.h"
 
 extern const char nncc_model_header[], nncc_cpu_header[]; /* the text of runtime/; see cmake/Embed.cmake */
@@ -145,6 +145,8 @@ static void print_sizes(FILE *out, const Module *m)
     if (m->options.separate_weights)
         fprintf(out, "#define %s_WEIGHTS_SIZE %" PRId64 " /* bytes in the weights file; align them to 64 */\n", prefix,
                 weights_file_size(p));
+    if (m->options.self_test)
+        fprintf(out, "#define %s_SELF_TEST_WORKSPACE_SIZE %" PRId64 "\n", prefix, self_test_workspace_size(p));
     if (m->options.threads)
         fprintf(out, "#define %s_THREADS %d\n", prefix, m->options.threads);
     if (p->takes_seed)

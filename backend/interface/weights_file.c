@@ -98,6 +98,27 @@ Expr *open_weights_file(Builder *b, const Module *m, Expr *file)
     return ex_offset(b, file, U8, ix(b, HEADER_BYTES));
 }
 
+static void mix_into(Builder *b, Expr *sum, Expr *word)
+{
+    Expr *mixed = ex_mul(b, ex_xor(b, sum, word), word_constant(b, MULTIPLIER));
+    st_set(b, sum, ex_xor(b, mixed, ex_shr(b, mixed, 32)));
+}
+
+/* Weights in an object are not padded to a whole word, as those in a file are. */
+void check_weights_sum(Builder *b, const Module *m, Expr *weights)
+{
+    int64_t size = m->options.separate_weights ? padded_size(m->program) : m->program->weights_size;
+    Expr *sum = ex_local(b, "sum", word_constant(b, MAGIC));
+    FOR (b, i, size / WORD)
+        mix_into(b, sum, ex_load(b, U64, weights, i, SCALAR));
+    Expr *last = word_constant(b, 0);
+    for (int64_t at = size - 1; at >= size - size % WORD; at--)
+        last = ex_or(b, ex_shl(b, last, 8), ex_convert(b, ex_load(b, U8, weights, ix(b, at), SCALAR), U64));
+    if (size % WORD)
+        mix_into(b, sum, last);
+    refuse_if(b, ex_ne(b, sum, word_constant(b, m->checksum)));
+}
+
 Function *weights_checker(const Module *m)
 {
     Builder b = builder_new(m->arena, arena_printf(m->arena, "%s_check_weights", m->options.name));
@@ -109,13 +130,6 @@ Function *weights_checker(const Module *m)
     size->c_type = "size_t ";
 
     refuse_if(&b, ex_ne(&b, size, ix(&b, weights_file_size(m->program))));
-    Expr *weights = open_weights_file(&b, m, file);
-    Expr *sum = ex_local(&b, "sum", word_constant(&b, MAGIC));
-    FOR (&b, i, padded_size(m->program) / WORD) {
-        Expr *mixed = ex_xor(&b, sum, ex_load(&b, U64, weights, i, SCALAR));
-        mixed = ex_mul(&b, mixed, word_constant(&b, MULTIPLIER));
-        st_set(&b, sum, ex_xor(&b, mixed, ex_shr(&b, mixed, 32)));
-    }
-    refuse_if(&b, ex_ne(&b, sum, word_constant(&b, m->checksum)));
+    check_weights_sum(&b, m, open_weights_file(&b, m, file));
     return builder_finish(&b);
 }

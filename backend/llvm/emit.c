@@ -103,6 +103,8 @@ static bool translate(Emitter *e, LLVMTargetMachineRef machine, bool appends_wei
     describe_target(e, machine);
     if (m->weights_symbol)
         add_weights(e, appends_weights);
+    EACH (const Global, table, m->tables)
+        define_global(e, table);
     EACH (const Function, fn, m->functions)
         llvm_function(e, fn);
     if (m->cpu_check)

@@ -24,6 +24,8 @@ const Flag target_flags[] = {
      "the C prefix; by default the model's file name", 0},
     {"weights", FLAG_CHOICE, offsetof(CompileOptions, codegen.separate_weights), "embedded|separate",
      "in the code (the default), or in NAME.weights", 0},
+    {"self-test", FLAG_SWITCH, offsetof(CompileOptions, codegen.self_test), NULL,
+     "add NAME_self_test, which checks the weights and a few runs", 0},
     {"iso-c", FLAG_SWITCH, offsetof(CompileOptions, codegen.iso_c), NULL, "with -emit-c: strict scalar C99", 0},
     {"target", FLAG_TEXT, offsetof(CompileOptions, target.triple), "TRIPLE", "as in LLVM; by default this machine", 0},
     {"float-abi", FLAG_TEXT, offsetof(CompileOptions, target.float_abi), "soft|softfp|hard",

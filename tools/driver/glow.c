@@ -115,6 +115,8 @@ int glow_translate(Arena *arena, const Command *command, const GlowOptions *glow
     }
     if (glow->folder && options->passes.io_in_workspace)
         return report_usage(command, "a bundle has its own place for inputs and outputs: use -emit-obj with -io");
+    if (glow->folder && options->codegen.self_test)
+        return report_usage(command, "a bundle has only one function: use -emit-obj with -self-test");
     if (!glow->folder && (glow->entry || glow->api != BUNDLE_STATIC))
         return report_usage(command, "-main-entry-name and -bundle-api need -emit-bundle");
     return 0;
