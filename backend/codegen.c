@@ -11,8 +11,8 @@ typedef struct Planner {
     Module *m;
     Program *p;
     Map by_text, packed;
-    int *readers; /* by buffer id, for the constants that the graph had */
-    WeightBudget *budget;
+    int *readers;          /* by buffer id, for the constants that the graph had */
+    WeightBudget *budgets; /* the same for each variant, which so makes the same choices */
     Tables *tables;
 } Planner;
 
@@ -74,7 +74,9 @@ static const Function *intern(Planner *planner, const Instr *instr, Function *fn
 {
     Module *m = planner->m;
     Capture capture;
-    function_print(capture_begin(&capture), fn);
+    FILE *out = capture_begin(&capture);
+    function_print(out, fn);
+    fprintf(out, "for %d", instr->variant);
     Arena text = {0};
     const char *key = capture_end(&capture, &text);
     void **known = map_slot(&planner->by_text, key, capture.size);
@@ -85,6 +87,7 @@ static const Function *intern(Planner *planner, const Instr *instr, Function *fn
     }
     fn->name = arena_printf(m->arena, "%s_%s_%zu", m->options.name, instr_kind_name(instr), planner->by_text.len);
     fn->comment = instr->plan;
+    fn->variant = instr->variant;
     Functions tasks = {0};
     if (m->options.threads > 1)
         function_split_parallel(arena, fn, m->options.threads, &tasks);
@@ -97,9 +100,9 @@ static const Function *intern(Planner *planner, const Instr *instr, Function *fn
 }
 
 /* Generated C has intrinsics only for Arm's instructions. */
-static int fixed_point_lanes(const CodegenOptions *options)
+static int fixed_point_lanes(const Target *target, const CodegenOptions *options)
 {
-    const FixedPointUnit *unit = find_fixed_point(options->target);
+    const FixedPointUnit *unit = find_fixed_point(target);
     bool is_arm = unit && (unit->arch == ARCH_ARM || unit->arch == ARCH_AARCH64);
     return unit && (is_arm || !options->for_c_compiler) ? unit->lanes : 0;
 }
@@ -112,16 +115,16 @@ static void plan_instruction(Planner *planner, Instr *instr)
     Kernel *k = instr_open_kernel(arena, instr);
     KernelContext ctx = {k,
                          k->b,
-                         m->options.target,
+                         target_variant(m->options.target, instr->variant),
                          &m->options,
                          &scratch,
                          planner->p,
                          instr,
                          &planner->packed,
-                         .budget = planner->budget,
+                         .budget = planner->budgets ? &planner->budgets[instr->variant] : NULL,
                          .tables = planner->tables};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
-    k->b->fixed_point_lanes = fixed_point_lanes(&m->options);
+    k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
     instr->spare_work = spare_work(instr->node);
     k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;
@@ -133,20 +136,43 @@ static void plan_instruction(Planner *planner, Instr *instr)
     instr->kernel = intern(planner, instr, fn, arena);
 }
 
+/* Follows each compute instruction with a twin for every further variant. To the passes that come next, the twins are
+ * steps like any other, so all variants get one memory plan, in which their scratch overlaps. */
+static void add_twins(Program *p, int variants)
+{
+    Instrs code = p->code;
+    p->code = (Instrs){0};
+    EACH (Instr, instr, code) {
+        PUSH(p->arena, p->code, instr);
+        for (int variant = 1; instr->kind == INSTR_COMPUTE && variant < variants; variant++) {
+            Instr *twin = instr_new(p, INSTR_COMPUTE, instr->name);
+            twin->node = instr->node;
+            twin->variant = variant;
+            for (int i = 0; i < instr->operands.len; i++)
+                instr_use(p, twin, instr->operands.at[i].buffer, instr->operands.at[i].access);
+            PUSH(p->arena, p->code, twin);
+        }
+    }
+}
+
 Module *plan_kernels(Program *p, const CodegenOptions *options)
 {
     Module *m = NEW(p->arena, Module);
     *m = (Module){.arena = p->arena, .options = *options, .program = p};
     Arena arena = {0};
     Planner planner = {m, p, {.arena = &arena}, {.arena = &arena}, NEW_ARRAY(&arena, int, p->buffers.len)};
+    int variants = target_variant_count(options->target);
+    /* A microcontroller has no flash to spare for Winograd's larger weights. */
+    if (!options->plain && !options->small && !options->no_winograd && has_l2_cache(&options->target->machine)) {
+        WeightBudget budget = budget_weights(p, target_newest(options->target));
+        planner.budgets = NEW_ARRAY(&arena, WeightBudget, variants);
+        for (int i = 0; i < variants; i++)
+            planner.budgets[i] = budget;
+    }
+    add_twins(p, variants);
     EACH (const Instr, instr, p->code)
         for (int i = 0; i < instr->operands.len; i++)
             planner.readers[buffer_root(instr->operands.at[i].buffer)->id]++;
-    /* A microcontroller has no flash to spare for Winograd's larger weights. */
-    if (!options->plain && !options->small && !options->no_winograd && has_l2_cache(&options->target->machine)) {
-        WeightBudget budget = budget_weights(p, options->target);
-        planner.budget = arena_copy(&arena, &budget, sizeof budget);
-    }
     planner.tables = find_tables(&arena, p);
     for (int is_last = 0; is_last <= 1; is_last++)
         EACH (Instr, instr, p->code)

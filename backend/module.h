@@ -49,9 +49,11 @@ typedef struct Module {
     const Function *body;       /* (weights, inputs..., outputs..., workspace, pool); every entry point calls it */
     const Function *kernels;    /* the same, or with -io=workspace what the body calls between its copies */
     const Function *call;       /* the descriptor's */
-    const char *stamp;          /* a hash of the sizes that the header states */
-    uint64_t checksum;          /* of the weights, if they may lie in a file of their own */
-    const char *cpu_check;      /* the name of the function that tests for cpu_needs; NULL if there is none */
+    /* With several processors: returns the variant to run. Its loop IR says 0, and an object asks the processor. */
+    const Function *choice;
+    const char *stamp;     /* a hash of the sizes that the header states */
+    uint64_t checksum;     /* of the weights, if they may lie in a file of their own */
+    const char *cpu_check; /* the name of the function that tests for cpu_needs; NULL if there is none */
     uint32_t cpu_needs[CPU_WORDS];
 } Module;
 
@@ -78,6 +80,8 @@ void add_pointer(Module *m, Global *global, int kind, const char *text);
 
 /* cpu_needs.c: sets the module's cpu_check and cpu_needs, and adds NAME_cpu_needs, whose name it returns. */
 const char *add_cpu_needs(Module *m);
+/* Sets the bits that a processor must report to run code for the target. */
+void find_cpu_needs(const Target *target, uint32_t needs[CPU_WORDS]);
 /* Whether an object for this target can ask its processor. */
 bool can_ask_cpu(const Target *target);
 /* The header's declarations of both, and what generated C needs beyond them to define NAME_cpu_needs. */

@@ -1,4 +1,6 @@
-"""Time other builds of a model beside its object, at one thread: generated C, a batch of eight, and the start-up."""
+"""Time other builds of a model beside its object, at one thread: generated C, an object for several
+processors, a batch of eight, and the start-up.
+"""
 
 import argparse
 import statistics
@@ -10,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from peers import PEERS, onnxruntime_engine
-from timing import NNCC, Array, compile_shared, interleave, load_shared, speedup
+from timing import MAX_ERROR, NNCC, Array, compile_shared, interleave, load_shared, relative_error, speedup
 
 BENCH = Path(__file__).resolve().parent
 
@@ -38,6 +40,21 @@ def compare_c(model: Path, folder: Path) -> None:
     for compiler, taken in seconds.items():
         ratio = speedup(times, "object", [compiler])
         print(f"{model.stem}: C by {compiler} takes {ratio:.2f} times the object's time, and {taken:.0f} s to build")
+
+
+def compare_processors(model: Path, folder: Path) -> None:
+    """The speed and the size of a library for every x86-64, over those of one for this processor."""
+    inputs = inputs_of(model)
+    expected = onnxruntime_engine(model, inputs, 1)()
+    engines, sizes = {}, {}
+    for name, cpus in {"native": "native", "all": "x86-64,x86-64-v3,x86-64-v4"}.items():
+        library = folder / f"{name}.so"
+        compile_shared(model, library, f"-mcpu={cpus}")
+        engines[name] = load_shared(library, list(inputs.values()), [expected])
+        sizes[name] = library.stat().st_size
+        assert relative_error(engines[name](), expected) <= MAX_ERROR
+    speed, size = speedup(interleave(engines), "all", ["native"]), sizes["all"] / sizes["native"]
+    print(f"{model.stem}: for all processors it has {speed:.2f} of the speed, and {size:.2f} times the size")
 
 
 def compare_batch(model: Path, folder: Path) -> None:
@@ -77,7 +94,7 @@ def compare_start(model: Path, folder: Path) -> None:
 
 def main() -> None:
     """Run one comparison on each model."""
-    comparisons = {"c": compare_c, "batch": compare_batch, "start": compare_start}
+    comparisons = {"c": compare_c, "processors": compare_processors, "batch": compare_batch, "start": compare_start}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("comparison", choices=comparisons)
     parser.add_argument("models", type=Path, nargs="+")

@@ -8,6 +8,7 @@ typedef struct Caller {
     Module *m;
     Builder b;
     SizeCode sizes; /* for the statement in hand */
+    int variant;    /* whose kernels it calls */
 } Caller;
 
 Function *add_function(Module *m, Builder *b)
@@ -136,6 +137,8 @@ static void emit_statement(Caller *c, int at)
     Builder *b = &c->b;
     Instrs code = c->m->program->code;
     const Instr *instr = code.at[at];
+    if (instr->kind == INSTR_COMPUTE && instr->variant != c->variant)
+        return;
     if (c->m->options.probes && (instr->kind == INSTR_COMPUTE || instr->kind == INSTR_COPY))
         call_probe(c, at);
     c->sizes = size_code_new(b, workspace_of(c));
@@ -187,7 +190,8 @@ static void emit_block(Caller *c, int begin, int end)
 {
     Module *m = c->m;
     for (int stop = 0; (stop = part_end(m->program->code, begin, end)) < end; begin = stop) {
-        Caller part = caller_new(m, arena_printf(m->arena, "%s_part_%d_%d", m->options.name, begin, stop));
+        Caller part = caller_new(m, arena_printf(m->arena, "%s_part_%d_%d", c->b.fn->name, begin, stop));
+        part.variant = c->variant;
         emit_statements(&part, begin, stop);
         call_checked(&c->b, add_function(m, &part.b), c->b.fn->params);
     }
@@ -219,10 +223,33 @@ static const Function *add_copying_body(Module *m)
     return add_function(m, &c.b);
 }
 
+static const Function *add_variant(Module *m, const char *name, int variant)
+{
+    Caller body = caller_new(m, name);
+    body.variant = variant;
+    emit_block(&body, 0, m->program->code.len);
+    return add_function(m, &body.b);
+}
+
+static const Function *add_dispatch(Module *m, const char *name)
+{
+    Builder choice = builder_new(m->arena, arena_printf(m->arena, "%s_choose_cpu", m->options.name));
+    st_return(&choice, ex_int(&choice, I32, 0));
+    m->choice = add_function(m, &choice);
+
+    Caller c = caller_new(m, name);
+    Expr *chosen = st_call(&c.b, m->choice, (Exprs){0});
+    for (int i = 0; i < target_variant_count(m->options.target); i++) {
+        const Function *variant = add_variant(m, arena_printf(m->arena, "%s_for%d", name, i), i);
+        IF (&c.b, ex_eq(&c.b, chosen, ex_int(&c.b, I32, i)))
+            call_checked(&c.b, variant, c.b.fn->params);
+    }
+    return add_function(m, &c.b);
+}
+
 void add_body(Module *m)
 {
-    Caller body = caller_new(m, arena_printf(m->arena, "%s_body", m->options.name));
-    emit_block(&body, 0, m->program->code.len);
-    m->kernels = add_function(m, &body.b);
+    const char *name = arena_printf(m->arena, "%s_body", m->options.name);
+    m->kernels = m->options.target->variants ? add_dispatch(m, name) : add_variant(m, name, 0);
     m->body = m->program->io_in_workspace ? add_copying_body(m) : m->kernels;
 }

@@ -114,7 +114,8 @@ Module *bundle_module(const Module *m, const char *entry, BundleApi api, Error *
         return NULL;
     }
     Module *bundle = NEW(m->arena, Module);
-    *bundle = (Module){.arena = m->arena, .options = m->options, .program = m->program, .body = m->body};
+    *bundle =
+        (Module){.arena = m->arena, .options = m->options, .program = m->program, .body = m->body, .choice = m->choice};
     for (int i = 0; i == 0 || m->functions.at[i - 1] != m->body; i++)
         PUSH(m->arena, bundle->functions, m->functions.at[i]);
     entry = mangle(m->arena, entry);

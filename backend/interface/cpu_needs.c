@@ -11,11 +11,16 @@ bool can_ask_cpu(const Target *target)
     return target->arch <= ARCH_I386 || strstr(target->triple, "linux");
 }
 
+void find_cpu_needs(const Target *target, uint32_t needs[CPU_WORDS])
+{
+    for (const Feature *feature = arch_features(target->arch); feature->name; feature++)
+        if (feature->macro && target_has(target, feature->name))
+            needs[feature->word] |= UINT32_C(1) << feature->bit;
+}
+
 const char *add_cpu_needs(Module *m)
 {
-    for (const Feature *feature = arch_features(m->options.target->arch); feature->name; feature++)
-        if (feature->macro && target_has(m->options.target, feature->name))
-            m->cpu_needs[feature->word] |= UINT32_C(1) << feature->bit;
+    find_cpu_needs(m->options.target, m->cpu_needs);
     m->cpu_check = arena_printf(m->arena, "%s_cpu_supported", m->options.name);
 
     Global *needs = add_global(m, "cpu_needs", "const uint32_t", true);

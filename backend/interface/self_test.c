@@ -15,7 +15,7 @@
 /* All the scores of an ImageNet classifier. A larger output is sampled, to keep the tables small. */
 enum { MAX_SAMPLES = 1024 };
 /* Generated C may be compiled for any target, so there is room for the widest pointers. */
-enum { WORD = 8, CALL_POINTERS = 8, CALL_BYTES = (1 + CALL_POINTERS + 1) * WORD };
+enum { WORD = 8, CALL_POINTERS = 10, CALL_BYTES = (1 + CALL_POINTERS) * WORD };
 
 /* Offsets in the test's workspace, which starts with the model's own. Inputs come before outputs in each list. */
 typedef struct Rooms {
@@ -45,7 +45,7 @@ static Rooms plan_rooms(Arena *arena, const Program *p)
     int count = tensor_count(p);
     Rooms rooms = {NEW_ARRAY(arena, int64_t, count), NEW_ARRAY(arena, int64_t, count)};
     take_room(&rooms, declared_workspace_size(p));
-    rooms.state = take_room(&rooms, 0 /*STATE*/);
+    rooms.state = take_room(&rooms, 0);
     for (int i = 0; i < count; i++) {
         const Buffer *tensor = tensor_at(p, i);
         rooms.tensors[i] = tensor->home ? home_offset(tensor) : take_room(&rooms, type_bytes(&tensor->type));
@@ -148,38 +148,37 @@ static void fail_unless(Builder *b, Expr *condition)
         st_return(b, ex_int(b, I32, NNCC_ERROR_SELF_TEST));
 }
 
-/* Fills in an nncc_call, with no pool and the seed 0. */
+/* An array of pointers to so many rooms. */
+static Expr *list_rooms(const Tester *t, int64_t list, const int64_t *rooms, int first, int count)
+{
+    Expr *array = room_at(t, list + (int64_t)first * WORD);
+    for (int i = 0; i < count; i++)
+        st_store(t->b, array, ix(t->b, i), room_at(t, rooms[first + i]));
+    return array;
+}
+
+/* Fills in an nncc_call. It has no pool, and two null pointers make its seed 0 whatever their width. */
 static void build_call(const Tester *t)
 {
     Builder *b = t->b;
     const Program *p = t->m->program;
-    Expr *tensors = room_at(t, t->rooms.tensor_list);
-    Expr *shapes = room_at(t, t->rooms.shape_list);
-    for (int i = 0; i < tensor_count(p); i++) {
-        st_store(b, tensors, ix(b, i), room_at(t, t->rooms.tensors[i]));
-        st_store(b, shapes, ix(b, i), room_at(t, t->rooms.shapes[i]));
-        Ints shape = i < p->inputs.len ? input_shape(p, i) : (Ints){0};
+    const Rooms *r = &t->rooms;
+    for (int i = 0; i < p->inputs.len; i++) {
+        Ints shape = input_shape(p, i);
         for (int axis = 0; axis < shape.len; axis++)
-            st_store(b, room_at(t, t->rooms.shapes[i]), ix(b, axis), ex_int(b, I64, shape.at[axis]));
+            st_store(b, room_at(t, r->shapes[i]), ix(b, axis), ex_int(b, I64, shape.at[axis]));
     }
-    Expr *call = room_at(t, t->rooms.call);
-    st_store(b, call, ix(b, 0), ex_int(b, U32, NNCC_ABI_VERSION));
-    st_store(b, call, ix(b, 1), ex_int(b, U32, CALL_BYTES));
-    Expr *inputs = ix(b, p->inputs.len);
-    Expr *members[CALL_POINTERS] = {
-        tensors,
-        ex_offset(b, tensors, POINTER, inputs),
-        t->workspace,
-        t->weights,
-        ex_const(b, POINTER, (Scalar){0}),
-        shapes,
-        ex_offset(b, shapes, POINTER, inputs),
-        room_at(t, t->rooms.state),
-    };
-    Expr *first = room_at(t, t->rooms.call + WORD);
+    Expr *inputs = list_rooms(t, r->tensor_list, r->tensors, 0, p->inputs.len);
+    Expr *outputs = list_rooms(t, r->tensor_list, r->tensors, p->inputs.len, p->outputs.len);
+    Expr *input_shapes = list_rooms(t, r->shape_list, r->shapes, 0, p->inputs.len);
+    Expr *output_shapes = list_rooms(t, r->shape_list, r->shapes, p->inputs.len, p->outputs.len);
+    Expr *null = ex_const(b, POINTER, (Scalar){0});
+    Expr *members[CALL_POINTERS] = {inputs,       outputs,       t->workspace,         t->weights, null,
+                                    input_shapes, output_shapes, room_at(t, r->state), null,       null};
+    st_store(b, room_at(t, r->call), ix(b, 0), ex_int(b, U32, NNCC_ABI_VERSION));
+    st_store(b, room_at(t, r->call), ix(b, 1), ex_int(b, U32, CALL_BYTES));
     for (int i = 0; i < CALL_POINTERS; i++)
-        st_store(b, first, ix(b, i), members[i]);
-    st_store(b, ex_offset(b, first, POINTER, ix(b, CALL_POINTERS)), ix(b, 0), ex_int(b, U64, 0));
+        st_store(b, room_at(t, r->call + WORD), ix(b, i), members[i]);
 }
 
 /* Floats are kept as the bits of a float32, which spell a NaN in any C. Wide integers keep their low half. */

@@ -16,7 +16,7 @@
  * exceeds no threshold. That frees its threshold to hold its value, or the number of its row of values. */
 #include "ir/graph/trees.h"
 
-#include "backend/kernels/kernels.h"
+#include "backend/kernels/gemm/microkernel.h"
 
 enum {
     /* A step has a latency of 12 cycles and 4 loads, of which Zen 3 starts 3 a cycle. x86-64 has no registers for more.
@@ -98,7 +98,7 @@ static void plan_forest(Forest *f)
     f->tile_rows = (int)min_i64(walks / f->tile_trees, rows);
 
     f->lanes = lanes_for(f->width, ctx->k->lanes);
-    f->padded_width = round_up(f->width, f->lanes);
+    f->padded_width = round_up(f->width, max_i64(f->lanes, strip_width(ctx->target, f->width)));
     f->is_inline = f->width == 1 && elem_size(f->leaves.type.elem) == elem_size(f->key);
     int64_t row_bytes = (f->features + 1 + f->groups * f->padded_width) * elem_size(f->key);
     /* A block leaves half of the first cache to the nodes. */

@@ -1,5 +1,6 @@
 /* An object's NAME_cpu_supported. It reads the words that runtime/nncc_cpu.h does, but only those that the model needs
- * something from, and is compiled for the oldest processor of the target. */
+ * something from, and is compiled for the oldest processor of the target. The choice among several processors
+ * makes the same check for each. */
 #include "backend/llvm/internal.h"
 #include "backend/target/cpu_words.h"
 
@@ -135,17 +136,23 @@ static Target oldest_target(const Target *target)
     return oldest;
 }
 
-void llvm_cpu_check(Emitter *e)
+static LLVMTypeRef query_type(const Emitter *e)
+{
+    return LLVMFunctionType(llvm_type(e, I32, 1), NULL, 0, false);
+}
+
+static LLVMValueRef add_check(Emitter *e, const char *name, bool is_exported, const Target *target)
 {
     enum { SSE2 = 1 << 26 };
-    const Target *target = e->m->options.target;
+    uint32_t words[CPU_WORDS] = {0};
+    find_cpu_needs(target, words);
     bool can_ask = can_ask_cpu(target);
     Target oldest = can_ask ? oldest_target(target) : *target;
-    llvm_begin_function(e, e->m->cpu_check, LLVMFunctionType(llvm_type(e, I32, 1), NULL, 0, false), true, &oldest);
+    llvm_begin_function(e, name, query_type(e), is_exported, &oldest);
     if (target->arch == ARCH_I386)
         require(e, has_all(e, cpuid(e, 1, 0, "edx"), SSE2));
     for (int i = 0; i < CPU_WORDS; i++) {
-        uint32_t needs = e->m->cpu_needs[i];
+        uint32_t needs = words[i];
         if (can_ask && i == HWCAP && target_is_riscv(target))
             needs &= ~rv64gc_bits();
         if (!needs)
@@ -156,4 +163,44 @@ void llvm_cpu_check(Emitter *e)
         require(e, has_all(e, bits, needs));
     }
     LLVMBuildRet(e->builder, word(e, 1));
+    return e->function;
+}
+
+void llvm_cpu_check(Emitter *e)
+{
+    add_check(e, e->m->cpu_check, true, e->m->options.target);
+}
+
+/* Asking takes microseconds under a hypervisor, so the first run keeps the answer, plus one, in a word that starts as
+ * 0. Threads that race to do so all store the same. An ifunc would need no word, but only some ELF loaders have those.
+ */
+void llvm_cpu_choice(Emitter *e)
+{
+    const Target *oldest = e->m->options.target;
+    const char *name = e->m->choice->name;
+    LLVMValueRef *checks = NEW_ARRAY(e->arena, LLVMValueRef, oldest->variant_count);
+    for (int i = 1; i < oldest->variant_count; i++)
+        checks[i] = add_check(e, arena_printf(e->arena, "%s_runs%d", name, i), false, target_variant(oldest, i));
+    LLVMValueRef kept = LLVMAddGlobal(e->module, llvm_type(e, U32, 1), arena_printf(e->arena, "%s_kept", name));
+    LLVMSetInitializer(kept, word(e, 0));
+    LLVMSetLinkage(kept, LLVMInternalLinkage);
+
+    llvm_begin_function(e, name, query_type(e), false, oldest);
+    LLVMBasicBlockRef known = LLVMAppendBasicBlockInContext(e->context, e->function, "");
+    LLVMBasicBlockRef unknown = LLVMAppendBasicBlockInContext(e->context, e->function, "");
+    LLVMValueRef answer = LLVMBuildLoad2(e->builder, llvm_type(e, U32, 1), kept, "");
+    LLVMSetOrdering(answer, LLVMAtomicOrderingMonotonic);
+    LLVMBuildCondBr(e->builder, LLVMBuildIsNull(e->builder, answer, ""), unknown, known);
+    LLVMPositionBuilderAtEnd(e->builder, known);
+    LLVMBuildRet(e->builder, LLVMBuildSub(e->builder, answer, word(e, 1), ""));
+
+    LLVMPositionBuilderAtEnd(e->builder, unknown);
+    LLVMValueRef best = word(e, 0);
+    for (int i = 1; i < oldest->variant_count; i++) {
+        LLVMValueRef runs = LLVMBuildCall2(e->builder, query_type(e), checks[i], NULL, 0, "");
+        best = LLVMBuildSelect(e->builder, LLVMBuildIsNull(e->builder, runs, ""), best, word(e, (uint32_t)i), "");
+    }
+    LLVMValueRef store = LLVMBuildStore(e->builder, LLVMBuildAdd(e->builder, best, word(e, 1), ""), kept);
+    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
+    LLVMBuildRet(e->builder, best);
 }

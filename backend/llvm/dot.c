@@ -50,9 +50,32 @@ static LLVMValueRef as_factors(Emitter *e, const Expr *x, LLVMValueRef words)
     return LLVMBuildBitCast(e->builder, words, llvm_type(e, factor, x->arg[0]->lanes * 4 / elem_size(factor)), "");
 }
 
+/* The even or the odd bytes of each word, as a word of two I16. */
+static LLVMValueRef widen_bytes(Emitter *e, const Expr *x, const LLVMValueRef *args, int operand, bool odd)
+{
+    LLVMValueRef pairs = LLVMBuildBitCast(e->builder, args[operand], llvm_type(e, I16, 2 * x->lanes), "");
+    LLVMValueRef eight = llvm_integer(e, I16, 2 * x->lanes, 8);
+    pairs = odd ? pairs : LLVMBuildShl(e->builder, pairs, eight, "");
+    pairs = LLVMBuildBinOp(e->builder, is_signed(dot_factor(x->kind, operand)) ? LLVMAShr : LLVMLShr, pairs, eight, "");
+    return LLVMBuildBitCast(e->builder, pairs, LLVMTypeOf(args[operand]), "");
+}
+
+static LLVMValueRef as_two_pairs(Emitter *e, const Expr *x, const LLVMValueRef *args)
+{
+    Expr on_pairs = *x;
+    on_pairs.kind = EX_DOT_I16;
+    LLVMValueRef sum = args[2];
+    for (int odd = 0; odd < 2; odd++)
+        sum = llvm_dot(e, &on_pairs,
+                       (LLVMValueRef[]){widen_bytes(e, x, args, 0, odd), widen_bytes(e, x, args, 1, odd), sum});
+    return sum;
+}
+
 LLVMValueRef llvm_dot(Emitter *e, const Expr *x, const LLVMValueRef *args)
 {
-    const DotInstruction *row = find_dot(e->m->options.target, x->kind, x->arg[0]->lanes);
+    const DotInstruction *row = find_dot(e->target, x->kind, x->arg[0]->lanes);
+    if (!row && (x->kind == EX_DOT_U8 || x->kind == EX_DOT_I8) && find_dot(e->target, EX_DOT_I16, x->lanes))
+        return as_two_pairs(e, x, args);
     if (!row)
         return expand(e, x, args);
     bool takes_words = row->form == DOT_SUM_FIRST || row->form == DOT_SUM_LAST;

@@ -69,7 +69,7 @@ static void split_sections(const Emitter *e)
         if (!LLVMIsDeclaration(fn))
             LLVMSetSection(fn, arena_printf(e->arena, ".text.%s", LLVMGetValueName2(fn, &(size_t){0})));
     for (LLVMValueRef data = LLVMGetFirstGlobal(e->module); data; data = LLVMGetNextGlobal(data))
-        if (!LLVMIsDeclaration(data))
+        if (!LLVMIsDeclaration(data) && LLVMIsGlobalConstant(data))
             LLVMSetSection(data, arena_printf(e->arena, ".rodata.%s", LLVMGetValueName2(data, &(size_t){0})));
 }
 
@@ -105,8 +105,11 @@ static bool translate(Emitter *e, LLVMTargetMachineRef machine, bool appends_wei
         add_weights(e, appends_weights);
     EACH (const Global, table, m->tables)
         define_global(e, table);
+    if (m->choice)
+        llvm_cpu_choice(e);
     EACH (const Function, fn, m->functions)
-        llvm_function(e, fn);
+        if (fn != m->choice)
+            llvm_function(e, fn);
     if (m->cpu_check)
         llvm_cpu_check(e);
     EACH (const Global, global, m->globals)

@@ -75,7 +75,7 @@ static LLVMValueRef by_wide_product(Emitter *e, const Expr *x, const LLVMValueRe
 
 LLVMValueRef llvm_fixed_point(Emitter *e, const Expr *x, const LLVMValueRef *args)
 {
-    const FixedPointUnit *unit = find_fixed_point(e->m->options.target);
+    const FixedPointUnit *unit = find_fixed_point(e->target);
     switch (unit->form) {
     case FIXED_DSP: return on_dsp(e, unit, x, args);
     case FIXED_RVV: return on_riscv(e, unit, x, args);

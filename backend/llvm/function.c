@@ -17,6 +17,7 @@ static LLVMBasicBlockRef new_block(const Emitter *e)
 void llvm_begin_function(Emitter *e, const char *name, LLVMTypeRef type, bool is_exported, const Target *target)
 {
     e->function = LLVMAddFunction(e->module, name, type);
+    e->target = target;
     LLVMSetLinkage(e->function, is_exported ? LLVMExternalLinkage : LLVMInternalLinkage);
     /* Backtraces, profilers and an exception from a user's pool all unwind through the model. */
     if (target_is_hosted(target))
@@ -68,8 +69,7 @@ static LLVMValueRef make_thunk(const Emitter *outer, const Stmt *dispatch)
     e.entry = LLVMCreateBuilderInContext(e.context);
     LLVMTypeRef params[] = {llvm_type(&e, POINTER, 1), llvm_type(&e, I32, 1)};
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e.context), params, 2, false);
-    llvm_begin_function(&e, arena_printf(e.arena, "%s_thunk", dispatch->callee->name), type, false,
-                        e.m->options.target);
+    llvm_begin_function(&e, arena_printf(e.arena, "%s_thunk", dispatch->callee->name), type, false, outer->target);
 
     int count = dispatch->args.len;
     LLVMValueRef *args = NEW_ARRAY(e.arena, LLVMValueRef, count + 2);
@@ -227,7 +227,7 @@ void llvm_function(Emitter *e, const Function *fn)
         params[i] = llvm_type(e, fn->params.at[i]->elem, 1);
     LLVMTypeRef result = fn->returns_status ? llvm_type(e, I32, 1) : LLVMVoidTypeInContext(e->context);
     llvm_begin_function(e, fn->name, LLVMFunctionType(result, params, (unsigned)fn->params.len, false), fn->is_exported,
-                        e->m->options.target);
+                        target_variant(e->m->options.target, fn->variant));
 
     e->vars = NEW_ARRAY(e->arena, LLVMValueRef, fn->vars.len);
     for (int i = 0; i < fn->params.len; i++)

@@ -17,6 +17,7 @@ typedef struct Emitter {
     LLVMBuilderRef builder;
     /* Of the function in hand. */
     LLVMValueRef function;
+    const Target *target;
     LLVMBuilderRef entry; /* adds stack slots */
     LLVMValueRef *vars;   /* by id: the value, or the slot of a mutable one */
 } Emitter;
@@ -40,6 +41,8 @@ void llvm_begin_function(Emitter *e, const char *name, LLVMTypeRef type, bool is
 
 /* cpu_check.c: adds the module's cpu_check. */
 void llvm_cpu_check(Emitter *e);
+/* Adds the module's choice. */
+void llvm_cpu_choice(Emitter *e);
 
 /* debug_info.c: describes the functions that the module has by now. */
 void llvm_add_debug_info(const Emitter *e);

@@ -87,7 +87,7 @@ static bool suits(const Target *target, const DotInstruction *dot, DotLimits lim
     return dot->lanes <= max_lanes && dot->group <= limits.group && (dot->kind != EX_DOT_MATRIX || limits.rows > 1);
 }
 
-DotInstruction integer_dot(const Target *target, DotLimits limits)
+static DotInstruction own_integer_dot(const Target *target, DotLimits limits)
 {
     for (int i = 0; i < COUNT_OF(instructions); i++) {
         DotInstruction dot = instructions[i];
@@ -100,7 +100,7 @@ DotInstruction integer_dot(const Target *target, DotLimits limits)
     return (DotInstruction){ONE_I16, target->lanes, portable_tile(target)};
 }
 
-DotInstruction block_dot(const Target *target, int bits)
+static DotInstruction own_block_dot(const Target *target, int bits)
 {
     DotLimits by_column = {.group = 4, .lanes = target->lanes, .rows = 1};
     for (const DotInstruction *row = instructions; row < instructions + COUNT_OF(instructions); row++) {
@@ -110,6 +110,30 @@ DotInstruction block_dot(const Target *target, int bits)
             return *row;
     }
     return (DotInstruction){ONE_I16, target->lanes, portable_tile(target)};
+}
+
+/* The order of packed weights follows from the instruction, and several processors share them. So if the newest takes
+ * four bytes at a time, all do, and the LLVM emitter spells that out for those that have no such instruction. */
+static DotInstruction like_newest(const Target *target, DotInstruction own, DotInstruction newest)
+{
+    if (own.group == newest.group && own.factor == newest.factor)
+        return own;
+    TileShape tile = {4, 2}; /* the factors take twice the registers once they are widened */
+    return newest.factor == U8 ? (DotInstruction){FOUR_U8, target->lanes, tile}
+                               : (DotInstruction){FOUR_I8, target->lanes, tile};
+}
+
+DotInstruction integer_dot(const Target *target, DotLimits limits)
+{
+    if (!target->variants)
+        return own_integer_dot(target, limits);
+    limits.group = (int)min_i64(limits.group, 4);
+    return like_newest(target, own_integer_dot(target, limits), own_integer_dot(target_newest(target), limits));
+}
+
+DotInstruction block_dot(const Target *target, int bits)
+{
+    return like_newest(target, own_block_dot(target, bits), own_block_dot(target_newest(target), bits));
 }
 
 /* Helium multiplies by a scalar in an integer register, so its eight vectors hold 3 x 2 sums and two of weights. */

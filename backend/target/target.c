@@ -85,6 +85,8 @@ static bool runs_here(Arena *arena, const Target *target)
 
 bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, Error *err)
 {
+    if (options->cpu && strchr(options->cpu, ','))
+        return target_resolve_variants(arena, options, target, err);
     if (!target_apply_defaults(arena, options, target, err) || !llvm_check_target(arena, target, err))
         return false;
     /* LLVM lists all features of an x86 host, which saves the usual case the time of asking for each. */

@@ -25,6 +25,9 @@ typedef struct Target {
     bool has_fma;
     bool is_host;   /* whether this machine can run the code */
     bool is_static; /* not position independent */
+    /* With several processors in -mcpu: all of them, from the oldest on, this one among them. Else NULL. */
+    const struct Target *variants;
+    int variant_count;
 } Target;
 
 bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, Error *err);
@@ -33,6 +36,13 @@ bool target_has(const Target *target, const char *feature);
 /* In a list such as "+avx,-fma" the last mention counts. Without one, the answer is `on`. */
 bool feature_is_on(const char *list, const char *feature, bool on);
 bool target_is_elf(const Target *target);
+
+/* variants.c. The first is target_resolve for a list of processors, and gives the oldest. */
+bool target_resolve_variants(Arena *arena, const TargetOptions *options, Target *target, Error *err);
+/* A single processor is its own only variant. */
+int target_variant_count(const Target *target);
+const Target *target_variant(const Target *target, int variant);
+const Target *target_newest(const Target *target);
 
 /* triple.c: whether there is an operating system with processes and shared libraries. */
 bool target_is_hosted(const Target *target);

@@ -121,6 +121,7 @@ typedef struct Function {
     Block body;
     bool returns_status; /* an I32, which is 0 when the end is reached */
     bool is_exported;
+    int variant;  /* with several processors: the oldest that may run it */
     bool is_task; /* the callee of a ST_DISPATCH */
 } Function;
 

@@ -23,6 +23,7 @@ static Function *task_function(Arena *arena, const Function *fn, const Stmt *loo
     share.end = ex_div(&b, ex_mul(&b, ix_plus(&b, loop->task, 1), count), tasks);
     *stmt_append(&b, ST_FOR) = share;
     b.fn->is_task = true;
+    b.fn->variant = fn->variant;
     tasks->uses = share.begin->uses = share.end->uses = 1;
     return b.fn;
 }

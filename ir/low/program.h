@@ -75,6 +75,7 @@ typedef struct Instr {
     const Node *node;       /* INSTR_COMPUTE */
     const Function *kernel; /* set by the back end, with a few words on its algorithm */
     const char *plan;
+    int variant;     /* with several processors: the one that runs it. The others have a twin beside it */
     Overlap overlap; /* what the kernel allows, if nothing else needs the operand */
 } Instr;
 

@@ -37,6 +37,12 @@ def test_repr_escapes_names():
     assert "(a\\x1b[2J: float32[1])" in repr(nncc.compile(net.model(net.Neg(net.input(1, name="a\x1b[2J")))))
 
 
+def test_one_model_for_several_processors():
+    model = pickle.loads(pickle.dumps(nncc.compile(DIGITS, options=["-mcpu=x86-64,x86-64-v3,x86-64-v4"])))
+    x = pictures(1)[0]
+    np.testing.assert_allclose(model(x), reference(DIGITS, {"image": x})[0], atol=1e-5)
+
+
 def test_call():
     model = nncc.compile(DIGITS)
     assert model.inputs == (nncc.TensorInfo("image", (1, 1, 8, 8), np.dtype(np.float32)),)

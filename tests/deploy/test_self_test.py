@@ -72,7 +72,7 @@ def test_a_model_that_no_input_suits_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "sound", "damaged"),
     [
-        ((), r"\bvfma\.f32", "vfms.f32"),
+        ((), r"\bvadd\.f32", "vsub.f32"),
         ((f"-load-profile={ROOT}/tests/quantize/digits-v1.json", "-io=workspace"), r"\bsmlad\b", "smlsd"),
     ],
 )

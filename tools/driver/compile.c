@@ -41,7 +41,7 @@ const Flag optimization_flags[] = {
     {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", MAX_THREADS},
     {"io", FLAG_CHOICE, AT(passes.io_in_workspace), "pointers|workspace",
      "where inputs and outputs lie: anywhere (the default), or in the workspace", 0},
-    {"mcpu", FLAG_TEXT, AT(target.cpu), "CPU", "the processor, as LLVM names it; by default this one", 0},
+    {"mcpu", FLAG_TEXT, AT(target.cpu), "CPU", "the processor, as LLVM names it, or several; by default this one", 0},
     {"mattr", FLAG_JOINED, AT(target.features), "+A,-B", "features to turn on and off; repeatable", 0},
     {"print-after", FLAG_TEXT, AT(passes.print_after), "PASS", "print the IR after a pass, or after 'all'", 0},
     {"time-passes", FLAG_SWITCH, AT(passes.time), NULL, "log the time that each pass takes", 0},
@@ -199,6 +199,11 @@ Module *compile_program(Program *p, const CompileOptions *options, Error *err)
     if (!target_resolve(p->arena, &options->target, target, err))
         return NULL;
     CodegenOptions codegen = options->codegen;
+    if (target->variants && (codegen.for_c_compiler || codegen.iso_c)) {
+        fail(err, "generated C is for one processor, which the C compiler's flags choose, but -mcpu names several");
+        fail_note(err, "use -emit-obj or -emit-shared, or give -mcpu one name");
+        return NULL;
+    }
     codegen.name = c_prefix(p->arena, codegen.name, p->name);
     codegen.target = codegen.iso_c ? scalar_target(p->arena, target) : target;
     codegen.plain = options->passes.level == OPT_NONE;

@@ -123,10 +123,10 @@ static Expr *load_packed(Builder *b, const Packing *packing, Expr *pointer, Expr
 void pack_block_panels(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
     const BlockFormat *f = gemm->context;
-    int lanes = plan->tiling.lanes;
+    int lanes = plan->tiling.strip ? MAX_STRIP : plan->tiling.lanes;
     int64_t n = dim_fixed(gemm->n);
     int64_t bytes = f->blocks * column_bytes(f);
-    BlockPacking p = {{load_packed}, *f, .width = round_up(plan->tiling.panels.size, lanes), round_up(n, lanes)};
+    BlockPacking p = {{load_packed}, *f, .width = round_up(stored_width(&plan->tiling), lanes), round_up(n, lanes)};
     Tensor packed = context_new_weights(ctx, U8, INTS(p.padded_n, bytes));
     for (int64_t first = 0; first < n; first += p.width)
         pack_panel_of_blocks(ctx->k, f, first, min_i64(p.width, n - first), min_i64(p.width, p.padded_n - first),

@@ -18,7 +18,8 @@ typedef struct Run {
     const BlockFormat *f;
     const DotInstruction *dot;
     const Tile *tile;
-    int64_t width;        /* of the panel */
+    int64_t width;        /* of the panel, or of each of its strips */
+    Expr *first;          /* the tile's first column within that */
     Expr *tables, *cells; /* of the block, and of the run */
     Expr *rows;           /* the run of the tile's first row */
     Expr *products[MAX_TILE_ROWS][MAX_TILE_VECTORS];
@@ -36,16 +37,29 @@ static Expr *load_after_factors(const Run *run, int row, int which, Elem elem)
     return ex_load(b, elem, ex_offset(b, row_run(run, row), run->f->factor, ix(b, run->f->run)), ix(b, which), SCALAR);
 }
 
+/* The same place in the strip that holds a vector, and the vector's column there. */
+static Expr *in_strip(const Run *run, Expr *pointer, int vector)
+{
+    int64_t strip = vector * run->tile->lanes / run->width;
+    return ex_offset(run->b, pointer, U8, ix(run->b, strip * run->width * run->f->blocks * column_bytes(run->f)));
+}
+
+static Expr *strip_column(const Run *run, int vector)
+{
+    return ix_plus(run->b, run->first, vector * run->tile->lanes % run->width);
+}
+
 /* A vector of cells, with each code as wide as a factor. */
 static Expr *load_block_cells(const Run *run, Expr *cell_row, int vector)
 {
     Builder *b = run->b;
     int lanes = run->tile->lanes;
     int group = run->f->group;
-    Expr *index = ix_madd(b, cell_row, run->width, ix(b, vector * lanes));
+    Expr *index = ix_madd(b, cell_row, run->width, strip_column(run, vector));
+    Expr *cells = in_strip(run, run->cells, vector);
     if (group == 4)
-        return ex_load(b, I32, run->cells, index, FULL(lanes));
-    Expr *bytes = ex_load(b, run->f->shift ? I8 : U8, run->cells, ix_times(b, index, group), FULL(lanes * group));
+        return ex_load(b, I32, cells, index, FULL(lanes));
+    Expr *bytes = ex_load(b, run->f->shift ? I8 : U8, cells, ix_times(b, index, group), FULL(lanes * group));
     return group == 2 ? ex_bitcast(b, ex_convert(b, bytes, I16), I32) : ex_convert(b, bytes, run->f->factor);
 }
 
@@ -92,10 +106,11 @@ static void scale_products(const Run *run)
     Builder *b = run->b;
     const BlockFormat *f = run->f;
     const Tile *tile = run->tile;
-    Expr *zero_table = ex_offset(b, run->tables, f->scale_elem, ix(b, run->width));
     for (int v = 0; v < tile->vectors; v++) {
-        Expr *column = ix(b, v * tile->lanes);
-        Expr *scales = storage_load(b, f->scale_elem, run->tables, column, FULL(tile->lanes));
+        Expr *column = strip_column(run, v);
+        Expr *scale_table = in_strip(run, run->tables, v);
+        Expr *zero_table = ex_offset(b, scale_table, f->scale_elem, ix(b, run->width));
+        Expr *scales = storage_load(b, f->scale_elem, scale_table, column, FULL(tile->lanes));
         Expr *zeros = f->has_zeros ? storage_load(b, f->zero_elem, zero_table, column, FULL(tile->lanes)) : NULL;
         zeros = zeros && f->shift ? ex_sub(b, zeros, ex_number(b, F32, f->shift)) : zeros;
         for (int r = 0; r < tile->rows; r++) {
@@ -139,7 +154,8 @@ static void fetch_ahead(const Run *run)
 {
     enum { DISTANCE = 2048 }; /* tuned on Zen 3, where it makes a single row a third faster */
     for (int64_t done = 0; done < run->width * column_bytes(run->f); done += CACHE_LINE)
-        st_prefetch(run->b, ex_offset(run->b, run->tables, U8, ix(run->b, DISTANCE + done)));
+        for (int v = 0; v < run->tile->vectors; v += (int)run->width / run->tile->lanes)
+            st_prefetch(run->b, ex_offset(run->b, in_strip(run, run->tables, v), U8, ix(run->b, DISTANCE + done)));
 }
 
 static void compute_tile(const GemmLoops *at)
@@ -147,9 +163,14 @@ static void compute_tile(const GemmLoops *at)
     Builder *b = at->ctx->b;
     const BlockFormat *f = at->gemm->context;
     Tile tile = tile_open(b, at->rows, at->columns, at->plan->tiling.lanes, NULL);
-    Run run = {b, f, &at->gemm->dot, &tile, tile.vectors * tile.lanes};
-    Expr *panel =
-        ex_let(b, ex_offset(b, at->plan->packed_b, U8, ix_times(b, at->columns.start, f->blocks * column_bytes(f))));
+    Run run = {b, f, &at->gemm->dot, &tile, tile.vectors * tile.lanes, ix(b, 0)};
+    Expr *start = at->columns.start;
+    if (at->plan->tiling.strip) {
+        run.width = MAX_STRIP;
+        run.first = ix_mod(b, start, MAX_STRIP);
+        start = ex_sub(b, start, run.first);
+    }
+    Expr *panel = ex_let(b, ex_offset(b, at->plan->packed_b, U8, ix_times(b, start, f->blocks * column_bytes(f))));
     Expr *rows = ex_let(b, ex_offset(b, f->rows, U8, ix_times(b, at->origin.row, row_bytes(f))));
     int64_t runs = f->block / f->run;
     FOR (b, block, f->blocks) {

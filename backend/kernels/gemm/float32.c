@@ -21,12 +21,12 @@ static int bias_rows(const KernelContext *ctx, const GemmPlan *plan)
 /* Whether a packed panel is filled up to whole vectors. -Os keeps constant weights at their size. */
 static bool is_padded(const KernelContext *ctx, const GemmPlan *plan)
 {
-    return plan->panels != PANELS_CONSTANT || !ctx->options->small;
+    return plan->panels != PANELS_CONSTANT || !ctx->options->small || plan->tiling.strip;
 }
 
 static Dim packed_width(const KernelContext *ctx, const GemmPlan *plan, Dim columns)
 {
-    return is_padded(ctx, plan) ? dim_round_up(columns, plan->tiling.lanes) : columns;
+    return is_padded(ctx, plan) ? dim_round_up(columns, stored_lanes(&plan->tiling)) : columns;
 }
 
 /* Packs some rows of every panel of the matrix that starts at `corner` in B. */
@@ -37,8 +37,8 @@ static void pack_constant_rows(const KernelContext *ctx, const Gemm *gemm, const
     int64_t n = dim_fixed(gemm->n);
     int64_t start = corner + first_row * dim_fixed(gemm->right.row_stride);
     int64_t resident = 0;
-    for (int64_t first = 0; first < n; first += plan->tiling.panels.size) {
-        int columns = (int)min_i64(plan->tiling.panels.size, n - first);
+    for (int64_t first = 0; first < n; first += stored_width(&plan->tiling)) {
+        int columns = (int)min_i64(stored_width(&plan->tiling), n - first);
         int64_t stride = dim_fixed(packed_width(ctx, plan, DIM(columns)));
         float *panel = to + first * (dim_fixed(gemm->k) + has_bias(ctx)) + (has_bias(ctx) + first_row) * stride;
         pack_constant_panel(panel, stride, source, start + first * dim_fixed(gemm->right.column_stride), gemm->right,
@@ -75,7 +75,7 @@ static void offer_as_table(KernelContext *ctx, const Gemm *gemm, const GemmPlan 
     TableView view = {right->constant,    layout_offset(&right->layout, 0),     dim_fixed(gemm->n),
                       dim_fixed(gemm->k), dim_fixed(gemm->right.column_stride), dim_fixed(gemm->right.row_stride)};
     PanelPacking p = {{load_packed}, view.length, has_bias(ctx)};
-    p.width = dim_fixed(packed_width(ctx, plan, DIM(plan->tiling.panels.size)));
+    p.width = dim_fixed(packed_width(ctx, plan, DIM(stored_width(&plan->tiling))));
     p.padded_n = dim_fixed(packed_width(ctx, plan, gemm->n));
     offer_packed_table(ctx, view, plan->packed_b, &p.packing, sizeof p);
 }
@@ -93,10 +93,10 @@ static Expr *pack_constant(KernelContext *ctx, const Gemm *gemm, const GemmPlan 
     int64_t step = dim_equal(gemm->right.row_stride, 1) ? k : ceil_div(MAX_RESIDENT_BYTES, n * elem_size(F32));
     for (int64_t matrix = 0; matrix < matrices; matrix++) {
         float *to = (float *)packed.blob->data + matrix * rows * width;
-        for (int64_t first = 0; has_bias(ctx) && first < n; first += plan->tiling.panels.size)
+        for (int64_t first = 0; has_bias(ctx) && first < n; first += stored_width(&plan->tiling))
             pack_constant_panel(to + first * rows, 0, &bias, matrix % gemm->groups * n + first,
                                 (Matrix){.column_stride = DIM(1)}, 1,
-                                (int)min_i64(plan->tiling.panels.size, n - first));
+                                (int)min_i64(stored_width(&plan->tiling), n - first));
         int64_t corner = layout_offset(&ctx->k->in[1].layout, matrix * k * n);
         for (int64_t row = 0; row < k; row += step)
             pack_constant_rows(ctx, gemm, plan, corner, to, row, min_i64(step, k - row));
@@ -145,12 +145,14 @@ static Panel packed_panel(const GemmLoops *at)
     else if (plan->panels == PANELS_PACKED_BY_TASK)
         column = ix_madd(b, at->origin.group, width, at->columns.start);
 
-    Dim stride = packed_width(ctx, plan, DIM(at->columns.size));
+    Dim stride = packed_width(ctx, plan, DIM(plan->tiling.strip ? plan->tiling.strip : at->columns.size));
+    Dim depth = dim_add(at->gemm->k, bias_rows(ctx, plan));
     Expr *index =
-        ix_madd(b, column, dim_add(at->gemm->k, bias_rows(ctx, plan)), ix(b, dim_mul(bias_rows(ctx, plan), stride)));
+        ix_plus(b, stored_panel_start(b, &plan->tiling, column, depth), dim_mul(bias_rows(ctx, plan), stride));
     if (plan->panels != PANELS_CONSTANT)
         index = ix_madd(b, b->task, scratch_size(ctx, at->gemm, plan), index);
-    return (Panel){ex_let(b, ex_offset(b, plan->packed_b, F32, index)), stride, is_padded(ctx, plan)};
+    Panel panel = {ex_let(b, ex_offset(b, plan->packed_b, F32, index)), stride, is_padded(ctx, plan)};
+    return panel_in_strips(panel, &plan->tiling, depth);
 }
 
 static void emit_pack(const GemmLoops *at)
@@ -164,9 +166,11 @@ static void open_panel(GemmLoops *at)
     Builder *b = at->ctx->b;
     bool is_in_place = at->plan->panels == PANELS_IN_PLACE;
     at->panel = is_in_place ? (Panel){unpacked_panel(at).pointer, at->gemm->right.row_stride} : packed_panel(at);
-    if (bias_rows(at->ctx, at->plan))
-        at->bias = (Panel){ex_offset(b, at->panel.pointer, F32, ix(b, dim_mul(at->panel.stride, -1))), DIM(0),
-                           at->panel.padded};
+    if (bias_rows(at->ctx, at->plan)) {
+        at->bias = at->panel;
+        at->bias.pointer = ex_offset(b, at->panel.pointer, F32, ix(b, dim_mul(at->panel.stride, -1)));
+        at->bias.stride = DIM(0);
+    }
 }
 
 static void compute_tile(const GemmLoops *at)

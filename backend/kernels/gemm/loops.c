@@ -104,7 +104,8 @@ static Prefetch part_of_next_panel(const GemmLoops *at, Expr *tile_in_block)
     enum { FEW_TILES = 2 };
     Builder *b = at->ctx->b;
     Dim k = at->gemm->k;
-    Dim bytes_per_k = dim_mul(at->panel.stride, elem_size(at->gemm->dot.factor));
+    Dim width = at->panel.strip ? DIM(round_up(at->columns.size, at->panel.strip)) : at->panel.stride;
+    Dim bytes_per_k = dim_mul(width, elem_size(at->gemm->dot.factor));
     Dim tiles = dim_div(at->plan->tiles, at->plan->blocks);
     Dim bytes = dim_ceil_div(bytes_per_k, dim_is_fixed(tiles) ? tiles : dim_larger(tiles, FEW_TILES));
     Expr *offset = ix_madd(b, tile_in_block, dim_mul(bytes, k), ix(b, dim_mul(bytes_per_k, k)));

@@ -81,7 +81,8 @@ Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms)
 static Expr *load_panel(Builder *b, const Tile *tile, const Panel *panel, Expr *k, int vector)
 {
     Lanes lanes = panel->padded ? FULL(tile->lanes) : tile_lanes(tile, vector);
-    return ex_load(b, F32, panel->pointer, ix_madd(b, k, panel->stride, ix(b, vector * tile->lanes)), lanes);
+    return ex_load(b, F32, panel->pointer,
+                   ix_madd(b, k, panel->stride, ix(b, panel_column(panel, vector * tile->lanes))), lanes);
 }
 
 Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start)
@@ -114,7 +115,10 @@ static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, Dim s
 static void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps)
 {
     for (int64_t ahead = 0; prefetch.pointer && ahead < steps * dim_max(prefetch.bytes); ahead += CACHE_LINE)
-        st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_madd(b, first, prefetch.bytes, ix(b, ahead))));
+        for (int strip = 0; strip <= prefetch.more_strips; strip++) {
+            Expr *offset = ix_madd(b, first, prefetch.bytes, ix(b, ahead + strip * prefetch.strip_bytes));
+            st_prefetch(b, ex_offset(b, prefetch.pointer, U8, offset));
+        }
 }
 
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth, Prefetch prefetch)

@@ -20,6 +20,7 @@ typedef struct Tiling {
     Partition rows, panels; /* of m into tiles, and of n */
     int lanes;
     double cycles; /* for one step of k over all rows and panels, at the typical sizes */
+    int strip;     /* the width of the strips that the panels are stored in, or 0; see strips.c */
 } Tiling;
 
 /* plan.c: the cheapest for float32. `max_rows` limits the tile's height, where each row needs a pointer of its own. */
@@ -39,13 +40,31 @@ typedef struct Panel {
     Expr *pointer;
     Dim stride;
     bool padded;
+    int strip;          /* if not 0, the columns past so many lie in further strips */
+    int64_t strip_size; /* from one of those to the next */
 } Panel;
 
 /* Memory to fetch while multiplying: so many bytes for each step of k. The pointer may be NULL. */
 typedef struct Prefetch {
     Expr *pointer;
     Dim bytes;
+    int more_strips; /* the same is fetched in each of these too */
+    int64_t strip_bytes;
 } Prefetch;
+
+/* strips.c */
+enum { MAX_STRIP = 16 };
+int strip_width(const Target *target, int64_t columns); /* 0 for a single processor */
+bool width_suits_strips(int strip, int width, int64_t columns);
+/* How many columns of constant weights are stored together, and the multiple that they are padded to. */
+int stored_width(const Tiling *tiling);
+int stored_lanes(const Tiling *tiling);
+/* The index of the panel that starts at a column, where each column holds `depth` elements. */
+Expr *stored_panel_start(Builder *b, const Tiling *tiling, Expr *column, Dim depth);
+/* These two change nothing unless there are strips. */
+Panel panel_in_strips(Panel panel, const Tiling *tiling, Dim depth);
+Prefetch prefetch_each_strip(Prefetch first, const Panel *panel, int columns);
+int64_t panel_column(const Panel *panel, int column); /* its index in the first row */
 
 /* A tile whose sums are still to be made. */
 Tile tile_new(int rows, Part columns, int lanes);

@@ -13,6 +13,7 @@ typedef struct TileSearch {
     Dim m, n;
     int64_t column_bytes; /* of a panel that the tiles of a block read in turn; 0 if each tile has to fetch it anyway */
     bool has_few_heights;
+    int strip; /* as in a Tiling */
 } TileSearch;
 
 /* One step of k takes as long as its multiply-adds, its loads, or the wait for the sums of the step before. */
@@ -73,7 +74,7 @@ static Tiling estimate(const TileSearch *s, Partition rows, int vectors)
 {
     /* A dot product has one width, while a multiply-add can also take a narrower vector. */
     int lanes = s->dot.tile.rows ? s->dot.lanes : lanes_for(dim_max(s->n), s->dot.lanes);
-    Tiling t = {rows, partition_in_steps(s->n, vectors * lanes, lanes), lanes};
+    Tiling t = {rows, partition_in_steps(s->n, vectors * lanes, lanes), lanes, .strip = s->strip};
     t.cycles = cycles_at(s, &t, typical_size(s->m), typical_size(s->n));
     return t;
 }
@@ -93,7 +94,8 @@ static Tiling search_widths(const TileSearch *s, Partition rows)
     Tiling best = estimate(s, rows, 1);
     for (int vectors = 2; vectors <= MAX_TILE_VECTORS && max_tile_rows(s, vectors) >= rows.size; vectors++) {
         Tiling t = estimate(s, rows, vectors);
-        best = cost(s, &t) < cost(s, &best) ? t : best;
+        if (width_suits_strips(s->strip, vectors * t.lanes, dim_max(s->n)) && cost(s, &t) < cost(s, &best))
+            best = t;
     }
     return best;
 }
@@ -120,7 +122,9 @@ static Tiling search_tiles(const TileSearch *s, int max_rows)
 
 Tiling choose_tiling_dim(const Target *target, Dim m, int64_t k, int64_t n, int max_rows)
 {
-    return search_tiles(&(TileSearch){target, float_dot(target), m, DIM(n), k * elem_size(F32)}, max_rows);
+    return search_tiles(
+        &(TileSearch){target, float_dot(target), m, DIM(n), k * elem_size(F32), .strip = strip_width(target, n)},
+        max_rows);
 }
 
 static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
@@ -196,9 +200,11 @@ GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *
                          gemm->n,
                          packs_rows ? 0 : dim_typical(gemm->k) * elem_size(gemm->dot.factor),
                          gemm->has_few_heights || ctx->options->small};
+    search.strip = ctx->k->in[1].constant ? strip_width(ctx->target, dim_max(gemm->n)) : 0;
     GemmPlan plan = {.tiling = rows ? search_widths(&search, *rows) : search_tiles(&search, gemm->max_rows)};
     plan.tiles = dim_mul(gemm->segments, plan.tiling.rows.count);
     choose_panel_source(ctx, gemm, &plan);
+    plan.tiling.strip = plan.panels == PANELS_CONSTANT ? search.strip : 0;
     (packs_rows ? block_packed_rows : block_rows_in_place)(ctx, gemm, &plan);
     return plan;
 }

@@ -30,24 +30,33 @@ static Dim column_size(const Gemm *gemm)
     return dim_mul(panels->steps, cell_size(gemm));
 }
 
-/* A masked panel has room for all its lanes. */
+/* A masked panel has room for all its lanes, and a strip for all its columns. */
+static Dim stored_columns(const Gemm *gemm, const GemmPlan *plan)
+{
+    return dim_round_up(gemm->n, plan->tiling.strip               ? plan->tiling.strip
+                                 : plan->tiling.panels.overshoots ? gemm->dot.lanes
+                                                                  : 1);
+}
+
 static Dim matrix_size(const Gemm *gemm, const GemmPlan *plan)
 {
-    return dim_mul(plan->tiling.panels.overshoots ? dim_round_up(gemm->n, gemm->dot.lanes) : gemm->n,
-                   column_size(gemm));
+    return dim_mul(stored_columns(gemm, plan), column_size(gemm));
 }
 
 static int64_t packed_size(const Gemm *gemm, const GemmPlan *plan)
 {
-    int spare_cells = gemm->dot.kind == EX_DOT_ACROSS ? 0 : gemm->dot.lanes - 1; /* that loads one cell at a time */
+    int lanes = plan->tiling.strip ? MAX_STRIP : gemm->dot.lanes;
+    int spare_cells = gemm->dot.kind == EX_DOT_ACROSS ? 0 : lanes - 1; /* that loads one cell at a time */
     return dim_max(dim_mul(gemm->matrices, matrix_size(gemm, plan))) + spare_cells * cell_size(gemm);
 }
 
 static Panel panel_at(Builder *b, const Gemm *gemm, const GemmPlan *plan, Expr *matrix, Part columns)
 {
     const QuantPanels *panels = gemm->context;
-    Expr *index = ix_madd(b, matrix, matrix_size(gemm, plan), ix_times(b, columns.start, column_size(gemm)));
-    return (Panel){ex_offset(b, plan->packed_b, panels->stored, index), DIM(columns.size), .padded = true};
+    Expr *cell = stored_panel_start(b, &plan->tiling, columns.start, panels->steps);
+    Expr *index = ix_madd(b, matrix, matrix_size(gemm, plan), ix_times(b, cell, cell_size(gemm)));
+    Panel panel = {ex_offset(b, plan->packed_b, panels->stored, index), DIM(columns.size), .padded = true};
+    return panel_in_strips(panel, &plan->tiling, panels->steps);
 }
 
 void open_quant_panel(GemmLoops *at)
@@ -60,7 +69,7 @@ Expr *load_cells(const GemmLoops *at, Expr *step, int column)
     Builder *b = at->ctx->b;
     const QuantPanels *panels = at->gemm->context;
     int size = cell_size(at->gemm);
-    Expr *cell = ix_madd(b, step, at->panel.stride, ix(b, column));
+    Expr *cell = ix_madd(b, step, at->panel.stride, ix(b, panel_column(&at->panel, column)));
     if (size >= 4) /* bytes, which the instruction takes as words */
         return ex_load(b, I32, at->panel.pointer, ix_times(b, cell, size / 4), FULL(at->gemm->dot.lanes));
     return ex_load(b, panels->stored, at->panel.pointer, ix_times(b, cell, size), FULL(at->gemm->dot.lanes * size));
@@ -74,7 +83,7 @@ static Matrix source_strides(const Kernel *k, const Gemm *gemm)
 }
 
 /* Packs one column, counted over all matrices, and returns the sum of its weights. */
-static int64_t pack_column(const Gemm *gemm, int panel_width, const Tensor *from, Matrix strides, int64_t number,
+static int64_t pack_column(const Gemm *gemm, const GemmPlan *plan, const Tensor *from, Matrix strides, int64_t number,
                            Tensor *to)
 {
     const QuantPanels *panels = gemm->context;
@@ -83,10 +92,11 @@ static int64_t pack_column(const Gemm *gemm, int panel_width, const Tensor *from
     int64_t row_stride = dim_fixed(strides.row_stride);
     int64_t matrix = number / n;
     int64_t column = number % n;
-    int64_t first = column - column % panel_width;
-    int64_t width = min_i64(panel_width, n - first);
+    int64_t stored = dim_fixed(stored_columns(gemm, plan));
+    int64_t first = column - column % stored_width(&plan->tiling);
+    int64_t width = min_i64(stored_width(&plan->tiling), stored - first);
     int64_t source = matrix * n * k + column * dim_fixed(strides.column_stride);
-    int64_t cell = (matrix * n + first) * dim_fixed(panels->steps) + column - first;
+    int64_t cell = (matrix * stored + first) * dim_fixed(panels->steps) + column - first;
     int bits = 8 / panels->step;
     int64_t sum = 0;
     for (int64_t i = 0; i < k; cell += width) {
@@ -112,7 +122,7 @@ static void pack_constant(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
     int64_t columns = dim_fixed(dim_mul(gemm->matrices, gemm->n));
     Tensor corrections = offset ? context_new_weights(ctx, I32, INTS(columns)) : (Tensor){0};
     for (int64_t i = 0; i < columns; i++) {
-        int64_t sum = pack_column(gemm, plan->tiling.panels.size, &from, source_strides(ctx->k, gemm), i, &packed);
+        int64_t sum = pack_column(gemm, plan, &from, source_strides(ctx->k, gemm), i, &packed);
         if (offset)
             tensor_set(&corrections, i, (Scalar){.i = -offset * sum});
     }

@@ -6,6 +6,12 @@ static int64_t tap_count(const Window *w)
     return w->z.kernel * w->y.kernel * w->x.kernel;
 }
 
+/* How many channels are packed together. */
+static int packed_lanes(const Stencil *s)
+{
+    return (int)max_i64(s->lanes, strip_width(s->ctx->target, s->w.channels));
+}
+
 /* NULL if the weights are not constant, or if at -Os packing would enlarge them by a bias or by spare lanes. */
 static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
 {
@@ -34,9 +40,12 @@ static Expr *load_weight(const Stencil *s, const Strip *channels, Expr *tap)
     Builder *b = s->ctx->b;
     const Kernel *k = s->ctx->k;
     int64_t taps = tap_count(&s->w);
-    if (s->weights)
-        return ex_load(b, F32, s->weights,
-                       ix_madd(b, channels->at, 1 + taps, ix_times(b, ix_plus(b, tap, 1), s->lanes)), FULL(s->lanes));
+    if (s->weights) {
+        int width = packed_lanes(s);
+        Expr *first =
+            stored_panel_start(b, &(Tiling){.strip = width > s->lanes ? width : 0}, channels->at, DIM(1 + taps));
+        return ex_load(b, F32, s->weights, ix_madd(b, ix_plus(b, tap, 1), width, first), FULL(s->lanes));
+    }
     if (tap->low < 0)
         return k->anchor->in.len > 2 ? operand_load(b, &k->in[2], channels->at, channels->lanes) : ex_number(b, F32, 0);
     Expr *parts[MAX_LANES];
@@ -59,7 +68,7 @@ static Expr *add_product(const Stencil *s, Expr *total, Expr *input, Expr *weigh
 
 void prepare_depthwise(Stencil *s)
 {
-    s->weights = pack_weights(s->ctx, &s->w, s->lanes);
+    s->weights = pack_weights(s->ctx, &s->w, packed_lanes(s));
     s->start = load_bias;
     s->weight = load_weight;
     s->add = add_product;

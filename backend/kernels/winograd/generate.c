@@ -112,28 +112,30 @@ static void transform_input(const Winograd *g, Expr *tile, Expr *v)
 }
 
 /* Makes U for one row of points. That row is a loop counter, so its row of G is loaded from a table. */
-static void transform_weights(const Winograd *g, Panel taps, int channels, Expr *row, Expr *u)
+static void transform_weights(const Winograd *g, Panel taps, int channels, Expr *row, Panel u)
 {
     Builder *b = g->ctx->b;
     int64_t height = g->w.y.kernel;
     int64_t width = g->w.x.kernel;
     int64_t stride = dim_fixed(taps.stride);
+    int64_t filters = dim_fixed(u.stride);
     Expr *coefficients[MAX_POINTS] = {0};
     for (int y = 0; y < height; y++)
         coefficients[y] =
             ex_splat(b, ex_load(b, F32, g->coefficients, ix_madd(b, row, height, ix(b, y)), SCALAR), g->lanes);
     FOR (b, channel, channels)
-        for (int64_t first = 0; first < stride; first += g->lanes) {
+        for (int first = 0; first < filters; first += g->lanes) {
             Expr *line[MAX_POINTS] = {0};
             for (int64_t tap = 0; tap < height * width; tap++) {
-                Expr *index = ix_madd(b, channel, height * width * stride, ix(b, tap * stride + first));
+                Expr *index =
+                    ix_madd(b, channel, height * width * stride, ix(b, tap * stride + panel_column(&taps, first)));
                 Expr *weight = ex_load(b, F32, taps.pointer, index, FULL(g->lanes));
                 Expr **sum = &line[tap % width];
                 *sum = *sum ? ex_fma(b, weight, coefficients[tap / width], *sum) : ex_mul(b, weight, coefficients[0]);
             }
             apply_transform(b, &g->plan.x.kernel, line, line, 1);
             for (int j = 0; j < g->plan.x.points; j++)
-                st_store(b, u, ix_madd(b, channel, stride, ix(b, j * g->u_point + first)), line[j]);
+                st_store(b, u.pointer, ix_madd(b, channel, filters, ix(b, j * g->u_point + first)), line[j]);
         }
 }
 
@@ -145,20 +147,22 @@ static void multiply_point(const Winograd *g, const TileBlock *block, Expr *v, P
     Partition heights = g->plan.tiling.rows;
     Dim parts = dim_is_fixed(heights.count) ? heights.count : dim_larger(dim_div(heights.count, g->plan.blocks), 1);
     ahead.bytes = dim_ceil_div(ahead.bytes, parts);
+    int64_t width = round_up(columns.size, g->lanes); /* of M */
     FOR_IN (b, number, block->parts) {
         Expr *fetched = ix_times(b, ex_sub(b, number, block->parts.first), dim_mul(ahead.bytes, depth));
-        Prefetch share = {ex_let(b, ex_offset(b, ahead.pointer, U8, fetched)), ahead.bytes};
+        Prefetch share = ahead;
+        share.pointer = ex_let(b, ex_offset(b, ahead.pointer, U8, fetched));
         FOR_EACH_SIZE (b, tiles, heights, number) {
             Expr *row = ex_sub(b, tiles.start, block->origin);
             Expr *first = ex_let(b, ex_offset(b, v, F32, ix_times(b, row, g->v_row)));
-            Expr *sums = ex_let(b, ex_offset(b, m, F32, ix_times(b, row, u.stride)));
+            Expr *sums = ex_let(b, ex_offset(b, m, F32, ix_times(b, row, width)));
             Expr *rows[MAX_TILE_ROWS];
             for (int r = 0; r < tiles.size; r++)
                 rows[r] = ex_offset(b, first, F32, ix(b, r * g->v_row));
             Tile tile = tile_open(b, tiles.size, columns, g->lanes,
-                                  depth < g->w.channels ? &(Panel){sums, u.stride, true} : NULL);
+                                  depth < g->w.channels ? &(Panel){sums, DIM(width), true} : NULL);
             tile_multiply(b, &tile, rows, DIM(1), u, DIM(depth), share);
-            tile_spill(b, &tile, sums, dim_fixed(u.stride));
+            tile_spill(b, &tile, sums, width);
         }
     }
 }
@@ -168,18 +172,28 @@ static Expr *at_point(Builder *b, Expr *pointer, Expr *point, int64_t spacing)
     return ex_let(b, ex_offset(b, pointer, F32, ix_times(b, point, spacing)));
 }
 
+/* The stored weights of some filters, which have `depth` each. */
+static Panel stored_panel(const Winograd *g, Part filters, int64_t depth)
+{
+    Builder *b = g->ctx->b;
+    Expr *start = stored_panel_start(b, &g->plan.tiling, filters.start, DIM(depth));
+    Panel panel = {ex_let(b, ex_offset(b, g->weights, F32, start)), DIM(round_up(filters.size, g->lanes)), true};
+    return panel_in_strips(panel, &g->plan.tiling, DIM(depth));
+}
+
 /* Each point's weights are fetched while the one before is multiplied. */
 static void multiply_stored(const Winograd *g, const TileBlock *block, Expr *m, Part filters)
 {
     Builder *b = g->ctx->b;
-    int64_t stride = round_up(filters.size, g->lanes);
+    Panel weights = stored_panel(g, filters, g->points * g->w.channels);
+    int64_t stride = dim_fixed(weights.stride);
     int64_t size = g->w.channels * stride;
-    Expr *weights = at_point(b, g->weights, filters.start, g->points * g->w.channels);
     FOR (b, point, g->points) {
-        Panel u = {at_point(b, weights, point, size), DIM(stride), true};
+        Panel u = weights;
+        u.pointer = at_point(b, weights.pointer, point, size);
         Prefetch ahead = {ex_offset(b, u.pointer, F32, ix(b, size)), DIM(4 * stride)};
         multiply_point(g, block, at_point(b, block->v, point, g->v_point), u, at_point(b, m, point, g->m_point),
-                       filters, g->w.channels, ahead);
+                       filters, g->w.channels, prefetch_each_strip(ahead, &u, filters.size));
     }
 }
 
@@ -188,16 +202,18 @@ static void multiply_stored(const Winograd *g, const TileBlock *block, Expr *m, 
 static void multiply_transforming(const Winograd *g, const TileBlock *block, Expr *m, Expr *u, Part filters)
 {
     Builder *b = g->ctx->b;
-    int64_t stride = round_up(filters.size, g->lanes);
+    int64_t width = round_up(filters.size, g->lanes);
     int64_t taps = g->w.y.kernel * g->w.x.kernel;
-    Expr *weights = at_point(b, g->weights, filters.start, taps * g->w.channels);
+    Panel weights = stored_panel(g, filters, taps * g->w.channels);
+    int64_t stride = dim_fixed(weights.stride);
     FOR (b, i, dim_fixed(g->chunks.count) > 1 ? g->m_size / g->lanes : 0)
         st_store(b, m, ix_times(b, i, g->lanes), ex_splat(b, ex_number(b, F32, 0), g->lanes));
     FOR (b, number, g->chunks.count)
         FOR_EACH_SIZE (b, chunk, g->chunks, number) {
-            Panel source = {at_point(b, weights, chunk.start, taps * stride), DIM(stride), true};
+            Panel source = weights;
+            source.pointer = at_point(b, weights.pointer, chunk.start, taps * stride);
             FOR (b, row, g->plan.y.points) {
-                transform_weights(g, source, chunk.size, row, u);
+                transform_weights(g, source, chunk.size, row, (Panel){u, DIM(width)});
                 FOR (b, column, g->plan.x.points) {
                     Expr *point = ix_madd(b, row, g->plan.x.points, column);
                     Prefetch ahead = {.bytes = dim_ceil_div(4 * stride * taps, g->points)};
@@ -205,9 +221,9 @@ static void multiply_transforming(const Winograd *g, const TileBlock *block, Exp
                         b, source.pointer, U8,
                         ix_madd(b, point, dim_mul(ahead.bytes, chunk.size), ix(b, 4 * stride * taps * chunk.size)));
                     Expr *inputs = at_point(b, ex_offset(b, block->v, F32, chunk.start), point, g->v_point);
-                    Panel panel = {at_point(b, u, column, g->u_point), DIM(stride), true};
+                    Panel panel = {at_point(b, u, column, g->u_point), DIM(width), true};
                     multiply_point(g, block, inputs, panel, at_point(b, m, point, g->m_point), filters, chunk.size,
-                                   ahead);
+                                   prefetch_each_strip(ahead, &source, filters.size));
                 }
             }
         }

@@ -33,11 +33,12 @@ Tensor pack_winograd_weights(KernelContext *ctx, const Window *w, const Winograd
     int64_t taps = w->y.kernel * w->x.kernel;
     int64_t stored = plan->transforms_late ? taps : (int64_t)plan->y.points * plan->x.points;
     Tensor filter = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
-    Tensor packed = context_new_weights(ctx, F32, INTS(stored, w->channels, round_up(w->filters, plan->tiling.lanes)));
+    Tensor packed =
+        context_new_weights(ctx, F32, INTS(stored, w->channels, round_up(w->filters, stored_lanes(&plan->tiling))));
     Matrix strides = {.row_stride = DIM(w->channels), .column_stride = DIM(taps * w->channels)};
-    for (int64_t first = 0; first < w->filters; first += plan->tiling.panels.size) {
-        int columns = (int)min_i64(plan->tiling.panels.size, w->filters - first);
-        int64_t stride = round_up(columns, plan->tiling.lanes);
+    for (int64_t first = 0; first < w->filters; first += stored_width(&plan->tiling)) {
+        int columns = (int)min_i64(stored_width(&plan->tiling), w->filters - first);
+        int64_t stride = round_up(columns, stored_lanes(&plan->tiling));
         float *panel = (float *)packed.blob->data + first * stored * w->channels;
         float *one = NEW_ARRAY(ctx->temp_arena, float, taps *stride);
         assert(stride <= MAX_COLUMNS);

@@ -215,16 +215,17 @@ static WinogradPlan cheapest_plan(const Window *w, const Target *target, const W
     return best;
 }
 
-/* The choice does not depend on the number of threads, and so neither do the results. */
+/* The choice does not depend on the number of threads, and so neither do the results. Several processors
+ * all take the choice of the newest, and so share its weights. */
 bool plan_winograd(KernelContext *ctx, Window *w, WinogradPlan *plan)
 {
     WeightBudget *budget = ctx->budget;
     if (!is_candidate(ctx->k, ctx->target, w))
         return false;
-    *plan = cheapest_plan(w, ctx->target, budget, budget->cycles_per_byte);
+    *plan = cheapest_plan(w, target_newest(ctx->target), budget, budget->cycles_per_byte);
     /* Layers of one shape all switch plans at the same price, so part of the budget is left over. The first layers that
      * it suffices for get the plan of the next lower price. */
-    WinogradPlan richer = cheapest_plan(w, ctx->target, budget, budget->cycles_per_byte / PRICE_STEP);
+    WinogradPlan richer = cheapest_plan(w, target_newest(ctx->target), budget, budget->cycles_per_byte / PRICE_STEP);
     if (richer.extra_bytes - plan->extra_bytes <= budget->spare_bytes) {
         budget->spare_bytes -= richer.extra_bytes - plan->extra_bytes;
         *plan = richer;

@@ -92,7 +92,7 @@ def compile(
 
     The keywords stand for -dim, -max-size, -input-shape, -input-value, -outputs and -threads. With
     dims={"length": (1, 512)} the model takes any length in that range. `options` are further flags, such as
-    "-mcpu=x86-64-v3" for a model that is to be pickled and run on other machines.
+    "-mcpu=x86-64,x86-64-v3" for a model that is to be pickled and run on other machines.
     """
     if isinstance(options, str) or isinstance(outputs, str):
         raise TypeError("options and outputs are lists of strings")
