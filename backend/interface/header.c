@@ -108,6 +108,14 @@ int64_t declared_workspace_size(const Program *p)
     return max_i64(p->workspace_size, BUFFER_ALIGNMENT);
 }
 
+/* A member cannot go into a comment, and callers write its name. So it is changed only if it is sure to collide. */
+static bool is_safe_member(Arena *arena, const char *name)
+{
+    static const char macros[] = " BUFSIZ EOF FALSE INFINITY INT_MAX NAN NULL SIZE_MAX TRUE h_addr st_atime st_ctime"
+                                 " st_mtime ";
+    return !is_reserved_word(name) && !strstr(macros, arena_printf(arena, " %s ", name));
+}
+
 static void print_sizes_struct(FILE *out, Arena *arena, const Module *m)
 {
     Symbols symbols = caller_sizes(arena, m->program);
@@ -125,7 +133,8 @@ static void print_sizes_struct(FILE *out, Arena *arena, const Module *m)
     fprintf(out, "typedef struct %s_sizes {\n", m->options.name);
     Map members = {.arena = arena};
     EACH (const Symbol, symbol, symbols) {
-        const char *name = arena_printf(arena, "%s%s", symbol->name, is_reserved_word(symbol->name) ? "_size" : "");
+        const char *name =
+            arena_printf(arena, "%s%s", symbol->name, is_safe_member(arena, symbol->name) ? "" : "_size");
         fprintf(out, "    int64_t %s;\n", unique_name(&members, name));
     }
     fprintf(out, "} %s_sizes;\n", m->options.name);

@@ -8,16 +8,20 @@ SizeCode size_code_new(Builder *b, Expr *workspace)
     return (SizeCode){b, workspace, {.arena = b->arena}};
 }
 
+/* In 32 bits where the bounds allow: on a 32-bit target, a wider division is a call into the compiler's library. */
 static Expr *floor_quotient(SizeCode *code, Dim dividend, Dim divisor)
 {
     Builder *b = code->b;
-    Expr *x = size_value(code, dividend);
-    Expr *y = size_value(code, divisor);
-    y = dim_min(divisor) > 0 ? y : ex_max(b, y, ex_int(b, I64, 1));
-    if (dim_min(dividend) >= 0)
-        return ex_div(b, x, y);
-    Expr *lowered = ex_sub(b, x, ex_sub(b, y, ex_int(b, I64, 1)));
-    return ex_div(b, ex_select(b, ex_lt(b, x, ex_int(b, I64, 0)), lowered, x), y);
+    int64_t reach = max_i64(dim_max(dividend), sat_mul(dim_min(dividend), -1));
+    Elem elem = sat_add(reach, dim_max(divisor)) < INT32_MAX && dim_min(divisor) > INT32_MIN ? I32 : I64;
+    Expr *x = ex_convert(b, size_value(code, dividend), elem);
+    Expr *y = ex_convert(b, size_value(code, divisor), elem);
+    y = dim_min(divisor) > 0 ? y : ex_max(b, y, ex_int(b, elem, 1));
+    if (dim_min(dividend) < 0) {
+        Expr *lowered = ex_sub(b, x, ex_sub(b, y, ex_int(b, elem, 1)));
+        x = ex_select(b, ex_lt(b, x, ex_int(b, elem, 0)), lowered, x);
+    }
+    return ex_convert(b, ex_div(b, x, y), I64);
 }
 
 static Expr *compute_atom(SizeCode *code, const Atom *atom)
