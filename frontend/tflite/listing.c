@@ -9,11 +9,13 @@ static ListedTensor *list_tensor(Arena *arena, const TfliteTensor *tensor, bool 
                              .name = tensor->name,
                              .elem_name = tensor->type_name,
                              .has_shape = true,
-                             .shape = tensor->node ? fixed_shape(tensor->node) : tensor->signature,
+                             .shape = tensor->signature,
                              .quantization = tensor_quantization(tensor),
                              .is_stored = tensor->data != NULL,
                              .node = is_main ? tensor->node : NULL};
-    if (listed->shape.len && listed->shape.at[0] < 0)
+    if (tensor->node)
+        list_shape(arena, listed, shape_of(tensor->node));
+    else if (listed->shape.len && listed->shape.at[0] < 0)
         listed->symbols[0] = "batch";
     if (tensor->data && !tensor->problem && check_type(&tensor->type, &(Error){0}) &&
         type_bytes(&tensor->type) <= (int64_t)tensor->data->size)

@@ -45,6 +45,35 @@ int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *wha
     return list.len == 1 ? list.at[0] : 0;
 }
 
+const Dim *operand_dims(Graph *g, const TfliteNode *node, int input, int64_t most, const char *what)
+{
+    Node *x = node->in[input];
+    if (x->size_values && is_integer(x->type.elem) && fixed_count(x) <= most && node_dims(x))
+        return node_dims(x);
+    const Tensor *values = operand_values(g, node, input, most, what);
+    Dim *dims = values ? NEW_ARRAY(g->arena, Dim, fixed_count(x) + 1) : NULL;
+    for (int64_t i = 0; values && i < fixed_count(x); i++)
+        dims[i] = DIM(tensor_get(values, i).i);
+    return dims;
+}
+
+Shape operand_shape(Graph *g, const TfliteNode *node, int input, const char *what)
+{
+    Shape list = {0};
+    const Dim *dims = operand_dims(g, node, input, MAX_RANK, what);
+    for (int64_t i = 0; dims && i < fixed_count(node->in[input]); i++)
+        shape_push(&list, dims[i]);
+    return list;
+}
+
+Dim operand_size(Graph *g, const TfliteNode *node, int input, const char *what)
+{
+    Shape list = operand_shape(g, node, input, what);
+    if (list.len != 1)
+        fail(g->err, "%s must be one number", what);
+    return list.len == 1 ? list.at[0] : DIM(0);
+}
+
 bool is_filled_with(Node *x, double value)
 {
     double number = 0;

@@ -91,6 +91,10 @@ const Tensor *operand_values(Graph *g, const TfliteNode *node, int input, int64_
 /* The same with one value for each axis, and with just one. After a failure they are empty and 0. */
 Ints operand_ints(Graph *g, const TfliteNode *node, int input, const char *what);
 int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *what);
+/* The same three for values that may also follow from sizes that vary, as converters compute them from SHAPE. */
+const Dim *operand_dims(Graph *g, const TfliteNode *node, int input, int64_t most, const char *what);
+Shape operand_shape(Graph *g, const TfliteNode *node, int input, const char *what);
+Dim operand_size(Graph *g, const TfliteNode *node, int input, const char *what);
 /* Whether x is known, and has this number everywhere. */
 bool is_filled_with(Node *x, double value);
 bool require_rank(Graph *g, const Node *x, int rank);

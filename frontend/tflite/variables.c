@@ -88,7 +88,7 @@ static Node **current_value(const Variables *variables, TfliteVariable *variable
 }
 
 /* A variable that nothing has set stands for zeros, in the type of the tensor and in that shape. */
-static Node *read_variable(const TfliteNode *node, TfliteVariable *variable, const TfliteTensor *like, Ints shape)
+static Node *read_variable(const TfliteNode *node, TfliteVariable *variable, const TfliteTensor *like, Shape shape)
 {
     Variables *variables = node->model->variables;
     if (*current_value(variables, variable))
@@ -134,7 +134,7 @@ void undo_assignments(const TfliteNode *node)
     variables->open = variables->open->outer;
 }
 
-Node *read_state(Graph *g, const TfliteNode *node, int input, Ints shape)
+Node *read_state(Graph *g, const TfliteNode *node, int input, Shape shape)
 {
     TfliteTensor *tensor = input < node->inputs.len ? node->inputs.at[input] : NULL;
     if (!tensor || node->in[input] || tensor->problem)
@@ -210,7 +210,7 @@ static void import_read(Graph *g, const TfliteNode *node)
     TfliteVariable *variable = variable_behind(g, node);
     const TfliteTensor *output = node->outputs.at[0];
     if (variable)
-        node->out[0] = read_variable(node, variable, output, type_fixed_shape(&output->type));
+        node->out[0] = read_variable(node, variable, output, type_shape(&output->type));
 }
 
 /* A body may not run, and then the variable keeps the value that it had. */
@@ -218,7 +218,7 @@ static void import_assign(Graph *g, const TfliteNode *node)
 {
     TfliteVariable *variable = variable_behind(g, node);
     if (variable && node->model->variables->open)
-        read_variable(node, variable, node->inputs.at[1], fixed_shape(node->in[1]));
+        read_variable(node, variable, node->inputs.at[1], shape_of(node->in[1]));
     if (variable)
         assign_variable(node, variable, node->in[1]);
 }

@@ -49,7 +49,7 @@ void finish_variables(Variables *variables);
 
 /* The value of an input that is a variable tensor, in that shape, and the value that the operator leaves there once it
  * has read it. */
-Node *read_state(Graph *g, const TfliteNode *node, int input, Ints shape);
+Node *read_state(Graph *g, const TfliteNode *node, int input, Shape shape);
 void write_state(Graph *g, const TfliteNode *node, int input, Node *value);
 
 /* A body's assignments count only if it runs. So they are recorded between the first two calls, and undone by the

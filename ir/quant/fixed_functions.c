@@ -140,7 +140,7 @@ Node *op_int16_softmax(Graph *g, Node *x, double scale)
     Node *terms = interpolate(g, with_word(g, S_MAX, with_word(g, S_ADD, place, INT16_MAX), INT16_MIN), exponentials);
 
     Node *sum = op_reduce(g, S_ADD, terms, INTS(x->type.rank - 1));
-    Node *exponent = exponent_of_sum(g, sum, 14, 2 * fixed_dim(x, -1));
+    Node *exponent = exponent_of_sum(g, sum, 14, 2 * dim_max(dim_of(x, -1)));
     Node *fraction = with_word(g, S_SUB, op_binary(g, S_SHL, sum, op_sub(g, word(g, 30), exponent)), 1 << 30);
     place = with_word(g, S_ADD, op_rounding_shift(g, fraction, word(g, 14)), INT16_MIN);
     Node *reciprocal = interpolate(g, with_word(g, S_MIN, place, INT16_MAX), reciprocals);
@@ -210,7 +210,7 @@ Node *op_byte_softmax(Graph *g, Node *x, double scale, int bits)
     Node *terms = op_gather(g, table, op_cast(g, below_largest(g, x), U8), 0);
     Node *coarse = op_rounding_shift(g, with_word(g, S_SHR, terms, 1), word(g, 30 - SUM_FRACTION));
     Node *sum = op_reduce(g, S_ADD, coarse, INTS(x->type.rank - 1));
-    Node *exponent = exponent_of_sum(g, sum, SUM_FRACTION, fixed_dim(x, -1));
+    Node *exponent = exponent_of_sum(g, sum, SUM_FRACTION, dim_max(dim_of(x, -1)));
     Node *reciprocal = half_reciprocal(g, op_binary(g, S_SHL, sum, op_sub(g, word(g, 30), exponent)));
     /* A shift by 32 or more would leave nothing. */
     Node *shift = with_word(g, S_ADD, exponent, 31 - SUM_FRACTION - bits);

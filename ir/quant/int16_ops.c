@@ -24,7 +24,7 @@ static Node *byte_planes(Graph *g, Node *x, int axis)
 
 static Node *join_planes(Graph *g, Node *sums, int axis, Node *weight_sums)
 {
-    int64_t half = fixed_dim(sums, axis) / 2;
+    Dim half = dim_div(dim_of(sums, axis), 2);
     Node *high = op_cast(g, op_slice_axis(g, sums, axis, 0, 1, half), I64);
     Node *low = op_cast(g, op_slice_axis(g, sums, axis, half, 1, half), I64);
     Node *offset = op_mul(g, op_cast(g, weight_sums, I64), op_number(g, I64, 128));
@@ -34,6 +34,8 @@ static Node *join_planes(Graph *g, Node *sums, int axis, Node *weight_sums)
 /* The two bytes of a zero differ, and a layer pads with one value. So the padding is added beforehand. */
 static Node *take_padding(Graph *g, Node *x, Attrs *window)
 {
+    if (window->starts.len)
+        return op_pad_for_window(g, x, window, (Scalar){0});
     Ints before = ints_filled(x->type.rank, 0);
     Ints after = before;
     for (int i = 0; i < window->pads_begin.len && i + 1 < before.len; i++) {
@@ -59,7 +61,7 @@ Node *op_int16_conv(Graph *g, Node *x, Node *filter, Attrs window)
 
 Node *op_int16_matmul(Graph *g, Node *a, Node *b)
 {
-    if (b->type.elem != I8 || min_i64(a->type.rank, b->type.rank) < 2 || fixed_dim(a, -1) > MAX_BYTE_DEPTH)
+    if (b->type.elem != I8 || min_i64(a->type.rank, b->type.rank) < 2 || dim_max(dim_of(a, -1)) > MAX_BYTE_DEPTH)
         return op_matmul(g, op_cast(g, a, I64), op_cast(g, b, I64), NULL);
     Node *sums = op_integer_matmul(g, byte_planes(g, a, a->type.rank - 2), NULL, b, NULL, NULL);
     return join_planes(g, sums, sums->type.rank - 2, op_integer_sum(g, b, INTS(b->type.rank - 2)));

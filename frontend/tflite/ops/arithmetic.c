@@ -208,9 +208,9 @@ static void import_select(Graph *g, const TfliteNode *node)
 /* In the first version of the operator, a condition of rank 1 chooses along the first axis. */
 static void import_select_rows(Graph *g, const TfliteNode *node)
 {
-    Ints rows = ints_filled(node->in[1]->type.rank, 1);
+    Shape rows = shape_filled(node->in[1]->type.rank, 1);
     if (node->in[0]->type.rank == 1 && rows.len > 1) {
-        rows.at[0] = fixed_count(node->in[0]);
+        rows.at[0] = count_of(node->in[0]);
         node->in[0] = op_reshape(g, node->in[0], rows);
     }
     import_select(g, node);

@@ -14,21 +14,23 @@ static Node *gather_batches(Graph *g, Node *x, Node *indices, int axis, int64_t 
     bool fits =
         batch > 0 && batch <= min_i64(axis, indices->type.rank) && axis + indices->type.rank - batch <= MAX_RANK;
     for (int i = 0; fits && i < batch; i++)
-        fits = fixed_dim(x, i) == fixed_dim(indices, i);
+        fits = require_equal(g, dim_of(x, i), dim_of(indices, i));
     if (!fits) {
         fail(g->err, "the indices %s do not fit %s, with %" PRId64 " batch axes", type_text(&indices->type).text,
              type_text(&x->type).text, batch);
         return graph_placeholder(g);
     }
-    Ints shape = {0};
+    Shape shape = {0};
     for (int i = 0; i < axis; i++)
-        ints_push(&shape, i < batch ? fixed_dim(x, i) : 1);
+        shape_push(&shape, i < batch ? dim_of(x, i) : DIM(1));
     for (int i = (int)batch; i < indices->type.rank; i++)
-        ints_push(&shape, fixed_dim(indices, i));
+        shape_push(&shape, dim_of(indices, i));
     Node *positions = index_positions(g, op_reshape(g, indices, shape), dim_of(x, axis));
     Node *offsets = NULL;
-    for (int i = 0; i < axis; i++)
-        offsets = extend_offset(g, offsets, dim_of(x, i), axis_indices(g, ints_filled(shape.len, fixed_dim(x, i)), i));
+    for (int i = 0; i < axis; i++) {
+        shape.at[i] = dim_of(x, i);
+        offsets = extend_offset(g, offsets, shape.at[i], axis_indices(g, shape, i));
+    }
     return op_gather(g, merge_leading(g, x, axis + 1), extend_offset(g, offsets, dim_of(x, axis), positions), 0);
 }
 
@@ -56,7 +58,7 @@ static void import_top_k(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     if (!require_outputs(g, node, 2))
         return;
-    Node *best = op_sort(g, S_MAX, x, operand_int(g, node, 1, "k"));
+    Node *best = op_sort(g, S_MAX, x, operand_size(g, node, 1, "k"));
     node->out[0] = gather_batches(g, x, best, x->type.rank - 1, x->type.rank - 1);
     node->out[1] = op_cast(g, best, node->outputs.at[1]->type.elem);
 }
@@ -65,7 +67,7 @@ static void import_one_hot(Graph *g, const TfliteNode *node)
 {
     enum { INDICES, DEPTH, ON, OFF };
     int axis = checked_axis(g, option_int(node, 0), node->in[INDICES]->type.rank + 1);
-    int64_t depth = operand_int(g, node, DEPTH, "the depth");
+    Dim depth = operand_size(g, node, DEPTH, "the depth");
     node->out[0] = one_hot(g, node->in[INDICES], axis, depth, node->in[ON], node->in[OFF]);
 }
 
@@ -85,13 +87,30 @@ static double range_operand(Graph *g, const TfliteNode *node, int input, const c
     return value ? tensor_get_double(value, 0) : 0;
 }
 
+/* From and to whole numbers that follow from sizes. NULL if they are not such. */
+static Node *varying_range(Graph *g, const TfliteNode *node, double step)
+{
+    const Dim *start = node_dims(op_reshape(g, node->in[0], (Ints){0}));
+    const Dim *limit = node_dims(op_reshape(g, node->in[1], (Ints){0}));
+    if (!start || !limit || (dim_is_fixed(*start) && dim_is_fixed(*limit)) || step != floor(step) ||
+        !(fabs(step) >= 1 && fabs(step) <= INT32_MAX))
+        return NULL;
+    Elem elem = node->in[0]->type.elem;
+    Dim distance = dim_larger(step > 0 ? dim_sub(*limit, *start) : dim_sub(*start, *limit), 0);
+    Node *places = op_iota(g, elem, dim_ceil_div(distance, (int64_t)fabs(step)));
+    return op_add(g, scaled(g, places, step), op_dim_as(g, elem, *start));
+}
+
 /* For floats, the count is worked out in float32, as LiteRT does. */
 static void import_range(Graph *g, const TfliteNode *node)
 {
     Elem elem = node->in[0]->type.elem;
+    double step = range_operand(g, node, 2, "the step");
+    node->out[0] = varying_range(g, node, step);
+    if (node->out[0])
+        return;
     double start = range_operand(g, node, 0, "the start");
     double distance = range_operand(g, node, 1, "the limit") - start;
-    double step = range_operand(g, node, 2, "the step");
     double count = ceil(elem == F32 ? (float)distance / (float)step : distance / step);
     if (step == 0 || !(count <= (double)MAX_ELEMENTS)) {
         fail(g->err, "a step of %g is too small", step);

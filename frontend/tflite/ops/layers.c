@@ -42,7 +42,7 @@ static Ints per_axis(const TfliteNode *node, int field, int axes, int64_t otherw
 }
 
 /* The window over an image of this shape. */
-static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kernel, Ints dilations)
+static Attrs read_window(Graph *g, const TfliteNode *node, Shape image, Ints kernel, Ints dilations)
 {
     Attrs window = {.kernel = kernel, .dilations = dilations};
     window.strides = per_axis(node, STRIDES, kernel.len, 0);
@@ -52,11 +52,9 @@ static Attrs read_window(Graph *g, const TfliteNode *node, Ints image, Ints kern
     if (!within_limits(g, "the kernel", kernel) || !within_limits(g, "the stride", window.strides) ||
         !within_limits(g, "the dilation", dilations))
         return window;
-    for (int i = 0; i < kernel.len; i++) {
-        int64_t total = padding == PADDING_SAME ? dim_fixed(window_same_padding(&window, i, DIM(image.at[i + 1]))) : 0;
-        ints_push(&window.pads_begin, total / 2);
-        ints_push(&window.pads_end, total - total / 2);
-    }
+    window.pads_begin = window.pads_end = ints_filled(kernel.len, 0);
+    for (int i = 0; padding == PADDING_SAME && i < kernel.len; i++)
+        window_pad_same(&window, i, image.at[i + 1], false);
     return window;
 }
 
@@ -201,7 +199,7 @@ static Node *multiply(Graph *g, const TfliteNode *node, const Layer *layer, Node
 static bool are_images(Graph *g, const Node *x, const Node *filter)
 {
     return require_rank(g, x, 4) && require_rank(g, filter, 4) &&
-           ((fixed_count(x) && fixed_count(filter)) || fail(g->err, "its input or its filter is empty"));
+           ((type_max_count(&x->type) && fixed_count(filter)) || fail(g->err, "its input or its filter is empty"));
 }
 
 static void import_conv(Graph *g, const TfliteNode *node)
@@ -212,7 +210,7 @@ static void import_conv(Graph *g, const TfliteNode *node)
     Node *filter = layer_weights(g, node, &layer);
     if (!are_images(g, x, filter))
         return;
-    Attrs window = read_window(g, node, fixed_shape(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
     window.group = fixed_dim(x, 3) / fixed_dim(filter, 3);
     node->out[0] = convolve(g, node, &layer, filter, window);
 }
@@ -226,7 +224,7 @@ static void import_depthwise(Graph *g, const TfliteNode *node)
     Node *filter = layer_weights(g, node, &layer);
     if (!are_images(g, x, filter))
         return;
-    Attrs window = read_window(g, node, fixed_shape(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 2, 1));
     window.group = fixed_dim(x, 3);
     node->out[0] = convolve(g, node, &layer, op_transpose(g, filter, INTS(3, 1, 2, 0)), window);
 }
@@ -239,7 +237,7 @@ static void import_conv_3d(Graph *g, const TfliteNode *node)
     if (!require_rank(g, x, 5) || !require_rank(g, node->in[1], 5))
         return;
     Node *filter = op_move_axis(g, node->in[1], 4, 0);
-    Attrs window = read_window(g, node, fixed_shape(x), kernel_of(filter), per_axis(node, DILATIONS, 3, 1));
+    Attrs window = read_window(g, node, shape_of(x), kernel_of(filter), per_axis(node, DILATIONS, 3, 1));
     node->out[0] = fused_activation(g, node, ACTIVATION, op_conv(g, x, filter, node->in[2], window));
 }
 
@@ -248,21 +246,30 @@ static Node *convolve_transposed(Graph *g, const TfliteNode *node, const Layer *
 {
     Node *x = node->in[layer->x];
     int rank = dilations.len + 2;
-    Ints shape = operand_ints(g, node, 0, "the output's shape");
+    Shape shape = operand_shape(g, node, 0, "the output's shape");
     if (shape.len != rank)
         fail(g->err, "the output's shape %s is not of rank %d", shape_text(shape).text, rank);
-    if (g->err->failed || !within_limits(g, "the output's shape", shape))
+    if (g->err->failed || !within_limits(g, "the output's shape", shape_max(shape)))
         return graph_placeholder(g);
     Attrs back = read_window(g, node, shape, kernel_of(filter), dilations);
     Attrs window = {.input_dilations = back.strides, .dilations = dilations};
+    Shape starts = shape_filled(rank, 0);
     for (int i = 0; i < dilations.len && !g->err->failed; i++) {
-        int64_t size = back.kernel.at[i];
+        /* A border that varies is computed at its widest, and then cut off. */
+        Dim before = dim_sub(back.pads_begin.at[i], back.starts.at[i]);
+        Dim last = dim_mul(dim_sub(dim_of(x, i + 1), 1), back.strides.at[i]);
+        Dim after = dim_sub(dim_add(shape.at[i + 1], before), dim_add(last, 1));
+        int64_t least = max_i64(dim_min(before), 0);
+        int64_t widest = window_reach(&back, i) + back.strides.at[i] - 2;
         filter = reverse_axis(g, filter, i + 1);
-        ints_push(&window.pads_begin, (size - 1) * dilations.at[i] - back.pads_begin.at[i]);
-        ints_push(&window.pads_end,
-                  shape.at[i + 1] - 1 - (fixed_dim(x, i + 1) - 1) * back.strides.at[i] + back.pads_begin.at[i]);
+        ints_push(&window.pads_begin, window_reach(&back, i) - 1 - least);
+        ints_push(&window.pads_end, dim_is_fixed(after) ? after.constant : min_i64(dim_max(after), widest));
+        starts.at[i + 1] = dim_sub(before, least);
     }
-    return convolve(g, node, layer, filter, window);
+    Node *y = convolve(g, node, layer, filter, window);
+    shape.at[0] = dim_of(y, 0);
+    shape.at[rank - 1] = dim_of(y, -1);
+    return op_slice(g, y, starts, ints_filled(rank, 1), shape);
 }
 
 static void import_transposed_conv(Graph *g, const TfliteNode *node)
@@ -297,15 +304,15 @@ static void import_fully_connected(Graph *g, const TfliteNode *node)
         fail(g->err, "shuffled weights are not supported");
     if (flat_vector(node->options, QUANT_SPEC, 1).len)
         fail(g->err, "the option quant_spec is not supported");
-    if (require_rank(g, weights, 2) && (x->type.rank == 0 || depth == 0 || fixed_count(x) % depth))
+    if (require_rank(g, weights, 2) && (x->type.rank == 0 || depth == 0 || !require_multiple(g, count_of(x), depth)))
         fail(g->err, "the input %s does not fit the weights %s", type_text(&x->type).text,
              type_text(&weights->type).text);
     if (g->err->failed || depth == 0)
         return;
-    Node *rows = op_reshape(g, x, INTS(fixed_count(x) / depth, depth));
+    Node *rows = op_reshape(g, x, SHAPE(dim_div(count_of(x), depth), depth));
     Node *y = multiply(g, node, &layer, rows, op_transpose(g, weights, INTS(1, 0)));
-    Ints shape = fixed_shape(x);
-    shape.at[shape.len - 1] = fixed_dim(weights, 0);
+    Shape shape = shape_of(x);
+    shape.at[shape.len - 1] = dim_of(weights, 0);
     node->out[0] = option_byte(node, KEEP_RANK) ? op_reshape(g, y, shape) : y;
 }
 
@@ -341,7 +348,7 @@ static Node *pool(Graph *g, const TfliteNode *node, Node *x)
     enum { KERNEL = 3 };
     if (!require_rank(g, x, 4))
         return x;
-    Attrs window = read_window(g, node, fixed_shape(x), per_axis(node, KERNEL, 2, 0), INTS(1, 1));
+    Attrs window = read_window(g, node, shape_of(x), per_axis(node, KERNEL, 2, 0), INTS(1, 1));
     window.scalar = (ScalarOp)node->op->variant;
     window.mean = window.scalar == S_ADD;
     return window.mean && is_quantized_type(x->type.elem) ? integer_average(g, x, window) : op_pool(g, x, window);

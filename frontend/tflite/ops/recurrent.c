@@ -55,12 +55,12 @@ static Node *times_weights(Graph *g, const Cell *cell, Node *x, int which, Node 
 /* Runs the steps from the cell's variables, and leaves their last values there. Gives h for each time. */
 static Node *run_steps(Graph *g, const Cell *cell, Step step, int states, int64_t width)
 {
-    Ints shape = fixed_shape(cell->from_x[CELL_GATE]);
-    Node *initial[CARRIED] = {read_state(g, cell->node, cell->states + HIDDEN, INTS(shape.at[1], width))};
+    Shape shape = shape_of(cell->from_x[CELL_GATE]);
+    Node *initial[CARRIED] = {read_state(g, cell->node, cell->states + HIDDEN, SHAPE(shape.at[1], width))};
     if (states > CELL)
-        initial[CELL] = read_state(g, cell->node, cell->states + CELL, INTS(shape.at[1], shape.at[2]));
-    initial[RESULTS] = op_splat(g, initial[HIDDEN]->type.elem, INTS(shape.at[0], shape.at[1], width), 0);
-    CountedLoop loop = counted_loop_open(g, op_number(g, I64, (double)shape.at[0]), cell->backward, initial, CARRIED);
+        initial[CELL] = read_state(g, cell->node, cell->states + CELL, SHAPE(shape.at[1], shape.at[2]));
+    initial[RESULTS] = op_splat(g, initial[HIDDEN]->type.elem, SHAPE(shape.at[0], shape.at[1], width), 0);
+    CountedLoop loop = counted_loop_open(g, op_dim(g, shape.at[0]), cell->backward, initial, CARRIED);
     Node *from_x[GATES] = {0};
     for (int i = 0; i < GATES; i++)
         from_x[i] = cell->from_x[i] ? op_gather(loop.body, cell->from_x[i], loop.index, 0) : NULL;
@@ -79,7 +79,7 @@ static void count_macs(const Cell *cell, const Node *x, int weights)
     *macs = cell->backward ? *macs : 0;
     for (int i = 0; i < weights; i++)
         if (weight(cell, i) && weight(cell, i)->type.rank == 2)
-            *macs = sat_add(*macs, sat_mul(fixed_count(weight(cell, i)), fixed_dim(x, 0) * fixed_dim(x, 1)));
+            *macs = sat_add(*macs, sat_mul(fixed_count(weight(cell, i)), dim_max(shape_product(shape_of(x), 0, 2))));
 }
 
 static void step_rnn(Graph *g, const Cell *cell, Node *const from_x[GATES], Node **state)
@@ -238,7 +238,7 @@ static Node *run_lstm(Graph *g, Cell cell, Node *x)
 /* Swaps between the layout of a sequence in the file and [time, batch, features]. */
 static Node *swap_layout(Graph *g, Node *x, bool time_major)
 {
-    if (require_rank(g, x, 3) && !fixed_count(x))
+    if (require_rank(g, x, 3) && !type_max_count(&x->type))
         fail(g->err, "its input is empty");
     return op_move_axis(g, x, !time_major, 0);
 }

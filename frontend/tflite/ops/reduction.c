@@ -38,14 +38,16 @@ static void import_mean(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Ints axes = reduced_axes(g, node);
-    Attrs image = {.scalar = S_ADD, .mean = true, .kernel = INTS(fixed_dim(x, 1), fixed_dim(x, 2))};
-    bool pools = x->type.rank == 4 && is_float(x->type.elem) && fixed_count(x) && ints_equal(axes, INTS(1, 2));
+    Shape pixels = shape_between(shape_of(x), 1, 3);
+    Attrs image = {.scalar = S_ADD, .mean = true, .kernel = shape_max(pixels)};
+    bool pools = x->type.rank == 4 && is_float(x->type.elem) && type_max_count(&x->type) && shape_is_fixed(pixels) &&
+                 ints_equal(axes, INTS(1, 2));
     set_result(g, node, pools ? op_pool(g, x, image) : op_mean(g, x, axes), axes);
 }
 
 /* Divides the 31-bit multiplier of a ratio by the count, as LiteRT does: after a shift, and rounding down. The result
  * may have fewer bits than a multiplier made from the quotient would, and then rounds differently. */
-static Node *rescale_mean(Graph *g, Node *sum, double ratio, int64_t count)
+static Node *rescale_mean(Graph *g, Node *sum, double ratio, Dim count)
 {
     int exponent = 0;
     int64_t multiplier = llround(ldexp(frexp(ratio, &exponent), 31));
@@ -53,15 +55,21 @@ static Node *rescale_mean(Graph *g, Node *sum, double ratio, int64_t count)
         multiplier /= 2;
         exponent++;
     }
-    if (exponent < -31 || exponent > 30 || count < 1 || count > INT32_MAX) {
-        fail(g->err, "%" PRId64 " values at a ratio of scales of %g are out of range for fixed point", count, ratio);
+    if (exponent < -31 || exponent > 30 || !require_at_most(g, 1, count) || dim_max(count) > INT32_MAX) {
+        fail(g->err, "%s values at a ratio of scales of %g are out of range for fixed point", dim_text(count).text,
+             ratio);
         return sum;
     }
-    int shift = (int)min_i64(ilogb((double)count), 31 + exponent);
-    int64_t quotient = (multiplier << shift) / count;
-    Node *enlarged = op_mul(g, sum, op_number(g, I32, ldexp(1, (int)max_i64(exponent - shift, 0))));
-    Node *fraction = op_number(g, I32, (double)quotient);
-    return op_scale_twice(g, enlarged, fraction, op_number(g, I32, (double)max_i64(shift - exponent, 0)));
+    /* The shift is floor(log2(count)), up to a limit: how many of 2, 4, 8, ... the count reaches. */
+    Node *divisor = op_dim(g, dim_larger(count, 1));
+    Node *bits = op_iota(g, I64, min_i64(ilogb((double)dim_max(count)), 31 + exponent));
+    Node *reached = op_binary(g, S_LE, op_binary(g, S_SHL, op_number(g, I64, 2), bits), divisor);
+    Node *shift = remove_axis(g, op_reduce(g, S_ADD, op_cast(g, reached, I64), INTS(0)), 0);
+    Node *fraction = op_div(g, op_binary(g, S_SHL, op_number(g, I64, (double)multiplier), shift), divisor);
+    Node *right = op_cast(g, shifted(g, shift, -exponent), I32);
+    Node *zero = op_number(g, I32, 0);
+    Node *factor = op_binary(g, S_SHL, op_number(g, I32, 1), op_max(g, op_sub(g, zero, right), zero));
+    return op_scale_twice(g, op_mul(g, sum, factor), op_cast(g, fraction, I32), op_max(g, right, zero));
 }
 
 static void import_fixed_sum(Graph *g, const TfliteNode *node)
@@ -72,39 +80,39 @@ static void import_fixed_sum(Graph *g, const TfliteNode *node)
     double ratio = (double)from.scale / quantization_of(g, node->outputs.at[0]).scale;
     if (g->err->failed)
         return;
-    int64_t count = ints_product(ints_permute(fixed_shape(x), axes), 0, axes.len);
-    int64_t divisor = node->op->import == import_mean ? count : 1;
+    Dim count = shape_count(shape_permute(shape_of(x), axes));
+    Dim divisor = node->op->import == import_mean ? count : DIM(1);
     /* A ratio above the divisor enlarges the sum before it is multiplied. */
     double reach =
         fmax((double)elem_highest(x->type.elem) - from.zero_point, from.zero_point - (double)elem_lowest(x->type.elem));
     Node *steps = NULL;
-    if (reach * (double)count * fmax(1, 4 * ratio / (double)divisor) > INT32_MAX) {
+    if (reach * (double)dim_max(count) * fmax(1, 4 * ratio / (double)dim_max(divisor)) > INT32_MAX) {
         /* LiteRT's 32 bits would wrap. */
         Node *sum = op_reduce(g, S_ADD, op_cast(g, centred_input(g, node, 0), I64), axes);
-        steps = rescaled_in_double(g, sum, op_number(g, F64, ratio / (double)divisor));
+        steps = rescaled_in_double(g, sum, op_div(g, op_number(g, F64, ratio), op_dim_as(g, F64, divisor)));
     } else {
-        Node *sum = op_sub(g, op_integer_sum(g, x, axes), op_number(g, I32, (double)count * from.zero_point));
+        Node *sum = op_sub(g, op_integer_sum(g, x, axes), op_dim_as(g, I32, dim_mul(count, from.zero_point)));
         steps = rescale_mean(g, sum, ratio, divisor);
     }
     set_result(g, node, as_output(g, node, steps), axes);
 }
 
 /* As [factors, results], with the factors of each result in the order in which they are stored. */
-static Node *factors_first(Graph *g, Node *x, Ints axes, Ints *result_shape)
+static Node *factors_first(Graph *g, Node *x, Ints axes, Shape *result_shape)
 {
     Ints order = {0};
-    *result_shape = fixed_shape(x);
+    *result_shape = shape_of(x);
     for (int axis = 0; axis < x->type.rank; axis++)
         if (ints_contain(axes, axis))
             ints_push(&order, axis);
     for (int axis = 0; axis < x->type.rank; axis++) {
         if (ints_contain(axes, axis))
-            result_shape->at[axis] = 1;
+            result_shape->at[axis] = DIM(1);
         else
             ints_push(&order, axis);
     }
-    int64_t results = ints_product(*result_shape, 0, result_shape->len);
-    return op_reshape(g, op_transpose(g, x, order), INTS(fixed_count(x) / max_i64(results, 1), results));
+    Dim factors = shape_count(shape_permute(shape_of(x), axes));
+    return op_reshape(g, op_transpose(g, x, order), SHAPE(factors, shape_count(*result_shape)));
 }
 
 /* LiteRT scales the running product after each factor, by an equal share of the whole ratio. Its roundings add up to
@@ -112,7 +120,7 @@ static Node *factors_first(Graph *g, Node *x, Ints axes, Ints *result_shape)
 static void import_int16_product(Graph *g, const TfliteNode *node)
 {
     Ints axes = reduced_axes(g, node);
-    Ints shape;
+    Shape shape;
     Node *factors = op_cast(g, factors_first(g, centred_input(g, node, 0), axes, &shape), I64);
     int64_t count = fixed_dim(factors, 0);
     if (count == 0) {

@@ -1,37 +1,52 @@
-/* Resizing images, one axis after the other, by tables that are worked out here. */
-#include <math.h>
-
+/* Resizing images, one axis after the other, by tables that fold unless a size varies. */
+#include "frontend/formulas.h"
 #include "frontend/tflite/operator.h"
 
 enum { FRACTION_BITS = 10, ONE = 1 << FRACTION_BITS };
 
 typedef struct Axis {
     int axis;
-    int64_t from, to; /* sizes */
+    Dim from, to; /* sizes */
     bool align_corners, half_pixel;
 } Axis;
 
 /* The options are two flags in a row. */
 static bool read_axes(Graph *g, const TfliteNode *node, int first_flag, Axis axes[2])
 {
-    Ints size = operand_ints(g, node, 1, "the new size");
-    if (size.len != 2 || min_i64(size.at[0], size.at[1]) < 1 || max_i64(size.at[0], size.at[1]) > MAX_WINDOW)
-        return fail(g->err, "the new size %s is not a height and a width within the limits", shape_text(size).text);
-    for (int i = 0; i < 2; i++)
-        axes[i] = (Axis){i + 1, fixed_dim(node->in[0], i + 1), size.at[i], option_byte(node, first_flag),
+    Node *x = node->in[0];
+    Shape size = operand_shape(g, node, 1, "the new size");
+    bool fits = size.len == 2;
+    for (int i = 0; fits && i < 2; i++) {
+        fits = require_at_most(g, 1, size.at[i]) && dim_max(size.at[i]) <= MAX_WINDOW;
+        axes[i] = (Axis){i + 1, dim_of(x, i + 1), require_not_negative(g, size.at[i]), option_byte(node, first_flag),
                          option_byte(node, first_flag + 1)};
-    return require_rank(g, node->in[0], 4) && (fixed_count(node->in[0]) || fail(g->err, "its input is empty"));
+    }
+    if (!fits)
+        return fail(g->err, "the new size %s is not a height and a width within the limits", shape_text(size).text);
+    return require_rank(g, x, 4) &&
+           ((type_max_count(&x->type) && require_at_most(g, 1, axes[0].from) && require_at_most(g, 1, axes[1].from)) ||
+            fail(g->err, "its input is empty"));
 }
 
-/* The distance in the input between two pixels of the output. */
-static float pixel_step(const Axis *a)
+/* 1 where the corners are aligned: the distances are then counted between them. */
+static Dim corner(const Axis *a)
 {
-    return a->align_corners && a->to > 1 ? (float)(a->from - 1) / (float)(a->to - 1) : (float)a->from / (float)a->to;
+    return a->align_corners ? dim_is_less(1, a->to) : DIM(0);
 }
 
-static Scalar pixel(const Axis *a, double place)
+/* Where the output's pixels, or their middles, lie in the input. LiteRT works this out in float32. */
+static Node *scaled_pixels(Graph *g, const Axis *a)
 {
-    return (Scalar){.i = (int64_t)fmax(0, fmin(place, (double)(a->from - 1)))};
+    Node *from = op_dim_as(g, F32, dim_sub(a->from, corner(a)));
+    Node *step = op_div(g, from, op_dim_as(g, F32, dim_sub(a->to, corner(a))));
+    return op_mul(g, shifted(g, op_iota(g, F32, a->to), a->half_pixel ? 0.5 : 0), step);
+}
+
+/* From whole numbers in F64. */
+static Node *as_pixels(Graph *g, const Axis *a, Node *places)
+{
+    Node *last = op_dim_as(g, F64, dim_sub(a->from, 1));
+    return op_cast(g, op_max(g, op_min(g, places, last), op_number(g, F64, 0)), I32);
 }
 
 static void import_nearest(Graph *g, const TfliteNode *node)
@@ -41,42 +56,40 @@ static void import_nearest(Graph *g, const TfliteNode *node)
         return;
     node->out[0] = node->in[0];
     for (const Axis *a = axes; a < axes + 2; a++) {
-        Tensor places = tensor_new(g->arena, type_new(I32, INTS(a->to)));
-        for (int64_t i = 0; i < a->to; i++) {
-            float place = ((float)i + (a->half_pixel ? 0.5F : 0)) * pixel_step(a);
-            tensor_set(&places, i, pixel(a, a->align_corners ? roundf(place) : floorf(place)));
-        }
-        node->out[0] = op_gather(g, node->out[0], graph_constant(g, "places", places), a->axis);
+        Node *places = shifted(g, op_cast(g, scaled_pixels(g, a), F64), a->align_corners ? 0.5 : 0);
+        Node *pixels = try_fold(g, as_pixels(g, a, op_unary(g, S_FLOOR, places)), "places");
+        node->out[0] = op_gather(g, node->out[0], pixels, a->axis);
     }
 }
 
-static float float_place(const Axis *a, int64_t i)
+static Node *float_places(Graph *g, const Axis *a)
 {
-    float scaled = ((float)i + (a->half_pixel ? 0.5F : 0)) * pixel_step(a);
-    return a->half_pixel ? scaled - 0.5F : scaled;
+    return op_cast(g, shifted(g, scaled_pixels(g, a), a->half_pixel ? -0.5 : 0), F64);
 }
 
 /* For int8 and int16, LiteRT rounds the step to ten bits. */
-static double fixed_place(const Axis *a, int64_t i)
+static Node *fixed_places(Graph *g, const Axis *a)
 {
-    int aligned = a->align_corners && a->to > 1;
-    int64_t step = (ONE * (a->from - aligned) + (a->to - aligned) / 2) / (a->to - aligned);
-    int64_t place = i * step + (a->half_pixel ? step / 2 - ONE / 2 : 0);
-    return ldexp((double)place, -FRACTION_BITS);
+    Dim steps = dim_larger(dim_sub(a->to, corner(a)), 1);
+    Dim step = dim_div(dim_add(dim_mul(dim_sub(a->from, corner(a)), ONE), dim_div(steps, 2)), steps);
+    Dim first = a->half_pixel ? dim_sub(dim_div(step, 2), ONE / 2) : DIM(0);
+    Node *places = op_add(g, op_mul(g, op_iota(g, F64, a->to), op_dim_as(g, F64, step)), op_dim_as(g, F64, first));
+    return scaled(g, places, 1.0 / ONE);
+}
+
+static Node *side_by_side(Graph *g, Node *first, Node *second)
+{
+    return try_fold(g, op_concat(g, (Node *[]){insert_axis(g, first, 1), insert_axis(g, second, 1)}, 2, 1), NULL);
 }
 
 static Node *interpolate(Graph *g, Node *x, const Axis *a, bool fixed)
 {
-    Tensor taps = tensor_new(g->arena, type_new(I32, INTS(a->to, 2)));
-    Tensor weights = tensor_new(g->arena, type_new(F32, INTS(a->to, 2)));
-    for (int64_t i = 0; i < a->to; i++) {
-        double place = fixed ? fixed_place(a, i) : float_place(a, i);
-        tensor_set(&taps, 2 * i, pixel(a, floor(place)));
-        tensor_set(&taps, 2 * i + 1, pixel(a, ceil(place)));
-        tensor_set(&weights, 2 * i, (Scalar){.f = 1 - (place - floor(place))});
-        tensor_set(&weights, 2 * i + 1, (Scalar){.f = place - floor(place)});
-    }
-    return op_resample(g, x, graph_constant(g, NULL, taps), graph_constant(g, NULL, weights), a->axis);
+    Node *places = fixed ? fixed_places(g, a) : float_places(g, a);
+    Node *below = op_unary(g, S_FLOOR, places);
+    Node *fraction = op_sub(g, places, below);
+    Node *taps = side_by_side(g, as_pixels(g, a, below), as_pixels(g, a, op_unary(g, S_CEIL, places)));
+    Node *rest = op_sub(g, op_number(g, F64, 1), fraction);
+    return op_resample(g, x, taps, side_by_side(g, op_cast(g, rest, F32), op_cast(g, fraction, F32)), a->axis);
 }
 
 /* Integers are blended as they are stored, and rounded half away from zero. */

@@ -2,14 +2,14 @@
 #include "frontend/movement.h"
 #include "frontend/tflite/operator.h"
 
-static Node *int_list(Graph *g, Ints values, Elem elem)
+static Node *int_list(Graph *g, Shape values, Elem elem)
 {
-    return op_cast(g, op_int64s(g, values.at, values.len), elem);
+    return op_cast(g, op_dims(g, values.at, values.len), elem);
 }
 
 static void import_shape(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = int_list(g, fixed_shape(node->in[0]), node->outputs.at[0]->type.elem);
+    node->out[0] = int_list(g, shape_of(node->in[0]), node->outputs.at[0]->type.elem);
 }
 
 static void import_rank(Graph *g, const TfliteNode *node)
@@ -22,9 +22,10 @@ static void import_reshape(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     bool is_operand = node->in[1] && node->in[1]->type.rank == 1;
-    Ints shape = is_operand ? operand_ints(g, node, 1, "the shape") : decode_ints(flat_vector(node->options, 0, 4));
-    if (!is_operand && ints_equal(shape, INTS(0)))
-        shape = (Ints){0};
+    Shape shape = is_operand ? operand_shape(g, node, 1, "the shape")
+                             : shape_of_ints(decode_ints(flat_vector(node->options, 0, 4)));
+    if (!is_operand && shape_equal(shape, SHAPE(0)))
+        shape = (Shape){0};
     node->out[0] = reshape_with_rest(g, x, shape);
 }
 
@@ -34,11 +35,11 @@ static void import_squeeze(Graph *g, const TfliteNode *node)
     Ints axes = decode_ints(flat_vector(node->options, 0, 4));
     for (int i = 0; i < axes.len; i++)
         axes.at[i] = checked_axis(g, axes.at[i], x->type.rank);
-    Ints shape = {0};
-    for (int axis = 0; axis < x->type.rank; axis++)
-        if (axes.len ? !ints_contain(axes, axis) : fixed_dim(x, axis) != 1)
-            ints_push(&shape, fixed_dim(x, axis));
-    node->out[0] = op_reshape(g, x, shape);
+    bool all = !axes.len; /* and then the rank must not depend on a size */
+    for (int axis = 0; all && axis < x->type.rank; axis++)
+        if (!dims_never_equal(dim_of(x, axis), DIM(1)) && fixed_dim(x, axis) == 1)
+            ints_push(&axes, axis);
+    node->out[0] = remove_axes(g, x, axes);
 }
 
 static void import_expand_dims(Graph *g, const TfliteNode *node)
@@ -84,16 +85,16 @@ static void import_pack(Graph *g, const TfliteNode *node)
 }
 
 /* An operand of the shape [count, 2], with the amounts before and after each of the axes from `first` on. */
-static bool read_margins(Graph *g, const TfliteNode *node, int input, int first, int count, Ints margins[2])
+static bool read_margins(Graph *g, const TfliteNode *node, int input, int first, int count, Shape margins[2])
 {
-    const Tensor *pairs = operand_values(g, node, input, (int64_t)2 * MAX_RANK, "the padding");
-    if (!pairs || type_fixed_count(&pairs->type) != (int64_t)2 * count)
+    const Dim *pairs = operand_dims(g, node, input, (int64_t)2 * MAX_RANK, "the padding");
+    if (!pairs || fixed_count(node->in[input]) != (int64_t)2 * count)
         return fail(g->err, "the padding needs two numbers for each of %d axes", count);
-    margins[0] = margins[1] = ints_filled(node->in[0]->type.rank, 0);
+    margins[0] = margins[1] = shape_filled(node->in[0]->type.rank, 0);
     for (int i = 0; i < 2 * count; i++) {
-        margins[i % 2].at[first + i / 2] = tensor_get(pairs, i).i;
-        if (tensor_get(pairs, i).i < 0)
+        if (dim_max(pairs[i]) < 0)
             return fail(g->err, "the padding is negative");
+        margins[i % 2].at[first + i / 2] = require_not_negative(g, pairs[i]);
     }
     return true;
 }
@@ -106,7 +107,7 @@ static Scalar zero_of(const TfliteNode *node)
 static void import_pad(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
-    Ints margins[2] = {0};
+    Shape margins[2] = {0};
     if (node->in[2] && (fixed_count(node->in[2]) != 1 || node->in[2]->type.elem != x->type.elem))
         fail(g->err, "the value to pad with is %s, not one %s", type_text(&node->in[2]->type).text,
              elem_name(x->type.elem));
@@ -120,12 +121,13 @@ static void import_mirror_pad(Graph *g, const TfliteNode *node)
     enum { REFLECT, SYMMETRIC };
     int mode = option_byte(node, 0);
     Node *x = node->in[0];
-    Ints margins[2] = {0};
+    Shape margins[2] = {0};
     if (mode != REFLECT && mode != SYMMETRIC)
         fail(g->err, "the mode %d is not known", mode);
     read_margins(g, node, 1, 0, x->type.rank, margins);
     for (int axis = 0; axis < x->type.rank; axis++)
-        if (max_i64(margins[0].at[axis], margins[1].at[axis]) > max_i64(fixed_dim(x, axis) - (mode == REFLECT), 0))
+        if (!require_at_most(g, dim_larger(margins[0].at[axis], margins[1].at[axis]),
+                             dim_larger(dim_sub(dim_of(x, axis), mode == REFLECT), 0)))
             fail(g->err, "the padding of axis %d does not lie within %s", axis, type_text(&x->type).text);
     node->out[0] = extend_axes(g, x, margins[0], margins[1], mode == REFLECT ? EXTEND_REFLECT : EXTEND_SYMMETRIC);
 }
@@ -138,35 +140,33 @@ static void import_dilate(Graph *g, const TfliteNode *node)
 
 static void import_tile(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = tile_axes(g, node->in[0], operand_ints(g, node, 1, "the list of repeats"));
+    node->out[0] = tile_axes(g, node->in[0], operand_shape(g, node, 1, "the list of repeats"));
 }
 
 static void import_broadcast_to(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = op_broadcast(g, node->in[0], operand_ints(g, node, 1, "the shape"));
+    node->out[0] = op_broadcast(g, node->in[0], operand_shape(g, node, 1, "the shape"));
 }
 
 static void import_broadcast_args(Graph *g, const TfliteNode *node)
 {
-    Ints first = operand_ints(g, node, 0, "the first shape");
-    Ints second = operand_ints(g, node, 1, "the second shape");
-    Shape shape;
-    if (broadcast_shapes(shape_of_ints(first), shape_of_ints(second), &shape, g->err))
-        node->out[0] = int_list(g, shape_fixed(shape), node->in[0]->type.elem);
+    Shape first = operand_shape(g, node, 0, "the first shape");
+    Shape second = operand_shape(g, node, 1, "the second shape");
+    node->out[0] = int_list(g, common_shape(g, first, second), node->in[0]->type.elem);
 }
 
 static void import_fill(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = op_broadcast(g, node->in[1], operand_ints(g, node, 0, "the shape"));
+    node->out[0] = op_broadcast(g, node->in[1], operand_shape(g, node, 0, "the shape"));
 }
 
 static void import_zeros_like(Graph *g, const TfliteNode *node)
 {
     Node *zero = scalar_like(g, node->in[0], tensor_quantization(node->outputs.at[0]).zero_point);
-    node->out[0] = op_broadcast(g, zero, fixed_shape(node->in[0]));
+    node->out[0] = op_broadcast(g, zero, shape_of(node->in[0]));
 }
 
-static Node *rearranged(Graph *g, Node *x, Ints split, Ints perm, Ints shape)
+static Node *rearranged(Graph *g, Node *x, Shape split, Ints perm, Shape shape)
 {
     return op_reshape(g, op_transpose(g, op_reshape(g, x, split), perm), shape);
 }
@@ -190,7 +190,7 @@ static void import_depth_to_space(Graph *g, const TfliteNode *node)
 }
 
 /* Converters write dilated convolutions with the next two. A sequence is handled as an image of width 1. */
-static bool read_blocks(Graph *g, const TfliteNode *node, Ints *blocks, Ints margins[2])
+static bool read_blocks(Graph *g, const TfliteNode *node, Ints *blocks, Shape margins[2])
 {
     int spatial = node->in[0]->type.rank - 2;
     *blocks = operand_ints(g, node, 1, "the block's shape");
@@ -202,26 +202,26 @@ static bool read_blocks(Graph *g, const TfliteNode *node, Ints *blocks, Ints mar
     return are_blocks(g, *blocks) && read_margins(g, node, 2, 1, spatial, margins);
 }
 
-static Ints image_shape(const Node *x)
+static Shape image_shape(const Node *x)
 {
-    return INTS(fixed_dim(x, 0), fixed_dim(x, 1), x->type.rank == 4 ? fixed_dim(x, 2) : 1, fixed_dim(x, -1));
+    return SHAPE(dim_of(x, 0), dim_of(x, 1), x->type.rank == 4 ? dim_of(x, 2) : DIM(1), dim_of(x, -1));
 }
 
-static Ints of_rank(Ints image, int rank)
+static Shape of_rank(Shape image, int rank)
 {
-    return rank == 4 ? image : INTS(image.at[0], image.at[1], image.at[3]);
+    return rank == 4 ? image : SHAPE(image.at[0], image.at[1], image.at[3]);
 }
 
 static void import_space_to_batch(Graph *g, const TfliteNode *node)
 {
     Ints b;
-    Ints margins[2] = {0};
+    Shape margins[2] = {0};
     if (!read_blocks(g, node, &b, margins))
         return;
     Node *x = op_pad(g, node->in[0], margins[0], margins[1], zero_of(node));
-    Ints s = image_shape(x);
-    Ints split = INTS(s.at[0], s.at[1] / b.at[0], b.at[0], s.at[2] / b.at[1], b.at[1], s.at[3]);
-    Ints shape = INTS(sat_mul(s.at[0], b.at[0] * b.at[1]), split.at[1], split.at[3], s.at[3]);
+    Shape s = image_shape(x);
+    Shape split = SHAPE(s.at[0], dim_div(s.at[1], b.at[0]), b.at[0], dim_div(s.at[2], b.at[1]), b.at[1], s.at[3]);
+    Shape shape = SHAPE(dim_mul(s.at[0], b.at[0] * b.at[1]), split.at[1], split.at[3], s.at[3]);
     node->out[0] = rearranged(g, x, split, INTS(2, 4, 0, 1, 3, 5), of_rank(shape, x->type.rank));
 }
 
@@ -229,16 +229,16 @@ static void import_batch_to_space(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     Ints b;
-    Ints crops[2] = {0};
+    Shape crops[2] = {0};
     if (!read_blocks(g, node, &b, crops))
         return;
-    Ints s = image_shape(x);
-    Ints split = INTS(b.at[0], b.at[1], s.at[0] / (b.at[0] * b.at[1]), s.at[1], s.at[2], s.at[3]);
-    Ints shape = INTS(split.at[2], sat_mul(s.at[1], b.at[0]), sat_mul(s.at[2], b.at[1]), s.at[3]);
+    Shape s = image_shape(x);
+    Shape split = SHAPE(b.at[0], b.at[1], dim_div(s.at[0], b.at[0] * b.at[1]), s.at[1], s.at[2], s.at[3]);
+    Shape shape = SHAPE(split.at[2], dim_mul(s.at[1], b.at[0]), dim_mul(s.at[2], b.at[1]), s.at[3]);
     shape = of_rank(shape, x->type.rank);
     Node *whole = rearranged(g, x, split, INTS(2, 3, 0, 4, 1, 5), shape);
     for (int axis = 0; axis < shape.len; axis++)
-        shape.at[axis] -= crops[0].at[axis] + crops[1].at[axis];
+        shape.at[axis] = dim_sub(shape.at[axis], dim_add(crops[0].at[axis], crops[1].at[axis]));
     node->out[0] = op_slice(g, whole, crops[0], ints_filled(shape.len, 1), shape);
 }
 

@@ -6,11 +6,11 @@
 static void import_slice(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
-    Ints starts = operand_ints(g, node, 1, "the start");
-    Ints shape = operand_ints(g, node, 2, "the size");
+    Shape starts = operand_shape(g, node, 1, "the start");
+    Shape shape = operand_shape(g, node, 2, "the size");
     for (int axis = 0; axis < shape.len; axis++)
-        if (shape.at[axis] == -1)
-            shape.at[axis] = fixed_dim(x, axis) - starts.at[axis];
+        if (dim_equal(shape.at[axis], -1))
+            shape.at[axis] = dim_sub(dim_of(x, axis), starts.at[axis]);
     node->out[0] = op_slice(g, x, starts, ints_filled(x->type.rank, 1), shape);
 }
 
@@ -23,34 +23,38 @@ static bool masked(const TfliteNode *node, int mask, int entry)
 }
 
 /* As in Python: a negative bound counts from the end, and one out of range stops at the edge. */
-static int64_t clamp_bound(int64_t bound, int64_t size, int64_t stride)
+static Dim clamp_bound(Dim bound, Dim size, bool backwards)
 {
-    bound += bound < 0 ? size : 0;
-    return stride > 0 ? max_i64(0, min_i64(bound, size)) : max_i64(-1, min_i64(bound, size - 1));
+    bound = dim_add(bound, dim_mul(dim_is_less(bound, 0), size));
+    return dim_larger(dim_smaller(bound, dim_sub(size, backwards)), -backwards);
 }
 
-static Node *slice_entry(Graph *g, const TfliteNode *node, const Ints operands[3], int entry, Node *x, int axis)
+static Node *slice_entry(Graph *g, const TfliteNode *node, const Shape operands[3], int entry, Node *x, int axis)
 {
-    int64_t size = fixed_dim(x, axis);
-    int64_t begin = operands[0].at[entry];
-    int64_t stride = operands[2].at[entry];
+    Dim size = dim_of(x, axis);
+    int64_t stride = dim_fixed(operands[2].at[entry]);
     if (stride == 0) {
         fail(g->err, "a stride is 0");
         return x;
     }
-    int64_t start = masked(node, FROM_EDGE, entry) ? (stride > 0 ? 0 : size - 1) : clamp_bound(begin, size, stride);
+    bool backwards = stride < 0;
+    Dim start = backwards ? dim_sub(size, 1) : DIM(0);
+    if (!masked(node, FROM_EDGE, entry))
+        start = clamp_bound(operands[0].at[entry], size, backwards);
     if (masked(node, SHRINK, entry))
         return op_slice_axis(g, x, axis, start, 1, 1);
-    int64_t end = operands[1].at[entry] + (option_byte(node, END_IS_OFFSET) ? start : 0);
-    end = masked(node, TO_EDGE, entry) ? (stride > 0 ? size : -1) : clamp_bound(end, size, stride);
-    int64_t distance = stride > 0 ? end - start : start - end;
-    return op_slice_axis(g, x, axis, start, stride, ceil_div(max_i64(distance, 0), llabs(stride)));
+    Dim end = backwards ? DIM(-1) : size;
+    if (!masked(node, TO_EDGE, entry))
+        end = clamp_bound(dim_add(operands[1].at[entry], option_byte(node, END_IS_OFFSET) ? start : DIM(0)), size,
+                          backwards);
+    Dim distance = dim_larger(backwards ? dim_sub(start, end) : dim_sub(end, start), 0);
+    return op_slice_axis(g, x, axis, dim_larger(start, 0), stride, dim_ceil_div(distance, llabs(stride)));
 }
 
-static void push_size(Graph *g, Ints *shape, int64_t size)
+static void push_size(Graph *g, Shape *shape, Dim size)
 {
     if (shape->len < MAX_RANK)
-        ints_push(shape, size);
+        shape_push(shape, size);
     else
         fail(g->err, "the result's rank is past the limit of %d", MAX_RANK);
 }
@@ -59,9 +63,9 @@ static void import_strided_slice(Graph *g, const TfliteNode *node)
 {
     static const char *const names[] = {"the start", "the end", "the stride"};
     Node *x = node->in[0];
-    Ints operands[3];
+    Shape operands[3];
     for (int i = 0; i < 3; i++)
-        operands[i] = operand_ints(g, node, i + 1, names[i]);
+        operands[i] = operand_shape(g, node, i + 1, names[i]);
     int entries = operands[0].len;
     if (operands[1].len != entries || operands[2].len != entries)
         fail(g->err, "the start, the end and the stride differ in length");
@@ -69,22 +73,22 @@ static void import_strided_slice(Graph *g, const TfliteNode *node)
     for (int entry = 0; entry < entries; entry++)
         unnamed -= !masked(node, ELLIPSIS, entry) && !masked(node, NEW_AXIS, entry);
 
-    Ints shape = {0};
+    Shape shape = {0};
     int axis = 0;
     for (int entry = 0; entry < entries && !g->err->failed; entry++) {
         if (masked(node, ELLIPSIS, entry)) {
             for (; unnamed > 0; unnamed--)
-                push_size(g, &shape, fixed_dim(x, axis++));
+                push_size(g, &shape, dim_of(x, axis++));
         } else if (masked(node, NEW_AXIS, entry)) {
-            push_size(g, &shape, 1);
+            push_size(g, &shape, DIM(1));
         } else {
             x = slice_entry(g, node, operands, entry, x, axis++);
             if (!masked(node, SHRINK, entry))
-                push_size(g, &shape, fixed_dim(x, axis - 1));
+                push_size(g, &shape, dim_of(x, axis - 1));
         }
     }
     while (axis < x->type.rank)
-        push_size(g, &shape, fixed_dim(x, axis++));
+        push_size(g, &shape, dim_of(x, axis++));
     node->out[0] = op_reshape(g, x, shape);
 }
 
@@ -92,12 +96,12 @@ static void import_split(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[1];
     int axis = checked_axis(g, operand_int(g, node, 0, "the axis"), x->type.rank);
-    int64_t size = fixed_dim(x, axis) / node->outputs.len;
-    if (fixed_dim(x, axis) % node->outputs.len)
-        fail(g->err, "an axis of %" PRId64 " does not split into %d equal parts", fixed_dim(x, axis),
+    Dim size = dim_div(dim_of(x, axis), node->outputs.len);
+    if (!require_multiple(g, dim_of(x, axis), node->outputs.len))
+        fail(g->err, "an axis of %s does not split into %d equal parts", dim_text(dim_of(x, axis)).text,
              node->outputs.len);
     for (int i = 0; i < node->outputs.len; i++)
-        node->out[i] = op_slice_axis(g, x, axis, i * size, 1, size);
+        node->out[i] = op_slice_axis(g, x, axis, dim_mul(size, i), 1, size);
 }
 
 /* One of the sizes may be -1, for what the others leave. */
@@ -105,17 +109,17 @@ static void import_split_sizes(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
     int axis = checked_axis(g, operand_int(g, node, 2, "the axis"), x->type.rank);
-    const Tensor *sizes = operand_values(g, node, 1, node->outputs.len, "the list of sizes");
-    if (!sizes || type_fixed_count(&sizes->type) != node->outputs.len) {
+    const Dim *sizes = operand_dims(g, node, 1, node->outputs.len, "the list of sizes");
+    if (!sizes || fixed_count(node->in[1]) != node->outputs.len) {
         fail(g->err, "it needs a size for each of its %d outputs", node->outputs.len);
         return;
     }
-    int64_t rest = fixed_dim(x, axis);
+    Dim rest = dim_of(x, axis);
     for (int i = 0; i < node->outputs.len; i++)
-        rest -= max_i64(tensor_get(sizes, i).i, 0);
+        rest = dim_sub(rest, dim_larger(sizes[i], 0));
     Dim *list = NEW_ARRAY(g->arena, Dim, node->outputs.len);
     for (int i = 0; i < node->outputs.len; i++)
-        list[i] = DIM(tensor_get(sizes, i).i == -1 ? rest : tensor_get(sizes, i).i);
+        list[i] = dim_equal(sizes[i], -1) ? rest : sizes[i];
     Nodes parts = split_into(g, x, axis, list, node->outputs.len);
     for (int i = 0; i < parts.len; i++)
         node->out[i] = parts.at[i];
@@ -126,8 +130,8 @@ static void import_unpack(Graph *g, const TfliteNode *node)
     enum { AXIS = 1 };
     Node *x = node->in[0];
     int axis = checked_axis(g, option_int(node, AXIS), x->type.rank);
-    if (fixed_dim(x, axis) != node->outputs.len)
-        fail(g->err, "it has %d outputs for an axis of %" PRId64, node->outputs.len, fixed_dim(x, axis));
+    if (!require_equal(g, dim_of(x, axis), node->outputs.len))
+        fail(g->err, "it has %d outputs for an axis of %s", node->outputs.len, dim_text(dim_of(x, axis)).text);
     for (int i = 0; i < node->outputs.len; i++)
         node->out[i] = remove_axes(g, op_slice_axis(g, x, axis, i, 1, 1), INTS(axis));
 }

@@ -26,11 +26,12 @@ static void import_fixed_softmax(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     Elem result = node->outputs.at[0]->type.elem;
     double scale = (double)quantization_of(g, node->inputs.at[0]).scale * flat_float(node->options, BETA);
-    bool is_plain = scale > 0 && isfinite(scale) && is_quantized(node->outputs.at[0]) && fixed_count(x);
-    if (is_plain && x->type.elem == I16 && fixed_dim(x, -1) <= MAX_INT16_SOFTMAX && has_unit_grid(g, node, 15, 0))
+    bool is_plain = scale > 0 && isfinite(scale) && is_quantized(node->outputs.at[0]) && type_max_count(&x->type);
+    if (is_plain && x->type.elem == I16 && dim_max(dim_of(x, -1)) <= MAX_INT16_SOFTMAX && has_unit_grid(g, node, 15, 0))
         node->out[0] = as_output(g, node, op_int16_softmax(g, x, scale));
     else if (is_plain && is_byte(x->type.elem) && (follows_tflm(node) || result == I16) &&
-             fixed_dim(x, -1) <= MAX_BYTE_SOFTMAX && has_unit_grid(g, node, elem_bits(result), elem_lowest(result)))
+             dim_max(dim_of(x, -1)) <= MAX_BYTE_SOFTMAX &&
+             has_unit_grid(g, node, elem_bits(result), elem_lowest(result)))
         node->out[0] = as_output(g, node, op_byte_softmax(g, x, scale, elem_bits(result)));
     else
         import_via_float(g, node);

@@ -14,7 +14,7 @@ static bool has_svdf_shapes(Graph *g, const TfliteNode *node)
     int64_t rank = option_int(node, RANK);
     int64_t filters = fixed_dim(node->in[FEATURE_WEIGHTS], 0);
     for (int i = X; i <= TIME_WEIGHTS; i++)
-        if (!require_rank(g, node->in[i], 2) || !fixed_count(node->in[i]))
+        if (!require_rank(g, node->in[i], 2) || !type_max_count(&node->in[i]->type))
             return fail(g->err, "its input %d is empty", i);
     return (rank > 0 && filters % rank == 0 && fixed_dim(node->in[TIME_WEIGHTS], 0) == filters) ||
            fail(g->err, "its weights %s and %s do not fit the rank %" PRId64,
@@ -25,7 +25,7 @@ static bool has_svdf_shapes(Graph *g, const TfliteNode *node)
 static Node *remember(Graph *g, const TfliteNode *node, Node *features)
 {
     int64_t length = fixed_dim(node->in[TIME_WEIGHTS], 1);
-    Node *old = read_state(g, node, MEMORY, INTS(fixed_dim(features, 0), fixed_dim(features, 1), length));
+    Node *old = read_state(g, node, MEMORY, SHAPE(dim_of(features, 0), dim_of(features, 1), length));
     Node *parts[] = {op_slice_axis(g, old, 2, 1, 1, length - 1), insert_axis(g, features, 2)};
     Node *memory = op_concat(g, parts, COUNT_OF(parts), 2);
     write_state(g, node, MEMORY, memory);
@@ -35,10 +35,10 @@ static Node *remember(Graph *g, const TfliteNode *node, Node *features)
 static Node *filter_over_time(Graph *g, const TfliteNode *node, Node *memory, Node *weights)
 {
     int64_t rank = option_int(node, RANK);
-    Ints by_unit = INTS(fixed_dim(memory, 0), fixed_dim(memory, 1) / rank, sat_mul(rank, fixed_dim(memory, 2)));
+    Shape by_unit = SHAPE(dim_of(memory, 0), fixed_dim(memory, 1) / rank, sat_mul(rank, fixed_dim(memory, 2)));
     Node *terms = op_reshape(g, op_mul(g, memory, weights), by_unit);
     Node *sums = remove_axis(g, op_reduce(g, S_ADD, terms, INTS(2)), 2);
-    return node->in[BIAS] ? op_add(g, sums, op_reshape(g, node->in[BIAS], INTS(by_unit.at[1]))) : sums;
+    return node->in[BIAS] ? op_add(g, sums, op_reshape(g, node->in[BIAS], SHAPE(by_unit.at[1]))) : sums;
 }
 
 static void import_svdf(Graph *g, const TfliteNode *node)
