@@ -1,9 +1,22 @@
-/* ONNX files, through the passes. */
+/* ONNX files, through the passes. One with open dimensions is imported again, with ranges. */
 #include "fuzz.h"
+
+static bool compiles(Arena *arena, const Blob *file, const ImportOptions *options, Error *err)
+{
+    Graph *g = small_graph(arena, err);
+    if (import_onnx(g, file, "absent/model.onnx", options))
+        run_passes(g);
+    return !err->failed;
+}
 
 void fuzz(Arena *arena, const Blob *file, Error *err)
 {
-    Graph *g = small_graph(arena, err);
-    if (import_onnx(g, file, "absent/model.onnx", &(ImportOptions){0}))
-        run_passes(g);
+    Listing listing = {0};
+    ImportOptions ranged = {0};
+    if (compiles(arena, file, &(ImportOptions){0}, err) || !strstr(err->message, "unbound dimension"))
+        return;
+    error_clear(err);
+    compiles(arena, file, &(ImportOptions){.listing = &listing}, NEW(arena, Error));
+    if (give_ranges(arena, &listing, &ranged))
+        compiles(arena, file, &ranged, err);
 }

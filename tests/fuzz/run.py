@@ -5,6 +5,7 @@ Each target keeps its corpus in BUILD/corpus/NAME, and leaves an input that it f
 
 import argparse
 import hashlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -28,10 +29,19 @@ def small_files(folder, patterns):
     return [path for path in paths if path.is_file() and (path.name in patterns or path.stat().st_size <= MOST_BYTES)]
 
 
+def ranges_of(model):
+    """The flags of a case whose sizes vary."""
+    flags = model.with_name("flags")
+    found = re.findall(r"(-dim|-input-shape|-max-size)[ =](\S+)", flags.read_text() if flags.exists() else "")
+    return [f"{flag}={value}" for flag, value in found]
+
+
 def write_samples(folder):
     run(sys.executable, "-m", "pytest", "-n", "auto", f"--basetemp={folder}", cwd=ROOT, status=None)
-    for number, model in enumerate(small_files(folder, ["*.onnx"])[::10]):
-        (folder / f"{number}.graph").write_text(run("nncc", "-dump-graph", "-backend=CPU", model, status=None).stdout)
+    models = small_files(folder, ["*.onnx"])
+    for number, model in enumerate(dict.fromkeys(models[::10] + [path for path in models if ranges_of(path)])):
+        dump = run("nncc", "-dump-graph", "-backend=CPU", *ranges_of(model), model, status=None)
+        (folder / f"{number}.graph").write_text(dump.stdout)
     picture = ROOT / "examples/classifier/seven.png"
     run("nncc-run", ROOT / "examples/digits/digits.onnx", "-input", picture, f"-dump-profile={folder}/digits.profile")
 

@@ -1,11 +1,14 @@
 """Compile random graphs in every way, and compare the results with the interpreter's, and those with onnxruntime's.
 
+With --ranges, sizes vary. Each graph is compiled once, in one way, and compared with onnxruntime at several sizes.
+
 A graph that fails is shrunk, and left in FOLDER/SEED as a case for nncc-test, with the cause in failure.txt.
 """
 
 import argparse
 import multiprocessing
 import platform
+import random
 import subprocess
 import sys
 import tempfile
@@ -18,7 +21,7 @@ import numpy as np
 import onnx
 from random_blocks import generate, is_large
 from random_graph import UnsuitableError, distance
-from support import BUILD, write_case
+from support import BUILD, write_data_set
 
 
 class Way(NamedTuple):
@@ -48,35 +51,61 @@ def ways(seed):
     ]
 
 
+def ranged_way(seed):
+    """The C compiler and the interpreter take longest, and so are drawn least."""
+    return random.Random(seed).choices([*ways(seed), Way("CPU", "O0")], [1, 6, 4, 5, 1, 1])[0]
+
+
+def numbered(folder, number):
+    return folder / f"test_data_set_{number}"
+
+
 class Checker:
     """Drives guarded_run.c."""
 
     def __init__(self, process, folder):
         self.process, self.folder = process, folder
 
-    def run(self, way, count):
-        """The outputs of the model in the folder, or what went wrong."""
-        print(self.folder, *way, sep="\t", file=self.process.stdin, flush=True)
-        reply = self.process.stdout.readline().strip()
-        return [np.load(self.folder / f"output_{i}.npy") for i in range(count)] if reply == "ok" else reply
+    def run(self, way, graph):
+        """The outputs in each data set that has results, or what went wrong."""
+        defined = [graph.is_defined(number) for number in range(graph.sets)]
+        print(self.folder, *way, "".join(str(int(x)) for x in defined), sep="\t", file=self.process.stdin, flush=True)
+        if (reply := self.process.stdout.readline().strip()) != "ok":
+            return reply
+        return {
+            (value, number): np.load(numbered(self.folder, number) / f"output_{i}.npy")
+            for number in range(graph.sets)
+            for i, value in enumerate(graph.outputs)
+            if defined[number]
+        }
 
     def failure(self, graph, ways):
         """The first way that goes wrong and how, or None."""
-        onnx.save(graph.model(), self.folder / "model.onnx")
-        for i, value in enumerate(graph.inputs()):
-            np.save(self.folder / f"input_{i}.npy", np.array(value.data, order="C"))
-        expected = [value.data for value in graph.outputs]
+        write_model(self.folder, graph)
+        for number in range(graph.sets):
+            numbered(self.folder, number).mkdir(exist_ok=True)
+            for i, x in enumerate(graph.inputs()):
+                np.save(numbered(self.folder, number) / f"input_{i}.npy", np.array(x.at(number).data, order="C"))
+        expected = {}
         for way in ways:
-            results = self.run(way, len(expected))
+            results = self.run(way, graph)
             if isinstance(results, str):
                 return way, results
-            for value, x, y in zip(graph.outputs, results, expected, strict=True):
+            for (first, number), x in results.items():
+                value, name = first.at(number), f"{first.name} of set {number}"
+                y = expected.get((first, number), value.data)
                 if (x.shape, x.dtype) != (y.shape, y.dtype):
-                    return way, f"{value.name} is {x.dtype}{list(x.shape)}, not {y.dtype}{list(y.shape)}"
+                    return way, f"{name} is {x.dtype}{list(x.shape)}, not {y.dtype}{list(y.shape)}"
                 if distance(x, y) > value.tolerance:
-                    return way, f"{value.name} is off by {distance(x, y):.3g}, where {value.tolerance:.3g} is allowed"
-            expected = results if way == ways[0] else expected
+                    return way, f"{name} is off by {distance(x, y):.3g}, where {value.tolerance:.3g} is allowed"
+            expected = expected or results
         return None
+
+
+def write_model(folder, graph):
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(graph.model(), folder / "model.onnx")
+    (folder / "flags").write_text(" ".join(graph.flags()) + "\n")
 
 
 @contextmanager
@@ -112,21 +141,24 @@ def shrink(graph, fails):
             return graph
 
 
-def check_seeds(folder, seeds, one_way=False):
+def check_seeds(folder, seeds, one_way=False, ranged=False):
     """A line for each seed that fails."""
     lines = []
     with checker() as check:
         for seed in seeds:
-            graph = generate(seed)
-            first, *others = ways(seed)
-            if failure := check.failure(graph, [first, *([graph.pick(others)] if one_way else others)]):
-                fails = partial(check.failure, ways=[first, failure[0]])
+            graph = generate(seed, ranged)
+            first, *others = [ranged_way(seed)] if ranged else ways(seed)
+            if failure := check.failure(graph, [first, *([graph.pick(others)] if one_way and others else others)]):
+                fails = partial(check.failure, ways=list(dict.fromkeys([first, failure[0]])))
                 small = shrink(graph, fails)
                 way, cause = fails(small) or failure
                 operators = " ".join(node.op for node in small.live_nodes())
                 lines.append(f"seed {seed}: {' '.join(map(str, way)).strip()}: {cause}; shrunk to {operators}")
                 case = folder / str(seed)
-                write_case(case, small.model(), [x.data for x in small.inputs()], [y.data for y in small.outputs])
+                write_model(case, small)
+                for number in filter(small.is_defined, range(small.sets)):
+                    data = ([x.at(number).data for x in values] for values in (small.inputs(), small.outputs))
+                    write_data_set(numbered(case, number), *data)
                 (case / "failure.txt").write_text(f"{lines[-1]}\n\n{onnx.printer.to_text(small.model().graph)[:20000]}")
     return lines
 
@@ -138,13 +170,16 @@ def main():
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--one-way", action="store_true", help="compile each graph in one of the four ways, by chance")
+    parser.add_argument("--ranges", action="store_true", help="let sizes vary at run time")
     args = parser.parse_args()
     seeds = range(args.seed, args.seed + args.count)
     batches = [seeds[at : at + 50] for at in range(0, len(seeds), 50)]
     done = failed = 0
     with multiprocessing.Pool(args.jobs) as pool:
         for batch, lines in zip(
-            batches, pool.imap(partial(check_seeds, args.folder, one_way=args.one_way), batches), strict=True
+            batches,
+            pool.imap(partial(check_seeds, args.folder, one_way=args.one_way, ranged=args.ranges), batches),
+            strict=True,
         ):
             done, failed = done + len(batch), failed + len(lines)
             print(*lines, f"{done} graphs, {failed} failed", sep="\n", flush=True)

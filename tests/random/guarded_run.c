@@ -1,11 +1,13 @@
 /* guarded-run: runs models so that a stray access ends the run.
  *
- * Each line of standard input is FOLDER BACKEND LEVEL THREADS CPU, with tabs between, and gets one line in reply: "ok"
- * or what went wrong. The folder holds model.onnx and input_N.npy, and receives output_N.npy. A child process serves
- * each line, which is much cheaper than loading LLVM anew.
+ * Each line of standard input is FOLDER BACKEND LEVEL THREADS CPU SETS, with tabs between, and gets one line in reply:
+ * "ok" or what went wrong. The folder holds model.onnx, flags and test_data_set_N/input_M.npy, and receives the outputs
+ * beside the inputs. SETS has a digit for each data set: 0 if its sizes do not suit the model, so that the run may fail
+ * but must not stray. A child process serves each line, which is much cheaper than loading LLVM anew.
  *
- * The model runs twice: with a forbidden page right after every buffer, and with one right before. Inputs and separate
- * weights are read-only. The workspace and the outputs hold NaNs the first time and zeros the second, and the two
+ * The model is compiled once, and runs twice on each set: with a forbidden page right before every buffer, and with one
+ * right after its actual end. Inputs and separate weights are read-only. The second runs share one workspace, which
+ * starts full of NaNs. The first get a fresh one, of zeros for the first set and of NaNs for the others. The two
  * results must be the same bytes. At Os, the workspace must also be no larger than at O2. */
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -13,8 +15,7 @@
 
 #include "frontend/tensors/tensor_file.h"
 #include "ir/support/text.h"
-#include "tools/driver/compile.h"
-#include "tools/driver/runner.h"
+#include "tools/test/harness.h"
 
 enum { SECONDS_ALLOWED = 600 };
 
@@ -43,19 +44,24 @@ static void *guarded_weights_file(const Module *m, Side side)
     return guarded(side, weights_file_size(m->program), BUFFER_ALIGNMENT, capture_end(&file, m->arena));
 }
 
-/* The outputs, or NULL on failure. */
-static void **run_guarded(const Runner *r, Side side, Error *err)
+/* The outputs, or NULL on failure. Each gets the room that the last run needed, or else the most that any can. */
+static void **run_guarded(const Runner *r, Side side, void *workspace, bool sizes_are_known, Error *err)
 {
     const Program *p = r->m->program;
     Runner copy = *r;
     void **outputs = NEW_ARRAY(p->arena, void *, p->outputs.len);
     copy.call.outputs = outputs;
     copy.call.inputs = copy.inputs = NEW_ARRAY(p->arena, const void *, p->inputs.len);
-    for (int i = 0; i < p->inputs.len; i++)
-        copy.inputs[i] = guarded(side, type_bytes(&p->inputs.at[i]->type), 1, r->inputs[i]);
-    for (int i = 0; i < p->outputs.len; i++)
-        outputs[i] = guarded(side, type_bytes(&p->outputs.at[i]->type), 1, NULL);
-    copy.call.workspace = guarded(side, p->workspace_size, BUFFER_ALIGNMENT, NULL);
+    for (int i = 0; i < p->inputs.len; i++) {
+        Type actual = type_new(p->inputs.at[i]->type.elem, r->input_shapes[i]);
+        copy.inputs[i] = guarded(side, type_bytes(&actual), 1, r->inputs[i]);
+    }
+    for (int i = 0; i < p->outputs.len; i++) {
+        const Type *type = &p->outputs.at[i]->type;
+        bool is_exact = sizes_are_known && !dim_depends_on_data(type_count(type));
+        outputs[i] = guarded(side, type_bytes(is_exact ? &r->outputs[i].type : type), 1, NULL);
+    }
+    copy.call.workspace = workspace;
     if (!r->model)
         copy.call.weights = guarded(side, p->weights_size, 1, r->call.weights);
     else if (r->m->options.separate_weights)
@@ -63,24 +69,45 @@ static void **run_guarded(const Runner *r, Side side, Error *err)
     return runner_run(&copy, err) ? outputs : NULL;
 }
 
-static bool run_and_write(const Runner *r, const char *folder, Error *err)
+static bool run_and_write(const Runner *r, const char *folder, void *shared_workspace, int number, Error *err)
 {
-    Arena *arena = r->m->arena;
-    void **first = run_guarded(r, GUARD_AFTER, err);
-    /* The interpreter is slow, and does what the loops of -O0 do. */
-    void **second = first && r->model ? run_guarded(r, GUARD_BEFORE, err) : first;
-    for (int i = 0; second && i < r->m->program->outputs.len; i++) {
+    const Program *p = r->m->program;
+    void *fresh = guarded(GUARD_BEFORE, p->workspace_size, BUFFER_ALIGNMENT, NULL);
+    memset(fresh, number ? 0xff : 0, (size_t)p->workspace_size);
+    /* The interpreter is slow, and with fixed sizes does what the loops of -O0 do. */
+    void **first = r->model || p->symbols.len ? run_guarded(r, GUARD_BEFORE, fresh, false, err) : NULL;
+    void **second = run_guarded(r, GUARD_AFTER, shared_workspace, first != NULL, err);
+    for (int i = 0; second && i < p->outputs.len; i++) {
         const Tensor *output = &r->outputs[i];
-        if (memcmp(first[i], second[i], output->blob->size) != 0)
+        size_t size = (size_t)type_bytes(&output->type);
+        if (first && memcmp(first[i], second[i], size) != 0)
             return fail(err, "output %d depends on what the memory held before", i);
-        memcpy(output->blob->data, first[i], output->blob->size);
-        FILE *file = fopen(arena_printf(arena, "%s/output_%d.npy", folder, i), "wb");
+        memcpy(output->blob->data, second[i], size);
+        FILE *file = fopen(arena_printf(p->arena, "%s/output_%d.npy", folder, i), "wb");
         if (file)
             write_npy(file, output);
         if (!file || fclose(file) != 0)
             return fail(err, "cannot write output %d", i);
     }
     return !err->failed;
+}
+
+static bool run_sets(Runner *r, const char *case_folder, const char *sets, Error *err)
+{
+    const Program *p = r->m->program;
+    void *workspace = guarded(GUARD_AFTER, p->workspace_size, BUFFER_ALIGNMENT, NULL);
+    for (int number = 0; sets[number]; number++) {
+        const char *folder = arena_printf(p->arena, "%s/test_data_set_%d", case_folder, number);
+        Tensor input;
+        for (int i = 0; i < p->inputs.len; i++)
+            if (!read_tensor_file(p->arena, arena_printf(p->arena, "%s/input_%d.npy", folder, i), NULL, &input, err) ||
+                !runner_set_input(r, i, &input, err))
+                return false;
+        if (!run_and_write(r, folder, workspace, number, err) && sets[number] != '0')
+            return fail_within(err, "set %d", number);
+        error_clear(err);
+    }
+    return true;
 }
 
 static bool needs_no_more_than_fastest(const Module *small, CompileOptions options, Error *err)
@@ -94,7 +121,7 @@ static bool needs_no_more_than_fastest(const Module *small, CompileOptions optio
 
 static bool serve(Arena *arena, char *line, Error *err)
 {
-    enum { FOLDER, BACKEND, LEVEL, THREADS, CPU, FIELDS };
+    enum { FOLDER, BACKEND, LEVEL, THREADS, CPU, SETS, FIELDS };
     const char *field[FIELDS];
     for (int i = 0; i < FIELDS; i++)
         if (!(field[i] = strsep(&line, "\t\n")))
@@ -104,7 +131,11 @@ static bool serve(Arena *arena, char *line, Error *err)
                       : streq(field[BACKEND], "C") ? BACKEND_C
                                                    : BACKEND_INTERPRETER;
     int threads = (int)strtol(field[THREADS], NULL, 10);
+    TestOptions flags = {0};
+    if (!read_flags_file(arena, arena_printf(arena, "%s/flags", field[FOLDER]), &flags, err))
+        return false;
     CompileOptions options = {
+        .import = flags.compile.import,
         .model = arena_printf(arena, "%s/model.onnx", field[FOLDER]),
         .passes = {.level = level, .verify = true},
         .target = {.cpu = *field[CPU] ? field[CPU] : NULL},
@@ -115,12 +146,7 @@ static bool serve(Arena *arena, char *line, Error *err)
     if (m && level == OPT_SIZE && !needs_no_more_than_fastest(m, options, err))
         return false;
     Runner *r = m ? runner_new(m, backend, err) : NULL;
-    Tensor input;
-    for (int i = 0; r && i < m->program->inputs.len; i++)
-        if (!read_tensor_file(arena, arena_printf(arena, "%s/input_%d.npy", field[FOLDER], i), NULL, &input, err) ||
-            !runner_set_input(r, i, &input, err))
-            return false;
-    return r && run_and_write(r, field[FOLDER], err);
+    return r && run_sets(r, field[FOLDER], field[SETS], err);
 }
 
 int main(void)

@@ -8,9 +8,11 @@ import numpy as np
 from ml_models import ML, MlNet
 from onnx import TensorProto
 from random_graph import Graph, UnsuitableError
+from varying_sizes import built, draw_range, each_of, varies
 
 CHANNELS = [1, 2, 3, 4, 5, 8, 8, 12, 16, 16, 17, 24, 31, 32, 32, 40, 48, 64, 67]
 MOST_MACS = {False: 1_500_000, True: 60_000_000}  # in a small graph and in a large one
+SETS = 5  # of a graph whose sizes vary
 BLOCKS = {}
 
 
@@ -34,8 +36,8 @@ def f32(value):
 
 
 class Generator(Graph):
-    def __init__(self, seed):
-        super().__init__()
+    def __init__(self, seed, sets):
+        super().__init__(sets)
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.pick, self.between = self.random.choice, self.random.randint
         self.pool, self.weights, self.macs, self.large = [], {}, 0, is_large(seed)
@@ -44,10 +46,16 @@ class Generator(Graph):
         return self.random.random() < probability
 
     def input(self, shape):
-        return self.value(f32(self.numbers.standard_normal(shape)), is_input=True)
+        each = [each_of(size, self.sets) for size in shape]
+        data = [f32(self.numbers.standard_normal([sizes[i] for sizes in each])) for i in range(self.sets)]
+        return self.value(data[0], is_input=True, others=data[1:])
+
+    def operand(self, shape):
+        return self.input(shape) if varies(shape) else self.weight(shape)
 
     def weight(self, shape, fan_in=1):
         """Usually a constant, which may be shared with an earlier node; sometimes an input."""
+        require(not varies(shape))
         key = (tuple(shape), fan_in)
         if key not in self.weights or self.chance(0.5):
             data = f32(self.numbers.standard_normal(shape) / math.sqrt(fan_in))
@@ -68,7 +76,7 @@ class Generator(Graph):
         if earlier and self.chance(0.7):
             return self.pick(earlier)
         shape = [size if self.chance(0.6) else 1 for size in x.shape][self.pick([0, 0, self.between(0, x.rank)]) :]
-        return self.input(shape) if self.chance(0.4) else self.weight(shape)
+        return self.input(shape) if self.chance(0.4) else self.operand(shape)
 
     def spend(self, macs):
         require(self.macs + macs <= MOST_MACS[self.large])
@@ -88,6 +96,14 @@ class Generator(Graph):
         anything = [self.between(1, 7) for _ in range(self.between(0, 5))]
         return self.pick([image] * 6 + [sequence] * 3 + [matrix, volume, anything])
 
+    def with_ranges(self, shape):
+        """Some axes vary, but never the channels of what may be an image."""
+        axes = [axis for axis in range(len(shape)) if axis != 1 or len(shape) < 4]
+        odds = {axis: 0.2 if axis == len(shape) - 1 and len(shape) < 4 else 0.65 for axis in axes}
+        for axis in [axis for axis in axes if self.chance(odds[axis])] or axes[:1]:
+            shape[axis] = draw_range(self.random, max(shape[axis], 2), self.sets, axis == 0 or len(shape) < 4)
+        return shape
+
     def grow(self):
         """Add one block, or nothing if it turns out unsuitable."""
         x = self.pool[-1] if self.chance(0.75) else self.pick(self.pool)
@@ -102,11 +118,11 @@ class Generator(Graph):
             self.macs = before[1]
 
 
-def generate(seed):
-    g = Generator(seed)
+def generate(seed, ranged=False):
+    g = Generator(seed, SETS if ranged else 1)
     length = g.pick([1, 2, 3, 4, 5, 6, 8])
     while not g.nodes:
-        g.pool = [g.input(g.first_shape())]
+        g.pool = [g.input(g.with_ranges(g.first_shape()) if ranged else g.first_shape())]
         for _ in range(10 * length):
             if len(g.pool) <= length:
                 g.grow()
@@ -229,7 +245,7 @@ def slice_(g, x):
 def concat(g, x):
     axis = g.axis(x) if x.rank < 2 or g.chance(0.6) else 1
     fitting = [y for y in g.pool if y.rank == x.rank and (np.delete(y.shape, axis) == np.delete(x.shape, axis)).all()]
-    parts = [x, *(g.pick([g.pick(fitting), activation(g, x), g.weight(x.shape)]) for _ in range(g.between(1, 2)))]
+    parts = [x, *(g.pick([g.pick(fitting), activation(g, x), g.operand(x.shape)]) for _ in range(g.between(1, 2)))]
     g.random.shuffle(parts)
     return g.Concat(*parts, axis=axis)
 
@@ -292,7 +308,7 @@ def rearrange_image(g, x):
 
 def window(g, x, sizes):
     """The kernel, and the attributes that slide it."""
-    require(3 <= x.rank <= 5)
+    require(3 <= x.rank <= 5 and not varies(x.shape[1:2]))
     n = x.rank - 2
 
     def each(choices):
@@ -443,10 +459,15 @@ def attention(g, x):
     scale = f32(depth**-0.5)
     scores = g.Mul(g.MatMul(q, k), scale) if g.chance(0.5) else g.MatMul(g.Mul(q, scale), k)
     causal = np.tril(np.ones((tokens, tokens), bool))
+    mask = g.value(f32(np.where(causal, 0, -np.inf)), is_input=g.chance(0.5))
+    if varies([tokens]):
+        places = g.Range(np.int64(0), g.Squeeze(built(g, tokens)), np.int64(1))
+        causal = g.LessOrEqual(places, g.Unsqueeze(places, [1]))
+        mask = g.Where(causal, f32(0), f32(-np.inf))
     scores = g.pick(
         [
             lambda: scores,
-            lambda: g.Add(scores, g.value(f32(np.where(causal, 0, -np.inf)), is_input=g.chance(0.5))),
+            lambda: g.Add(scores, mask),
             lambda: g.Where(causal, scores, f32(-np.inf)),
             lambda: g.Add(scores, g.partner(scores)),
         ]
@@ -503,9 +524,9 @@ def reduction(g, x):
 
 def image_with_a_hole(g, x):
     """An image that suits Winograd, x if it does; a mask of ones around a rectangle of zeros; and a filter shape."""
-    if x.rank != 4 or x.shape[1] < 8 or min(x.shape[2:]) < 10:
+    if x.rank != 4 or x.shape[1] < 8 or min(x.shape[2:]) < 10 or varies(x.shape[1:]):
         x = g.input([1, g.pick([8, 16, 24]), g.between(10, 18), g.between(10, 18)])
-    mask = np.ones(x.shape, np.float32)
+    mask = np.ones((1, *x.shape[1:]) if varies(x.shape) else x.shape, np.float32)
     top, left = g.between(0, x.shape[2] - 6), g.between(0, x.shape[3] - 6)
     mask[..., top : top + g.between(6, 12), left : left + g.between(6, 12)] = 0
     shape = [g.pick([8, 16, x.shape[1]]), x.shape[1], 3, 3]
@@ -575,16 +596,16 @@ def long_sum(g, x):
 @block(1)
 def trees(g, x):
     """They read an input of their own, since a rounding error in a feature could lead to another leaf."""
-    require(x.rank and x.shape[-1] <= 20 and x.data.size <= 400 * x.shape[-1])
+    require(x.rank and not varies(x.shape[-1:]) and x.shape[-1] <= 20 and x.data.size <= 400 * x.shape[-1])
     targets, features, is_boosted = x.shape[-1], g.between(1, 12), g.chance(0.5)
 
     def votes(tree):
         return [(target, g.numbers.normal()) for target in ([tree % targets] if is_boosted else range(targets))]
 
     attributes = MlNet(seed=g.between(0, 999)).trees(g.between(1, 25), g.between(0, 11), features, "target", votes)
-    rows = g.input([x.data.size // targets, features])
+    rows = g.input([math.prod(x.shape[:-1]), features])
     y = g.TreeEnsembleRegressor(rows, domain=ML, n_targets=targets, **attributes)
-    return g.Add(g.Reshape(y, np.array(x.shape)), x)
+    return g.Add(g.Reshape(y, x.shape), x)
 
 
 # Quantised parts
@@ -600,6 +621,7 @@ def quantised(g, x, dtype):
 
 def quantised_weights(g, shape, axis, per_channel):
     """At most 7 bits, since onnxruntime's products saturate on processors without VNNI."""
+    require(not varies(shape))
     scales = g.positive(shape[axis] if per_channel else ()) / f32(40 * math.sqrt(math.prod(shape) / shape[axis]))
     zeros = g.numbers.integers(-5, 6, scales.shape, np.int8) if g.chance(0.2) else np.zeros(scales.shape, np.int8)
     return g.numbers.integers(-58, 59, shape, np.int8), scales, zeros

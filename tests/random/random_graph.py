@@ -3,6 +3,8 @@
 Each node runs alone in onnxruntime, so no optimiser touches the reference and every shape is known. Each also runs on
 a few shaken copies of its inputs, and its result is shaken in turn: by a rounding error, or by one step if it
 quantises. How far the copies of a value have moved says how far a correct compiler may be from it.
+
+A graph whose sizes vary has several data sets, and each node is evaluated for all of them.
 """
 
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from support import session
+from varying_sizes import Size, built, dimension_name, varies
 
 OPSET = 21
 COPIES = 4
@@ -35,6 +38,9 @@ LONG_SUMS = {
     "CumSum": lambda x, axis: x.cumsum(axis, np.float64),
 }
 LONG = 50_000  # elements of an operand
+LEAST_DEFINED = 3  # of the data sets of a graph whose sizes vary
+# What others make of an empty operand, unless that is empty too, is not specified.
+TAKE_EMPTY = {"Concat", "Shape", "ReduceSum"}
 
 
 class UnsuitableError(Exception):
@@ -47,10 +53,20 @@ class Value:
     data: np.ndarray
     copies: list = field(default_factory=list)  # empty if every correct compiler gives the very same bits
     is_input: bool = False
+    others: list = field(default_factory=list)  # the same value in the later data sets; empty for a constant
+    is_defined: bool = True  # if not, the sizes of this data set do not suit the graph, and the data is a stand-in
+    scale: float = 0  # in a later data set, the first one's largest value: a few elements may all be small by chance
+
+    def at(self, number):
+        return self.others[number - 1] if number and self.others else self
 
     @property
     def shape(self):
-        return self.data.shape
+        def size(axis):
+            each = [value.data.shape[axis] for value in (self, *self.others)]
+            return Size(each, lambda graph: graph.Shape(self, start=axis, end=axis + 1))
+
+        return tuple(map(size, range(self.rank)))
 
     @property
     def rank(self):
@@ -59,7 +75,7 @@ class Value:
     @property
     def largest(self):
         sizes = np.abs(self.data.astype(np.float64))
-        return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+        return float(sizes.max(initial=self.scale, where=np.isfinite(sizes)))
 
     @property
     def is_count(self):
@@ -92,7 +108,8 @@ class Node:
 
 
 def declared(value):
-    return helper.make_tensor_value_info(value.name, helper.np_dtype_to_tensor_dtype(value.data.dtype), value.shape)
+    shape = [dimension_name(size) if isinstance(size, Size) else size for size in value.shape]
+    return helper.make_tensor_value_info(value.name, helper.np_dtype_to_tensor_dtype(value.data.dtype), shape)
 
 
 def make_model(nodes, inputs, outputs, constants=()):
@@ -113,16 +130,32 @@ def reference(node, inputs):
     return partial(session(make_model([node], inputs, results)).run, None)
 
 
+def is_unspecified(node, inputs, results):
+    """Whether onnxruntime has answered at sizes for which ONNX leaves the result open."""
+    if any(not x.data.size for x in inputs) and node.op not in TAKE_EMPTY and any(y.size for y in results):
+        return True
+    image = inputs[0].data.shape[2:]
+    if node.op in ("MaxPool", "AveragePool"):
+        spans = zip(node.attributes["kernel_shape"], node.attributes["dilations"], image, strict=True)
+        return any(kernel * dilation > size for kernel, dilation, size in spans)
+    if node.attributes.get("mode") == "reflect":
+        return (inputs[1].data >= inputs[0].data.shape * 2).any()
+    return node.op in ("Conv", "QLinearConv", "ConvTranspose", "Resize") and 0 in (*image, *results[0].shape[2:])
+
+
 class Graph:
     """graph.Relu(x) adds a node and returns its value. An operand that is not a Value becomes a constant."""
 
-    def __init__(self):
-        self.nodes, self.outputs, self.count = [], [], 0
+    def __init__(self, sets=1):
+        self.nodes, self.outputs, self.count, self.sets = [], [], 0, sets
         self.noise = np.random.default_rng(0)
 
-    def value(self, data, is_input=False):
+    def value(self, data, is_input=False, others=()):
+        if varies(data):
+            return self.Concat(*(built(self, size) for size in data), axis=0)
         self.count += 1
-        return Value(f"v{self.count}", np.asarray(data), is_input=is_input)
+        name = f"v{self.count}"
+        return Value(name, np.asarray(data), is_input=is_input, others=[Value(name, np.asarray(x)) for x in others])
 
     def __getattr__(self, op):
         if not op[0].isupper():
@@ -146,12 +179,35 @@ class Graph:
             raise UnsuitableError(f"{node.op}: {error}") from error
         if any(not 0 < data.size <= MOST_ELEMENTS for data in exact):
             raise UnsuitableError("the size")
+        self.record(node, run, inputs, node.outputs, exact)
+        if any(x.others for x in inputs):
+            for number in range(1, self.sets):
+                self.evaluate_later_set(node, run, [x.at(number) for x in inputs])
+            if 1 + sum(y.is_defined for y in node.outputs[0].others) < LEAST_DEFINED:
+                raise UnsuitableError("it suits too few sizes")
+
+    def evaluate_later_set(self, node, run, inputs):
+        outputs = [Value(y.name, y.data, scale=y.largest, is_defined=False) for y in node.outputs]
+        for first, later in zip(node.outputs, outputs, strict=True):
+            first.others.append(later)
+        try:
+            exact = run({x.name: x.data for x in inputs}) if all(x.is_defined for x in inputs) else None
+        except Exception:
+            return
+        if exact is None or is_unspecified(node, inputs, exact) or any(np.isnan(y * 1.0).any() for y in exact):
+            return
+        self.record(node, run, inputs, outputs, exact)
+        for value in outputs:
+            value.is_defined = True
+
+    def record(self, node, run, inputs, outputs, exact):
+        """Give the outputs their data and their shaken copies."""
         copies = [exact] * COPIES
         if inherits := any(x.copies for x in inputs):
             feeds = [{x.name: x.copies[i] if x.copies else x.data for x in inputs} for i in range(COPIES)]
             copies = [run(feed) for feed in feeds]
         counts = node.op in COUNTERS and all(x.is_count for x in inputs)
-        for place, (value, data) in enumerate(zip(node.outputs, exact, strict=True)):
+        for place, (value, data) in enumerate(zip(outputs, exact, strict=True)):
             value.data = data
             rounds = node.op in QUANTISERS or (data.dtype.kind == "f" and node.op not in EXACT and not counts)
             if rounds or inherits:
@@ -188,13 +244,23 @@ class Graph:
         constants = [value for value in self.leaves() if not value.is_input]
         return make_model(self.live_nodes(), self.inputs(), map(declared, self.outputs), constants)
 
+    def flags(self):
+        """The ranges. Half have their greatest size as the typical one, which leads to other plans."""
+        sizes = {dimension_name(n): n.each for x in self.inputs() for n in x.shape if isinstance(n, Size)}
+        return [f"-dim={name}={min(n)}..{max(n)}{f':{max(n)}' * (sum(n) % 2)}" for name, n in sizes.items()]
+
+    def is_defined(self, number):
+        """Whether all nodes suit the sizes of this data set."""
+        return all(value.at(number).is_defined for value in self.outputs)
+
     def replayed(self, outputs, without=None):
         """A copy with other outputs, in which the results of one node are inputs."""
-        graph, twin = Graph(), {}
+        graph, twin = Graph(self.sets), {}
 
         def find(value):
             if value and value not in twin:
-                twin[value] = graph.value(value.data, value.is_input or (without and value in without.outputs))
+                is_input = value.is_input or (without and value in without.outputs)
+                twin[value] = graph.value(value.data, is_input, [later.data for later in value.others])
             return twin.get(value)
 
         for node in self.live_nodes():

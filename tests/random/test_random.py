@@ -12,6 +12,20 @@ def test_random_graphs(tmp_path, first):
     assert check_seeds(tmp_path, range(first, first + 10)) == []
 
 
+@pytest.mark.parametrize("first", range(0, 30, 10))
+def test_random_graphs_with_ranges(tmp_path, first):
+    assert check_seeds(tmp_path, range(first, first + 10), ranged=True) == []
+
+
+def test_an_error_at_the_least_size_is_seen():
+    g = Graph(sets=3)
+    g.outputs = [g.Neg(g.value(np.ones(5, "f"), is_input=True, others=[np.ones(3, "f"), np.ones(1, "f")]))]
+    with checker() as check:
+        assert (g.flags(), check.failure(g, [INTERPRETER])) == (["-dim=n5_3_1=1..5:5"], None)
+        g.outputs[0].at(2).data[0] += 1e-6
+        assert "of set 2 is off" in check.failure(g, [INTERPRETER])[1]
+
+
 def test_a_seed_gives_one_graph():
     assert generate(7).model() == generate(7).model() != generate(8).model()
 
