@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from deploy.common import EXAMPLES, cmake_build, run_firmware
+from ranged import RangedNet
 from support import BUILD, ROOT, Net, run
 
 SAMPLES = EXAMPLES / "digits/samples.txt"
@@ -16,6 +17,21 @@ CLASSES = "classes: 0 1 2 3 4 5 6 7 8 9\n"
 def test_classifier(tmp_path):
     cmake_build(EXAMPLES / "classifier", tmp_path)
     assert run(tmp_path / "classify", EXAMPLES / "classifier/seven.png").stdout.startswith("class 7: ")
+
+
+def test_search(tmp_path):
+    """A stand-in for MiniLM gives each token an axis of its own, so a score can be worked out by hand."""
+    tokens = ["[UNK]", "[CLS]", "[SEP]", "cat", "##s", "sleep", "!", "dog"]
+    net = RangedNet(batch_size=(1, 1), sequence_length=(1, 1))
+    ids, mask, types = (net.input("batch_size", "sequence_length", below=1) for _ in range(3))
+    states = net.Gather(net.constant(np.eye(len(tokens)), "f"), net.Add(net.Mul(ids, mask), types))
+    net.finish(last_hidden_state=states).write(tmp_path / "model.onnx")
+    (tmp_path / "vocab.txt").write_text("\n".join(tokens))
+    (tmp_path / "lines.txt").write_text("dog " * 300 + "\n\ncatfish\r\nCats  sleep!\n")
+    cmake_build(EXAMPLES / "search", tmp_path / "build", f"-DMODEL={tmp_path}/model.onnx")
+    lines = run("build/search", "vocab.txt", "lines.txt", "cats", cwd=tmp_path).stdout.splitlines()
+    assert lines[:2] == [f"{4 / (4 * 6) ** 0.5:6.3f}  Cats  sleep!", f"{2 / (4 * 3) ** 0.5:6.3f}  catfish"]
+    assert [line[:6] for line in lines[2:]] == [f"{2 / (4 * (2 + 254**2)) ** 0.5:6.3f}"]
 
 
 def test_two_models(tmp_path):
