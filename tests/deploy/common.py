@@ -9,7 +9,8 @@ import onnx
 import pytest
 from ml_models import MlNet
 from onnx import TensorProto, numpy_helper
-from support import BUILD, ROOT, run
+from ranged import encoder, scanner
+from support import BUILD, ROOT, run, write_case
 
 HERE = Path(__file__).parent
 EXAMPLES = ROOT / "examples"
@@ -80,6 +81,16 @@ def save(network, folder):
     return net.save(folder, *network(net))
 
 
+def save_ranged(folder):
+    """Cases whose sizes lie inside their ranges."""
+    for make, sizes in ((encoder, {"batch": 2, "length": 19}), (scanner, {"count": 1, "height": 8, "width": 13})):
+        net, case = make(), folder / make.__name__
+        feeds = net.sample(**sizes)
+        write_case(case, net.proto, feeds.values(), net.expected(feeds))
+        (case / "flags").write_text(" ".join(net.flags))
+        yield case
+
+
 def tensors(case, kind):
     paths = sorted((case / "test_data_set_0").glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
@@ -89,15 +100,19 @@ def compile_cases(cases, folder, *flags):
     """Compile each case, and write the cases.h that harness.c includes. Returns the objects or the C files."""
     lines, rows = [], []
     for case in cases:
-        run("nncc", *flags, "-name", case.name, *case.glob("model.*"), cwd=folder)
+        ranges = (case / "flags").read_text().split() if (case / "flags").exists() else []
+        run("nncc", *flags, *ranges, "-name", case.name, *case.glob("model.*"), cwd=folder)
         lines.append(f'#include "{case.name}.h"')
-        names = []
+        names, shapes = [], []
         for number, value in enumerate(tensors(case, "input")):
             words = np.frombuffer(value.tobytes() + bytes(8 - value.nbytes % 8), np.uint64)
             names.append(f"{case.name}_given{number}")
             lines.append(f"static const uint64_t {names[-1]}[] = {{{', '.join(map(hex, words.tolist()))}}};")
-        rows.append(f"{{&{case.name}_model, {{{', '.join(names) or 0}}}}},")
-    lines += ["static const struct { const nncc_model *model; const void *inputs[32]; } cases[] = {", *rows, "};\n"]
+            shapes.append(f"{names[-1]}_shape")
+            lines.append(f"static const int64_t {shapes[-1]}[] = {{{', '.join(map(str, value.shape)) or 0}}};")
+        rows.append(f"{{&{case.name}_model, {{{', '.join(names) or 0}}}, {{{', '.join(shapes) or 0}}}}},")
+    members = "const nncc_model *model; const void *inputs[32]; const int64_t *shapes[32];"
+    lines += [f"static const struct {{ {members} }} cases[] = {{", *rows, "};\n"]
     (folder / "cases.h").write_text("\n".join(lines))
     return [folder / f"{case.name}.{'c' if '-emit-c' in flags else 'o'}" for case in cases]
 

@@ -1,14 +1,14 @@
 import sys
 
 import pytest
-from deploy.common import NETWORKS, save
+from deploy.common import NETWORKS, save, save_ranged
 from support import ROOT, run
 
 
 @pytest.fixture(scope="session")
 def networks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("networks")
-    return [save(network, folder / network.__name__).parent for network in NETWORKS]
+    return [save(network, folder / network.__name__).parent for network in NETWORKS] + [*save_ranged(folder)]
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,5 @@
 /* Runs many models in one program, on any target, and prints each output as a line of hexadecimal.
- * cases.h includes their headers, and lists each descriptor with its inputs. */
+ * cases.h includes their headers, and lists each descriptor with its inputs and their shapes. */
 #include "cases.h"
 
 #if defined(__wasm__)
@@ -44,7 +44,7 @@ void _start(void)
 }
 #endif
 
-enum { MEMORY = 1 << 20, MAX_OUTPUTS = 32 };
+enum { MEMORY = 1 << 20, MAX_OUTPUTS = 32, MAX_RANK = 8 };
 
 static unsigned char *take(unsigned char **next, size_t size)
 {
@@ -55,11 +55,23 @@ static unsigned char *take(unsigned char **next, size_t size)
     return start;
 }
 
+/* The descriptor has the bytes at the greatest shape. */
+static size_t actual_bytes(const nncc_tensor *tensor, const int64_t *shape)
+{
+    size_t bytes = tensor->bytes;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (shape[axis] != tensor->shape[axis])
+            bytes = bytes / (size_t)tensor->shape[axis] * (size_t)shape[axis];
+    return bytes;
+}
+
 MAIN(void)
 {
     static unsigned char memory[MEMORY];
     static void *outputs[MAX_OUTPUTS];
-    static nncc_call call = {.version = NNCC_ABI_VERSION, .size = sizeof call, .outputs = outputs};
+    static int64_t sizes[MAX_OUTPUTS][MAX_RANK], *shapes[MAX_OUTPUTS];
+    static nncc_call call = {
+        .version = NNCC_ABI_VERSION, .size = sizeof call, .outputs = outputs, .output_shapes = shapes};
 #ifdef THREADS
     call.pool = nncc_pool_create(THREADS);
     if (!call.pool)
@@ -69,13 +81,16 @@ MAIN(void)
         const nncc_model *model = cases[at].model;
         unsigned char *next = memory;
         call.inputs = cases[at].inputs;
+        call.input_shapes = cases[at].shapes;
         call.workspace = take(&next, model->workspace_size);
-        for (int i = 0; i < model->output_count; i++)
+        for (int i = 0; i < model->output_count; i++) {
             outputs[i] = take(&next, model->outputs[i]->bytes);
+            shapes[i] = sizes[i];
+        }
         if (model->size != sizeof *model || model->run(&call) != NNCC_OK)
             return 1;
         for (int i = 0; i < model->output_count; i++) {
-            for (size_t digit = 0; digit < 2 * model->outputs[i]->bytes; digit++)
+            for (size_t digit = 0; digit < 2 * actual_bytes(model->outputs[i], shapes[i]); digit++)
                 put("0123456789abcdef"[((unsigned char *)outputs[i])[digit / 2] >> (digit % 2 ? 0 : 4) & 15]);
             put('\n');
         }
