@@ -56,11 +56,15 @@ static const Macro macros[] = {
     {EX_MUL_Q31, 1, "NNCC_MUL1_Q31", DSP, DOUBLED("smmla"), "(int32_t)((int64_t)(a) * (b) >> 31)"},
     {EX_MUL_Q31_ROUND, 1, "NNCC_MUL1_Q31_ROUND", DSP, DOUBLED("smmlar"),
      "(int32_t)(((int64_t)(a) * (b) + (1 << 30)) >> 31)"},
-    {EX_MUL_Q31, 4, "NNCC_MUL_Q31", NEON " || " HELIUM, ON_WORDS("vqdmulhq_s32", "(b)"),
+    {EX_SHR_ROUND, 1, "NNCC_SHR1_ROUND", DSP,
+     "__extension__({ int32_t shifted; __asm__(\"asrs %0, %1, %2\\n\\tadc %0, %0, #0\" : \"=r\"(shifted) : \"r\"(a), "
+     "\"rI\"(b) : \"cc\"); shifted; })",
+     "(((a) >> (b)) + ((a) >> ((b) - 1) & 1))"},
+    {EX_MUL_Q31, 4, "NNCC_MUL_Q31", NEON, ON_WORDS("vqdmulhq_s32", "(b)"),
      "NNCC_NARROW(NNCC_WIDE(a) * NNCC_WIDE(b) >> 31)"},
-    {EX_MUL_Q31_ROUND, 4, "NNCC_MUL_Q31_ROUND", NEON " || " HELIUM, ON_WORDS("vqrdmulhq_s32", "(b)"),
+    {EX_MUL_Q31_ROUND, 4, "NNCC_MUL_Q31_ROUND", NEON, ON_WORDS("vqrdmulhq_s32", "(b)"),
      "NNCC_NARROW((NNCC_WIDE(a) * NNCC_WIDE(b) + (1 << 30)) >> 31)"},
-    {EX_SHR_ROUND, 4, "NNCC_SHR_ROUND", NEON " || " HELIUM, ON_WORDS("vrshlq_s32", "-(b)"),
+    {EX_SHR_ROUND, 4, "NNCC_SHR_ROUND", NEON, ON_WORDS("vrshlq_s32", "-(b)"),
      "NNCC_NARROW(((NNCC_WIDE(a) * 2 >> NNCC_WIDE(b)) + 1) >> 1)"},
 };
 

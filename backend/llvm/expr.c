@@ -166,12 +166,30 @@ static LLVMValueRef call_libm(Emitter *e, const Expr *x, LLVMValueRef *args)
     return LLVMBuildCall2(e->builder, type, fn ? fn : LLVMAddFunction(e->module, name, type), args, count, "");
 }
 
+/* Keeps LLVM from looking at how a float vector is made or used, on Helium, where two of its patterns are wrong:
+ *   - It turns `0 > x` round into `x < 0`, which the instruction takes to be true for a NaN. Likewise for any scalar.
+ *   - It merges a conversion with a product by 2^n, and may then encode a register where n should be. */
+static LLVMValueRef hide_from_helium(Emitter *e, const Expr *x, LLVMValueRef value)
+{
+    enum { LANES = 4 };
+    static const char constraints[] = "=w,0";
+    if (x->elem != F32 || x->lanes == 1 || !target_has(e->m->options.target, "mve.fp"))
+        return value;
+    assert(x->lanes <= LANES); /* takes_double_vectors says no */
+    LLVMTypeRef vector = llvm_type(e, F32, LANES);
+    LLVMTypeRef type = LLVMFunctionType(vector, &vector, 1, false);
+    LLVMValueRef nothing =
+        LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), false, false, LLVMInlineAsmDialectATT, false);
+    value = resize(e, value, x->lanes, LANES);
+    return resize(e, LLVMBuildCall2(e->builder, type, nothing, &value, 1, ""), LANES, x->lanes);
+}
+
 static LLVMValueRef convert(Emitter *e, const Expr *x, LLVMValueRef value)
 {
     Elem from = x->arg[0]->elem;
     LLVMTypeRef to = llvm_type(e, x->elem, x->lanes);
     LLVMOpcode opcode = LLVMGetCastOpcode(value, is_signed(from), to, is_signed(x->elem));
-    return LLVMBuildCast(e->builder, opcode, value, to, "");
+    return hide_from_helium(e, x, LLVMBuildCast(e->builder, opcode, hide_from_helium(e, x->arg[0], value), to, ""));
 }
 
 static LLVMValueRef compare(Emitter *e, const Expr *x, LLVMValueRef *args)
@@ -182,7 +200,7 @@ static LLVMValueRef compare(Emitter *e, const Expr *x, LLVMValueRef *args)
     Elem elem = x->arg[0]->elem;
     int which = (int)x->kind - EX_EQ;
     if (is_float(elem))
-        return LLVMBuildFCmp(e->builder, real[which], args[0], args[1], "");
+        return LLVMBuildFCmp(e->builder, real[which], args[0], hide_from_helium(e, x->arg[1], args[1]), "");
     return LLVMBuildICmp(e->builder, (is_signed(elem) ? with_sign : without)[which], args[0], args[1], "");
 }
 

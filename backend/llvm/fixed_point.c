@@ -22,13 +22,14 @@ static LLVMValueRef on_arm(Emitter *e, const FixedPointUnit *unit, const Expr *x
 
 static LLVMValueRef on_dsp(Emitter *e, const FixedPointUnit *unit, const Expr *x, const LLVMValueRef *args)
 {
-    static const char constraints[] = "=r,r,r";
+    bool shifts = x->kind == EX_SHR_ROUND;
+    const char *constraints = !shifts ? "=r,r,r" : x->arg[1]->kind == EX_CONST ? "=r,r,i,~{cc}" : "=r,r,r,~{cc}";
     const char *text = intrinsic_name(unit, x->kind);
     LLVMTypeRef word = LLVMTypeOf(args[0]);
     LLVMTypeRef type = LLVMFunctionType(word, (LLVMTypeRef[]){word, word}, 2, false);
     LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), false, false,
                                          LLVMInlineAsmDialectATT, false);
-    LLVMValueRef operands[] = {args[0], LLVMBuildAdd(e->builder, args[1], args[1], "")};
+    LLVMValueRef operands[] = {args[0], shifts ? args[1] : LLVMBuildAdd(e->builder, args[1], args[1], "")};
     return LLVMBuildCall2(e->builder, type, code, operands, 2, "");
 }
 

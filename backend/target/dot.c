@@ -47,6 +47,7 @@ static const DotInstruction instructions[] = {
     {ONE_I16, 4, {4, 4, 8}, AARCH64, {"neon"}, .by_element = true},
     {FOUR_I8, 4, {5, 2}, ARM, {"dotprod"}, "llvm.arm.neon.sdot", DOT_OVERLOADED},
     {SIXTEEN_I8, 4, {1, 1, 4}, ARM, {"mve"}, "llvm.arm.mve.vmldava", DOT_AFTER_FLAGS},
+    {SIXTEEN_I8, 1, {1, 4, 4}, ARM, {"mve"}}, /* in generated C, whose sums stay scalars */
     /* The DSP extension of Armv5 has no dual multiply. */
     {FOUR_I8_AS_PAIRS, 1, {2, 2, 4}, ARM, {"dsp", "v7"}, "llvm.arm.smlad", DOT_SUM_LAST},
     {TWO_I16, 1, {2, 2}, ARM, {"dsp", "v7"}, "llvm.arm.smlad", DOT_SUM_LAST},
@@ -139,7 +140,7 @@ DotInstruction block_dot(const Target *target, int bits)
 /* Helium multiplies by a scalar in an integer register, so its eight vectors hold 3 x 2 sums and two of weights. */
 DotInstruction float_dot(const Target *target)
 {
-    TileShape tile = target_has(target, "mve") ? (TileShape){3, 2} : (TileShape){0};
+    TileShape tile = target->lanes > 1 && target_has(target, "mve") ? (TileShape){3, 2} : (TileShape){0};
     return (DotInstruction){"float", EX_FMA, F32, 1, target->lanes, tile};
 }
 

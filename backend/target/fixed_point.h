@@ -9,9 +9,11 @@
 typedef enum FixedPointForm {
     FIXED_NEON,   /* f(a, b). The shift is to the left, so its count is negated */
     FIXED_HELIUM, /* likewise, with flags after the shift's operands */
-    FIXED_DSP,    /* assembly for a + (a * 2b >> 32), since LLVM misses the instruction where b is a constant */
-    FIXED_RVV,    /* on scalable vectors, with a rounding mode and a length */
-    FIXED_WIDE,   /* no intrinsic: each is a 64-bit multiplication, since the unit shifts all lanes by one count */
+    /* Assembly: a + (a * 2b >> 32), and a shift that adds the last bit out. Given the formulas, LLVM misses the first
+     * where b is a constant, and after the second it misses the instruction that saturates. */
+    FIXED_DSP,
+    FIXED_RVV,  /* on scalable vectors, with a rounding mode and a length */
+    FIXED_WIDE, /* no intrinsic: each is a 64-bit multiplication, since the unit shifts all lanes by one count */
 } FixedPointForm;
 
 typedef struct FixedPointUnit {

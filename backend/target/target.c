@@ -1,6 +1,8 @@
 /* The table of vector units, and the choice of one for a triple, a CPU and features. */
 #include "backend/target/target.h"
 
+#include <limits.h>
+
 #include "backend/llvm/llvm.h"
 
 typedef struct Unit {
@@ -53,15 +55,26 @@ bool target_is_elf(const Target *target)
            !strstr(target->triple, "windows");
 }
 
-static void choose_unit(Target *target)
+static void choose_unit(Target *target, int max_lanes)
 {
     const Unit *unit = units;
-    while (unit->arch != target->arch || (unit->feature && !target_has(target, unit->feature)))
+    while (unit->arch != target->arch || unit->lanes > max_lanes ||
+           (unit->feature && !target_has(target, unit->feature)))
         unit++;
     target->unit = unit->name;
     target->lanes = unit->lanes;
     target->registers = unit->registers;
     target->has_fma = unit->fma && target_has(target, unit->fma);
+}
+
+/* gcc 12 and clang 19 both miscompile comparisons of Helium vectors. */
+const Target *target_for_c_compiler(Arena *arena, const Target *target)
+{
+    if (!target_has(target, "mve"))
+        return target;
+    Target *scalar = arena_copy(arena, target, sizeof *target);
+    choose_unit(scalar, 1);
+    return scalar;
 }
 
 /* A 32-bit Arm or RISC-V processor with neither NEON nor Linux. */
@@ -95,7 +108,7 @@ bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, 
         target->implied = llvm_implied_features(arena, target);
     if (!target_choose_abi(arena, options, target, err))
         return false;
-    choose_unit(target);
+    choose_unit(target, INT_MAX);
     target->machine = is_small_core(target) ? MICROCONTROLLER_MACHINE : APPLICATION_MACHINE;
     target->is_host = is_native || runs_here(arena, target);
     return true;

@@ -35,6 +35,8 @@ bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, 
 bool target_has(const Target *target, const char *feature);
 /* In a list such as "+avx,-fma" the last mention counts. Without one, the answer is `on`. */
 bool feature_is_on(const char *list, const char *feature, bool on);
+/* What to plan generated C for. With Helium that is scalars, which leaves only its dot product to use. */
+const Target *target_for_c_compiler(Arena *arena, const Target *target);
 bool target_is_elf(const Target *target);
 
 /* variants.c. The first is target_resolve for a list of processors, and gives the oldest. */

@@ -49,7 +49,7 @@ typedef enum ExprKind {
     EX_DOT_MATRIX, /* lane 2i + j takes the eight products of half i of a and half j of b */
     EX_WIDEN_I8,   /* I32. Bytes b and b + 2 of a, as two I16; b is the constant 0 or 1 */
     /* I32 in fixed point, where b is not negative. Nothing overflows, and rounding is half up.
-     * Scalars are only multiplied, and only by a b of at least 2^30. */
+     * For scalars, a multiplier is at least 2^30 and a shift at least 1. */
     EX_MUL_Q31,       /* a * b >> 31 */
     EX_MUL_Q31_ROUND, /* the same, rounded */
     EX_SHR_ROUND,     /* a >> b, rounded; b is less than 32 */

@@ -117,10 +117,10 @@ static Expr *multiply_q31(Builder *b, Expr *x, Expr *multiplier, bool rounds)
     return multiply_and_round(b, x, multiplier, word(b, 31));
 }
 
-/* x / 2^shift, rounded half up, for a shift of at least 1. The instruction also takes 0. */
+/* x / 2^shift, rounded half up, for a shift of at least 1. The vector instruction also takes 0. */
 static Expr *shift_and_round(Builder *b, Expr *x, Expr *shift)
 {
-    if (has_instructions(b, x, shift))
+    if (has_instructions(b, x, shift) || (b->fixed_point_lanes == 1 && x->lanes == 1 && shift->lanes == 1))
         return apply_instruction(b, EX_SHR_ROUND, x, shift);
     Expr *less = ex_sub(b, shift, word(b, 1));
     if (less->lanes > 1) /* lanes past the end of a table hold 0 */

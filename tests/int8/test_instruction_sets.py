@@ -4,10 +4,11 @@ results under an emulator."""
 import re
 
 import numpy as np
+import onnx
 import pytest
 from deploy.common import HERE, check_printed, compile_cases, run_on_board
 from lite import RELU, SAME, Lite, litert, options
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 from quantized import EXACT, FLOAT_ACTIVATIONS, QuantizedNet
 from support import run
 
@@ -58,6 +59,7 @@ def cases(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
     net = QuantizedNet()
     outputs = [EXACT[name](net) for name in LAYERS] + [FLOAT_ACTIVATIONS["uint4_blocks"](net)]
+    outputs.append(net.Relu(net.feed(np.float32([np.nan, -1, 2, np.nan]))))  # Helium's "less than" is true for a NaN
     return [net.save(folder / "layers", *outputs).parent, save_lite(rescalings(), folder / "rescalings")]
 
 
@@ -88,16 +90,87 @@ def test_emulated(tmp_path, cases, triple, flags, emulator, instructions):
     check_printed(cases, run(*emulator.split(), tmp_path / "harness").stdout)
 
 
-@pytest.mark.parametrize("kind", ["-emit-obj", "-emit-c"])
 @pytest.mark.parametrize(
-    ("cpu", "board", "instructions"),
-    [("cortex-m4", "mps2-an386", "smlad sxtb16.*ror smmlar"), ("cortex-m55", "mps3-an547", "vmlava vqrdmulh vrshl")],
+    ("kind", "cpu", "board", "instructions"),
+    [
+        ("-emit-obj", "cortex-m4", "mps2-an386", "smlad sxtb16.*ror smmlar"),
+        ("-emit-c", "cortex-m4", "mps2-an386", "smlad sxtb16.*ror smmlar"),
+        ("-emit-obj", "cortex-m55", "mps3-an547", "vmlava vqrdmulh vrshl"),
+        ("-emit-c", "cortex-m55", "mps3-an547", "vmlava smmlar"),
+    ],
 )
 def test_cortex_m(tmp_path, cases, kind, cpu, board, instructions):
     files = compile_cases(cases, tmp_path, kind, "-target=arm", f"-mcpu={cpu}", "-float-abi=hard")
     gcc = f"-mcpu={cpu} -mfloat-abi=hard -Wall -Wextra -Werror"
     check_printed(cases, run_on_board(tmp_path, gcc, board, *HARNESS[:3], *files))
     assert_holds([tmp_path / "firmware"], instructions)
+
+
+def test_helium_converts_and_scales_apart(tmp_path, cases):
+    """LLVM 19 can put a register in place of the last operand of the instruction that does both."""
+    flags = ("-emit-asm", "-target=arm", "-mcpu=cortex-m55", "-float-abi=hard")
+    run("nncc", *flags, "-name=net", cases[0] / "model.onnx", cwd=tmp_path)
+    assert set(re.findall(r"vcvt.f32.s32\s+q\d, q\d(,?)", (tmp_path / "net.s").read_text())) == {""}
+
+
+SIZED_CLIENT = """
+#include "net.h"
+#ifdef __linux__
+#include <stdio.h>
+#define print(text) fputs(text, stdout)
+#else
+#include "board.h"
+#endif
+static _Alignas(64) char workspace[NET_WORKSPACE_SIZE];
+static int32_t results[3][16 * 40];
+int main(void)
+{
+    const void *inputs[] = {INPUTS};
+    const int64_t *shapes[] = {SHAPES};
+    void *outputs[] = {results[0], results[1], results[2]};
+    nncc_call call = {NNCC_ABI_VERSION, sizeof call, inputs, outputs, workspace, .input_shapes = shapes};
+    int status = net_model.run(&call);
+    for (int i = 0; i < 3 * 16 * 40 * 8; i++)
+        print(((char[]){"0123456789abcdef"[((unsigned char *)results)[i / 2] >> (i % 2 ? 0 : 4) & 15], 0}));
+    return status;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "gcc", "emulator"),
+    [
+        ("-target=arm -mcpu=cortex-m4", "-mcpu=cortex-m4", "mps2-an386"),
+        ("-target=arm -mcpu=cortex-m55 -float-abi=hard", "-mcpu=cortex-m55 -mfloat-abi=hard", "mps3-an547"),
+        ("-target=aarch64 -mattr=+dotprod,+i8mm", "aarch64-linux-gnu-gcc", "qemu-aarch64 -cpu max"),
+        ("-target=riscv64 -mattr=+v", "riscv64-linux-gnu-gcc", "qemu-riscv64 -cpu rv64,v=true,vext_spec=v1.0"),
+    ],
+)
+def test_sizes_that_vary(tmp_path, flags, gcc, emulator):
+    net = QuantizedNet()
+    x, y, z, w = (net.integers(np.int8, *shape) for shape in ((7, 21), (21, 19), (7, 35), (35, 18)))
+    a, b, c = (net.feed(value) for value in (x, y, z))
+    floats = net.MatMul(net.Cast(a, to=TensorProto.FLOAT), net.Cast(b, to=TensorProto.FLOAT))
+    products = net.MatMulInteger(a, b), net.MatMulInteger(c, net.constant(w))
+    onnx.save(net.model(*products, net.Cast(floats, to=TensorProto.INT32)), tmp_path / "net.onnx")
+    shapes = [f"-input-shape={name}={shape}" for name, shape in ((a, "MxK"), (b, "KxN"), (c, "Mx35"))]
+    ranges = ("-dim=M=1..16", "-dim=K=1..50", "-dim=N=1..40")
+    run("nncc", "-emit-obj", *flags.split(), *shapes, *ranges, "net.onnx", cwd=tmp_path)
+
+    def arrays(kind, values):
+        return ", ".join(f"({kind}[]){{{', '.join(map(str, np.ravel(value)))}}}" for value in values)
+
+    client = SIZED_CLIENT.replace("INPUTS", arrays("int8_t", (x, y, z)))
+    (tmp_path / "main.c").write_text(client.replace("SHAPES", arrays("int64_t", (x.shape, y.shape, z.shape))))
+    if emulator.startswith("mps"):
+        printed = run_on_board(tmp_path, gcc, emulator, "main.c", "net.o")
+    else:
+        run(gcc, "main.c", "net.o", "-static", "-lm", cwd=tmp_path)
+        printed = run(*emulator.split(), tmp_path / "a.out").stdout
+    results = np.frombuffer(bytes.fromhex(printed), np.int32).reshape(3, -1)
+    for result, (left, right) in zip(results, ((x, y), (z, w), (x, y)), strict=True):
+        expected = (left.astype(np.int32) @ right).ravel()
+        np.testing.assert_array_equal(result, np.pad(expected, (0, result.size - expected.size)))
 
 
 def test_neon_intrinsics_in_c(tmp_path, cases):

@@ -205,7 +205,9 @@ Module *compile_program(Program *p, const CompileOptions *options, Error *err)
         return NULL;
     }
     codegen.name = c_prefix(p->arena, codegen.name, p->name);
-    codegen.target = codegen.iso_c ? scalar_target(p->arena, target) : target;
+    codegen.target = codegen.iso_c            ? scalar_target(p->arena, target)
+                     : codegen.for_c_compiler ? target_for_c_compiler(p->arena, target)
+                                              : target;
     codegen.plain = options->passes.level == OPT_NONE;
     codegen.small = options->passes.level == OPT_SIZE && !p->needs_fast_kernels;
 

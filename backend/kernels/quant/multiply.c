@@ -85,7 +85,7 @@ static Expr *widen(Builder *b, Expr *word, int half)
 }
 
 /* Scalars, on Arm's DSP extension. There is hardly a register to spare, and LLVM 19 spills least with this order: a
- * square tile loads its weights first, and a single row loads each as it comes to it; backwards, if it is not wide. */
+ * square tile loads its weights first, and a single row loads each as it comes to it. */
 static void multiply_pairs(const Sums *s, Expr *first, int count)
 {
     const GemmLoops *at = s->at;
@@ -103,8 +103,7 @@ static void multiply_pairs(const Sums *s, Expr *first, int count)
             for (int half = 0; half < 2; half++)
                 x[r][half] = bytes ? widen(b, bytes, half) : load_row(at, r, ix_madd(b, step, 2, ix(b, half)), 1);
         }
-        for (int column = 0; column < tile->vectors; column++) {
-            int v = tile->rows > 1 || panels->rows_are_wide ? column : tile->vectors - 1 - column;
+        for (int v = 0; v < tile->vectors; v++) {
             Expr *cell = cells[v] ? cells[v] : load_cells(at, step, v);
             for (int half = 0; half < 2; half++) {
                 Expr *w = widen(b, cell, half);
@@ -119,7 +118,7 @@ static void multiply_pairs(const Sums *s, Expr *first, int count)
 static void multiply_across(const Sums *s, Expr *first, int count)
 {
     Builder *b = s->at->ctx->b;
-    int words = s->tile->lanes;
+    int words = s->at->gemm->dot.group / LANE_BYTES;
     for (int i = 0; i < count * s->tile->rows; i++) {
         Expr *step = ix_plus(b, first, i / s->tile->rows);
         Expr *const *sums = s->arranged[i % s->tile->rows];

@@ -71,7 +71,8 @@ Expr *load_cells(const GemmLoops *at, Expr *step, int column)
     int size = cell_size(at->gemm);
     Expr *cell = ix_madd(b, step, at->panel.stride, ix(b, panel_column(&at->panel, column)));
     if (size >= 4) /* bytes, which the instruction takes as words */
-        return ex_load(b, I32, at->panel.pointer, ix_times(b, cell, size / 4), FULL(at->gemm->dot.lanes));
+        return ex_load(b, I32, at->panel.pointer, ix_times(b, cell, size / 4),
+                       FULL((int)max_i64(at->gemm->dot.lanes, size / 4)));
     return ex_load(b, panels->stored, at->panel.pointer, ix_times(b, cell, size), FULL(at->gemm->dot.lanes * size));
 }
 
