@@ -72,6 +72,8 @@ static int64_t padded_height(const Depthwise *d)
     return (dim_max(d->w.y.output) - 1) * d->w.y.stride + d->reach;
 }
 
+/* A small image takes at most an eighth of the first cache. That is 4 KB, which a microcontroller can usually spare,
+ * and holds the layers whose rows have fewer than about 30 scalars or 15 vectors. */
 static int64_t choose_slots(const Depthwise *d, int lanes)
 {
     int64_t row_bytes = dim_max(d->entries) * lanes * elem_size(entry_type(d));
@@ -93,11 +95,12 @@ static bool reloads_filter(const Depthwise *d)
 static Partition choose_tiles(const Depthwise *d)
 {
     enum { MAX_UNROLLED_TAPS = 9 }; /* more would be too much code */
+    enum { WIDE_SUMS = 3 };         /* of four registers each: 12 of RISC-V's 32, beside the bias, inputs and weights */
     bool shares_loads = d->dot.lanes == 1 || reloads_filter(d);
     if (!shares_loads || d->ctx->options->small || d->w.y.kernel * d->w.x.kernel > MAX_UNROLLED_TAPS)
         return partition_evenly(d->w.x.output, 1);
-    if (d->dot.lanes > 2 * d->ctx->target->lanes) /* each sum is four registers */
-        return partition_evenly(d->w.x.output, 3);
+    if (d->dot.lanes > 2 * d->ctx->target->lanes)
+        return partition_evenly(d->w.x.output, WIDE_SUMS);
     return partition_evenly(d->w.x.output, MAX_TILE_PIXELS - (dim_max(d->w.x.output) > MAX_TILE_PIXELS));
 }
 
