@@ -107,6 +107,13 @@ static int fixed_point_lanes(const Target *target, const CodegenOptions *options
     return unit && (is_arm || !options->for_c_compiler) ? unit->lanes : 0;
 }
 
+/* Elsewhere LLVM would call a library function. Plain code also serves the interpreter. */
+static bool widens_f16(const Target *target, const CodegenOptions *options)
+{
+    bool has_instruction = target_has(target, "f16c") || (target->arch == ARCH_AARCH64 && target_has(target, "neon"));
+    return has_instruction && !options->plain && !options->for_c_compiler;
+}
+
 static void plan_instruction(Planner *planner, Instr *instr)
 {
     Module *m = planner->m;
@@ -125,6 +132,7 @@ static void plan_instruction(Planner *planner, Instr *instr)
                          .tables = planner->tables};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
     k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
+    k->b->widens_f16 = widens_f16(ctx.target, &m->options);
     instr->spare_work = spare_work(instr->node);
     k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;

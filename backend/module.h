@@ -46,9 +46,10 @@ typedef struct Module {
     LIST(Global *) tables;      /* that functions read */
     LIST(Global *) globals;     /* that may point to functions */
     const char *weights_symbol; /* NULL if the code holds no weights */
-    const Function *body;       /* (weights, inputs..., outputs..., workspace, pool); every entry point calls it */
-    const Function *kernels;    /* the same, or with -io=workspace what the body calls between its copies */
-    const Function *call;       /* the descriptor's */
+    const Function *body; /* (weights, inputs..., outputs..., any state, workspace, pool); every entry point calls it */
+    const Function *kernels; /* the same, or with -io=workspace what the body calls between its copies */
+    const Function *call;    /* the descriptor's */
+    const Function *reset, *state_length, *truncate; /* NULL where the model has no use for them */
     /* With several processors: returns the variant to run. Its loop IR says 0, and an object asks the processor. */
     const Function *choice;
     const char *stamp;     /* a hash of the sizes that the header states */
@@ -64,6 +65,8 @@ Module *plan_kernels(Program *p, const CodegenOptions *options);
 void add_entry_points(Module *m);
 /* The members of NAME_sizes. */
 Symbols caller_sizes(Arena *arena, const Program *p);
+/* state.c */
+void add_state_functions(Module *m);
 /* body.c */
 void add_body(Module *m);
 Function *add_function(Module *m, Builder *b); /* finishes it */

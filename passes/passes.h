@@ -42,6 +42,18 @@ Strings pass_names(Arena *arena);
 /* Runs one graph pass until it changes nothing, for an application core. Fails if there is none of that name. */
 bool run_graph_pass(Graph *g, const char *name);
 
+/* An output that becomes an input of the next run, each by its place. */
+typedef struct StatePair {
+    int output, input;
+} StatePair;
+
+typedef LIST(StatePair) StatePairs;
+
+/* These two change what a graph takes and gives, and come before all others. Each returns false on failure. */
+bool slice_output(Graph *g, int output, int axis, Dim index);
+/* Floats that are wider than `stored` are kept in that type. */
+bool keep_state(Graph *g, StatePairs pairs, Elem stored);
+
 /* Graph passes return whether they changed anything. */
 bool merge_duplicates(Graph *g);
 bool fold_constants(Graph *g);
@@ -55,6 +67,7 @@ bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);
 bool narrow_weights(Graph *g);
+bool read_caches_in_place(Graph *g);
 bool keep_exact(Graph *g);
 bool inline_masks(Graph *g);
 bool fuse(Graph *g);

@@ -41,6 +41,7 @@ static const Pass passes[] = {
     {"quantize-blocks", AFTER_CLEAN_UP, ALWAYS, .with_options = quantize_blocks},
     {"split-batch", AFTER_CLEAN_UP, OPTIMIZED, .for_machine = split_batch},
     {"unit-transposes", AFTER_CLEAN_UP, ALWAYS, .on_graph = drop_unit_transposes},
+    {"read-in-place", TO_KERNELS, OPTIMIZED, .on_graph = read_caches_in_place},
     {"expand-relus", TO_KERNELS, UNOPTIMIZED, .on_graph = expand_relus},
     {"prepare-layers", TO_KERNELS, FOR_SPEED, .on_graph = prepare_layers},
     {"keep-exact", TO_KERNELS, FOR_SPEED, .on_graph = keep_exact},

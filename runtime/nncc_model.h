@@ -12,7 +12,7 @@ extern "C" {
 /* The results of a run. */
 #define NNCC_OK 0
 #define NNCC_ERROR_INDEX 1    /* an index in the data was out of range */
-#define NNCC_ERROR_BAD_CALL 2 /* the nncc_call has no version, is too small, or lacks a shape that varies */
+#define NNCC_ERROR_BAD_CALL 2 /* the nncc_call has no version, is too small, or lacks its state or a shape */
 #define NNCC_ERROR_WEIGHTS 3  /* the weights file is not that of this model */
 
 /* Structs only ever grow at the end; each says how large it is. */

@@ -230,7 +230,7 @@ void c_print_function(FILE *out, const Function *fn, const char *first, bool iso
     print_thunks(out, &fn->body);
     if (fn->comment)
         fprintf(out, "/* %s */\n", fn->comment);
-    fprintf(out, "%s%s %s(", fn->is_exported ? "" : "NNCC_KERNEL ", fn->returns_status ? "int" : "void", fn->name);
+    fprintf(out, "%s%s %s(", fn->is_exported ? "" : "NNCC_KERNEL ", function_result_c_type(fn), fn->name);
     for (int i = 0; i < fn->params.len; i++) {
         fputs(i ? ", " : "", out);
         print_declaration(out, fn->params.at[i]);

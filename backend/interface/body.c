@@ -17,13 +17,15 @@ Function *add_function(Module *m, Builder *b)
     return b->fn;
 }
 
-/* The body and each of its parts take (weights, inputs..., outputs..., workspace, pool). */
+/* The body and each of its parts take (weights, inputs..., outputs..., the state if there is one, workspace, pool). */
 static Caller caller_new(Module *m, const char *name)
 {
     Caller c = {m, builder_new(m->arena, name)};
     builder_param(&c.b, POINTER, "weights");
     for (int i = 0; i < m->program->inputs.len + m->program->outputs.len; i++)
         builder_param(&c.b, POINTER, i < m->program->inputs.len ? "input" : "output");
+    if (m->program->state.count)
+        builder_param(&c.b, POINTER, "state");
     builder_param(&c.b, POINTER, "workspace");
     builder_param(&c.b, POINTER, "pool");
     return c;
@@ -34,6 +36,11 @@ static Expr *workspace_of(const Caller *c)
     return c->b.fn->params.at[c->b.fn->params.len - 2];
 }
 
+static Expr *state_of(const Caller *c)
+{
+    return c->m->program->state.count ? c->b.fn->params.at[c->b.fn->params.len - 3] : NULL;
+}
+
 static Expr *address_of(Caller *c, const Buffer *buffer)
 {
     const Buffer *root = buffer_root(buffer);
@@ -41,10 +48,11 @@ static Expr *address_of(Caller *c, const Buffer *buffer)
     int param = 1 + root->id; /* inputs and outputs are the first buffers */
     if (root->kind == BUFFER_CONSTANT || root->kind == BUFFER_ACTIVATION)
         param = root->kind == BUFFER_CONSTANT ? 0 : params.len - 2;
+    Expr *base = root->kind == BUFFER_STATE ? state_of(c) : params.at[param];
     Layout layout;
     buffer_layout(buffer, &layout);
     Dim offset = dim_add(root->offset, dim_mul(layout.offset, elem_size(buffer->type.elem)));
-    return ex_offset(&c->b, params.at[param], U8, size_as_index(&c->sizes, offset));
+    return ex_offset(&c->b, base, U8, size_as_index(&c->sizes, offset));
 }
 
 void call_checked(Builder *b, const Function *callee, Exprs args)
@@ -227,7 +235,11 @@ static const Function *add_variant(Module *m, const char *name, int variant)
 {
     Caller body = caller_new(m, name);
     body.variant = variant;
+    body.sizes = size_code_new(&body.b, workspace_of(&body));
+    open_state(m->program, &body.sizes, state_of(&body));
     emit_block(&body, 0, m->program->code.len);
+    body.sizes = size_code_new(&body.b, workspace_of(&body));
+    close_state(m->program, &body.sizes, state_of(&body));
     return add_function(m, &body.b);
 }
 

@@ -108,6 +108,11 @@ static bool is_taken(const Module *m, const char *name)
 
 Module *bundle_module(const Module *m, const char *entry, BundleApi api, Error *err)
 {
+    if (m->program->state.count) {
+        fail(err, "a Glow bundle has no state");
+        fail_note(err, "use -emit-obj");
+        return NULL;
+    }
     if (!program_has_fixed_shapes(m->program)) {
         fail(err, "a Glow bundle has fixed shapes, but those of this model's inputs or outputs vary");
         fail_note(err, "give each -dim one size, or use -emit-obj");

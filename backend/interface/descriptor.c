@@ -93,7 +93,8 @@ void add_descriptor(Module *m)
     add_pointer(m, model, FIELD_ADDRESS, cpu_needs);
     add_pointer(m, model, FIELD_ADDRESS,
                 m->options.separate_weights ? arena_printf(m->arena, "%s_check_weights", m->options.name) : NULL);
-    add_integer(m, model, INDEX, 0); /* no state, and so none of its three functions */
-    for (int i = 0; i < 3; i++)
-        add_pointer(m, model, FIELD_ADDRESS, NULL);
+    add_integer(m, model, INDEX, p->state_size);
+    const Function *functions[] = {m->reset, m->state_length, m->truncate};
+    for (int i = 0; i < COUNT_OF(functions); i++)
+        add_pointer(m, model, FIELD_ADDRESS, functions[i] ? functions[i]->name : NULL);
 }

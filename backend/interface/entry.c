@@ -17,7 +17,7 @@ Symbols caller_sizes(Arena *arena, const Program *p)
 {
     Symbols given = {0};
     EACH (Symbol, symbol, p->symbols)
-        if (!symbol->is_computed)
+        if (!symbol->is_computed && symbol != p->state.length)
             PUSH(arena, given, symbol);
     return given;
 }
@@ -45,6 +45,7 @@ typedef struct Entry {
     Builder *b;
     Expr *weights, *workspace, *pool;
     Expr *seed;    /* NULL unless the model takes one */
+    Expr *state;   /* NULL unless the model has one */
     Exprs tensors; /* the inputs, then the outputs */
 } Entry;
 
@@ -55,6 +56,8 @@ static void call_body(const Entry *e, const Function *body)
     PUSH(m->arena, args, m->options.separate_weights ? open_weights_file(e->b, m, e->weights) : own_weights(m, e->b));
     EACH (Expr, tensor, e->tensors)
         PUSH(m->arena, args, tensor);
+    if (e->state)
+        PUSH(m->arena, args, e->state);
     PUSH(m->arena, args, e->workspace);
     PUSH(m->arena, args, e->pool);
     if (e->seed)
@@ -116,6 +119,7 @@ static void add_run(Module *m, const char *name, bool with_pool)
         e.seed = builder_param(&b, U64, unique_name(&taken, "seed"));
         e.seed->c_type = "uint64_t ";
     }
+    e.state = p->state.count ? typed_param(&b, &taken, "state", "void *") : NULL;
     e.workspace = typed_param(&b, &taken, "workspace", "void *");
     e.pool = with_pool ? typed_param(&b, &taken, "pool", "nncc_pool *") : null_pointer(&b);
 
@@ -128,7 +132,7 @@ static void add_run(Module *m, const char *name, bool with_pool)
 }
 
 /* An nncc_call is two 32-bit words, and then these pointers. Callers from before the shapes leave those out. */
-typedef enum CallMember { INPUTS, OUTPUTS, WORKSPACE, WEIGHTS, POOL, INPUT_SHAPES, OUTPUT_SHAPES } CallMember;
+typedef enum CallMember { INPUTS, OUTPUTS, WORKSPACE, WEIGHTS, POOL, INPUT_SHAPES, OUTPUT_SHAPES, STATE } CallMember;
 
 static Expr *load_pointer(Builder *b, Expr *array, int index)
 {
@@ -187,6 +191,7 @@ static void read_input_shapes(const Entry *e, Expr *shapes)
         refuse_call_unless(b, is_given(b, load_pointer(b, shapes, i)));
     }
     SizeCode sizes = size_code_new(b, e->workspace);
+    read_state_length(p, &sizes, e->state);
     Symbols symbols = caller_sizes(e->m->arena, p);
     EACH (const Symbol, symbol, symbols) {
         int axis = 0;
@@ -226,6 +231,11 @@ static void add_call(Module *m)
     e.workspace = load_member(&b, call, WORKSPACE);
     e.pool = load_member(&b, call, POOL);
     e.seed = p->takes_seed ? load_seed(&e, call) : NULL;
+    if (p->state.count) {
+        refuse_call_unless(&b, has_member(&e, call, STATE));
+        e.state = load_member(&b, call, STATE);
+        refuse_call_unless(&b, is_given(&b, e.state));
+    }
 
     read_input_shapes(&e, load_optional_member(&e, call, INPUT_SHAPES));
     call_body(&e, m->body);
@@ -252,6 +262,7 @@ void add_entry_points(Module *m)
         add_run(m, name, with_pool);
         add_run(m, arena_printf(m->arena, "%s_%s", name, m->stamp), with_pool);
     }
+    add_state_functions(m);
     add_call(m);
     m->call = m->functions.at[m->functions.len - 1];
 }

@@ -37,7 +37,7 @@ static bool is_safe_parameter(const char *name)
 
 static void print_prototype(FILE *out, const Function *fn)
 {
-    fprintf(out, "int %s(", fn->name);
+    fprintf(out, "%s %s(", function_result_c_type(fn), fn->name);
     for (int i = 0; i < fn->params.len; i++) {
         const Expr *param = fn->params.at[i];
         fprintf(out, is_safe_parameter(param->name) ? "%s%s%s" : "%s%s /* %s */", i ? ", " : "",
@@ -140,6 +140,15 @@ static void print_sizes_struct(FILE *out, Arena *arena, const Module *m)
     fprintf(out, "} %s_sizes;\n", m->options.name);
 }
 
+static void print_state(FILE *out, const char *prefix, const Program *p)
+{
+    fputs("/* A state must be 64-byte aligned, and reset before its first run. memcpy duplicates it. */\n", out);
+    fprintf(out, "#define %s_STATE_SIZE %" PRId64 " /* bytes */\n", prefix, p->state_size);
+    if (p->state.length)
+        fprintf(out, "#define %s_STATE_LENGTH_MAX %" PRId64 " /* a run is refused if it finds more */\n", prefix,
+                dim_max(p->state.length->value));
+}
+
 static void print_sizes(FILE *out, const Module *m)
 {
     Arena arena = {0};
@@ -160,6 +169,8 @@ static void print_sizes(FILE *out, const Module *m)
         fprintf(out, "#define %s_THREADS %d\n", prefix, m->options.threads);
     if (p->takes_seed)
         fprintf(out, "#define %s_TAKES_SEED 1 /* runs with the same seed draw the same random numbers */\n", prefix);
+    if (p->state.count)
+        print_state(out, prefix, p);
     print_sizes_struct(out, &arena, m);
     Map taken = {.arena = &arena};
     EACH (const Buffer, tensor, p->inputs)

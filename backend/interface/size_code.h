@@ -21,4 +21,10 @@ void refuse_sizes_unless(Builder *b, Expr *condition);
 /* Stores the I64, if it is in the symbol's range. */
 void define_symbol(SizeCode *code, const Symbol *symbol, Expr *value);
 
+/* state.c. The first defines the symbol of the state's length, if there is one. A body starts with the second, which
+ * does that and checks the pinned sizes, and ends with the third, which records them all. */
+void read_state_length(const Program *p, SizeCode *code, Expr *state);
+void open_state(const Program *p, SizeCode *code, Expr *state);
+void close_state(const Program *p, SizeCode *code, Expr *state);
+
 #endif

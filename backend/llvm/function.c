@@ -226,6 +226,7 @@ void llvm_function(Emitter *e, const Function *fn)
     for (int i = 0; i < fn->params.len; i++)
         params[i] = llvm_type(e, fn->params.at[i]->elem, 1);
     LLVMTypeRef result = fn->returns_status ? llvm_type(e, I32, 1) : LLVMVoidTypeInContext(e->context);
+    result = fn->returns_number ? llvm_type(e, I64, 1) : result;
     llvm_begin_function(e, fn->name, LLVMFunctionType(result, params, (unsigned)fn->params.len, false), fn->is_exported,
                         target_variant(e->m->options.target, fn->variant));
 
@@ -235,6 +236,8 @@ void llvm_function(Emitter *e, const Function *fn)
     emit_block(e, &fn->body);
     if (fn->returns_status)
         LLVMBuildRet(e->builder, number(e, I32, STATUS_OK));
+    else if (fn->returns_number)
+        LLVMBuildUnreachable(e->builder);
     else
         LLVMBuildRetVoid(e->builder);
 }

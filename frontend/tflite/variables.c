@@ -166,7 +166,7 @@ static void warn_of_lost_state(const Variables *variables)
     PUSH(arena, *variables->options->warnings,
          arena_printf(arena,
                       "the model's state ('%s'%s) does not last: every run starts from its initial value; "
-                      "-expose-state hands it to the caller",
+                      "-stateful keeps it",
                       names.at[0], others));
 }
 

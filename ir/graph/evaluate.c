@@ -12,7 +12,7 @@ static bool run_nest(const Node *node, const Tensor *result, Error *err)
     args[0].pointer = result->blob->data;
     for (int i = 0; i < node->in.len; i++)
         args[i + 1].pointer = node->in.at[i]->value.blob->data;
-    if (node->op == OP_SCATTER)
+    if (op_info(node->op)->updates_operand)
         memcpy(args[0].pointer, args[1].pointer, result->blob->size);
 
     Kernel *k = kernel_open(&arena, node, NULL);

@@ -29,6 +29,7 @@ typedef enum Op {
     OP_CONCAT,    /* parts; axis */
     OP_GATHER,    /* x, indices; axis. A negative index counts from the end, and one out of range fails the run */
     OP_SCATTER,   /* x, indices, updates shaped as the gather; axis, scalar to combine by or S_NONE. In index order */
+    OP_UPDATE,    /* x, part, perhaps starts; axis, and starts or else shape and guarded. See update.h */
     OP_RESAMPLE,  /* x, I32 indices[out, taps], weights[out, taps]; axis. A weighted sum of gathers */
     OP_REDUCE,    /* x; axes in rising order, scalar, mean. The axes stay, with size 1 */
     OP_ARGREDUCE, /* x; axis, scalar S_MAX or S_MIN. The first such index, as I64; the axis stays */
@@ -65,6 +66,7 @@ typedef struct OpInfo {
     bool only_reorders;   /* a view that has each element of its operand once */
     bool takes_epilogue;  /* its nest hands each result to kernel_store, so element-wise operations fuse behind it */
     bool reads_result;    /* its nest works in its result's memory, so nothing fuses with it */
+    bool updates_operand; /* that memory must hold its first operand beforehand, and may be the operand's own */
     bool has_axis;        /* attrs.axis names an axis of the first operand */
     bool has_window;      /* it slides over the spatial axes by attrs.strides, dilations and pads */
     bool is_layer;        /* it sums products of its first operand with its second, the weights */
@@ -118,6 +120,20 @@ typedef struct Node {
     struct Node *replacement; /* during a rewrite */
 } Node;
 
+typedef struct StateTensor {
+    int axis; /* along which it grows, or -1 */
+} StateTensor;
+
+/* What lasts from run to run; see passes/graph/keep_state.c. In a graph, the last `count` inputs are the rooms that
+ * hold it, and the last `count` outputs are what goes into them. */
+typedef struct State {
+    int count;
+    const StateTensor *tensors;
+    Symbol *length;  /* of the axes that grow, as a run finds it; NULL if none does */
+    Dim next_length; /* and as the run leaves it */
+    Symbols pinned;  /* the sizes of its other axes, which all runs between two resets must share */
+} State;
+
 typedef struct Graph {
     Arena *arena;
     Error *err;
@@ -129,6 +145,7 @@ typedef struct Graph {
     Origins origins;      /* given to each new node */
     Elem weight_elem;     /* of the main graph: F32, or the 16-bit float that the model itself has for its layers */
     bool takes_seed;      /* of the main graph: whether a run has that parameter */
+    State state;          /* of the main graph */
     int64_t *fold_budget; /* these two are shared with the bodies */
     DimTable *sizes;      /* NULL in a fused body */
     Dims checks;          /* the run fails if one of these is negative */

@@ -2,6 +2,7 @@
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
 #include "ir/graph/selection.h"
 #include "ir/graph/trees.h"
+#include "ir/graph/update.h"
 #include "ir/graph/window.h"
 #include "ir/quant/block_product.h"
 
@@ -488,6 +489,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_CONCAT] = infer_concat,
     [OP_GATHER] = infer_gather,
     [OP_SCATTER] = infer_scatter,
+    [OP_UPDATE] = infer_update,
     [OP_RESAMPLE] = infer_resample,
     [OP_REDUCE] = infer_reduce,
     [OP_ARGREDUCE] = infer_argreduce,

@@ -2,7 +2,7 @@
  *
  * The graph gets a condition for the run to check, and a reshape then writes one size as the other. So every primitive
  * sees sizes that agree in form, and generates the same loops as for sizes that were equal from the start. */
-#include "ir/graph/ops.h"
+#include "ir/graph/update.h"
 #include "ir/graph/window.h"
 
 static bool is_known_at_most(const Graph *g, Dim a, Dim b)
@@ -233,6 +233,7 @@ void reconcile_sizes(Graph *g, Node *node)
     case OP_ARGREDUCE: require_at_most(g, 1, dim_of(in[0], node->attrs.axis)); break;
     case OP_MATMUL: reconcile_matmul(g, node); break;
     case OP_CONCAT: reconcile_concat(g, node); break;
+    case OP_UPDATE: reconcile_update(g, node); break;
     case OP_SCATTER: reconcile_scatter(g, node); break;
     case OP_CONV:
     case OP_WEIGHT_ONLY_CONV:

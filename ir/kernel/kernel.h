@@ -130,6 +130,7 @@ void nest_pad(Kernel *k);
 void nest_concat(Kernel *k);
 void nest_gather(Kernel *k);
 void nest_scatter(Kernel *k); /* updates the result, which must already hold the first operand */
+void nest_update(Kernel *k);  /* likewise */
 void nest_resample(Kernel *k);
 void nest_reduce(Kernel *k);
 void nest_softmax(Kernel *k);

@@ -145,7 +145,12 @@ void st_hook(Builder *b, Expr *hook, Expr *value)
 void st_return(Builder *b, Expr *status)
 {
     stmt_append(b, ST_RETURN)->value = status;
-    b->fn->returns_status = true;
+    *(status->elem == I64 ? &b->fn->returns_number : &b->fn->returns_status) = true;
+}
+
+const char *function_result_c_type(const Function *fn)
+{
+    return fn->returns_status ? "int" : fn->returns_number ? "int64_t" : "void";
 }
 
 /* A block that needs no statement goes on filling the one around it. */

@@ -17,6 +17,7 @@ typedef struct Builder {
     Expr *task;         /* inside a ST_PARALLEL, the number of the running task; elsewhere 0 */
     /* The widest vector for which the target has EX_MUL_Q31 and its kin. If 0, formulas do without them. */
     int fixed_point_lanes;
+    bool widens_f16; /* whether it has an instruction for EX_WIDEN_F16 */
 } Builder;
 
 Builder builder_new(Arena *arena, const char *name);
@@ -77,6 +78,7 @@ Expr *ex_min(Builder *b, Expr *x, Expr *y);
 Expr *ex_clamp(Builder *b, Expr *x, double low, double high);
 Expr *ex_fma(Builder *b, Expr *x, Expr *y, Expr *z); /* for integers too */
 Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum);
+Expr *ex_widen_f16(Builder *b, Expr *bits);
 Expr *ex_sqrt(Builder *b, Expr *x);
 /* Lane by lane. `name` is the double version; y may be NULL. */
 Expr *ex_libm(Builder *b, const char *name, Expr *x, Expr *y);

@@ -160,6 +160,11 @@ Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum)
     return kind == EX_DOT_ACROSS ? ex_let(b, operation(b, kind, I32, 1, x, y, sum)) : lanewise(b, kind, I32, x, y, sum);
 }
 
+Expr *ex_widen_f16(Builder *b, Expr *bits)
+{
+    return lanewise(b, EX_WIDEN_F16, F32, bits, NULL, NULL);
+}
+
 Expr *ex_sqrt(Builder *b, Expr *x)
 {
     return lanewise(b, EX_SQRT, x->elem, x, NULL, NULL);

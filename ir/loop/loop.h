@@ -53,6 +53,7 @@ typedef enum ExprKind {
     EX_MUL_Q31,       /* a * b >> 31 */
     EX_MUL_Q31_ROUND, /* the same, rounded */
     EX_SHR_ROUND,     /* a >> b, rounded; b is less than 32 */
+    EX_WIDEN_F16,     /* F32, from the bits of a float16 as a U16. Only LLVM is given this one */
     EX_SQRT,
     EX_LIBM,    /* the named function of one or two scalars */
     EX_CONVERT, /* between numbers; a float is truncated and must fit, an integer wraps */
@@ -98,7 +99,7 @@ typedef enum StmtKind {
     ST_CALL,     /* var = callee(args); var is NULL unless the callee returns a status */
     ST_DISPATCH, /* callee(args, task, tasks) for each of up to `tasks` tasks, on the nncc_pool at `pointer` */
     ST_HOOK,     /* calls the Hook at `pointer` with the I32 `value` */
-    ST_RETURN,   /* leave with the status `value` */
+    ST_RETURN,   /* leave with the status or the number `value` */
 } StmtKind;
 
 typedef struct Stmt {
@@ -120,6 +121,7 @@ typedef struct Function {
     Exprs vars;          /* by id */
     Block body;
     bool returns_status; /* an I32, which is 0 when the end is reached */
+    bool returns_number; /* an I64 instead, as its last statement says. Only the user's code calls such a function */
     bool is_exported;
     int variant;  /* with several processors: the oldest that may run it */
     bool is_task; /* the callee of a ST_DISPATCH */
@@ -142,6 +144,7 @@ void stmt_visit_reads(const Stmt *stmt, void (*visit)(Expr *var, void *context),
 
 /* Drops what is never used, and counts the uses of the rest. */
 void function_finish(Function *fn);
+const char *function_result_c_type(const Function *fn);
 bool function_verify(const Function *fn, Error *err);
 void function_print(FILE *out, const Function *fn);
 

@@ -37,6 +37,7 @@ static const struct {
     [EX_DOT_HALVES] = {"dot_halves", NULL},
     [EX_DOT_ACROSS] = {"dot_across", NULL},
     [EX_DOT_MATRIX] = {"dot_matrix", NULL},
+    [EX_WIDEN_F16] = {"widen_f16", NULL},
     [EX_WIDEN_I8] = {"widen_i8", NULL},
     [EX_MUL_Q31] = {"mul_q31", NULL},
     [EX_MUL_Q31_ROUND] = {"mul_q31_round", NULL},

@@ -99,6 +99,8 @@ Expr *storage_decode(Builder *b, Elem elem, Expr *bits)
         return scalar_cast(b, bits, BOOL);
     if (elem == F8E8M0)
         return decode_power_of_two(b, ex_convert(b, bits, I32));
+    if (elem == F16 && b->widens_f16)
+        return ex_widen_f16(b, bits);
     if (elem == BF16)
         return ex_bitcast(b, ex_shl(b, ex_convert(b, bits, I32), 16), F32);
     if (small_floats[elem].mantissa)

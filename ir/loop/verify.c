@@ -71,6 +71,7 @@ static bool is_well_typed(const Expr *e)
     case EX_MUL_Q31:
     case EX_MUL_Q31_ROUND:
     case EX_SHR_ROUND: return e->elem == I32 && same_type(e, x) && same_type(e, y);
+    case EX_WIDEN_F16: return e->elem == F32 && x->elem == U16 && e->lanes == x->lanes;
     case EX_SQRT: return is_float(e->elem) && same_type(e, x);
     case EX_LIBM: return is_float(e->elem) && e->lanes == 1 && same_type(e, x) && (!y || same_type(e, y));
     case EX_CONVERT: return e->elem != BOOL && x->elem != BOOL && e->lanes == x->lanes;
@@ -118,7 +119,7 @@ static bool is_well_formed(const Verifier *v, const Stmt *s)
     case ST_CALL:
     case ST_DISPATCH: return arguments_match(s);
     case ST_HOOK: return is_scalar(s->pointer, POINTER) && is_scalar(s->value, I32);
-    case ST_RETURN: return is_scalar(s->value, I32) && !v->fn->is_task;
+    case ST_RETURN: return is_scalar(s->value, v->fn->returns_number ? I64 : I32) && !v->fn->is_task;
     }
     return false;
 }

@@ -248,6 +248,8 @@ void program_print(FILE *out, const Program *p)
         size += print_weight(out, buffer, users);
     EACH (const Buffer, buffer, p->outputs)
         size += print_weight(out, buffer, users);
+    EACH (const Buffer, buffer, p->rooms)
+        size += print_weight(out, buffer, users);
     fprintf(out, "\n  ; size = %" PRId64 " bytes\n}\n\ncode {\n", size);
     for (int i = 0; i < p->code.len; i++) {
         fprintf(out, "  %d ", i);

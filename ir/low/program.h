@@ -18,7 +18,7 @@ typedef struct Overlap {
 } Overlap;
 
 typedef struct Buffer {
-    enum { BUFFER_CONSTANT, BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_ACTIVATION, BUFFER_VIEW } kind;
+    enum { BUFFER_CONSTANT, BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_STATE, BUFFER_ACTIVATION, BUFFER_VIEW } kind;
     int id;
     const char *name;       /* mangled and unique */
     const char *model_name; /* of an input or an output, as the model spells it */
@@ -28,7 +28,7 @@ typedef struct Buffer {
     Tensor value;              /* BUFFER_CONSTANT, which owns the blob */
     struct Buffer *base;       /* BUFFER_VIEW: what it lies in, perhaps another view */
     Shape offsets;  /* BUFFER_VIEW: its corner, if it is a box in the base; empty if it is all of it, reshaped */
-    int64_t offset; /* in bytes, in the workspace or among the weights */
+    int64_t offset; /* in bytes, in the workspace, in the state or among the weights */
 
     struct Buffer *home; /* of an input or an output that lies in the workspace: what the code uses in its place */
     Overlap overlap;     /* BUFFER_ACTIVATION */
@@ -89,6 +89,9 @@ typedef struct Program {
     Buffers inputs, outputs;
     Symbols symbols; /* the sizes that vary. The workspace starts with the value of each, as an I64 */
     bool takes_seed; /* which follows them there */
+    State state;
+    Buffers rooms;      /* one for each of its tensors */
+    int64_t state_size; /* 0 without a state */
     Instrs code;
     bool needs_fast_kernels; /* at -Os too, because with them its workspace is smaller */
     bool io_in_workspace;

@@ -1,5 +1,5 @@
 /* Checks a low-level program: blocks nest, nothing is read before it is written or outside its allocation, only
- * activations and outputs are written, and buffers that live at once do not overlap. */
+ * activations, outputs and the state are written, and buffers that live at once do not overlap. */
 #include "ir/low/program.h"
 
 typedef struct Verifier {
@@ -31,7 +31,8 @@ static void check_use(Verifier *v, Use use, bool reads_data)
     bool freed = root->kind == BUFFER_ACTIVATION && !v->defined[root->id];
     if (v->managed && (freed || (needs_definition && !v->defined[use.buffer->id])))
         fail(v->err, "%%%s is used outside its allocation", use.buffer->name);
-    if (reads_data && (use.access & ACCESS_IN) && !given && !v->written[root->id] && type_bytes(&root->type))
+    bool has_values = given || root->kind == BUFFER_STATE || v->written[root->id];
+    if (reads_data && (use.access & ACCESS_IN) && !has_values && type_bytes(&root->type))
         fail(v->err, "%%%s is read before it is written", use.buffer->name);
     if ((use.access & ACCESS_OUT) && given)
         fail(v->err, "%%%s may not be written", use.buffer->name);

@@ -8,6 +8,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_CONCAT] = nest_concat,
     [OP_GATHER] = nest_gather,
     [OP_SCATTER] = nest_scatter,
+    [OP_UPDATE] = nest_update,
     [OP_RESAMPLE] = nest_resample,
     [OP_REDUCE] = nest_reduce,
     [OP_SOFTMAX] = nest_softmax,
@@ -30,7 +31,7 @@ void nest_generate(Kernel *k)
     if (elem_bits(k->out.type.elem) < 8) {
         k->parallel = false;
         /* The last byte may have bits that no element owns. */
-        if (!defined_by(k->anchor, OP_SCATTER))
+        if (!k->anchor || !op_info(k->anchor->op)->updates_operand)
             st_store(k->b, k->out.pointer, ix(k->b, dim_sub(type_actual_bytes(&k->out.type), 1)), ex_int(k->b, U8, 0));
     }
     (k->anchor ? nests[k->anchor->op] : nest_map)(k);

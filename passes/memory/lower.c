@@ -11,6 +11,8 @@ typedef struct Scope {
     Buffers *results;  /* by node id, of control flow */
     Symbols undefined; /* those that an OP_SIZE of this graph has yet to define */
     Dims checks;       /* those that wait for one of them */
+    bool is_main;
+    int may_refuse; /* how many of the nodes still to come can end the run for its sizes */
 } Scope;
 
 static Scope scope_new(Program *p, Graph *g)
@@ -57,18 +59,35 @@ static void emit_copy(Program *p, Buffer *to, Buffer *from)
     instr_use(p, copy, from, ACCESS_IN);
 }
 
+/* Whether the node can write to the state that is its first operand. An append touches nothing that the state holds.
+ * For any other update, nothing else may want the old values: no other node, and not the caller of a run that is
+ * refused. */
+static bool updates_state(const Scope *s, const Node *node)
+{
+    if (!s->is_main || !op_info(node->op)->updates_operand ||
+        buffer_root(s->buffers[node->in.at[0]->id])->kind != BUFFER_STATE)
+        return false;
+    if (node->op == OP_UPDATE && node->in.len == 2)
+        return true;
+    for (; node->op != OP_INPUT; node = node->in.at[0])
+        if (node->in.at[0]->uses > 1)
+            return false;
+    return s->may_refuse == 0;
+}
+
 static void lower_compute(Scope *s, const Node *node)
 {
     Program *p = s->p;
     Instr *instr = instr_new(p, INSTR_COMPUTE, unique_name(&p->names, name_of(node)));
     if (!s->buffers[node->id])
-        s->buffers[node->id] = activation(p, instr->name, node->type);
+        s->buffers[node->id] =
+            updates_state(s, node) ? s->buffers[node->in.at[0]->id] : activation(p, instr->name, node->type);
     Buffer *result = s->buffers[node->id];
     if (result->kind == BUFFER_ACTIVATION)
         result->quantization = node->quantization;
     if (type_max_count(&node->type) == 0)
         return;
-    bool updates = node->op == OP_SCATTER;
+    bool updates = op_info(node->op)->updates_operand;
     if (updates)
         emit_copy(p, result, s->buffers[node->in.at[0]->id]);
     instr->node = node;
@@ -223,17 +242,25 @@ static void lower_size(Scope *s, const Node *node)
     emit_ready_checks(s);
 }
 
+static bool may_refuse(const Node *node)
+{
+    return node->op == OP_SIZE || op_info(node->op)->is_control_flow;
+}
+
 static void lower_nodes(Scope *s)
 {
     Program *p = s->p;
-    EACH (const Node, node, s->g->nodes)
+    EACH (const Node, node, s->g->nodes) {
+        s->may_refuse += may_refuse(node);
         if (node->op == OP_SIZE)
             PUSH(p->arena, s->undefined, node_defined_symbol(node));
+    }
     s->checks = s->g->checks;
     emit_ready_checks(s);
     Nodes order = schedule(p->arena, s->g);
     EACH (const Node, node, order) {
         Buffer **buffer = &s->buffers[node->id];
+        s->may_refuse -= may_refuse(node);
         switch (node->op) {
         case OP_INPUT: break;
         case OP_CONSTANT:
@@ -275,24 +302,82 @@ static void drop_spare_symbols(Program *p)
     p->symbols.len = needed;
 }
 
+/* Before the rooms come the words that backend/interface/state.c describes. */
+static void add_rooms(Scope *s)
+{
+    Program *p = s->p;
+    p->state = s->g->state;
+    int64_t words = (p->state.length != NULL) + p->state.pinned.len;
+    p->state_size = round_up(words * (int64_t)sizeof(int64_t), BUFFER_ALIGNMENT);
+    for (int i = 0; i < p->state.count; i++) {
+        const Node *input = s->g->inputs.at[p->inputs.len + i];
+        Buffer *room = s->buffers[input->id] = parameter(p, BUFFER_STATE, input->name, input->type);
+        room->quantization = input->quantization;
+        room->offset = p->state_size;
+        p->state_size = sat_add(room->offset, round_up(max_i64(type_bytes(&room->type), 1), BUFFER_ALIGNMENT));
+        PUSH(p->arena, p->rooms, room);
+    }
+}
+
+/* Copies a value to the start of a room that is longer. */
+static void emit_insertion(Program *p, Buffer *room, Buffer *from, Node *value)
+{
+    Buffer *place = program_buffer(p, BUFFER_VIEW, room->name, value->type);
+    place->base = room;
+    place->offsets = shape_filled(value->type.rank, 0);
+    Node *copy = NEW(p->arena, Node);
+    *copy = (Node){.op = OP_RESHAPE, .type = value->type, .origins = value->origins};
+    PUSH(p->arena, copy->in, value);
+    Instr *instr = emit(p, INSTR_COMPUTE, room->name);
+    instr->node = copy;
+    instr_use(p, instr, place, ACCESS_OUT);
+    instr_use(p, instr, from, ACCESS_IN);
+}
+
+/* This comes last, when nothing reads the old values any more and the run cannot fail. A value that lies in another
+ * room, as in a delay line, is taken out of it first. */
+static void store_state(const Scope *s)
+{
+    Program *p = s->p;
+    Buffer **sources = NEW_ARRAY(p->arena, Buffer *, p->rooms.len);
+    for (int i = 0; i < p->rooms.len; i++) {
+        Buffer *value = sources[i] = s->buffers[s->g->outputs.at[p->outputs.len + i]->id];
+        if (buffer_root(value)->kind == BUFFER_STATE && buffer_root(value) != p->rooms.at[i]) {
+            sources[i] = activation(p, value->name, value->type);
+            emit_copy(p, sources[i], value);
+        }
+    }
+    for (int i = 0; i < p->rooms.len; i++) {
+        Node *value = s->g->outputs.at[p->outputs.len + i];
+        if (p->state.tensors[i].axis < 0 || type_equal(&value->type, &p->rooms.at[i]->type))
+            emit_copy(p, p->rooms.at[i], sources[i]);
+        else
+            emit_insertion(p, p->rooms.at[i], sources[i], value);
+    }
+}
+
 Program *lower(Graph *g, const char *name)
 {
     Program *p = program_new(g->arena, name);
     Scope s = scope_new(p, g);
+    s.is_main = true;
     p->symbols = dim_table_symbols(g->sizes);
     p->takes_seed = g->takes_seed;
-    EACH (const Node, input, g->inputs) {
+    for (int i = 0; i < g->inputs.len - g->state.count; i++) {
+        const Node *input = g->inputs.at[i];
         s.buffers[input->id] = parameter(p, BUFFER_INPUT, input->name ? input->name : "input", input->type);
         s.buffers[input->id]->quantization = input->quantization;
         PUSH(p->arena, p->inputs, s.buffers[input->id]);
     }
-    for (int i = 0; i < g->outputs.len; i++) {
+    for (int i = 0; i < g->outputs.len - g->state.count; i++) {
         const char *output = g->output_names.at[i];
         PUSH(p->arena, p->outputs, parameter(p, BUFFER_OUTPUT, output ? output : "output", g->outputs.at[i]->type));
         p->outputs.at[i]->quantization = g->output_quantizations.at[i];
         p->outputs.at[i]->labels = g->output_labels.at[i];
     }
+    add_rooms(&s);
     lower_into(&s, places_in(p, p->outputs, g));
+    store_state(&s);
     drop_spare_symbols(p);
     return p;
 }

@@ -1,6 +1,6 @@
-/* Runs a model that was compiled with -expose-state over a stream, on a host or a Cortex-M, and prints each of its own
- * outputs as a line of hexadecimal. frames.h includes the model's header, and defines OWN_INPUTS, OWN_OUTPUTS and
- * `frames`, which has the inputs of each run. */
+/* Runs a model that was compiled with -stateful or -expose-state over a stream, on a host or a Cortex-M, and prints
+ * each of its own outputs as a line of hexadecimal. frames.h includes the model's header, and defines OWN_INPUTS,
+ * OWN_OUTPUTS and `frames`, which has the inputs of each run. */
 #include <string.h>
 
 #include "frames.h"
@@ -34,6 +34,10 @@ int main(void)
     for (int i = 0; i < model->output_count; i++)
         outputs[i] = take(model->outputs[i]->bytes);
     nncc_call call = {NNCC_ABI_VERSION, sizeof call, (const void **)inputs, outputs, take(model->workspace_size)};
+    if (model->state_size) {
+        call.state = memset(take(model->state_size), 0x55, model->state_size);
+        model->reset(call.state);
+    }
     for (size_t frame = 0; frame < sizeof frames / sizeof *frames; frame++) {
         memcpy(inputs, frames[frame], sizeof frames[frame]);
         if (model->run(&call) != NNCC_OK)

@@ -36,7 +36,7 @@ def run_stream(folder, *flags):
 
 
 def assert_stream(path, folder, frames, expected, *flags):
-    compiled = run("nncc", path, "-expose-state", "-verify", "-emit-obj", "-name=net", "-o", folder / "net.o", *flags)
+    compiled = run("nncc", path, "-verify", "-emit-obj", "-name=net", "-o", folder / "net.o", *flags)
     assert compiled.stderr == ""
 
     def literal(data):
@@ -69,7 +69,7 @@ def check_stream(m, folder, *flags):
 
     expected = reference(frames)
     assert any((data != expected[-1][name]).any() for name, data in reference(frames[-1:])[0].items()), "no state"
-    assert_stream(path, folder, frames, expected, *flags)
+    assert_stream(path, folder, frames, expected, *flags, *([] if "-expose-state" in flags else ["-stateful"]))
 
 
 def lstm_weights(m, features, width, units, extras=""):
@@ -201,7 +201,7 @@ def test_an_int8_memory_saturates(tmp_path):
     assert nncc(m.save(tmp_path), m.feeds, ["t4"])["t4"].tolist() == [[-26, 59]]
 
 
-@pytest.mark.parametrize("flags", [("-O0",), CORTEX_M4])
+@pytest.mark.parametrize("flags", [("-O0",), ("-expose-state",), CORTEX_M4])
 def test_a_streaming_network(tmp_path, flags):
     m = Lite("int8")
     sequence = add_int8_lstm(m, m.input(1, 3, 7), (1, 3, 7))
@@ -250,6 +250,11 @@ def ring_buffer(dtype="float32", starts_empty=True):
 @pytest.mark.parametrize(("dtype", "starts_empty"), [("float32", False), ("int8", True), ("int8", False)])
 def test_a_variable(tmp_path, dtype, starts_empty, rounding):
     check_stream(ring_buffer(dtype, starts_empty), tmp_path, f"-rounding={rounding}")
+
+
+@pytest.mark.parametrize("starts_empty", [True, False])
+def test_a_variable_that_the_caller_keeps(tmp_path, starts_empty):
+    check_stream(ring_buffer("int8", starts_empty), tmp_path, "-expose-state")
     assert ("variable_in_1" in (tmp_path / "net.h").read_text()) != starts_empty
 
 

@@ -28,6 +28,7 @@ static const char *const examples[OP_COUNT] = {
     [OP_CONCAT] = X("%y = concat %x, %x"),
     [OP_GATHER] = X(INDICES "%y = gather %x, %i"),
     [OP_SCATTER] = X(INDICES "%y = scatter %x, %i, %x"),
+    [OP_UPDATE] = X("%y = update %x, %x starts=[0]"),
     [OP_RESAMPLE] = X("%i = constant i32[1,2] {1, 0}\n %w = constant f32[1,2]\n %y = resample %x, %i, %w"),
     [OP_REDUCE] = X("%y = reduce %x scalar=add axes=[1]"),
     [OP_ARGREDUCE] = X("%y = argreduce %x scalar=max"),

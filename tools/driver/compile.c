@@ -22,6 +22,12 @@ const Flag model_flags[] = {
     {"outputs", FLAG_LIST, AT(import.outputs), "A,B", "compile only what these tensors need, as the outputs", 0},
     {"rounding", FLAG_CHOICE, AT(import.rounding), "litert|tflm",
      "whose integer results a TFLite model gives, where the two differ", 0},
+    {"output-slice", FLAG_BINDING, AT(state.output_slices), "OUTPUT=AXIS:INDEX",
+     "compute only this index of an output, as in logits=1:-1; repeatable", 0},
+    {"state", FLAG_BINDING, AT(state.pairs), "OUTPUT=INPUT",
+     "keep this output as that input of the next run; '*' matches any text; repeatable", 0},
+    {"stateful", FLAG_SWITCH, AT(state.stateful), NULL, "keep a TFLite model's variables from run to run", 0},
+    {"state-type", FLAG_CHOICE, AT(state.type), "float32|float16", "store the state's floats in at most this type", 0},
     {"expose-state", FLAG_SWITCH, AT(import.expose_state), NULL, "make a TFLite model's variables inputs and outputs",
      0},
     {"follow-links", FLAG_SWITCH, AT(import.follow_links), NULL,
@@ -74,7 +80,8 @@ static bool is_pass(Arena *arena, const char *name, Error *err)
 int check_compile_flags(Arena *arena, const Command *command, const CompileOptions *options)
 {
     Error err = {0};
-    if (check_import_flags(&options->import, &err) && target_resolve(arena, &options->target, &(Target){0}, &err) &&
+    if (check_import_flags(&options->import, &err) && check_state_flags(&options->state, &err) &&
+        target_resolve(arena, &options->target, &(Target){0}, &err) &&
         (!options->passes.print_after || is_pass(arena, options->passes.print_after, &err)))
         return 0;
     report_error(command, &err);
@@ -93,8 +100,10 @@ static Graph *import_with_profile(Arena *arena, const CompileOptions *options, E
     return quantize_graph(g, profiled, &options->quantize, &options->passes);
 }
 
-Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err)
+Graph *load_graph(Arena *arena, const CompileOptions *given, Error *err)
 {
+    CompileOptions *options = arena_copy(arena, given, sizeof *given);
+    options->import.expose_state |= given->state.stateful;
     Graph *g = NULL;
     if (options->quantize.profile)
         g = import_with_profile(arena, options, err);
@@ -119,7 +128,7 @@ bool optimize_model(Graph *g, const CompileOptions *options)
         return false;
     PassOptions passes = options->passes;
     passes.machine = target.machine;
-    return optimize_graph(g, &passes);
+    return apply_state_flags(g, &options->state) && optimize_graph(g, &passes);
 }
 
 /* The ways to compile at -Os, from the least code and weights to the most. */
@@ -168,7 +177,7 @@ Program *lower_model(Graph *g, const CompileOptions *options)
 
 static bool fits_target(const Program *p, const Target *target, Error *err)
 {
-    int64_t bytes = sat_add(p->workspace_size, p->weights_size);
+    int64_t bytes = sat_add(sat_add(p->workspace_size, p->state_size), p->weights_size);
     EACH (const Buffer, buffer, p->buffers)
         if ((buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT) && !buffer->home)
             bytes = sat_add(bytes, type_bytes(&buffer->type));

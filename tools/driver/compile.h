@@ -6,11 +6,13 @@
 #include "frontend/frontend.h"
 #include "passes/passes.h"
 #include "tools/driver/flags.h"
+#include "tools/driver/state_flags.h"
 #include "tools/quantize/load_profile.h"
 
 typedef struct CompileOptions {
     const char *model; /* its path */
     ImportOptions import;
+    StateOptions state;
     QuantizeOptions quantize;
     PassOptions passes; /* its machine is filled in by optimize_model */
     TargetOptions target;
@@ -29,7 +31,7 @@ void report_warnings(const char *program, Strings warnings);
 
 /* Each returns NULL on failure, with the file's name in the message. */
 Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err);
-/* Optimises the graph in place, for the target. */
+/* Gives the graph its state and optimises it, in place, for the target. */
 bool optimize_model(Graph *g, const CompileOptions *options);
 /* The same, and then lowers it. */
 Program *lower_model(Graph *g, const CompileOptions *options);

@@ -106,6 +106,20 @@ static void make_room_for_outputs(Runner *r)
     }
 }
 
+static void reset_state(const Runner *r)
+{
+    if (r->model)
+        r->model->reset(r->call.state);
+    else
+        interpret(r->m->reset, &(Scalar){.pointer = r->call.state}, NULL);
+}
+
+/* It is the first word of a state that grows. */
+static int64_t *state_length(const Runner *r)
+{
+    return r->call.state;
+}
+
 Runner *runner_new(const Module *m, Backend backend, Error *err)
 {
     Arena *arena = m->arena;
@@ -126,6 +140,10 @@ Runner *runner_new(const Module *m, Backend backend, Error *err)
                           .workspace = aligned_memory(arena, probe_offset(p) + (int64_t)sizeof(ProbeHook))};
     make_room_for_inputs(r);
     make_room_for_outputs(r);
+    if (p->state.count) {
+        r->call.state = aligned_memory(arena, p->state_size);
+        reset_state(r);
+    }
     if (m->options.probes)
         *probe_hook(r) = (ProbeHook){{call_probe}};
     if (!r->model)
@@ -137,6 +155,16 @@ Runner *runner_new(const Module *m, Backend backend, Error *err)
             fail(err, "cannot start %d threads", m->options.threads);
     }
     return err->failed ? NULL : r;
+}
+
+void runner_hold_length(Runner *r)
+{
+    const Program *p = r->m->program;
+    if (!p->state.length)
+        return;
+    memset(r->call.state, 0, (size_t)p->state_size);
+    reset_state(r);
+    r->holds_length = true;
 }
 
 void runner_poison(const Runner *r)
@@ -217,6 +245,17 @@ static bool fail_at_sizes(const Runner *r, Error *err)
     return false;
 }
 
+static bool bind_state_length(const Runner *r, Error *err)
+{
+    const Symbol *length = r->m->program->state.length;
+    if (r->holds_length)
+        *state_length(r) = length->typical;
+    sizes_of(r)[length->number] = *state_length(r);
+    return *state_length(r) <= dim_max(length->value) ||
+           fail(err, "the state is full: its length is %" PRId64 ", and -dim %s ends at %" PRId64, *state_length(r),
+                length->model_name, dim_max(length->value));
+}
+
 /* Does what NAME_call does with the inputs' shapes, but says what is wrong with them. The interpreter has only the
  * body, and so depends on this. */
 static bool bind_symbols(const Runner *r, Error *err)
@@ -227,6 +266,8 @@ static bool bind_symbols(const Runner *r, Error *err)
         int input = program_find_symbol(p, symbol, &axis);
         sizes_of(r)[symbol->number] = input < 0 ? 0 : r->input_shapes[input].at[axis];
     }
+    if (p->state.length && !bind_state_length(r, err))
+        return false;
     for (int i = 0; i < p->inputs.len; i++) {
         const Type *type = &p->inputs.at[i]->type;
         Ints needed = shape_evaluate(type_shape(type), sizes_of(r));
@@ -268,6 +309,8 @@ static int run_interpreted(const Runner *r)
         next++->pointer = (unsigned char *)r->inputs[i];
     for (int i = 0; i < p->outputs.len; i++)
         next++->pointer = r->call.outputs[i];
+    if (p->state.count)
+        next++->pointer = r->call.state;
     next->pointer = r->call.workspace;
     if (p->takes_seed)
         ((uint64_t *)r->call.workspace)[p->symbols.len] = r->call.seed;

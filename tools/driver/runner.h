@@ -14,10 +14,14 @@ typedef struct Runner {
     const void **inputs;
     Ints *input_shapes; /* at first, those at the typical sizes */
     Tensor *outputs;    /* in the order of the program's; a run gives them their actual shapes */
+    bool holds_length;  /* see runner_hold_length */
 } Runner;
 
 /* Everything lives as long as the module's arena. NULL on failure. */
 Runner *runner_new(const Module *m, Backend backend, Error *err);
+/* A state starts reset, and each run goes on from the last. After this, one that grows is full of zeros, and every run
+ * finds it at its typical length, so that runs can be timed. */
+void runner_hold_length(Runner *r);
 /* Fills the workspace and the outputs with NaNs, so that reading what a run never wrote shows. */
 void runner_poison(const Runner *r);
 /* Copies an input's value. Fails if it has another type, or a shape that is not allowed. */

@@ -22,6 +22,7 @@ typedef struct Samples {
 Graph *load_listed_graph(Arena *arena, CompileOptions *compile, InputOptions *inputs, Listing *listing, Error *err)
 {
     compile->quantize = (QuantizeOptions){0};
+    compile->state = (StateOptions){0}; /* samples come in any order, so each brings its own */
     compile->import.listing = listing;
     Graph *g = load_graph(arena, compile, err);
     compile->import.listing = NULL;

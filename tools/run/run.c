@@ -75,7 +75,10 @@ static bool run_one_sample(Outputs *outputs, RunOptions *options, Error *err)
     Program *p = g ? lower_model(g, compile) : NULL;
     const Module *m = p ? compile_program(p, compile, err) : NULL;
     Runner *r = m ? runner_new(m, BACKEND_CPU, err) : NULL;
-    if (!r || !run_on_inputs(r, &options->inputs, options->bench || options->profile || options->report, err))
+    bool is_timed = options->bench || options->profile || options->report;
+    if (r && is_timed)
+        runner_hold_length(r);
+    if (!r || !run_on_inputs(r, &options->inputs, is_timed, err))
         return false;
     Table kernels = {.arena = arena};
     return print_results(r, options, err) &&

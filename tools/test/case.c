@@ -121,12 +121,21 @@ static Runner *compile_graph(DataSet *set, Graph *g, const CompileOptions *compi
     return m ? runner_new(m, backend, set->err) : NULL;
 }
 
+static bool is_in_state(const Program *p, const char *input)
+{
+    EACH (const Buffer, room, p->rooms)
+        if (streq(room->model_name, input))
+            return true;
+    return false;
+}
+
 static bool load_inputs(DataSet *set, Runner *r)
 {
     Buffers inputs = r->m->program->inputs;
     for (int number = 0, input = 0; number < set->names.len && input < inputs.len; number++) {
         Tensor value;
-        if (find_binding(set->compile.import.values, set->names.at[number]))
+        if (find_binding(set->compile.import.values, set->names.at[number]) ||
+            is_in_state(r->m->program, set->names.at[number]))
             continue;
         if (!read_numbered(set, "input", number, &inputs.at[input]->type, &value) ||
             !runner_set_input(r, input, &value, set->err))
@@ -137,10 +146,11 @@ static bool load_inputs(DataSet *set, Runner *r)
 }
 
 /* The number of each output's file. A data set with a file for each of the model's own outputs also serves those of
- * them that -outputs chooses. Any other is numbered as the flag lists them. */
+ * them that -outputs chooses or -state leaves. Any other is numbered as the program gives them. */
 static int *reference_numbers(DataSet *set, Buffers outputs, int files)
 {
-    ListedTensors own = set->compile.import.outputs.len ? list_graph(set).outputs : (ListedTensors){0};
+    bool leaves_some_out = set->compile.import.outputs.len || set->compile.state.pairs.len;
+    ListedTensors own = leaves_some_out ? list_graph(set).outputs : (ListedTensors){0};
     int *numbers = NEW_ARRAY(&set->arena, int, outputs.len);
     bool are_own = own.len == files;
     for (int i = 0; are_own && i < outputs.len; i++) {
@@ -212,6 +222,10 @@ static void run_set(DataSet *set, Verdict *verdict)
     if ((runner_run(r, set->err) && outputs_match(set, r)) || !options->find_divergence)
         return;
     Error *err = set->err;
+    if (r->m->program->state.count) {
+        fail_note(err, "-find-divergence needs to repeat the run, so leave out -state");
+        return;
+    }
     set->err = NEW(&set->arena, Error);
     fail_note(err, "%s", explain_mismatch(set, r));
     verdict->is_explained = true;
@@ -232,6 +246,12 @@ static bool was_shaped_by_inputs(const DataSet *set, const CompileOptions *given
            set->compile.import.shapes.len > given->import.shapes.len;
 }
 
+static int by_number(const void *a, const void *b)
+{
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The data sets run in the order of their numbers, since each goes on from the state that the last has left. */
 Verdict run_case(const char *folder, const TestOptions *given, Error *err)
 {
     Arena arena = {0};
@@ -247,7 +267,8 @@ Verdict run_case(const char *folder, const TestOptions *given, Error *err)
     DataSet set = fresh;
     Verdict verdict = {.kind = CASE_SKIPPED};
     Strings entries = {0};
-    list_folder(&arena, folder, &entries, err);
+    if (list_folder(&arena, folder, &entries, err) && entries.len)
+        qsort((void *)entries.at, (size_t)entries.len, sizeof *entries.at, by_number);
     EACH (const char, entry, entries) {
         if (err->failed || strncmp(path_file_name(entry), "test_data_set_", strlen("test_data_set_")) != 0)
             continue;

@@ -8,8 +8,10 @@
  * The scores of one block are all that is ever in memory, so the workspace is linear in the sequence. A block has whole
  * rows, so its softmax is the ordinary one, without the rescaling that FlashAttention needs.
  *
+ * A head with only a few queries would not repay the packing, and goes to attention_step.c.
+ *
  * Products that have no tuned GEMM, such as those of float64, go through their plain nests one row at a time. */
-#include "backend/kernels/gemm/loops.h"
+#include "backend/kernels/fused/attention_step.h"
 
 typedef struct Attention {
     KernelContext scoring, weighing, mixing; /* the three stages */
@@ -17,6 +19,7 @@ typedef struct Attention {
     Gemm scores, mix;
     GemmPlan scores_plan, mix_plan;
     int64_t block; /* in register tiles */
+    Dim shares;    /* into which each head's rows are divided */
     /* For the results of the first two stages. If they have one type, the weights overwrite the scores. */
     Expr *scratch[2];
     int64_t task_size; /* the elements of each that one task has */
@@ -134,29 +137,84 @@ static Dim choose_shares(const KernelContext *ctx, const Attention *a)
     return is_balanced ? DIM(1) : dim_smaller(ctx->tasks, a->mix_plan.tiling.rows.count);
 }
 
-static void generate_in_blocks(KernelContext *ctx, Attention *a)
+/* Returns the rows of a block. */
+static int64_t plan_blocks(KernelContext *ctx, Attention *a)
 {
-    Builder *b = ctx->b;
     a->mix.max_rows = (int)min_i64(a->mix.max_rows, a->scores.max_rows);
     a->mix_plan = gemm_prepare(&a->mixing, &a->mix, NULL);
     Partition rows = a->mix_plan.tiling.rows;
     a->scores_plan = gemm_prepare(&a->scoring, &a->scores, &rows);
     a->block = choose_block(ctx, a);
-    reserve_rows(ctx, a, a->block * rows.size);
-    context_describe(ctx, "attention, blocks of %" PRId64 " rows", a->block * rows.size);
+    a->shares = choose_shares(ctx, a);
+    return a->block * rows.size;
+}
 
-    Dim shares = choose_shares(ctx, a);
-    PARALLEL_FOR (ctx->k, item, dim_mul(a->scores.batches, shares)) {
-        Expr *head = ex_let(b, ix_div(b, item, shares));
-        Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, shares), shares, rows.count));
-        Expr *end = ex_let(b, chunk_start(b, ix_plus(b, ix_mod(b, item, shares), 1), shares, rows.count));
-        gemm_pack(&a->scoring, &a->scores, &a->scores_plan, head);
-        gemm_pack(&a->mixing, &a->mix, &a->mix_plan, head);
-        FOR (b, block, dim_ceil_div(dim_ceil_div(rows.count, shares), a->block)) {
-            Expr *from = ex_min(b, ix_madd(b, block, a->block, first), end);
-            compute_block(ctx, a, head, from, ex_min(b, ix_plus(b, from, a->block), end));
+static void compute_share(KernelContext *ctx, Attention *a, Expr *item)
+{
+    Builder *b = ctx->b;
+    Dim tiles = a->mix_plan.tiling.rows.count;
+    Expr *head = ex_let(b, ix_div(b, item, a->shares));
+    Expr *first = ex_let(b, chunk_start(b, ix_mod(b, item, a->shares), a->shares, tiles));
+    Expr *end = ex_let(b, chunk_start(b, ix_plus(b, ix_mod(b, item, a->shares), 1), a->shares, tiles));
+    gemm_pack(&a->scoring, &a->scores, &a->scores_plan, head);
+    gemm_pack(&a->mixing, &a->mix, &a->mix_plan, head);
+    FOR (b, block, dim_ceil_div(dim_ceil_div(tiles, a->shares), a->block)) {
+        Expr *from = ex_min(b, ix_madd(b, block, a->block, first), end);
+        compute_block(ctx, a, head, from, ex_min(b, ix_plus(b, from, a->block), end));
+    }
+}
+
+static void generate_in_blocks(KernelContext *ctx, Attention *a)
+{
+    int64_t rows = plan_blocks(ctx, a);
+    reserve_rows(ctx, a, rows);
+    context_describe(ctx, "attention, blocks of %" PRId64 " rows", rows);
+    PARALLEL_FOR (ctx->k, item, dim_mul(a->scores.batches, a->shares))
+        compute_share(ctx, a, item);
+}
+
+static void compute_group(const KernelContext *ctx, const Attention *a, const AttentionStep *step, Expr *group)
+{
+    Builder *b = ctx->b;
+    attend_in_place(step, group, ex_let(b, ex_offset(b, a->scratch[0], F32, ix_times(b, b->task, a->task_size))));
+}
+
+static void generate_in_place(KernelContext *ctx, Attention *a, const AttentionStep *step)
+{
+    reserve_rows(ctx, a, step->group);
+    context_describe(ctx, "attention in place, heads by %d", step->group);
+    PARALLEL_FOR (ctx->k, group, step->groups)
+        compute_group(ctx, a, step, group);
+}
+
+/* One loop serves both ways, so that threads meet only once. */
+static void generate_either_way(KernelContext *ctx, Attention *a, const AttentionStep *step)
+{
+    Builder *b = ctx->b;
+    int64_t rows = plan_blocks(ctx, a);
+    reserve_rows(ctx, a, max_i64(rows, step->group));
+    context_describe(ctx, "attention, blocks of %" PRId64 " rows; or in place, heads by %d", rows, step->group);
+    Dim has_many = dim_is_less(MAX_STEP_QUERIES, step->queries);
+    Dim shares = dim_mul(a->scores.batches, a->shares);
+    PARALLEL_FOR (ctx->k, item, dim_add(step->groups, dim_mul(has_many, dim_sub(shares, step->groups)))) {
+        IF (b, ex_lt(b, ix(b, MAX_STEP_QUERIES), ix(b, step->queries))) {
+            compute_share(ctx, a, ix_assume(b, item, shares));
+            st_else(b);
+            compute_group(ctx, a, step, ix_assume(b, item, step->groups));
         }
     }
+}
+
+/* A second copy of the code is for what a decoder has: a cache, which is longer than the queries. */
+static void generate_products(KernelContext *ctx, Attention *a)
+{
+    AttentionStep step;
+    if (!plan_attention_step(ctx, &step) || dim_at_most(step.keys, step.queries))
+        generate_in_blocks(ctx, a);
+    else if (dim_max(step.queries) <= MAX_STEP_QUERIES)
+        generate_in_place(ctx, a, &step);
+    else
+        generate_either_way(ctx, a, &step);
 }
 
 static void generate_by_rows(KernelContext *ctx, Attention *a)
@@ -177,7 +235,7 @@ bool generate_attention(KernelContext *ctx)
     if (!read_attention(ctx, &a))
         return false;
     if (read_gemms(&a)) {
-        generate_in_blocks(ctx, &a);
+        generate_products(ctx, &a);
         return true;
     }
     /* One after the other, float32 products still get their tuned kernels. That is faster while the scores fit. */

@@ -128,8 +128,9 @@ static Matrix unpacked_panel(const GemmLoops *at)
     const Operand *right = &at->ctx->k->in[1];
     Expr *corner = operand_offset(b, right, ix_times(b, gemm_matrix_number(at), dim_mul(at->gemm->k, at->gemm->n)));
     Matrix source = at->gemm->right;
-    source.pointer =
-        ex_let(b, ex_offset(b, right->pointer, F32, ix_madd(b, at->columns.start, source.column_stride, corner)));
+    source.elem = right->type.elem;
+    source.pointer = ex_let(
+        b, ex_offset(b, right->pointer, source.elem, ix_madd(b, at->columns.start, source.column_stride, corner)));
     return source;
 }
 

@@ -21,7 +21,9 @@ bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
     const Kernel *k = ctx->k;
     Matrix *left = NEW(ctx->temp_arena, Matrix);
     Matrix right;
-    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_matrix(&k->in[1], &right))
+    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_strides(&k->in[1], &right))
+        return false;
+    if (k->in[1].type.elem != F32 && k->in[1].constant) /* narrow weights are to stay narrow */
         return false;
     *gemm = gemm_of(k->anchor);
     gemm->name = "product";

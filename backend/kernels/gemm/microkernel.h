@@ -92,14 +92,16 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Pa
 /* Stores whole vectors, in rows `stride` apart. */
 void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride);
 
-/* pack.c. A float32 matrix in memory. */
+/* pack.c. A matrix in memory. */
 typedef struct Matrix {
     Expr *pointer;
     Dim row_stride, column_stride;
+    Elem elem; /* of what the pointer points to: F32, or a 16-bit float that packing widens */
 } Matrix;
 
 /* The strides of an operand's last two axes, if it has such. The pointer is left NULL. */
-bool operand_matrix(const Operand *o, Matrix *matrix);
+bool operand_strides(const Operand *o, Matrix *matrix);
+bool operand_matrix(const Operand *o, Matrix *matrix); /* the same, if it is of float32 */
 /* Generates a copy of a matrix into a padded panel, whose spare lanes get zeros or repeat the last column. */
 void pack_panel(Builder *b, Panel to, Matrix from, Dim rows, Part columns, int lanes);
 /* The same while compiling. */

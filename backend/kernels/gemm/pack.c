@@ -1,12 +1,17 @@
 /* Copies the right-hand matrix of a product into panels: now if it is constant, else in the kernel. */
 #include "backend/kernels/gemm/microkernel.h"
 
-bool operand_matrix(const Operand *o, Matrix *matrix)
+bool operand_strides(const Operand *o, Matrix *matrix)
 {
     *matrix = (Matrix){0};
     Shape shape = type_shape(&o->type);
-    return o->type.elem == F32 && layout_axis_stride(&o->layout, shape, shape.len - 2, &matrix->row_stride) &&
+    return layout_axis_stride(&o->layout, shape, shape.len - 2, &matrix->row_stride) &&
            layout_axis_stride(&o->layout, shape, shape.len - 1, &matrix->column_stride);
+}
+
+bool operand_matrix(const Operand *o, Matrix *matrix)
+{
+    return operand_strides(o, matrix) && o->type.elem == F32;
 }
 
 void pack_constant_panel(float *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
@@ -71,7 +76,7 @@ static void pack_transposing(Builder *b, Panel to, Matrix from, Dim rows, int fi
             Expr *vectors[MAX_LANES] = {0};
             for (int i = 0; i < lanes; i++) {
                 Expr *index = ex_add(b, part.start, lane_column(b, from, first, columns, i));
-                vectors[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, down)
+                vectors[i] = i < columns.active ? storage_load(b, from.elem, from.pointer, index, down)
                                                 : ex_splat(b, ex_number(b, F32, 0), lanes);
             }
             transpose_vectors(b, vectors, lanes);
@@ -84,11 +89,11 @@ static void pack_transposing(Builder *b, Panel to, Matrix from, Dim rows, int fi
 static Expr *load_columns(Builder *b, Matrix from, Expr *row, int first, Lanes columns)
 {
     if (dim_equal(from.column_stride, 1))
-        return ex_load(b, F32, from.pointer, ix_madd(b, row, from.row_stride, ix(b, first)), columns);
+        return storage_load(b, from.elem, from.pointer, ix_madd(b, row, from.row_stride, ix(b, first)), columns);
     Expr *parts[MAX_LANES];
     for (int i = 0; i < columns.count; i++) {
         Expr *index = ix_madd(b, row, from.row_stride, lane_column(b, from, first, columns, i));
-        parts[i] = i < columns.active ? ex_load(b, F32, from.pointer, index, SCALAR) : ex_number(b, F32, 0);
+        parts[i] = i < columns.active ? storage_load(b, from.elem, from.pointer, index, SCALAR) : ex_number(b, F32, 0);
     }
     return ex_join(b, parts, columns.count);
 }

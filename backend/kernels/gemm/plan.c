@@ -138,7 +138,7 @@ static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, Gemm
     } else {
         bool has_vectors = dim_equal(gemm->right.column_stride, 1) || dim_equal(gemm->n, 1);
         bool avoids_copy = dim_typical(plan->tiles) < MIN_TILES_TO_PACK || ctx->options->small;
-        plan->panels = has_vectors && avoids_copy ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
+        plan->panels = has_vectors && avoids_copy && k->in[1].type.elem == F32 ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
     }
 }
 

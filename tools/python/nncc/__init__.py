@@ -6,7 +6,7 @@ scores = model(picture)
 
 from nncc._compiler import compile
 from nncc._errors import CompileError, RunError, SizeError
-from nncc._model import Model, load
+from nncc._model import Model, Session, load
 from nncc._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -25,6 +25,7 @@ __all__ = [
     "Model",
     "NodeArg",
     "RunError",
+    "Session",
     "SessionOptions",
     "SizeError",
     "TensorInfo",

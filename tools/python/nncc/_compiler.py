@@ -85,12 +85,13 @@ def compile(
     input_shapes: Mapping[str, Sequence[int | str]] | None = None,
     input_values: Mapping[str, ArrayLike] | None = None,
     outputs: Sequence[str] | None = None,
+    state: Mapping[str, str] | None = None,
     threads: int = 1,
     options: Sequence[str] = (),
 ) -> Model:
     """Compile a model, given as a path, as the bytes of its file or as an onnx.ModelProto.
 
-    The keywords stand for -dim, -max-size, -input-shape, -input-value, -outputs and -threads. With
+    The keywords stand for -dim, -max-size, -input-shape, -input-value, -outputs, -state and -threads. With
     dims={"length": (1, 512)} the model takes any length in that range. `options` are further flags, such as
     "-mcpu=x86-64,x86-64-v3" for a model that is to be pickled and run on other machines.
     """
@@ -107,6 +108,7 @@ def compile(
         for number, (key, value) in enumerate((input_values or {}).items()):
             flags.append(f"-input-value={key}={value_text(value, folder / f'value{number}')}")
         flags += [f"-outputs={','.join(outputs)}"] if outputs else []
+        flags += [f"-state={output}={name}" for output, name in (state or {}).items()]
         flags += [f"-threads={threads}"] if threads != 1 else []
         library, weights = folder / "model.so", folder / "model.weights"
         command = [find_compiler(), *flags, *options, "-emit-shared", f"-name={PREFIX}", f"-o={library}", "--", model]

@@ -33,6 +33,7 @@ class CCall(ctypes.Structure):
         ("pool", c_void_p),
         ("input_shapes", POINTER(c_void_p)),
         ("output_shapes", POINTER(c_void_p)),
+        ("state", c_void_p),
     )
 
 
@@ -52,7 +53,13 @@ class CModel(ctypes.Structure):
         ("cpu_needs", c_void_p),
         ("check_weights", ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t)),
         ("state_size", c_size_t),
+        ("reset", ctypes.CFUNCTYPE(None, c_void_p)),
+        ("state_length", ctypes.CFUNCTYPE(c_int64, c_void_p)),
+        ("truncate", ctypes.CFUNCTYPE(c_int, c_void_p, c_int64)),
     )
+
+    def has_state(self) -> bool:
+        return bool(self.size > CModel.state_size.offset and self.state_size)
 
     def describe(self, tensor: CTensor) -> TensorInfo:
         """An nncc_tensor does not say how large it is. It gained min_shape when nncc_model gained state_size."""

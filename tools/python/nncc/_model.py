@@ -101,44 +101,63 @@ class Model:
 
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Any:
         """Run on inputs in the model's order or by name. Returns the one output, or else a tuple of them."""
+        return self._call(inputs, named, None)
+
+    def run(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
+        """Run on inputs by name. Returns new arrays at their actual shapes, in the order of `outputs`."""
+        return self._run(feeds, None)
+
+    def session(self) -> "Session":
+        """Something to call in the model's place, with a state of its own that starts reset."""
+        return Session(self)
+
+    def _call(self, inputs: Sequence[ArrayLike], named: dict[str, ArrayLike], state: int | None) -> Any:
         if len(inputs) > len(self.inputs):
             raise TypeError(f"the model takes {len(self.inputs)} inputs, not {len(inputs)}")
         feeds = {info.name: value for info, value in zip(self.inputs, inputs, strict=False)}
         if twice := feeds.keys() & named.keys():
             raise TypeError(f"input {min(twice)!r} is given twice")
-        results = self.run(feeds | named)
+        results = self._run(feeds | named, state)
         return results[0] if len(results) == 1 else tuple(results)
 
-    def run(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
-        """Run on inputs by name. Returns new arrays at their actual shapes, in the order of `outputs`."""
+    def _run(self, feeds: Mapping[str, ArrayLike], state: int | None) -> list[Array]:
+        if state is None and self._model.has_state():
+            raise TypeError("the model has a state, so call what model.session() gives")
         names = [info.name for info in self.inputs]
         if set(feeds) != set(names):
             raise TypeError(f"the model takes the inputs {names}, not {list(feeds)}")
         inputs = [as_input(info, feeds[info.name]) for info in self.inputs]
         memory, pool = self._take_memory(), self._take_pool()
         try:
-            return self._run_in(memory, pool, inputs)
+            return self._run_in(memory, pool, inputs, state)
         finally:
             self._memories.append(memory)
             if pool:
                 self._pools[os.getpid()].append(pool)
 
-    def _run_in(self, memory: CallMemory, pool: int | None, inputs: Sequence[Array]) -> list[Array]:
+    def _run_in(self, memory: CallMemory, pool: int | None, inputs: Sequence[Array], state: int | None) -> list[Array]:
         for info, array, shape in zip(self.inputs, inputs, memory.input_shapes, strict=True):
             if info.min_shape is not None:
                 shape[:] = array.shape
         packed = [pack(array) for array in inputs]
         outputs = [room_for(y) if room is None else room for y, room in zip(self.outputs, memory.rooms, strict=True)]
         buffers = (addresses(packed), addresses(outputs), memory.workspace.ctypes.data, self._weights.ctypes.data)
-        status = self._model.run(CCall(ABI_VERSION, ctypes.sizeof(CCall), *buffers, pool, *memory.shape_addresses))
+        call = CCall(ABI_VERSION, ctypes.sizeof(CCall), *buffers, pool, *memory.shape_addresses, state)
+        status = self._model.run(call)
         if status == ERROR_SIZE:
             shapes = {info.name: list(array.shape) for info, array in zip(self.inputs, inputs, strict=True)}
             raise SizeError(
                 f"the model cannot take the shapes {shapes}: a size is at odds with another or with a layer, "
-                "or one that the data decides is past max_size"
+                f"or one that the data decides is past max_size{self._state_text(state)}"
             )
         self._check(status)
         return list(map(result_in, outputs, self.outputs, memory.output_shapes))
+
+    def _state_text(self, state: int | None) -> str:
+        if not state or not self._model.has_state():
+            return ""
+        grows = self._model.state_length
+        return f"; or the state, of length {grows(state)}, is full" if grows else "; or the state has other sizes"
 
     def _take_memory(self) -> CallMemory:
         try:
@@ -160,6 +179,52 @@ class Model:
     def _check(status: int) -> None:
         if status != 0:
             raise RunError(ERRORS.get(status, f"the run failed with status {status}"))
+
+
+class Session:
+    """One stream of runs, each of which goes on from the last. It serves one call at a time, and sessions share their
+    model. copy.copy gives one that goes on from the same point, and it pickles with its model."""
+
+    def __init__(self, model: Model, state: bytes | None = None) -> None:
+        self.model = model
+        self._descriptor = model._model
+        self._state = aligned_bytes(self._descriptor.state_size if self._descriptor.has_state() else 0)
+        self._address: int = self._state.ctypes.data
+        if state is None:
+            self.reset()
+        else:
+            self._state[:] = np.frombuffer(state, np.uint8)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Session, (self.model, self._state.tobytes())
+
+    def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Any:
+        """As a call of the model. One that raises SizeError leaves the state as it was."""
+        return self.model._call(inputs, named, self._address)
+
+    def run(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
+        return self.model._run(feeds, self._address)
+
+    def reset(self) -> None:
+        """Start a new stream."""
+        if self._state.size:
+            self._descriptor.reset(self._address)
+
+    @property
+    def length(self) -> int:
+        """How many positions a state that grows holds."""
+        self._require_growth()
+        return int(self._descriptor.state_length(self._address))
+
+    def truncate(self, length: int) -> None:
+        """Forget the positions from this one on."""
+        self._require_growth()
+        if not 0 <= length <= self.length or self._descriptor.truncate(self._address, length) != 0:
+            raise SizeError(f"a state of length {self.length} cannot be cut to {length}")
+
+    def _require_growth(self) -> None:
+        if not self._state.size or not self._descriptor.state_length:
+            raise TypeError("the model has no state that grows")
 
 
 def load(path: str | os.PathLike[str]) -> Model:
