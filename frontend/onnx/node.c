@@ -10,7 +10,7 @@ static const OnnxOp *find_operator(Importer *im, const Onnx__NodeProto *proto)
     if (!op && !is_standard && proto->op_type) /* the rows of other domains go by their full names */
         op = map_get(&im->ops, arena_printf(im->arena, "%s.%s", proto->domain, proto->op_type));
     if (!op && !is_standard && streq(proto->domain, "com.microsoft"))
-        fail(im->err, "of the domain '%s', only the quantised operators in -list-ops are supported", proto->domain);
+        fail(im->err, "of the domain '%s', only the operators in -list-ops are supported", proto->domain);
     else if (!op && !is_standard)
         fail(im->err, "operators of the domain '%s' are not supported", proto->domain);
     else if (!op)

@@ -21,28 +21,32 @@ static const Harmless harmless[] = {
     {ARITHMETIC " Gemm", "broadcast"}, /* operands always may */
     {"BatchNormalization", "is_test momentum"},
     {"Dropout", "is_test ratio seed"},
+    {"EmbedLayerNormalization", "mask_index_type"}, /* whether that output is used */
     {"LinearAttention", "chunk_size"},
     {"Optional", "type"},
     {"Range", "stash_type"}, /* the least precision to compute in */
     {"RNN GRU LSTM", "output_sequence"},
+    {"com.microsoft.RotaryEmbedding", "scale is_packed_batching"}, /* onnxruntime ignores the first, too */
     {"SequenceEmpty", "dtype"},
     {"TopK", "sorted"}, /* the result always is */
 
     /* These are read whenever the node's operands and its other attributes give them a meaning. */
     {ARITHMETIC, "axis", .before_opset = 7},
     {"Attention", "q_num_heads kv_num_heads"},
+    {"com.microsoft.Attention", "rotary_embedding_dim"},
     {"Cast CastLike", "round_mode"},
+    {"GroupQueryAttention", "kv_cache_bit_width q_norm_epsilon k_norm_epsilon qk_norm_epsilon"},
     {"If", "then_branch else_branch"},
-    {"LayerNormalization RMSNormalization GroupNormalization", "stash_type"},
+    {"LayerNormalization SimplifiedLayerNormalization RMSNormalization GroupNormalization", "stash_type"},
     {"MaxPool", "storage_order"},
     {"Pad", "value", .before_opset = 11},
     {"QuantizeLinear", "saturate"},
     {REDUCTIONS, "noop_with_empty_axes"},
     {"Reshape", "allowzero"},
     {"Resize", "keep_aspect_ratio_policy"},
-    {"RNN GRU LSTM", "activation_alpha activation_beta clip"},
+    {"RNN GRU LSTM DynamicQuantizeLSTM", "activation_alpha activation_beta clip"},
     {"GRU", "linear_before_reset"},
-    {"LSTM", "input_forget"},
+    {"LSTM DynamicQuantizeLSTM", "input_forget"},
     {"RotaryEmbedding", "num_heads"},
     {"Scan", "scan_output_axes scan_output_directions"},
     {"Split", "num_outputs"},
@@ -57,8 +61,10 @@ static bool is_harmless(const OnnxNode *node, const char *name)
         return function_declares(node, name);
     for (int i = 0; i < COUNT_OF(harmless); i++) {
         const Harmless *row = &harmless[i];
-        if ((!row->operators || place_among_words(row->operators, node->proto->op_type) >= 0) &&
-            place_among_words(row->attributes, name) >= 0 && (!row->before_opset || node->opset < row->before_opset))
+        bool is_listed = !row->operators || place_among_words(row->operators, node->proto->op_type) >= 0 ||
+                         place_among_words(row->operators, node->op->name) >= 0;
+        if (is_listed && place_among_words(row->attributes, name) >= 0 &&
+            (!row->before_opset || node->opset < row->before_opset))
             return true;
     }
     return false;

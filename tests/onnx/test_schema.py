@@ -9,6 +9,7 @@ import onnx
 from support import ROOT, run
 
 WIRE_TYPES = {"string": "bytes", "message": "bytes", "enum": "int32"}
+OUTSIDE_ONNX = ("ImageScaler", "SimplifiedLayerNormalization")  # in the default domain, but in no opset
 MESSAGES = {"Tensor": onnx.TypeProto.Tensor, "Dimension": onnx.TensorShapeProto.Dimension}
 
 
@@ -41,6 +42,10 @@ def operator_rows():
     return [row for row in rows if row["format"] == "onnx"]
 
 
+def standard_rows():
+    return [row for row in operator_rows() if "." not in row["op"] and row["op"] not in OUTSIDE_ONNX]
+
+
 def classical_rows():
     return [row | {"op": row["op"].split(".")[-1]} for row in operator_rows() if row["op"].startswith("ai.onnx.ml.")]
 
@@ -52,7 +57,7 @@ def test_every_classical_operator_has_one_row():
 
 
 def test_every_operator_has_one_row_that_reaches_back_to_opset_6():
-    rows = [row for row in operator_rows() if "." not in row["op"]]
+    rows = standard_rows()
     first = {}
     for schema in onnx.defs.get_all_schemas_with_history():
         if not schema.domain:
@@ -90,15 +95,19 @@ This page is generated from the table that `nncc -list-ops` prints. To renew it,
 {classical}
 ## Other domains
 
-onnxruntime's quantisers write these. MatMulNBits and GatherBlockQuantized have [weights in blocks](blocks.md). The
-others compile to the same code as the [QDQ form](int8.md).
+onnxruntime's optimiser and quantisers and the builder of onnxruntime-genai write these. Each compiles to the same code
+as the standard operators that it stands for, such as the [QDQ form](int8.md). MatMulNBits and GatherBlockQuantized have
+[weights in blocks](blocks.md), and [language models](language-models.md#the-two-forms) has the limits of
+GroupQueryAttention. Attention and MultiHeadAttention take no shared buffer for their past, and no packed heads. The two
+names without a domain are in the default one, though no current opset has them.
 
 {others}"""
 
 
 def test_the_page_of_operators_is_current():
-    rows = [row for row in operator_rows() if "." not in row["op"]]
-    others = "".join(f"- {row['op']}\n" for row in operator_rows() if row["op"].startswith("com."))
+    rows = standard_rows()
+    names = [row["op"] for row in operator_rows()]
+    others = "".join(f"- {name}\n" for name in names if name.startswith("com.") or name in OUTSIDE_ONNX)
     classical = "".join(f"| {row['op']} | {row['supported']} | {row['limit']} |\n" for row in classical_rows())
     supported = [f"| {row['op']} | {row['opsets']} | {row['limit']} |\n" for row in rows if row["supported"] == "yes"]
     refused = [f"| {row['op']} | {row['limit']} |\n" for row in rows if row["supported"] == "no"]

@@ -1,10 +1,9 @@
 /* Attention, and the operators that transformers and their recurrent relatives put around it. */
-#include "frontend/onnx/ops/helpers.h"
+#include "frontend/onnx/ops/heads.h"
 
 #include <math.h>
 
-/* [batch, time, heads * size] becomes [batch, time, heads, size]. */
-static Node *split_heads(Importer *im, Node *x, const char *what, int64_t heads)
+Node *split_heads(Importer *im, Node *x, const char *what, int64_t heads)
 {
     if (!expect_rank(im, x, what, 3, 3) || !expect_range(im, heads, "the number of heads", 1, MAX_WINDOW))
         return x;
@@ -13,7 +12,7 @@ static Node *split_heads(Importer *im, Node *x, const char *what, int64_t heads)
     return op_reshape(im->graph, x, SHAPE(dim_of(x, 0), dim_of(x, 1), heads, dim_div(dim_of(x, 2), heads)));
 }
 
-static bool check_head_counts(Importer *im, int64_t query, int64_t key)
+bool check_head_counts(Importer *im, int64_t query, int64_t key)
 {
     if (key > 0 && query > 0 && query % key == 0)
         return !im->err->failed;
@@ -93,8 +92,7 @@ static Node *attention_bias(Importer *im, const OnnxNode *node, Shape scores, Sp
     return bias ? op_with_rank(g, bias, 4) : NULL;
 }
 
-/* Query heads that share a key head get an axis of their own, over which keys and values broadcast with no copy. */
-static Node *grouped(Graph *g, Node *x, int64_t query_heads, int64_t key_heads)
+Node *grouped(Graph *g, Node *x, int64_t query_heads, int64_t key_heads)
 {
     if (query_heads == key_heads)
         return x;
@@ -168,7 +166,25 @@ static Node *read_angles(Importer *im, const OnnxNode *node, int input, Shape wa
     return op_reshape(g, table, SHAPE(dim_of(table, -3), middle.at[0], middle.at[1], wanted.at[2]));
 }
 
-/* Turns pairs of each head's first elements: neighbours, or else one from each half. */
+Node *rotate_pairs(Graph *g, Node *x, Node *cosine, Node *sine, bool interleaved)
+{
+    int64_t size = fixed_dim(x, 3);
+    int64_t pairs = fixed_dim(cosine, -1);
+    int64_t turned = 2 * pairs;
+    Node *a = op_slice_axis(g, x, 3, 0, 1 + interleaved, pairs);
+    Node *b = op_slice_axis(g, x, 3, interleaved ? 1 : pairs, 1 + interleaved, pairs);
+    Node *halves[] = {op_mul(g, a, cosine), op_mul(g, a, sine)};
+    halves[0] = op_sub(g, halves[0], op_mul(g, b, sine));
+    halves[1] = op_add(g, halves[1], op_mul(g, b, cosine));
+    for (int i = 0; interleaved && i < 2; i++)
+        halves[i] = insert_axis(g, halves[i], 4);
+    Shape shape = SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), turned);
+    Node *y = op_reshape(g, op_concat(g, halves, 2, 3 + interleaved), shape);
+    if (turned < size)
+        y = op_concat(g, (Node *[]){y, part_of(g, x, 3, turned, size - turned)}, 2, 3);
+    return y;
+}
+
 static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
@@ -183,20 +199,9 @@ static bool import_rotary_embedding(Importer *im, const OnnxNode *node)
         return fail(im->err, "the %" PRId64 " elements to rotate do not form pairs", turned);
 
     int64_t pairs = turned / 2;
-    bool interleaved = attr_int(node, "interleaved", 0);
     Node *cosine = read_angles(im, node, 1, SHAPE(dim_of(x, 0), time, pairs));
     Node *sine = read_angles(im, node, 2, SHAPE(dim_of(x, 0), time, pairs));
-    Node *a = op_slice_axis(g, x, 3, 0, 1 + interleaved, pairs);
-    Node *b = op_slice_axis(g, x, 3, interleaved ? 1 : pairs, 1 + interleaved, pairs);
-    Node *halves[] = {op_mul(g, a, cosine), op_mul(g, a, sine)};
-    halves[0] = op_sub(g, halves[0], op_mul(g, b, sine));
-    halves[1] = op_add(g, halves[1], op_mul(g, b, cosine));
-    for (int i = 0; interleaved && i < 2; i++)
-        halves[i] = insert_axis(g, halves[i], 4);
-    Shape shape = SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), turned);
-    Node *y = op_reshape(g, op_concat(g, halves, 2, 3 + interleaved), shape);
-    if (turned < size)
-        y = op_concat(g, (Node *[]){y, part_of(g, x, 3, turned, size - turned)}, 2, 3);
+    Node *y = rotate_pairs(g, x, cosine, sine, attr_int(node, "interleaved", 0));
     node->out[0] = op_reshape(g, y, shape_of(node->in[0]));
     return true;
 }

@@ -127,3 +127,18 @@ Node *as_lines(Graph *g, Node *x, int axis)
     Shape shape = shape_of(x);
     return op_reshape(g, x, shape_joined(shape_between(shape, 0, axis), SHAPE(shape_product(shape, axis, shape.len))));
 }
+
+Node *apply_standard(const OnnxNode *node, const char *name, Node **in, int inputs)
+{
+    Node *result = NULL;
+    OnnxNode standard = *node;
+    standard.op = map_get(&node->im->ops, name);
+    standard.opset = 21; /* any since the attributes took their present meaning */
+    standard.in = in;
+    standard.inputs = inputs;
+    standard.outputs = 1;
+    standard.out = &result;
+    if (!node->im->err->failed)
+        standard.op->import(node->im, &standard);
+    return result ? result : graph_placeholder(node->im->graph);
+}

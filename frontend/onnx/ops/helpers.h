@@ -8,11 +8,11 @@
 
 extern const OnnxOp convolution_ops[], pool_ops[], normalization_ops[], product_ops[], einsum_ops[], resize_ops[],
     sampling_ops[], recurrent_ops[], attention_ops[], signal_ops[], loss_ops[], quantization_ops[], qoperator_ops[],
-    packing_ops[], gguf_ops[], block_quantized_ops[];
+    packing_ops[], gguf_ops[], block_quantized_ops[], fused_layer_ops[], layer_norm_ops[], contrib_attention_ops[];
 #define LAYER_TABLES                                                                                                   \
     convolution_ops, pool_ops, normalization_ops, product_ops, einsum_ops, resize_ops, sampling_ops, recurrent_ops,    \
         attention_ops, signal_ops, loss_ops, quantization_ops, qoperator_ops, packing_ops, gguf_ops,                   \
-        block_quantized_ops
+        block_quantized_ops, fused_layer_ops, layer_norm_ops, contrib_attention_ops
 
 /* Checks of an operand, which `what` names for the user. One that is left out passes. Of sizes that vary, the run
  * checks what is not proved. The macros take a shape as an Ints or a Shape, and a size as an integer or a Dim. */
@@ -49,6 +49,9 @@ Node *along_axis(Graph *g, Node *x, int axis, int rank);
 Node *pad_axis(Graph *g, Node *x, int axis, Dim before, Dim after, Scalar value);
 /* With everything from the axis on as the last axis. */
 Node *as_lines(Graph *g, Node *x, int axis);
+
+/* The default domain's operator on other operands, with the node's attributes. `in` has room for all that it takes. */
+Node *apply_standard(const OnnxNode *node, const char *name, Node **in, int inputs);
 
 /* window.c */
 /* An attribute with `count` values, which are all `least` if it is absent. */
@@ -88,6 +91,14 @@ typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granula
 Node *dequantized_operand(const OnnxNode *node, int input, Granularity granularity);
 /* By the scale at that input and the zero point after it. Without a zero point, the result has the given type. */
 Node *quantized_result(const OnnxNode *node, Node *y, int scale_input, Elem elem);
+/* Bytes, which stand for scale * (values - zero_point). The zero point may be NULL. */
+typedef struct Quantized {
+    Node *values, *scale, *zero_point;
+} Quantized;
+Quantized quantize_by_range(Graph *g, Node *x); /* as DynamicQuantizeLinear */
+/* Their matrix product, summed as integers and then scaled to float32. a may have a scale for each row, and b one for
+ * each column. */
+Node *multiply_quantized(Importer *im, Quantized a, Quantized b);
 /* reduction.c. A power of two for each line along the axes. Times that, the line's squares neither overflow nor vanish.
  */
 Node *norm_factor(Graph *g, Node *x, Ints axes);

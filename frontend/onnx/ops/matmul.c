@@ -1,4 +1,4 @@
-/* Matrix products, and the determinant. */
+/* Matrix products, the determinant and the inverse. */
 #include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
@@ -119,29 +119,48 @@ static bool import_grouped_matmul(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* The row that Gaussian elimination on [batch, n, columns] takes next: of those from k on, the one with the largest
+ * element in column k. */
+typedef struct Pivot {
+    Node *number, *row, *element;
+    Node *others; /* the matrices, with row k in the pivot's place */
+} Pivot;
+
+static Node *row_numbers(Graph *g, const Node *a)
+{
+    return along_axis(g, op_iota(g, I64, dim_of(a, 1)), 0, 2);
+}
+
+static Node *line_at(Graph *g, Node *a, Node *k, int axis)
+{
+    return op_gather(g, a, op_reshape(g, k, INTS(1)), axis);
+}
+
+static Pivot choose_pivot(Graph *g, Node *a, Node *k)
+{
+    Node *sizes = op_unary(g, S_ABS, line_at(g, a, k, 2));
+    Node *is_spent = op_binary(g, S_LT, row_numbers(g, a), k);
+    Node *best = op_argreduce(g, S_MAX, op_select(g, is_spent, scalar_like(g, a, -1), sizes), 1);
+    Node *is_best = op_binary(g, S_EQ, row_numbers(g, a), best);
+    Node *row = op_reduce(g, S_ADD, op_select(g, is_best, a, scalar_like(g, a, 0)), INTS(1));
+    Node *element = line_at(g, row, k, 2);
+    return (Pivot){best, row, element, op_select(g, is_best, line_at(g, a, k, 1), a)};
+}
+
 enum { MATRICES, DETERMINANTS };
 
-/* Step k of Gaussian elimination on [batch, n, n], with the largest of column k as the pivot. The rows before k are
- * spent: nothing reads them again. */
+/* Step k for a determinant. The rows before k are spent: nothing reads them again. */
 static void eliminate(Graph *g, Node *k, Node **state)
 {
-    Node *a = state[MATRICES];
-    Node *zero = scalar_like(g, a, 0);
-    Node *rows = along_axis(g, op_iota(g, I64, dim_of(a, 1)), 0, 2);
-    Node *line = op_reshape(g, k, INTS(1));
-    Node *sizes = op_unary(g, S_ABS, op_gather(g, a, line, 2));
-    Node *is_spent = op_binary(g, S_LT, rows, k);
-    Node *best = op_argreduce(g, S_MAX, op_select(g, is_spent, scalar_like(g, a, -1), sizes), 1);
-    Node *is_best = op_binary(g, S_EQ, rows, best);
-    Node *pivot_row = op_reduce(g, S_ADD, op_select(g, is_best, a, zero), INTS(1));
-    Node *pivot = op_gather(g, pivot_row, line, 2);
-    Node *negated = op_unary(g, S_NEG, pivot);
-    state[DETERMINANTS] = op_mul(g, state[DETERMINANTS], op_select(g, op_binary(g, S_EQ, best, k), pivot, negated));
+    Pivot pivot = choose_pivot(g, state[MATRICES], k);
+    Node *zero = scalar_like(g, pivot.row, 0);
+    Node *negated = op_unary(g, S_NEG, pivot.element);
+    Node *factor = op_select(g, op_binary(g, S_EQ, pivot.number, k), pivot.element, negated);
+    state[DETERMINANTS] = op_mul(g, state[DETERMINANTS], factor);
 
-    a = op_select(g, is_best, op_gather(g, a, line, 1), a);
-    Node *factors = op_div(g, op_gather(g, a, line, 2), pivot);
-    factors = op_select(g, op_binary(g, S_EQ, pivot, zero), zero, factors);
-    state[MATRICES] = op_sub(g, a, op_mul(g, factors, pivot_row));
+    Node *factors = op_div(g, line_at(g, pivot.others, k, 2), pivot.element);
+    factors = op_select(g, op_binary(g, S_EQ, pivot.element, zero), zero, factors);
+    state[MATRICES] = op_sub(g, pivot.others, op_mul(g, factors, pivot.row));
 }
 
 static bool import_det(Importer *im, const OnnxNode *node)
@@ -165,7 +184,39 @@ static bool import_det(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* Step k of Gauss-Jordan elimination, which leaves a 1 in row k of column k, and zeros in its other rows. */
+static Node *clear_column(Graph *g, Node *a, Node *k)
+{
+    Pivot pivot = choose_pivot(g, a, k);
+    Node *unit = op_div(g, pivot.row, pivot.element);
+    Node *cleared = op_sub(g, pivot.others, op_mul(g, line_at(g, pivot.others, k, 2), unit));
+    return op_select(g, op_binary(g, S_EQ, row_numbers(g, a), k), unit, cleared);
+}
+
+/* The steps that turn x into the identity turn the identity beside it into the inverse. */
+static bool import_inverse(Importer *im, const OnnxNode *node)
+{
+    Graph *g = im->graph;
+    Node *x = node->in[0];
+    Dim n = dim_of(x, -1);
+    Shape batch = shape_between(shape_of(x), 0, x->type.rank - 2);
+    if (!expect_shape(im, x, "the input", shape_joined(batch, SHAPE(n, n))))
+        return false;
+    Node *a = op_reshape(g, x, SHAPE(shape_count(batch), n, n));
+    Node *identity = op_cast(g, op_binary(g, S_EQ, row_numbers(g, a), op_iota(g, I64, n)), x->type.elem);
+    Node *both = op_concat(g, (Node *[]){a, op_broadcast(g, identity, shape_of(a))}, 2, 2);
+    if (dim_max(n) > 0) {
+        CountedLoop steps = counted_loop_open(g, op_dim(g, n), false, &both, 1);
+        steps.state[0] = clear_column(steps.body, steps.state[0], steps.index);
+        counted_loop_close(&steps);
+        both = steps.state[0];
+    }
+    node->out[0] = op_reshape(g, part_of(g, both, 2, n, n), shape_of(x));
+    return true;
+}
+
 const OnnxOp product_ops[] = {
+    {.name = "com.microsoft.Inverse", .since = 1, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_inverse},
     {.name = "Det", .since = 11, .inputs = {1, 1}, .types = TYPES_FLOAT, .import = import_det},
     {.name = "MatMul", .since = 1, .inputs = {2, 2}, .types = TYPES_NUMBER, .import = import_matmul},
     {.name = "Gemm", .since = 1, .inputs = {2, 3}, .types = TYPES_NUMBER, .import = import_gemm},

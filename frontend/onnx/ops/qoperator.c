@@ -1,21 +1,6 @@
 /* The operators that onnxruntime's quantiser adds in its own domain. Each is an operator of the default domain between
  * dequantised operands and a quantised result, as in a QDQ model. */
-#include "frontend/onnx/ops/helpers.h"
-
-/* The default domain's operator on other operands, with the node's attributes. */
-static Node *apply_standard(const OnnxNode *node, const char *name, Node **in, int inputs)
-{
-    Node *result = NULL;
-    OnnxNode standard = *node;
-    standard.op = map_get(&node->im->ops, name);
-    standard.opset = 21; /* any since the attributes took their present meaning */
-    standard.in = in;
-    standard.inputs = inputs;
-    standard.out = &result;
-    if (!node->im->err->failed)
-        standard.op->import(node->im, &standard);
-    return result ? result : graph_placeholder(node->im->graph);
-}
+#include "frontend/onnx/contrib/contrib.h"
 
 /* com.microsoft.QLinearAdd stands for Add. */
 static Node *apply_namesake(const OnnxNode *node, Node **in, int inputs)
@@ -97,21 +82,18 @@ static bool import_conversion(Importer *im, const OnnxNode *node)
     return !im->err->failed;
 }
 
-#define ROW(op_name, function, ...)                                                                                    \
-    {.name = "com.microsoft." op_name, .since = 1, .inputs = {__VA_ARGS__}, .import = (function)}
-
 const OnnxOp qoperator_ops[] = {
-    ROW("QLinearAdd", import_binary, 2, 8),
-    ROW("QLinearMul", import_binary, 2, 8),
-    ROW("QLinearSigmoid", import_unary, 2, 5),
-    ROW("QLinearLeakyRelu", import_unary, 2, 5),
-    ROW("QLinearAveragePool", import_unary, 2, 5),
-    ROW("QLinearGlobalAveragePool", import_unary, 2, 5),
-    ROW("QLinearSoftmax", import_softmax, 2, 5),
-    ROW("QLinearWhere", import_where, 9, 9),
-    ROW("QLinearConcat", import_concat, 5, VARIADIC),
-    ROW("QGemm", import_gemm, 6, 9),
-    ROW("QuantizeLinear", import_conversion, 2, 3),
-    ROW("DequantizeLinear", import_conversion, 2, 3),
+    {MICROSOFT("QLinearAdd", import_binary, 2, 8)},
+    {MICROSOFT("QLinearMul", import_binary, 2, 8)},
+    {MICROSOFT("QLinearSigmoid", import_unary, 2, 5)},
+    {MICROSOFT("QLinearLeakyRelu", import_unary, 2, 5)},
+    {MICROSOFT("QLinearAveragePool", import_unary, 2, 5)},
+    {MICROSOFT("QLinearGlobalAveragePool", import_unary, 2, 5)},
+    {MICROSOFT("QLinearSoftmax", import_softmax, 2, 5)},
+    {MICROSOFT("QLinearWhere", import_where, 9, 9)},
+    {MICROSOFT("QLinearConcat", import_concat, 5, VARIADIC)},
+    {MICROSOFT("QGemm", import_gemm, 6, 9)},
+    {MICROSOFT("QuantizeLinear", import_conversion, 2, 3)},
+    {MICROSOFT("DequantizeLinear", import_conversion, 2, 3)},
     {0},
 };

@@ -113,10 +113,9 @@ static bool import_dequantize(Importer *im, const OnnxNode *node)
 }
 
 /* To uint8, over the range of x widened to hold zero. */
-static bool import_dynamic_quantize(Importer *im, const OnnxNode *node)
+Quantized quantize_by_range(Graph *g, Node *x)
 {
-    Graph *g = im->graph;
-    Node *x = op_cast(g, node->in[0], F32);
+    x = op_cast(g, x, F32);
     Node *all = op_reshape(g, x, SHAPE(count_of(x)));
     Node *zero = op_number(g, F32, 0);
     Node *low = op_min(g, op_reshape(g, op_reduce(g, S_MIN, all, INTS(0)), (Ints){0}), zero);
@@ -124,10 +123,18 @@ static bool import_dynamic_quantize(Importer *im, const OnnxNode *node)
     Node *range = op_sub(g, high, low);
     Node *is_flat = op_binary(g, S_EQ, range, zero);
     Node *step = op_div(g, range, op_number(g, F32, UINT8_MAX));
-    Node *scale = node->out[1] = op_select(g, is_flat, op_number(g, F32, 1), step);
+    Node *scale = op_select(g, is_flat, op_number(g, F32, 1), step);
     Node *depth = op_unary(g, S_NEG, low);
-    Node *zero_point = node->out[2] = op_quantize(g, depth, scale, op_number(g, U8, 0));
-    node->out[0] = op_quantize(g, x, scale, zero_point);
+    Node *zero_point = op_quantize(g, depth, scale, op_number(g, U8, 0));
+    return (Quantized){op_quantize(g, x, scale, zero_point), scale, zero_point};
+}
+
+static bool import_dynamic_quantize(Importer *im, const OnnxNode *node)
+{
+    Quantized y = quantize_by_range(im->graph, node->in[0]);
+    node->out[0] = y.values;
+    node->out[1] = y.scale;
+    node->out[2] = y.zero_point;
     return true;
 }
 
@@ -195,10 +202,14 @@ static bool import_qlinear_matmul(Importer *im, const OnnxNode *node)
 }
 
 /* Of ConvInteger or MatMulInteger. */
+static Node *layer_zero_point(Importer *im, Node *x, Node *zero_point, Granularity granularity)
+{
+    return layer_parameter(im, zero_point_of(im, zero_point, x->type.elem), "a zero point", x, granularity);
+}
+
 static Node *operand_zero_point(const OnnxNode *node, int input, Granularity granularity)
 {
-    Node *zero_point = zero_point_of(node->im, node->in[input + 2], node->in[input]->type.elem);
-    return layer_parameter(node->im, zero_point, "a zero point", node->in[input], granularity);
+    return layer_zero_point(node->im, node->in[input], node->in[input + 2], granularity);
 }
 
 static bool import_conv_integer(Importer *im, const OnnxNode *node)
@@ -215,15 +226,31 @@ static bool import_conv_integer(Importer *im, const OnnxNode *node)
     return true;
 }
 
-static bool import_matmul_integer(Importer *im, const OnnxNode *node)
+/* It takes no notice of the scales. */
+static Node *multiply_integers(Importer *im, Quantized a, Quantized b)
 {
     Graph *g = im->graph;
-    Node *a_zero = operand_zero_point(node, 0, PER_ROW);
-    Node *b_zero = operand_zero_point(node, 1, PER_COLUMN);
-    Product p = as_product(im, node->in[0], node->in[1]);
+    Node *a_zero = layer_zero_point(im, a.values, a.zero_point, PER_ROW);
+    Node *b_zero = layer_zero_point(im, b.values, b.zero_point, PER_COLUMN);
+    Product p = as_product(im, a.values, b.values);
     /* Zero points by row go with the rows as they were given. */
-    Node *a = dim_equal(count_of(a_zero), 1) ? p.a : node->in[0];
-    node->out[0] = op_reshape(g, op_integer_matmul(g, a, a_zero, p.b, b_zero, NULL), p.shape);
+    Node *rows = dim_equal(count_of(a_zero), 1) ? p.a : a.values;
+    return op_reshape(g, op_integer_matmul(g, rows, a_zero, p.b, b_zero, NULL), p.shape);
+}
+
+Node *multiply_quantized(Importer *im, Quantized a, Quantized b)
+{
+    Graph *g = im->graph;
+    Node *sums = op_cast(g, multiply_integers(im, a, b), F32);
+    Node *a_scale = layer_parameter(im, op_cast(g, a.scale, F32), "a scale", a.values, PER_ROW);
+    Node *b_scale = layer_parameter(im, op_cast(g, b.scale, F32), "a scale", b.values, PER_COLUMN);
+    return op_reshape(g, op_mul(g, sums, op_mul(g, a_scale, b_scale)), shape_of(sums));
+}
+
+static bool import_matmul_integer(Importer *im, const OnnxNode *node)
+{
+    Node *const *in = node->in;
+    node->out[0] = multiply_integers(im, (Quantized){in[0], NULL, in[2]}, (Quantized){in[1], NULL, in[3]});
     return true;
 }
 

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 enum { IN_X, IN_W, IN_R, IN_B, IN_LENGTHS, IN_H, IN_C, IN_PEEPHOLES };
+enum { IN_W_SCALE = 8, IN_R_SCALE = 10 };        /* of DynamicQuantizeLSTM, each before a zero point */
 enum { STATE_Y, STATE_H, STATE_C, STATE_COUNT }; /* what the loop carries, in the order of the outputs */
 enum { RNN, GRU, LSTM };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
@@ -52,9 +53,9 @@ typedef struct Cell {
     const OnnxNode *node;
     int64_t hidden;
     Activation f[MAX_ACTIVATIONS];
-    Node *recurrence; /* R', [hidden, gates * hidden] */
-    Node *late_bias;  /* the part of B that cannot be added before the loop, or NULL */
-    Node *peepholes;  /* or NULL */
+    Quantized recurrence; /* R', [hidden, gates * hidden]. Without a scale, it is floats */
+    Node *late_bias;      /* the part of B that cannot be added before the loop, or NULL */
+    Node *peepholes;      /* or NULL */
 } Cell;
 
 static Node *activate(Graph *g, const Activation *f, Node *x)
@@ -90,9 +91,20 @@ static Node *columns(Graph *g, const Cell *cell, Node *x, int first, int count)
     return part_of(g, x, x->type.rank - 1, first * cell->hidden, count * cell->hidden);
 }
 
+/* For quantised weights, x is quantised too, by its range at this step. The bias may be NULL. */
+static Node *multiply(Graph *g, const Cell *cell, Node *x, Quantized weights, Node *bias)
+{
+    if (!weights.scale)
+        return op_matmul(g, x, weights.values, bias);
+    Importer within = *cell->node->im;
+    within.graph = g;
+    Node *y = multiply_quantized(&within, quantize_by_range(g, x), weights);
+    return bias ? op_add(g, y, bias) : y;
+}
+
 static void step_rnn(Graph *g, const Cell *cell, Node *x, Node **state)
 {
-    state[STATE_H] = gate(g, cell, 0, op_add(g, op_matmul(g, state[STATE_H], cell->recurrence, NULL), x));
+    state[STATE_H] = gate(g, cell, 0, op_add(g, multiply(g, cell, state[STATE_H], cell->recurrence, NULL), x));
 }
 
 /* The gates are update, reset and hidden. */
@@ -100,7 +112,7 @@ static void step_gru(Graph *g, const Cell *cell, Node *x, Node **state)
 {
     Node *h = state[STATE_H];
     bool reset_last = attr_int(cell->node, "linear_before_reset", 0);
-    Node *product = op_matmul(g, h, columns(g->parent, cell, cell->recurrence, 0, reset_last ? 3 : 2), NULL);
+    Node *product = op_matmul(g, h, columns(g->parent, cell, cell->recurrence.values, 0, reset_last ? 3 : 2), NULL);
     Node *gates[2];
     for (int i = 0; i < 2; i++)
         gates[i] = gate(g, cell, 0, op_add(g, columns(g, cell, product, i, 1), columns(g, cell, x, i, 1)));
@@ -110,7 +122,7 @@ static void step_gru(Graph *g, const Cell *cell, Node *x, Node **state)
         recalled = columns(g, cell, product, 2, 1);
         recalled = op_mul(g, gates[1], cell->late_bias ? op_add(g, recalled, cell->late_bias) : recalled);
     } else {
-        recalled = op_matmul(g, op_mul(g, gates[1], h), columns(g->parent, cell, cell->recurrence, 2, 1), NULL);
+        recalled = op_matmul(g, op_mul(g, gates[1], h), columns(g->parent, cell, cell->recurrence.values, 2, 1), NULL);
     }
     Node *candidate = gate(g, cell, 1, op_add(g, recalled, columns(g, cell, x, 2, 1)));
     state[STATE_H] = op_add(g, candidate, op_mul(g, gates[0], op_sub(g, h, candidate)));
@@ -128,7 +140,7 @@ static void step_lstm(Graph *g, const Cell *cell, Node *x, Node **state)
 {
     enum { INPUT, OUTPUT, FORGET, CANDIDATE };
     Node *c = state[STATE_C];
-    Node *sums = op_add(g, op_matmul(g, state[STATE_H], cell->recurrence, NULL), x);
+    Node *sums = op_add(g, multiply(g, cell, state[STATE_H], cell->recurrence, NULL), x);
     Node *input = lstm_gate(g, cell, sums, INPUT, c);
     Node *forget = attr_int(cell->node, "input_forget", 0) ? op_sub(g, scalar_like(g, x, 1), input)
                                                            : lstm_gate(g, cell, sums, FORGET, c);
@@ -191,12 +203,27 @@ static Node *share_of(Graph *g, Node *x, int axis, int direction)
     return x ? remove_axis(g, part_of(g, x, axis, direction, 1), axis) : NULL;
 }
 
+static bool is_quantized(const OnnxNode *node)
+{
+    return node->op->inputs.most > IN_W_SCALE;
+}
+
+/* One direction's W or R, with a column for each gate's unit. The quantised operator stores them that way. */
+static Quantized weights_of(Graph *g, const OnnxNode *node, int input, int scale, int direction)
+{
+    Node *weights = share_of(g, node->in[input], 0, direction);
+    if (!is_quantized(node))
+        return (Quantized){op_transpose(g, weights, INTS(1, 0))};
+    return (Quantized){weights, share_of(g, node->in[scale], 0, direction),
+                       share_of(g, node->in[scale + 1], 0, direction)};
+}
+
 /* Fills in the cell's weights, and returns x * W' + bias as [time, batch, gates * hidden]. */
 static Node *project_inputs(Graph *g, Cell *cell, Node *x, int direction)
 {
     const OnnxNode *node = cell->node;
     int gates = kinds[node->op->variant].gates;
-    cell->recurrence = op_transpose(g, share_of(g, node->in[IN_R], 0, direction), INTS(1, 0));
+    cell->recurrence = weights_of(g, node, IN_R, IN_R_SCALE, direction);
     cell->peepholes = node->op->variant == LSTM ? share_of(g, node->in[IN_PEEPHOLES], 0, direction) : NULL;
     Node *bias = share_of(g, node->in[IN_B], 0, direction);
     if (bias) {
@@ -208,8 +235,8 @@ static Node *project_inputs(Graph *g, Cell *cell, Node *x, int direction)
         bias = op_add(g, columns(g, cell, bias, 0, gates), recurrent);
     }
     Node *rows = op_reshape(g, x, SHAPE(dim_mul(dim_of(x, 0), dim_of(x, 1)), dim_of(x, 2)));
-    Node *weights = op_transpose(g, share_of(g, node->in[IN_W], 0, direction), INTS(1, 0));
-    return op_reshape(g, op_matmul(g, rows, weights, bias), SHAPE(dim_of(x, 0), dim_of(x, 1), gates * cell->hidden));
+    Node *product = multiply(g, cell, rows, weights_of(g, node, IN_W, IN_W_SCALE, direction), bias);
+    return op_reshape(g, product, SHAPE(dim_of(x, 0), dim_of(x, 1), gates * cell->hidden));
 }
 
 /* A sequence that is shorter than the others keeps its state past its end, and gives zeros there. An empty one
@@ -246,8 +273,13 @@ static bool check_operands(Importer *im, const OnnxNode *node, const Node *x, in
     int64_t width = kinds[node->op->variant].gates * hidden;
     Dim batch = dim_of(x, 1);
     Shape state = attr_int(node, "layout", 0) ? SHAPE(batch, directions, hidden) : SHAPE(directions, batch, hidden);
-    expect_shape(im, node->in[IN_W], "W", SHAPE(directions, width, dim_of(x, 2)));
-    expect_shape(im, node->in[IN_R], "R", INTS(directions, width, hidden));
+    Ints order = is_quantized(node) ? INTS(0, 2, 1) : INTS(0, 1, 2);
+    expect_shape(im, node->in[IN_W], "W", shape_permute(SHAPE(directions, width, dim_of(x, 2)), order));
+    expect_shape(im, node->in[IN_R], "R", ints_permute(INTS(directions, width, hidden), order));
+    if (is_quantized(node) && (!node->in[IN_W_SCALE] || !node->in[IN_R_SCALE]))
+        return fail(im->err, "W and R must have scales");
+    for (int i = IN_W_SCALE; is_quantized(node) && i < node->inputs; i++)
+        expect_rank(im, node->in[i], "a scale or a zero point", 1, 2);
     expect_shape(im, node->in[IN_B], "B", INTS(directions, 2 * width));
     expect_shape(im, node->in[IN_LENGTHS], "sequence_lens", SHAPE(batch));
     expect_shape(im, node->in[IN_H], "initial_h", state);
@@ -319,6 +351,13 @@ const OnnxOp recurrent_ops[] = {
     {.name = "LSTM",
      .since = 1,
      .inputs = {3, 8},
+     .outputs = 3,
+     .types = TYPES_FLOAT,
+     .import = import_recurrent,
+     .variant = LSTM},
+    {.name = "com.microsoft.DynamicQuantizeLSTM",
+     .since = 1,
+     .inputs = {3, 12},
      .outputs = 3,
      .types = TYPES_FLOAT,
      .import = import_recurrent,
