@@ -11,6 +11,7 @@
 #   make bench      time the benchmark models beside onnxruntime and OpenVINO
 #   make zoo        check the zoo of real architectures against onnxruntime
 #   make classical  check and time exports of scikit-learn, XGBoost and LightGBM
+#   make language-model  time SmolLM2 beside llama.cpp and onnxruntime
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkgconf llvm-19-dev libprotobuf-c-dev protobuf-c-compiler \
                  libcjson-dev libpng-dev libjpeg-dev libexif-dev libzip-dev libstb-dev
@@ -37,7 +38,7 @@ unit_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=err
 PYTEST = $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal
 sources = git ls-files -co --exclude-standard $(1)
 
-.PHONY: all demo test test-tools ports lint coverage random fuzz bench zoo classical clean
+.PHONY: all demo test test-tools ports lint coverage random fuzz bench zoo classical language-model clean
 .NOTPARALLEL:
 
 all:
@@ -70,9 +71,10 @@ ports: all test-tools $(VENV)/test.installed
 	$(NEED) $(PORT_PACKAGES)
 	$(PYTEST) tests/deploy/test_windows.py tests/deploy/test_recipes.py
 
-# Programs that stand for a user's are not in the build. Those for a board compile only with its own headers.
+# Programs that stand for a user's are not in the build. Those for a board compile only with its own headers, and
+# the chat only with a decoder's.
 CLIENTS = $(shell $(call sources,'bench/*.c' 'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))
-FOR_BOARDS = examples/firmware/% tests/deploy/%
+NEED_HEADERS = examples/chat/% examples/firmware/% tests/deploy/%
 TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
 
 lint: $(VENV)/lint.installed
@@ -83,7 +85,7 @@ lint: $(VENV)/lint.installed
 	build/bin/nncc -emit-c -dim N=1 -threads=2 -o build/lint/dense.c tests/compatibility/dense.onnx
 	build/bin/nncc -emit-bundle=build/lint tests/compatibility/scale.onnx
 	$(call sources,'*.c' '*.h' '*.cpp') | xargs clang-format-19 --dry-run --Werror
-	$(TIDY) $(filter-out $(FOR_BOARDS),$(CLIENTS)) -- -std=c11 -I. -isystem build/lint -isystem /usr/include/stb
+	$(TIDY) $(filter-out $(NEED_HEADERS),$(CLIENTS)) -- -std=c11 -I. -isystem build/lint -isystem /usr/include/stb
 	@echo clang-tidy on the rest
 	@$(call sources,'*.c' $(addprefix :!,$(CLIENTS))) | xargs -P $(JOBS) -n 1 $(TIDY) -p build
 	$(VENV)/bin/ruff check
@@ -114,6 +116,13 @@ bench: all $(VENV)/bench.installed
 zoo: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/export.py --zoo build/zoo
 	$(VENV)/bin/python bench/zoo.py build/zoo
+
+language-model: all $(VENV)/language_model.installed
+	$(VENV)/bin/python bench/export_language_model.py build/smollm2
+	$(VENV)/bin/python bench/language_model.py build/smollm2
+	$(VENV)/bin/python bench/language_model.py build/smollm2 --threads 2
+	$(VENV)/bin/python bench/language_model.py build/smollm2 --weights q8
+	$(VENV)/bin/python bench/language_model.py build/smollm2 --forms
 
 classical: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/classical.py export build/classical

@@ -278,7 +278,7 @@ static Dim count_keys(const OnnxNode *node, Dim past, Dim time)
     const Dim *known = node_dims(given);
     Dim both = dim_add(past, time);
     Dim least = dim_is_fixed(past) ? time : both;
-    Dim total = known ? *known : op_size(im->graph, given, "total_sequence_length", least, both);
+    Dim total = known ? *known : op_guarded_size(im->graph, given, "total_sequence_length", least, both);
     expect_range(im, total, "total_sequence_length", least, both);
     return dim_is_fixed(past) ? total : both;
 }
