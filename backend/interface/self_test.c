@@ -45,7 +45,7 @@ static Rooms plan_rooms(Arena *arena, const Program *p)
     int count = tensor_count(p);
     Rooms rooms = {NEW_ARRAY(arena, int64_t, count), NEW_ARRAY(arena, int64_t, count)};
     take_room(&rooms, declared_workspace_size(p));
-    rooms.state = take_room(&rooms, 0);
+    rooms.state = take_room(&rooms, p->state_size);
     for (int i = 0; i < count; i++) {
         const Buffer *tensor = tensor_at(p, i);
         rooms.tensors[i] = tensor->home ? home_offset(tensor) : take_room(&rooms, type_bytes(&tensor->type));
@@ -65,12 +65,13 @@ int64_t self_test_workspace_size(const Program *p)
     return size;
 }
 
+/* Each trial starts from a reset state, which has its least length. */
 static Ints input_shape(const Program *p, int input)
 {
     Arena arena = {0};
     int64_t *sizes = NEW_ARRAY(&arena, int64_t, p->symbols.len);
     EACH (const Symbol, symbol, p->symbols)
-        sizes[symbol->number] = dim_typical(symbol->value);
+        sizes[symbol->number] = symbol == p->state.length ? dim_min(symbol->value) : dim_typical(symbol->value);
     Ints shape = shape_evaluate(type_shape(&p->inputs.at[input]->type), sizes);
     arena_free(&arena);
     return shape;
@@ -252,6 +253,8 @@ static void run_trial(const Tester *t, Function *const *fillers, const Trial *tr
     Module *m = t->m;
     for (int i = 0; i < m->program->inputs.len; i++)
         st_call(t->b, fillers[i], arguments(m->arena, room_at(t, t->rooms.tensors[i]), ix(t->b, trial->pattern)));
+    if (t->m->reset)
+        st_call(t->b, t->m->reset, arguments(t->m->arena, room_at(t, t->rooms.state), NULL));
     call_checked(t->b, m->call, arguments(m->arena, room_at(t, t->rooms.call), NULL));
     for (int i = 0; i < m->program->outputs.len; i++)
         compare_output(t, i, &trial->outputs[i]);

@@ -103,6 +103,8 @@ int main(void)
     printf("%d ", net_model.truncate(state, 2));
     step(state, 1, 50);
     nncc_call call = {NNCC_ABI_VERSION, sizeof call, (const void *[]){state}, (void *[]){twin}, workspace};
+    static _Alignas(64) unsigned char for_test[NET_SELF_TEST_WORKSPACE_SIZE];
+    printf("%d ", net_self_test(memset(for_test, 0xff, sizeof for_test)));
     printf("%d %d", net_model.run(&call), net_model.state_size == sizeof state && NET_STATE_LENGTH_MAX == 4);
 }
 """
@@ -115,8 +117,8 @@ def test_the_functions_of_the_header(tmp_path, flag, file):
     joined = net.give("present.all", net.Concat(net.declare("past.all", "past"), x, axis=0))
     net.give("sum", net.ReduceSum(joined))
     onnx.save(net.finish(), tmp_path / "net.onnx")
-    run("nncc", "net.onnx", CACHES, "-dim=count=1..3", "-dim=past=0..4", flag, cwd=tmp_path)
-    assert build_and_run(tmp_path, CLIENT, file) == "0:6:3 0:27:5 0:106:4 4:0:5 0 4 4 0 0:53:3 2 1"
+    run("nncc", "net.onnx", CACHES, "-dim=count=1..3", "-dim=past=0..4", "-self-test", flag, cwd=tmp_path)
+    assert build_and_run(tmp_path, CLIENT, file) == "0:6:3 0:27:5 0:106:4 4:0:5 0 4 4 0 0:53:3 0 2 1"
 
 
 def test_the_decoding_loop_of_the_example(tmp_path):
