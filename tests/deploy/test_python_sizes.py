@@ -120,3 +120,27 @@ def test_a_session_that_is_given_ranges_compiles_at_once(builds):
         feeds = net.sample(length=length)
         assert_close(session.run(None, feeds), net.expected(feeds))
     assert len(builds) == 1
+
+
+def counter():
+    """Counts up to the sum of its input, as a voice does to the sum of its durations."""
+    net = RangedNet(n=(1, 9))
+    total = net.ReduceSum(net.input(1, "n", below=5), keepdims=0)
+    return net.finish(y=net.Range(net.constant(0), total, net.constant(1), name="frames"))
+
+
+@pytest.mark.parametrize("max_size", [20, {"frames_0": 20}])
+def test_a_size_that_the_data_decides(max_size):
+    model = nncc.compile(counter().proto, dims={"n": (1, 9)}, max_size=max_size)
+    assert [model([durations]).tolist() for durations in ([2, 1], [0], [20])] == [[0, 1, 2], [], list(range(20))]
+    with pytest.raises(nncc.SizeError, match="past max_size"):
+        model([[20, 1]])
+
+
+def test_a_session_finds_a_bound_for_a_size_that_the_data_decides(builds):
+    session = nncc.InferenceSession(counter().proto.SerializeToString())
+    for total in (5, 7, 3000, 9):
+        np.testing.assert_array_equal(session.run(None, {"x0": [[total, 0]]})[0], np.arange(total))
+    assert len(builds) == 2
+    with pytest.raises(nncc.SizeError):
+        session.run(None, {"x0": [[1 << 30, 0]]})

@@ -197,6 +197,18 @@ def decision(g, x):
     )()
 
 
+@block(4)
+def selection(g, x):
+    """The data decides the size of one axis."""
+    require(g.sets > 1 and x.rank)
+    axis = g.axis(x)
+    require(x.rank < 4 or axis % x.rank != 1)
+    keep = g.Less(g.input([x.shape[axis]]), f32(g.pick([-0.5, 0.5, 1.5])))
+    if g.chance(0.5):
+        return g.Compress(x, keep, axis=axis)
+    return g.Gather(x, g.Reshape(g.NonZero(keep), [-1]), axis=axis)
+
+
 @block(1)
 def through_another_type(g, x):
     return g.Cast(g.Cast(x, to=g.pick([TensorProto.FLOAT16, TensorProto.DOUBLE])), to=TensorProto.FLOAT)

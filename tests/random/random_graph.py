@@ -112,6 +112,11 @@ def declared(value):
     return helper.make_tensor_value_info(value.name, helper.np_dtype_to_tensor_dtype(value.data.dtype), shape)
 
 
+def declared_output(value):
+    """A size that the data decides may be the same in every data set by chance, and must not be declared fixed."""
+    return helper.make_empty_tensor_value_info(value.name) if value.others else declared(value)
+
+
 def make_model(nodes, inputs, outputs, constants=()):
     weights = [numpy_helper.from_array(value.data, value.name) for value in constants]
     graph = helper.make_graph([node.proto() for node in nodes], "random", map(declared, inputs), outputs, weights)
@@ -242,7 +247,7 @@ class Graph:
 
     def model(self) -> onnx.ModelProto:
         constants = [value for value in self.leaves() if not value.is_input]
-        return make_model(self.live_nodes(), self.inputs(), map(declared, self.outputs), constants)
+        return make_model(self.live_nodes(), self.inputs(), map(declared_output, self.outputs), constants)
 
     def flags(self):
         """The ranges. Half have their greatest size as the typical one, which leads to other plans."""

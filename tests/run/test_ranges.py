@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from ranged import assert_close, encoder, scanner
+from ranged import RangedNet, assert_close, encoder, scanner
 from support import run
 
 
@@ -98,6 +98,21 @@ def test_calibration_takes_samples_of_any_size(tmp_path, flags):
     (expected,) = net.expected(feeds)
     assert (result["type"], result["shape"]) == ("int8" if flags else "float32", "2x5x4x13")
     assert float(result["max"]) == pytest.approx(expected.max(), abs=0.1)
+
+
+def test_a_size_that_the_data_decides(tmp_path):
+    net = RangedNet(rows=(1, 9))
+    x = net.MatMul(net.input("rows", 4), net.weight(4, 4))
+    kept = net.Compress(x, net.Less(net.ReduceMax(x, net.constant([1]), keepdims=0), net.constant(0.5, "f")), axis=0)
+    model = saved(net.finish(y=net.MatMul(kept, net.weight(4, 3))), tmp_path)
+    feeds = net.sample(rows=8)
+    command, shape = ["nncc-run", *model, inputs_in(tmp_path, feeds)], f"{len(net.expected(feeds)[0])}x3"
+    assert shape not in ("0x3", "8x3")
+    assert rows(*command)[0]["shape"] == rows(*command, "-profile", "-runs=1")[-1]["output_shape"] == shape
+    run(*command, f"-dump-profile={tmp_path}/profile")
+    errors = rows(*command, f"-load-profile={tmp_path}/profile", "-layer-errors")
+    assert 0 < float(errors[-1]["total_error_percent"]) < 5
+    assert "(from the data)" in run("nncc", *model, "-analyze").stdout
 
 
 def test_the_layer_table_has_symbols_and_the_worst_case(tmp_path):

@@ -8,17 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from nncc._compiler import compile
-from nncc._errors import CompileError
+from nncc._errors import CompileError, SizeError
 from nncc._model import Model
 from nncc._ranges import Ranges, Shapes
 from nncc._tensors import Array
 
 MOST_COMPILED = 16
+MAX_SIZES = (1 << 11, 1 << 15, 1 << 19)  # tried in turn, for the sizes that the data decides and nothing bounds
+LONGEST_SHAPE = 16  # the pads of eight axes
 
 
 def needs_value(message: str, name: str) -> bool:
     """Whether the compiler's refusal says that a shape depends on this input's value."""
     return f"on the input '{name}'" in message
+
+
+def needs_bound(message: str) -> bool:
+    """Whether the refusal is one that -max-size answers."""
+    return "nothing bounds" in message
 
 
 def require_inputs(names: Collection[str], feeds: Mapping[str, Array]) -> None:
@@ -59,6 +66,7 @@ class OnDemand:
         self._source, self._required, self._settings = source, required, settings
         self._fixed: list[str] = []  # the inputs whose values decide a shape, and so are compiled in
         self._takes_ranges = True
+        self._max_size: int | None = None
         self._as_declared: Model | None = None
         self._builds: dict[object, Build] = {}  # the one used last comes last
         self._lock = threading.Lock()
@@ -77,7 +85,28 @@ class OnDemand:
         except CompileError:
             require_inputs(self._required, feeds)
             raise
-        return run_with(model, feeds)
+        try:
+            return run_with(model, feeds)
+        except SizeError:
+            with self._lock:
+                results = self._run_with_more_room(feeds)
+            if results is None:
+                raise
+            return results
+
+    def _run_with_more_room(self, feeds: Mapping[str, Array]) -> list[Array] | None:
+        """A run does not say which size it has refused. If no larger bound helps, all stays as it was."""
+        before = self._max_size
+        if before is None or (build := self._builds.get(self._key(feeds))) is None:
+            return None
+        for self._max_size in (size for size in MAX_SIZES if size > before):
+            with contextlib.suppress(CompileError, SizeError):
+                larger = self._compile(feeds, build.ranges)
+                results = run_with(larger.model, feeds)
+                self._builds = {self._key(feeds): larger}
+                return results
+        self._max_size = before
+        return None
 
     def _suits(self, model: Model, feeds: Mapping[str, Array]) -> bool:
         return all(name in self._required for name in feeds) and all(
@@ -120,9 +149,14 @@ class OnDemand:
                 return self._compile(feeds, Ranges().widened(self._shapes(feeds)))
             except CompileError as error:
                 wanted = [name for name in feeds if name not in self._fixed and needs_value(str(error), name)]
-                if not wanted:
+                could_be_shapes = wanted and all(feeds[x].ndim < 2 and feeds[x].size <= LONGEST_SHAPE for x in wanted)
+                if needs_bound(str(error)) and not could_be_shapes and not self._max_size:
+                    self._max_size, self._fixed = MAX_SIZES[0], []  # the bound serves for those inputs too
+                    self._builds.clear()
+                elif wanted:
+                    self._fixed += wanted
+                else:
                     raise
-                self._fixed += wanted
 
     def _compile(self, feeds: Mapping[str, Array], ranges: Ranges) -> Build:
         values = {name: x for name, x in feeds.items() if name in self._fixed}
@@ -131,4 +165,5 @@ class OnDemand:
             source = without_defaults(self._source, others) if others else self._source
         except Exception as error:  # also for a TFLite file, or without the onnx package
             raise ValueError(f"the model takes the inputs {list(self._required)}, not {others}") from error
-        return Build(compile(source, input_values=values, **ranges.keywords(), **self._settings), ranges)
+        model = compile(source, input_values=values, max_size=self._max_size, **ranges.keywords(), **self._settings)
+        return Build(model, ranges)

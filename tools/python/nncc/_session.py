@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from nncc._compiler import check
 from nncc._errors import CompileError
-from nncc._on_demand import OnDemand, needs_value
+from nncc._on_demand import OnDemand, needs_bound, needs_value
 from nncc._tensors import NUMPY_TYPES, Array, as_array
 
 ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # the others are as nncc's
@@ -96,10 +96,11 @@ class InferenceSession:
 
         shapes = {name: tensor["shape"] for name, tensor in self._inputs.items()}
         is_fixed = all(shape is not None and all(isinstance(size, int) for size in shape) for shape in shapes.values())
+        problems = "\n".join(row["problem"] for row in report["problems"])
         if report["compiles"]:
             self._models.compile_as_declared()
-        elif is_fixed and not any(needs_value(row["problem"], name) for row in report["problems"] for name in shapes):
-            raise CompileError("\n".join([refusal, *(problem["problem"] for problem in report["problems"])]))
+        elif is_fixed and not needs_bound(problems) and not any(needs_value(problems, name) for name in shapes):
+            raise CompileError(f"{refusal}\n{problems}")
 
     def get_inputs(self) -> list[NodeArg]:
         return [node_arg(tensor) for tensor in self._inputs.values()]
