@@ -23,7 +23,7 @@ static Dim spare_work(const Node *node)
     const Node *anchor = anchor_of(node);
     if (anchor && anchor->in.len && anchor->op != OP_GATHER)
         elements = dim_larger(elements, count_of(anchor->in.at[0]));
-    if (defined_by(anchor, OP_TREES)) /* a walk costs at least as much as moving an element */
+    if (anchor && anchor->op == OP_TREES) /* a walk costs at least as much as moving an element */
         elements = dim_larger(elements, dim_mul(dim_of(anchor, 0), count_of(anchor->in.at[TREES_ROOTS])));
     return dim_sub(dim_add(node_macs(node), dim_mul(elements, MACS_PER_ELEMENT)), MIN_SHARED_MACS);
 }

@@ -182,7 +182,9 @@ def measure(
         (*lines, stack), counts = execute(folder, processor)
         check_outputs(lines, outputs)
         (workspace,) = re.findall(r"define NET_WORKSPACE_SIZE (\d+)", (folder / "net.h").read_text())
-        ram = int(workspace) + sum(value.nbytes for value in (*inputs, *outputs)) + int(stack)
+        # With -io=workspace a program needs no copies of its own. This one has them, and counts the copying.
+        tensors = 0 if "-io=workspace" in flags else sum(value.nbytes for value in (*inputs, *outputs))
+        ram = int(workspace) + tensors + int(stack)
         listing = disassemble(folder, counts) if lists else []
         return Measurement(counts.total(), *flash_sizes(folder, processor), ram, int(stack), listing)
 

@@ -157,7 +157,7 @@ void assign_offsets(Program *p)
         qsort((void *)order, (size_t)placer.order.len, sizeof(Allocation *), larger_first);
     p->workspace_size = INT64_MAX;
     try_order(&placer, false);
-    for (int64_t round = search_rounds(&placer); round > 0; round--) {
+    for (int64_t round = order ? search_rounds(&placer) : 0; round > 0; round--) {
         int from = try_order(&placer, true);
         /* Always moving to the very front would soon repeat an earlier order. */
         int to = (int)(hash_bytes(0, &round, sizeof round) % (uint64_t)max_i64(from, 1));

@@ -39,6 +39,7 @@ CHAINS = {
     "padded": ((2, 10, 9, 20), [(0, 3, 1, 3), (0, 1, 2, 2), (20, 2, 3, 5), (0, 2, 1, 0), (24, 3, 1, 4)]),
     "sound": ((2, 150, 6), [(12, 5, 1, 2), (0, 7, 1, 3), (30, 1, 1, 0), (0, 3, 2, 1)]),
     "tall": ((1, 120, 30, 32), [(0, 3, 1, 1), (40, 1, 1, 0), (0, 3, 1, 1), (8, 1, 2, 0)]),
+    "line_buffer": ((2, 90, 70, 4), [(96, 3, 2, 2), (0, 3, 2, 1), (40, 1, 1, 0), (200, 1, 1, 0), (0, 5, 1, 3)]),
 }
 
 
@@ -55,6 +56,14 @@ def test_a_chain_of_layers_needs_little_more_than_its_largest_tensor(tmp_path):
     net, y = layers(*MOBILENET)
     model = net.save(tmp_path / "case", y)
     assert macros(tmp_path, model, "-Os", "-io=workspace", *M4)["WORKSPACE_SIZE"] <= 24 * 24 * 16 * 1.1
+
+
+def test_a_line_buffer_writes_over_its_input(tmp_path):
+    net, y = layers((1, 100, 100, 16), [(32, 1, 1, 0), (0, 3, 1, 1), (16, 1, 1, 0)], integers=False)
+    model = net.save(tmp_path / "case", y)
+    assert "row by row" in run("nncc", "-Os", "-dump-ir", "-backend=CPU", model).stdout
+    assert macros(tmp_path, model, "-Os", "-io=workspace")["WORKSPACE_SIZE"] <= 100 * 100 * 16 * 4 * 1.2
+    check_cases(tmp_path / "case", "-Os", "-io=workspace", backends=["CPU"])
 
 
 def test_a_depthwise_layer_works_in_place(tmp_path):

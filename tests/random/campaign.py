@@ -42,6 +42,8 @@ def ways(seed):
     cpu = [CPUS[(seed + i) % len(CPUS)] for i in range(3)]
     if cpu[2] and seed % 2:
         cpu[2] = "skylake-avx512"  # vector C runs on any processor
+    if cpu[1] and seed % 2:
+        cpu[1] = "x86-64,x86-64-v3"  # with weights in strips
     return [
         plain,
         Way("CPU", "O2"),
