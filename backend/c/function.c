@@ -122,6 +122,15 @@ static bool print_in_iso_c(FILE *out, const Stmt *s)
     return true;
 }
 
+/* The address may lie past the end of its array, where C allows no pointer, so it is computed as an integer. */
+static void print_prefetch(FILE *out, const Expr *address)
+{
+    fputs("__builtin_prefetch((const void *)(", out);
+    for (; address->kind == EX_OFFSET; address = address->arg[0])
+        PRINT(out, "(uintptr_t)(@) + ", address->arg[1]);
+    PRINT(out, "(uintptr_t)@));", address);
+}
+
 static void print_dispatch(FILE *out, const Stmt *s, int indent)
 {
     PRINT(out, "if (@) {\n", s->pointer);
@@ -178,7 +187,7 @@ static void print_statement(FILE *out, const Stmt *s, int indent, bool iso)
         break;
     case ST_STORE: print_store(out, s); break;
     case ST_COPY: PRINT(out, "memcpy(@, @, @);", s->pointer, s->source, s->value); break;
-    case ST_PREFETCH: PRINT(out, "__builtin_prefetch(@);", s->pointer); break;
+    case ST_PREFETCH: print_prefetch(out, s->pointer); break;
     case ST_PARALLEL: UNREACHABLE();
     case ST_FOR:
         PRINT(out, "for (ptrdiff_t @ = @; @ < @; @++)", s->var, s->begin, s->var, s->end, s->var);
