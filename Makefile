@@ -116,6 +116,7 @@ bench: all $(VENV)/bench.installed
 zoo: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/export.py --zoo build/zoo
 	$(VENV)/bin/python bench/zoo.py build/zoo
+	$(VENV)/bin/python bench/ranges.py build/ranges
 
 language-model: all $(VENV)/language_model.installed
 	$(VENV)/bin/python bench/export_language_model.py build/smollm2
