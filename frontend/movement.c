@@ -14,6 +14,10 @@ Node *build_reshape_with_rest(Graph *g, Node *x, Shape shape)
         if (dim_equal(shape.at[i], -1))
             open_axis = i;
     }
+    /* A quotient of sizes that do not cancel has loose bounds, and those of the next would be looser still. */
+    if (open_axis >= 0 && !dim_is_multiple(count_of(x), dim_sub(0, shape_count(shape)), NULL))
+        for (int i = 0; i < shape.len; i++)
+            shape.at[i] = size_among(g, shape.at[i], shape_of(x));
     Shape is_open = {0};
     Dim others = DIM(1);
     for (int i = 0; i < shape.len; i++) {

@@ -150,6 +150,8 @@ typedef struct Graph {
     DimTable *sizes;      /* NULL in a fused body */
     Dims checks;          /* the run fails if one of these is negative */
 
+    LIST(struct Join) joins; /* see size_checks.c */
+
     /* A body is closed. While it is built, using a node of an outer graph adds an input that stands for it. */
     struct Graph *parent;
     Nodes captured; /* the parent's nodes behind the last inputs */

@@ -48,6 +48,15 @@ Dim require_not_negative(Graph *g, Dim size)
     return require_at_most(g, 0, size) ? dim_larger(size, 0) : size;
 }
 
+bool only_renames(const Graph *g, const Node *reshape)
+{
+    const Node *x = defined_by(reshape, OP_RESHAPE) ? reshape->in.at[0] : NULL;
+    bool renames = x && x->type.rank == reshape->type.rank;
+    for (int axis = 0; renames && axis < x->type.rank; axis++)
+        renames = is_known_equal(g, dim_of(reshape, axis), dim_of(x, axis));
+    return renames;
+}
+
 /* If the sizes can never be equal, x stays as it is, and the type rule of its user words the error. */
 Node *op_assume_size(Graph *g, Node *x, int axis, Dim size)
 {
@@ -78,7 +87,37 @@ bool require_broadcasts(Graph *g, Dim size, Dim wanted)
     return require_at_most(g, dim_smaller(distance(size, DIM(1)), distance(size, wanted)), 0);
 }
 
-static Dim common_size(const Graph *g, Dim a, Dim b)
+/* A size that came of broadcasting another, of which only the run knows whether it is 1. */
+typedef struct Join {
+    Dim result, part;
+} Join;
+
+static bool is_joined_from(const Graph *g, Dim result, Dim part)
+{
+    for (const Graph *scope = g; scope; scope = scope->parent)
+        for (int i = 0; i < scope->joins.len; i++) {
+            Join join = scope->joins.at[i];
+            if (dim_equal(join.result, result) && (dim_equal(join.part, part) || is_joined_from(g, join.part, part)))
+                return true;
+        }
+    return false;
+}
+
+Dim size_among(Graph *g, Dim size, Shape shape)
+{
+    for (int axis = 0; axis < shape.len; axis++)
+        if (dim_equal(size, shape.at[axis]))
+            return size;
+    for (int axis = 0; axis < shape.len && !dim_is_fixed(size); axis++) {
+        Dim other = shape.at[axis];
+        if (is_known_equal(g, size, other) ||
+            ((is_joined_from(g, other, size) || is_joined_from(g, size, other)) && require_equal(g, size, other)))
+            return other;
+    }
+    return size;
+}
+
+static Dim common_size(Graph *g, Dim a, Dim b)
 {
     if (dim_equal(a, b) || dim_equal(a, 1) || dim_equal(b, 1))
         return dim_equal(a, 1) ? b : a;
@@ -86,8 +125,17 @@ static Dim common_size(const Graph *g, Dim a, Dim b)
         return b;
     if (!may_be_one(a) || is_known_equal(g, a, b))
         return a;
+    if (is_joined_from(g, a, b) || is_joined_from(g, b, a))
+        return is_joined_from(g, a, b) ? a : b;
     /* The larger, except that 0 and 1 give 0. */
-    return dim_mul(dim_larger(a, b), dim_smaller(dim_smaller(a, b), 1));
+    Dim result = dim_mul(dim_larger(a, b), dim_smaller(dim_smaller(a, b), 1));
+    if (is_known_equal(g, result, a) || is_known_equal(g, result, b))
+        return is_known_equal(g, result, a) ? a : b;
+    const Dim parts[] = {a, b};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (!is_joined_from(g, result, parts[i]) && !is_joined_from(g, parts[i], result))
+            PUSH(g->arena, g->joins, (Join){result, parts[i]});
+    return result;
 }
 
 Shape common_shape(Graph *g, Shape a, Shape b)

@@ -198,8 +198,19 @@ static const SizeValue *move(Arena *arena, Op op, Nodes in, const Attrs *attrs)
     return result;
 }
 
+/* Whether the node is a minimum or a maximum with a float past all that are followed, as a Clip with one bound has. */
+static bool has_idle_bound(const Node *node)
+{
+    double bound = 0;
+    ScalarOp op = node->attrs.scalar;
+    return is_float(node->type.elem) && (op == S_MIN || op == S_MAX) && node_number(node->in.at[1], &bound) &&
+           (op == S_MIN ? bound : -bound) > MAX_EXACT_FLOAT && dim_equal(count_of(node), count_of(node->in.at[0]));
+}
+
 static const SizeValue *map(const Node *node)
 {
+    if (has_idle_bound(node))
+        return node->in.at[0]->size_values;
     Arena *arena = node->graph->arena;
     const SizeValue *operands[3] = {0};
     for (int i = 0; i < node->in.len; i++)

@@ -41,6 +41,12 @@ bool is_known_equal(const Graph *g, Dim a, Dim b);
 Dim require_not_negative(Graph *g, Dim size);
 /* x, with its size on the axis written as `size`, which it must equal. */
 Node *op_assume_size(Graph *g, Node *x, int axis, Dim size);
+/* Whether the node is such a reshape, which only writes some sizes in another form. */
+bool only_renames(const Graph *g, const Node *reshape);
+/* The size as the shape writes it, if one of its axes is known to be equal. So is, by a check, an axis that came of
+ * broadcasting the size: a model that reshapes by a size from before a broadcast takes that to have repeated nothing.
+ */
+Dim size_among(Graph *g, Dim size, Shape shape);
 
 /* The shape that two broadcast to. Of sizes that vary, either may turn out to be 1. */
 Shape common_shape(Graph *g, Shape a, Shape b);

@@ -198,6 +198,34 @@ static Node *shrink_splat_operand(Graph *g, const Node *node)
     return found ? op_broadcast(g, op_like(g, node, in), shape_of(node)) : NULL;
 }
 
+/* A stretch repeats nothing on an axis whose two sizes a later node has required to be equal. */
+static Node *drop_stretch(Graph *g, const Node *node)
+{
+    Node *x = node->in.at[0];
+    Attrs rest = node->attrs;
+    for (int axis = 0; axis < rest.shape.len; axis++)
+        if (is_known_equal(g, rest.shape.at[axis], dim_of(x, axis)))
+            rest.shape.at[axis] = dim_of(x, axis);
+    if (shape_equal(rest.shape, shape_of(node)))
+        return NULL;
+    x = shape_equal(rest.shape, shape_of(x)) ? x : graph_add(g, OP_STRETCH, &x, 1, &rest);
+    return op_reshape(g, x, shape_of(node));
+}
+
+/* op(rename(x), y)  =>  rename(op(x, y)). No kernel fuses across sizes that change their form, so the change moves on
+ * until it meets the way back. */
+static Node *rename_later(Graph *g, const Node *node)
+{
+    Node *in[3] = {0};
+    if (node->in.at[0]->uses > 1 || !only_renames(g, node->in.at[0]) || node->in.at[0]->in.at[0]->op == OP_INPUT ||
+        (node->op == OP_MATMUL && !dim_equal(dim_of(node->in.at[0], -1), dim_of(node->in.at[0]->in.at[0], -1))))
+        return NULL;
+    for (int i = 0; i < node->in.len; i++)
+        in[i] = i == 0 ? node->in.at[0]->in.at[0] : node->in.at[i];
+    Node *result = op_like(g, node, in);
+    return shape_equal(shape_of(result), shape_of(node)) ? NULL : op_reshape(g, result, shape_of(node));
+}
+
 static const struct {
     Op op;
     Node *(*apply)(Graph *g, const Node *node);
@@ -207,6 +235,8 @@ static const struct {
     {OP_MAP, drop_identity},          {OP_MAP, expand_power},        {OP_MAP, expand_root},
     {OP_MAP, order_operands},         {OP_MAP, decide_select},       {OP_MAP, broadcast_later},
     {OP_MAP, shrink_uniform_operand}, {OP_GATHER, gather_of_iota},   {OP_MAP, shrink_splat_operand},
+    {OP_STRETCH, drop_stretch},       {OP_MAP, rename_later},        {OP_SOFTMAX, rename_later},
+    {OP_MATMUL, rename_later},
 };
 
 static Node *apply_rules(Graph *g, const Node *node, void *context)

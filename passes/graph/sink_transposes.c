@@ -129,14 +129,10 @@ static int compare_places(const void *a, const void *b)
     return (int)(((const Group *)a)->place - ((const Group *)b)->place);
 }
 
-/* The reshape of op_assume_size, which only writes some sizes in another form. */
 static Node *through_renaming(Graph *g, const Node *reshape, const Node *transpose)
 {
     Shape to = shape_of(reshape);
-    bool only_renames = to.len == transpose->type.rank;
-    for (int axis = 0; axis < to.len; axis++)
-        only_renames &= is_known_equal(g, to.at[axis], dim_of(transpose, axis));
-    if (!only_renames)
+    if (!only_renames(g, reshape))
         return NULL;
     Ints perm = transpose->attrs.perm;
     return op_transpose(g, op_reshape(g, transpose->in.at[0], shape_permute(to, perm_inverse(perm))), perm);

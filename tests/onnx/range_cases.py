@@ -276,3 +276,26 @@ def layers_on_empty_tensors(g: RangedGraph) -> list[str]:
     y = g.op("Softmax", g.op("LayerNormalization", g.op("MatMul", x, g.weight(4, 4)), g.weight(4)))
     sums = g.op("CumSum", x, g.index(1), exclusive=1, reverse=1)
     return [g.op("Concat", y, sums, axis=1), g.op("Tile", x, g.ints(2, 1, 2)), g.slice(x, 1, 1, -1)]
+
+
+@case(A=(1, 8, 3, 2), S=(1, 40, 7, 16), B=(1, 8, 3, 2), T=(1, 40, 7, 16))
+def inputs_that_name_the_same_sizes_apart(g: RangedGraph) -> list[str]:
+    """As tf2onnx writes them. Each layer's -1 divides sizes of the tokens and the mask, whose bounds must not grow."""
+    x, mask = g.input("A", "S", 4), g.unsqueeze(g.input("B", "T"), 1)
+    for _ in range(6):
+        weights = g.op("Softmax", g.op("Add", g.op("MatMul", x, g.op("Transpose", x, perm=[0, 2, 1])), mask))
+        y = g.op("Reshape", g.op("MatMul", weights, x), g.vector(g.size(x, 0), -1, 4))
+        x = g.op("Sub", y, g.op("GlobalAveragePool", x))
+    return [x]
+
+
+@case(T=(1, 20, 7, 12))
+def same_padding_computed_in_floats(g: RangedGraph) -> list[str]:
+    """As timm writes it, with a Clip that has no upper bound."""
+    x, two = g.input(1, 2, "T"), g.const(2)
+    length = g.op("Cast", g.size(x, 2), to=TensorProto.FLOAT)
+    covered = g.op("Add", g.op("Mul", g.op("Ceil", g.op("Div", length, two)), two), g.const(1))
+    total = g.op("Clip", g.op("Sub", covered, length), g.const(0))
+    before, both = (g.op("Cast", size, to=TensorProto.INT64) for size in (g.op("Div", total, two), total))
+    padded = g.op("Pad", x, g.vector(0, 0, before, 0, 0, g.op("Sub", both, before)))
+    return [g.op("Conv", padded, g.weight(3, 2, 3), strides=[2])]

@@ -72,6 +72,7 @@ PAGE = """# ONNX operators
 
 nncc compiles {count} of the {total} operators of ONNX's default domain, each with the meaning that it has at the
 model's opset. [Models](models.md) says how well that is tested, and what to do about a refused operator.
+Every size may [vary at run time](sizes.md), unless the operator's limits say that it must not.
 
 This page is generated from the table that `nncc -list-ops` prints. To renew it, run
 `NNCC_UPDATE_DOCS=1 pytest tests/onnx/test_schema.py`.
@@ -88,7 +89,8 @@ This page is generated from the table that `nncc -list-ops` prints. To renew it,
 {refused}
 ## ai.onnx.ml
 
-[Classical models](classical-models.md) describes these, in every version up to opset 5.
+[Classical models](classical-models.md) describes these, in every version up to opset 5. The number of rows may
+vary, and that of features must not.
 
 | Operator | Supported | Limits |
 |---|---|---|

@@ -5,9 +5,12 @@ case whose own expectation is in doubt, with the reason. Any change fails: a new
 case that passes.
 """
 
+import csv
 import fcntl
+import io
 import json
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -120,3 +123,55 @@ def test_random_cases_pass_by_their_statistics(data, case, tmp_path):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         assert np.allclose(ours.max(0), theirs.max(0)) and np.allclose(ours.min(0), theirs.min(0))
         assert (np.abs(ours.mean(0) - theirs.mean(0)) <= 5 * theirs.std(0) * (2 / repeats) ** 0.5).all()
+
+
+# No node test reaches these operators' limits: its filter has one tap, or its frame length or axes are given.
+LIMITED_ELSEWHERE = {"QLinearConv", "STFT", "Squeeze"}
+
+
+def write_with_ranges(source, folder):
+    """Copies a case, with a name for each size above 1 of its inputs, and returns those sizes by name.
+
+    Lists and single numbers mostly give shapes and axes, so they become constants.
+    """
+    model = onnx.load(source / "model.onnx")
+    sizes, flags = {}, [*tolerance_flags(source)]
+    for number, info in enumerate(model.graph.input):
+        kind = info.type.tensor_type
+        is_data = number == 0 and len(kind.shape.dim) == 1 and kind.elem_type != onnx.TensorProto.INT64
+        if info.type.HasField("tensor_type") and len(kind.shape.dim) < 2 and not is_data:
+            flags += ["-input-value", f"{info.name}={source}/test_data_set_0/input_{number}.pb"]
+            continue
+        for dim in kind.shape.dim:
+            if dim.dim_value > 1:
+                sizes[f"n{dim.dim_value}"] = dim.dim_value
+                dim.dim_param = f"n{dim.dim_value}"
+    folder.mkdir()
+    onnx.save(model, folder / "model.onnx")
+    (folder / "test_data_set_0").symlink_to(source / "test_data_set_0")
+    (folder / "flags").write_text(" ".join([*flags, *(f"-dim {name}=2..{size + 3}" for name, size in sizes.items())]))
+    return sizes
+
+
+def test_sizes_may_vary_unless_the_operators_limit_says_otherwise(data, tmp_path):
+    """A case that is refused for a range is tried again with that size fixed, until it gives the expected values."""
+    sources = [data / case for case in cases_in(data) if case.startswith("node/") and case not in EXPECTED]
+    sizes = {source.name: write_with_ranges(source, tmp_path / source.name) for source in sources}
+    cases = [case for case in sizes if sizes[case]]
+    limited, wrong = set(), {}
+    while cases:
+        failures, cases = failures_of(tmp_path, cases, "-backend=Interpreter"), []
+        for case, message in failures.items():
+            refusal = re.search(r"\(([\w.]+)\): it needs a fixed size, but (\S+) varies", message)
+            if not refusal:
+                wrong[case] = message
+                continue
+            limited.add(refusal[1])
+            flags = tmp_path / case / "flags"
+            for name in re.findall(r"n\d+", refusal[2]):
+                flags.write_text(re.sub(rf"\b{name}=\S+", f"{name}={sizes[case][name]}", flags.read_text()))
+            cases.append(case)
+    assert not wrong
+    rows = csv.DictReader(io.StringIO(run("nncc", "-list-ops", "-format=csv").stdout))
+    limits = {row["op"]: row["limit"] for row in rows if row["format"] == "onnx" and "." not in row["op"]}
+    assert limited & set(limits) == {op for op in limits if "must not vary" in limits[op]} - LIMITED_ELSEWHERE

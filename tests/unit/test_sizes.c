@@ -189,6 +189,17 @@ static void the_text_reads_back(void **state)
     assert_string_equal(printed(parsed(*state, text)), text);
 }
 
+static void a_stretch_between_sizes_that_must_be_equal_goes(void **state)
+{
+    Graph *g = parsed(*state, "size S = 1..5\n size T = 1..5\n graph(%a: f32[S], %b: f32[T]) {\n"
+                              "%0 = neg %a\n %1 = add %0, %b\n %2 = softmax %1 axis=0\n"
+                              "%3 = reshape %2 shape=[S]\n return %3\n}");
+    while (simplify(g))
+        continue;
+    const Node *softmax = defined_by(g->outputs.at[0], OP_SOFTMAX);
+    assert_true(softmax && mapped_by(softmax->in.at[0]->in.at[0], S_NEG));
+}
+
 static void transposes_sink_past_reshapes_of_varying_sizes(void **state)
 {
     (void)state;
@@ -224,6 +235,7 @@ int main(void)
         ARENA_TEST(unknowns_cancel_and_are_remembered),
         ARENA_TEST(arithmetic_on_shapes_is_followed),
         ARENA_TEST(the_text_reads_back),
+        ARENA_TEST(a_stretch_between_sizes_that_must_be_equal_goes),
         cmocka_unit_test(transposes_sink_past_reshapes_of_varying_sizes),
         cmocka_unit_test(a_table_of_positions_is_sliced),
     };

@@ -77,6 +77,13 @@ static bool import_conv_transpose(Importer *im, const OnnxNode *node)
     return true;
 }
 
+/* The window does not fit if there is no new step, so then one is added for it, and left out of the result. */
+static Node *convolve_new_steps(Graph *g, Node *whole, Node *filter, Node *bias, Attrs window, Dim steps)
+{
+    Node *x = channels_last(g, zero_padded(g, whole, 2, 0, dim_is_less(steps, 1)));
+    return part_of(g, op_conv(g, x, filter, bias, window), 1, 0, steps);
+}
+
 /* A depthwise convolution over time, whose padding is the end of the previous call's input. */
 static bool import_causal_conv(Importer *im, const OnnxNode *node)
 {
@@ -97,7 +104,7 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
     Node *whole = past ? op_concat(g, (Node *[]){past, x}, 2, 2) : zero_padded(g, x, 2, kept, 0);
     Node *filter = channels_last(g, node->in[1]);
     Attrs window = {.group = channels, .dilations = INTS(dilation)};
-    Node *y = type_max_count(&x->type) ? op_conv(g, channels_last(g, whole), filter, node->in[2], window)
+    Node *y = type_max_count(&x->type) ? convolve_new_steps(g, whole, filter, node->in[2], window, dim_of(x, 2))
                                        : channels_last(g, x);
     if (attr_choice(node, "activation", "none silu swish"))
         y = op_mul(g, y, op_unary(g, S_SIGMOID, y));
@@ -136,14 +143,20 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp convolution_ops[] = {
-    {.name = "Conv", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv},
-    {.name = "ConvTranspose", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv_transpose},
+    {.name = "Conv", .since = 1, .inputs = {2, 3}, .types = TYPES_FLOAT, .import = import_conv, .limit = CONV_LIMIT},
+    {.name = "ConvTranspose",
+     .since = 1,
+     .inputs = {2, 3},
+     .types = TYPES_FLOAT,
+     .import = import_conv_transpose,
+     .limit = CONV_LIMIT ", nor the image if there is an output_shape"},
     {.name = "CausalConvWithState",
      .since = 27,
      .inputs = {2, 4},
      .outputs = 2,
      .types = TYPES_FLOAT,
-     .import = import_causal_conv},
+     .import = import_causal_conv,
+     .limit = CONV_LIMIT},
     {.name = "Col2Im", .since = 18, .inputs = {3, 3}, .import = import_col2im},
     {0},
 };

@@ -75,6 +75,7 @@ Node *softplus(Graph *g, Node *x);
 Node *softsign(Graph *g, Node *x);
 /* convolution.c: Conv with the node's attributes, on other operands. */
 Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);
+#define CONV_LIMIT "the channels and the kernel must not vary"
 /* matmul.c: the operands of numpy.matmul as the primitive takes them, and the shape that the result must then get. */
 typedef struct Product {
     Node *a, *b;

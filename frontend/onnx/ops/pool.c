@@ -5,11 +5,13 @@
 
 enum { WINDOWED, GLOBAL };
 
-/* A global pool's kernel is the image. If that varies, the window has none. */
+/* A global pool's kernel is the image. If that varies, the window has none, and the pool is a reduction. So it is if
+ * the channels vary: tf2onnx writes a mean over each token's features so, with the tokens as channels. */
 static bool read_pool_window(const OnnxNode *node, Shape image, Attrs *window)
 {
     if (node->op->variant == GLOBAL) {
-        *window = (Attrs){.kernel = shape_is_fixed(image) ? shape_fixed(image) : (Ints){0}};
+        bool is_fixed = shape_is_fixed(image) && dim_is_fixed(dim_of(node->in[0], 1));
+        *window = (Attrs){.kernel = is_fixed ? shape_fixed(image) : (Ints){0}};
         return expect_rank(node->im, node->in[0], "the input", 3, MAX_RANK);
     }
     if (!require_attr(node, "kernel_shape") ||

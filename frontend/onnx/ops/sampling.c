@@ -323,7 +323,12 @@ static bool import_roi_align(Importer *im, const OnnxNode *node)
 const OnnxOp sampling_ops[] = {
     {.name = "GridSample", .since = 16, .inputs = {2, 2}, .import = import_grid_sample},
     {.name = "AffineGrid", .since = 20, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_affine_grid},
-    {.name = "DeformConv", .since = 19, .inputs = {3, 5}, .types = TYPES_FLOAT, .import = import_deform_conv},
+    {.name = "DeformConv",
+     .since = 19,
+     .inputs = {3, 5},
+     .types = TYPES_FLOAT,
+     .import = import_deform_conv,
+     .limit = CONV_LIMIT},
     {.name = "RoiAlign", .since = 10, .inputs = {3, 3}, .types = TYPES_FLOAT, .import = import_roi_align},
     {0},
 };

@@ -265,8 +265,18 @@ static bool import_mel_weight_matrix(Importer *im, const OnnxNode *node)
 }
 
 const OnnxOp signal_ops[] = {
-    {.name = "DFT", .since = 17, .inputs = {1, 3}, .types = TYPES_FLOAT, .import = import_dft},
-    {.name = "STFT", .since = 17, .inputs = {2, 4}, .types = TYPES_FLOAT, .import = import_stft},
+    {.name = "DFT",
+     .since = 17,
+     .inputs = {1, 3},
+     .types = TYPES_FLOAT,
+     .import = import_dft,
+     .limit = "the length of the transform and the last axis must not vary"},
+    {.name = "STFT",
+     .since = 17,
+     .inputs = {2, 4},
+     .types = TYPES_FLOAT,
+     .import = import_stft,
+     .limit = "the length of a frame and the last axis must not vary"},
     {.name = "HannWindow",
      .since = 17,
      .inputs = {1, 1},
