@@ -1,5 +1,5 @@
 /* The table of dot-product instructions, which both the kernel planners and the LLVM emitter read.
- * None of them saturates: x86's pmaddubsw, which can, is only for codes of 4 bits. */
+ * None of them saturates: x86's pmaddubsw, which can, is only for factors that are too small for that. */
 #include "backend/target/dot.h"
 
 enum {
@@ -14,7 +14,7 @@ enum {
 #define TWO_I16 "dot2", EX_DOT_I16, I16, 2
 #define FOUR_I8 "dot4", EX_DOT_I8, I8, 4
 #define FOUR_U8 "dot4", EX_DOT_U8, U8, 4
-#define FOUR_U4 "halves", EX_DOT_HALVES, U8, 4
+#define FOUR_SMALL "halves", EX_DOT_HALVES, U8, 4
 #define FOUR_I8_AS_PAIRS "dot4", EX_DOT_I16, I8, 4 /* the even bytes and then the odd, after EX_WIDEN_I8 */
 #define EIGHT_I8 "matrix", EX_DOT_MATRIX, I8, 8
 #define SIXTEEN_I8 "dot16", EX_DOT_ACROSS, I8, 16
@@ -33,13 +33,13 @@ static const DotInstruction instructions[] = {
     /* product, lanes, tile, architectures, features, intrinsic, form */
     {FOUR_U8, 16, {6, 4}, X86, {"avx512vnni"}, "llvm.x86.avx512.vpdpbusd.512", DOT_SUM_FIRST},
     {TWO_I16, 16, {6, 4}, X86, {"avx512vnni"}, "llvm.x86.avx512.vpdpwssd.512", DOT_SUM_FIRST},
-    {FOUR_U4, 16, {6, 4}, X86, {"avx512bw"}, "llvm.x86.avx512.pmaddubs.w.512", DOT_IN_HALVES},
+    {FOUR_SMALL, 16, {6, 4}, X86, {"avx512bw"}, "llvm.x86.avx512.pmaddubs.w.512", DOT_IN_HALVES},
     {TWO_I16, 16, {6, 4}, X86, {"avx512bw"}, "llvm.x86.avx512.pmaddw.d.512", DOT_WITHOUT_SUM},
     {FOUR_U8, 8, {5, 2}, X86, {"avxvnni"}, "llvm.x86.avx512.vpdpbusd.256", DOT_SUM_FIRST},
     {TWO_I16, 8, {5, 2}, X86, {"avxvnni"}, "llvm.x86.avx512.vpdpwssd.256", DOT_SUM_FIRST},
-    {FOUR_U4, 8, {5, 2}, X86, {"avx2"}, "llvm.x86.avx2.pmadd.ub.sw", DOT_IN_HALVES},
+    {FOUR_SMALL, 8, {5, 2}, X86, {"avx2"}, "llvm.x86.avx2.pmadd.ub.sw", DOT_IN_HALVES},
     {TWO_I16, 8, {5, 2}, X86, {"avx2"}, "llvm.x86.avx2.pmadd.wd", DOT_WITHOUT_SUM},
-    {FOUR_U4, 4, {5, 2}, X86, {"ssse3"}, "llvm.x86.ssse3.pmadd.ub.sw.128", DOT_IN_HALVES},
+    {FOUR_SMALL, 4, {5, 2}, X86, {"ssse3"}, "llvm.x86.ssse3.pmadd.ub.sw.128", DOT_IN_HALVES},
     {TWO_I16, 4, {5, 2}, X86, {"sse2"}, "llvm.x86.sse2.pmadd.wd", DOT_WITHOUT_SUM},
     {TWO_I16, 4, {5, 2}, WASM, {"simd128"}, "llvm.wasm.dot", DOT_WITHOUT_SUM},
     {EIGHT_I8, 4, {4, 4, 2}, AARCH64, {"i8mm"}, "llvm.aarch64.neon.smmla", DOT_OVERLOADED},
@@ -92,7 +92,8 @@ static DotInstruction own_integer_dot(const Target *target, DotLimits limits)
 {
     for (int i = 0; i < COUNT_OF(instructions); i++) {
         DotInstruction dot = instructions[i];
-        if (!is_available(target, &dot) || !suits(target, &dot, limits) || dot.kind == EX_DOT_HALVES)
+        if (!is_available(target, &dot) || !suits(target, &dot, limits) ||
+            (dot.kind == EX_DOT_HALVES && !limits.has_small_weights))
             continue;
         if (target->arch == ARCH_I386) /* the same instructions as x86-64, with 8 registers */
             dot.tile = portable_tile(target);

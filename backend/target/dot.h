@@ -35,11 +35,15 @@ typedef struct DotInstruction {
     bool by_element; /* it can take one lane of a register in place of a broadcast, so one load serves all the steps */
 } DotInstruction;
 
+/* Two products of such a weight and an unsigned byte fit 16 bits. */
+enum { MAX_SMALL_WEIGHT = 64 };
+
 /* What a layer can make use of. */
 typedef struct DotLimits {
     int group; /* of more than two only for weights of type I8 */
     int lanes; /* where vectors can be wider than one register */
     int64_t rows;
+    bool has_small_weights; /* of at most MAX_SMALL_WEIGHT in size */
 } DotLimits;
 
 /* The best for integers of at most 16 bits. */

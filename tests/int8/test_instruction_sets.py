@@ -189,7 +189,7 @@ def test_instructions_that_qemu_lacks(tmp_path, cases, cpu, instruction):
     objects = compile_cases(cases, tmp_path, "-emit-obj", "-target=x86_64-linux-gnu", f"-mcpu={cpu}")
     code = run("llvm-objdump-19", "-d", *objects).stdout
     assert re.search(instruction, code)
-    assert "vpmaddubsw" not in code
+    assert "vpmaddubsw" not in run("llvm-objdump-19", "-d", objects[0]).stdout  # whose weights would saturate it
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,19 @@ def test_exact_as_c(exact, name):
     check_cases(exact / name, *EXACTLY, backends=["C"])
 
 
+@pytest.mark.parametrize(("largest", "plan"), [(64, "int8 halves"), (65, "int8 dot2")])
+def test_only_small_weights_are_multiplied_in_16_bits(tmp_path, largest, plan):
+    """Two products of 255 and 65 would saturate. The activations are signed, so 127 is multiplied as 255."""
+    net = QuantizedNet()
+    x = np.concatenate([np.full((1, 70), 127, I8), net.integers(I8, 6, 70)])
+    w = np.concatenate([np.full((70, 2), [largest, -largest], I8), net.integers(I8, 70, 19) // 2], axis=1)
+    model = net.model(net.MatMulInteger(net.feed(x), net.constant(w)))
+    assert plan in dump(
+        write_case(tmp_path, model, [x], [x.astype(np.int32) @ w]), "-target=x86_64-linux-gnu", "-mcpu=haswell"
+    )
+    check_cases(tmp_path, *EXACTLY)
+
+
 def test_float_activations(packed):
     check_cases(packed, "-rtol=1e-4", "-atol=1e-4", backends=["CPU", "Interpreter"])
     check_cases(packed / "uint4_blocks", "-rtol=1e-4", "-atol=1e-4", backends=["C"])

@@ -8,12 +8,25 @@ bool has_narrow_weights(const Kernel *k)
            (is_product && is_byte(k->in[0].type.elem) && k->in[1].type.elem != U16);
 }
 
+/* As onnxruntime's quantisers make them with reduce_range. */
+static bool has_small_weights(const Kernel *k)
+{
+    const Tensor *weights = k->in[1].constant;
+    if (!weights || weights->type.elem != I8)
+        return false;
+    const int8_t *values = (const int8_t *)weights->blob->data;
+    for (int64_t i = 0, count = type_fixed_count(&weights->type); i < count; i++)
+        if (abs(values[i]) > MAX_SMALL_WEIGHT)
+            return false;
+    return true;
+}
+
 DotInstruction choose_dot(const KernelContext *ctx, int max_group, int64_t rows, int64_t columns)
 {
     if (ctx->k->anchor->op == OP_WEIGHT_ONLY_CONV)
         return expanding_dot(ctx->target);
     int lanes = ctx->options->for_c_compiler ? ctx->target->lanes : lanes_for(columns, MAX_LANES);
-    return integer_dot(ctx->target, (DotLimits){max_group, lanes, rows});
+    return integer_dot(ctx->target, (DotLimits){max_group, lanes, rows, has_small_weights(ctx->k)});
 }
 
 bool widens_bytes(const DotInstruction *dot)
@@ -80,6 +93,8 @@ Expr *multiply_add(Builder *b, const DotInstruction *dot, Expr *x, Expr *w, Expr
     x = ex_splat(b, x, sum->lanes);
     if (dot->kind == EX_FMA)
         return ex_fma(b, x, ex_convert(b, w, sum->elem), sum);
+    if (dot->kind == EX_DOT_HALVES) /* whose 16 bits hold no more than one step */
+        return ex_dot(b, EX_DOT_I16, ex_dot(b, dot->kind, x, w, ex_like(b, sum, 0)), ex_int(b, I32, 0x00010001), sum);
     Expr *parts[MAX_LANES];
     for (int i = 0; i < sum->lanes; i += dot->lanes) {
         Expr *x_part = ex_lanes(b, x, i, dot->lanes);
