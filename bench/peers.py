@@ -29,8 +29,8 @@ def onnxruntime_engine(model: Path, inputs: Mapping[str, Array], threads: int) -
     return run
 
 
-def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> Engine:
-    """Without copies of the inputs or the outputs."""
+def openvino_request(model: Path, threads: int) -> Any:
+    """In float32, with the hint for latency."""
     import openvino
 
     settings = {
@@ -39,7 +39,12 @@ def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> E
         "INFERENCE_PRECISION_HINT": "f32",
         "ENABLE_CPU_PINNING": False,  # it would pin this process's thread, which the other engines use too
     }
-    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+
+def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> Engine:
+    """Without copies of the inputs or the outputs."""
+    request = openvino_request(model, threads)
     for name, value in inputs.items():
         request.get_tensor(name).data[...] = value
 

@@ -1,6 +1,7 @@
 """Times engines side by side in one process, and loads a model that nncc has compiled as one of them."""
 
 import ctypes
+import functools
 import os
 import re
 import statistics
@@ -49,6 +50,14 @@ def header_number(library: Path, name: str) -> int:
     return int(found[1])
 
 
+@functools.cache
+def pool_of(library: Path, threads: int) -> ctypes.c_void_p:
+    """One for all of a library's engines, since the threads of a pool spin for a while after its last run."""
+    create = ctypes.CDLL(str(library)).nncc_pool_create
+    create.restype = ctypes.c_void_p
+    return ctypes.c_void_p(create(threads))
+
+
 def load_shared(
     library: Path,
     inputs: Sequence[Array],
@@ -71,8 +80,7 @@ def load_shared(
         arguments.insert(0, ctypes.c_void_p(buffers[-1].ctypes.data))
     function = code.net_run
     if threads > 1:
-        code.nncc_pool_create.restype = ctypes.c_void_p
-        arguments.append(ctypes.c_void_p(code.nncc_pool_create(threads)))
+        arguments.append(pool_of(library, threads))
         function = code.net_run_parallel
 
     def run() -> Array:
