@@ -22,6 +22,9 @@ void c_print_address(FILE *out, Elem elem, const Expr *pointer, const Expr *inde
 void c_print_function(FILE *out, const Function *fn, const char *first, bool iso);
 /* The types and macros that the functions are written in. */
 void c_print_preamble(FILE *out, const CodegenOptions *options);
+/* masks.c: whether NNCC_LOADn and NNCC_STOREn take such a vector; and those macros, if the module needs them. */
+bool c_has_mask_macro(const Expr *vector);
+void c_print_masks(FILE *out, const Module *m);
 /* instructions.c: the macro that stands for an operation, or NULL if it has none; and those that a module needs. */
 const char *c_instruction_macro(const Expr *e);
 void c_print_instructions(FILE *out, const Module *m);

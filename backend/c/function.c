@@ -55,6 +55,12 @@ static void print_let(FILE *out, const Stmt *s, bool iso)
         print_assigned(out, x, iso);
         return;
     }
+    if (x->arg[2] && c_has_mask_macro(x)) {
+        fprintf(out, " = NNCC_LOAD%d(%sx%d, ", x->lanes, elem_info(x->elem)->name, x->lanes);
+        c_print_address(out, x->elem, x->arg[0], x->arg[1]);
+        PRINT(out, ", @);", x->arg[2]);
+        return;
+    }
     fputs(" = {", out);
     for (int i = 0; i < x->active; i++) {
         fputs(i ? ", " : "", out);
@@ -80,6 +86,12 @@ static void print_store(FILE *out, const Stmt *s)
     fputs("{ ", out);
     c_print_type(out, x->elem, x->lanes);
     PRINT(out, " whole = @; ", x);
+    if (s->end && c_has_mask_macro(x)) {
+        fprintf(out, "NNCC_STORE%d(", x->lanes);
+        c_print_address(out, x->elem, s->pointer, s->index);
+        PRINT(out, ", whole, @); }", s->end);
+        return;
+    }
     if (!s->end) {
         fputs("memcpy(", out);
         c_print_address(out, x->elem, s->pointer, s->index);

@@ -154,6 +154,7 @@ void c_print_module(FILE *out, const Module *m, const char *header_name)
             options->name);
     c_print_preamble(out, options);
     c_print_instructions(out, m);
+    c_print_masks(out, m);
     if (c_needs_weights_file(m))
         print_included_weights(out, m);
     else if (m->weights_symbol)

@@ -33,6 +33,7 @@ Expr *var_new(Builder *b, Elem elem, int lanes, const char *name)
     Expr *var = expr_new(b, EX_VAR, elem, lanes);
     var->name = name;
     var->id = b->fn->vars.len;
+    var->depth = b->open.len;
     PUSH(b->arena, b->fn->vars, var);
     return var;
 }
@@ -48,6 +49,7 @@ Stmt *stmt_append(Builder *b, StmtKind kind)
 Expr *builder_param(Builder *b, Elem elem, const char *name)
 {
     Expr *param = var_new(b, elem, 1, name);
+    param->depth = 1;
     PUSH(b->arena, b->fn->params, param);
     return param;
 }
@@ -71,6 +73,31 @@ Expr *ex_let(Builder *b, Expr *value)
     var->high = value->high;
     if (is_index)
         index_set_last(b, var, ix_last(value));
+    return var;
+}
+
+static int deepest_variable(const Expr *x)
+{
+    if (x->kind == EX_VAR || x->kind == EX_CONST)
+        return x->kind == EX_VAR && !x->size ? x->depth : 1;
+    return (int)max_i64(deepest_variable(x->arg[0]), deepest_variable(x->arg[1]));
+}
+
+Expr *index_hoist(Builder *b, Expr *x)
+{
+    int depth = deepest_variable(x);
+    if (depth >= b->open.len)
+        return x;
+    /* The last statement of that block is the one that is open. A task can read nothing that is outside its loop. */
+    Block *outer = b->open.at[depth - 1];
+    if (outer == b->open.at[b->open.len - 1] || outer->at[outer->len - 1]->kind == ST_PARALLEL)
+        return x;
+    Stmt *open = outer->at[--outer->len];
+    PUSH(b->arena, b->open, outer);
+    Expr *var = ex_let(b, x);
+    b->open.len--;
+    PUSH(b->arena, *outer, open);
+    var->depth = depth;
     return var;
 }
 
@@ -173,12 +200,13 @@ Expr *loop_open(Builder *b, StmtKind kind, const char *name, Expr *begin, Expr *
     loop->begin = begin;
     loop->end = end;
     loop->var = var_new(b, INDEX, 1, name);
+    loop->var->depth++;
     loop->var->low = begin->low;
     loop->var->high = end->high - 1;
     index_set_last(b, loop->var, dim_sub(ix_last(end), 1));
+    PUSH(b->arena, b->open, &loop->body);
     if (kind == ST_PARALLEL)
         b->task = loop->task = var_new(b, INDEX, 1, "task");
-    PUSH(b->arena, b->open, &loop->body);
     return loop->var;
 }
 

@@ -175,6 +175,8 @@ Stmt *stmt_append(Builder *b, StmtKind kind);
 Expr *var_new(Builder *b, Elem elem, int lanes, const char *name);
 /* NULL for an operation that is not kept as a tree. */
 Expr *index_binary(Builder *b, ExprKind kind, Expr *x, Expr *y);
+/* Computes a tree that is defined for all values just once, before the open blocks that do not change it. */
+Expr *index_hoist(Builder *b, Expr *x);
 /* Records a bound on an index, if it is one that varies. */
 void index_set_last(Builder *b, Expr *x, Dim last);
 

@@ -191,14 +191,14 @@ static bool is_below(const Expr *x, Dim limit)
 }
 
 /* A division that is left to the run. A size of 0 empties the loops that use its result, but not always those around
- * the division, so the divisor is kept from 0. */
+ * the division, so the divisor is kept from 0. One by a size is slow, and compilers do not move it out of a branch. */
 static Expr *true_division(Builder *b, ExprKind kind, Expr *x, Dim k)
 {
     Expr *divisor = dim_is_fixed(k) ? ix(b, k) : size_parameter(b, dim_larger(k, 1));
     if (kind == EX_REM) {
         Expr *rest = tree(b, EX_REM, x, divisor, 0, divisor->high - 1);
         index_set_last(b, rest, dim_sub(k, 1));
-        return rest;
+        return dim_is_fixed(k) ? rest : index_hoist(b, rest);
     }
     int64_t high = x->high == INT64_MAX ? INT64_MAX : x->high / divisor->low;
     Expr *quotient = tree(b, EX_DIV, x, divisor, max_i64(x->low, 0) / divisor->high, high);
@@ -206,7 +206,7 @@ static Expr *true_division(Builder *b, ExprKind kind, Expr *x, Dim k)
     index_set_last(b, quotient, last);
     if (dim_is_fixed(last) && !is_const(quotient))
         quotient->high = min_i64(high, last.constant);
-    return quotient;
+    return dim_is_fixed(k) ? quotient : index_hoist(b, quotient);
 }
 
 /* (i * f + j) / (f * n) is i / n if j < f, and likewise for the remainder. This keeps inner counters out of it. */

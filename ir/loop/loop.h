@@ -76,6 +76,7 @@ typedef struct Expr {
 
     /* EX_VAR */
     int id;             /* dense within the function */
+    int depth;          /* how many blocks were open around its definition; 1 for a parameter */
     int uses;           /* how often it is read; set by function_finish */
     bool is_mutable;    /* may be the target of ST_SET */
     const char *c_type; /* of a parameter of an exported function */

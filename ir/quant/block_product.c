@@ -19,7 +19,7 @@ static BlockWeights with_unsigned_codes(Graph *g, BlockWeights w)
     return w;
 }
 
-/* A matrix is a filter of one tap. */
+/* A matrix is a filter of one tap, and a row is an image of one pixel. */
 static Node *multiply_floats(Graph *g, Node *x, BlockWeights w)
 {
     Shape shape = shape_of(w.scales);
@@ -27,7 +27,7 @@ static Node *multiply_floats(Graph *g, Node *x, BlockWeights w)
     for (int i = 0; i < COUNT_OF(parts); i++)
         parts[i] = insert_axis(g, op_transpose(g, parts[i], INTS(1, 0)), 0);
     Node *table = try_fold(g, op_concat(g, parts, node_is_number(w.zeros, 0) ? 1 : 2, 0), "scales");
-    return op_weight_only_conv(g, insert_axis(g, x, 0), insert_axis(g, w.codes, 1), table, (Attrs){0});
+    return op_weight_only_conv(g, insert_axis(g, x, 1), insert_axis(g, w.codes, 1), table, (Attrs){0});
 }
 
 Node *op_block_product(Graph *g, Node *x, BlockWeights weights, bool may_round)

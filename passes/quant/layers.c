@@ -207,7 +207,8 @@ static Node *scale_table(Graph *g, const Weights *w, Ints shape)
     return table;
 }
 
-/* product(x, dequantize(w), bias)  =>  scaled_conv(x, w, scales) + bias. A matrix is a filter of one tap. */
+/* product(x, dequantize(w), bias)  =>  scaled_conv(x, w, scales) + bias. A matrix is a filter of one tap, and a
+ * row is an image of one pixel, since a convolution takes a batch of none, but no image of none. */
 Node *weight_only_layer(Graph *g, const Node *product)
 {
     Weights w;
@@ -220,7 +221,7 @@ Node *weight_only_layer(Graph *g, const Node *product)
     Node *table = scale_table(g, &w, INTS(1, depth / w.block, channels));
     Node *x = op_cast(g, product->in.at[0], F32);
     if (product->op == OP_MATMUL) {
-        x = op_reshape(g, x, SHAPE(1, shape_product(shape_of(x), 0, x->type.rank - 1), depth));
+        x = op_reshape(g, x, SHAPE(shape_product(shape_of(x), 0, x->type.rank - 1), 1, depth));
         w.q = op_transpose(g, op_reshape(g, w.q, INTS(depth, 1, channels)), INTS(2, 1, 0));
     }
     Node *sum = op_reshape(g, op_weight_only_conv(g, x, w.q, table, product->attrs), shape_of(product));

@@ -131,7 +131,7 @@ static Node *sum_integers(Graph *g, const Node *node)
     if (dim_max(most) > MAX_TERMS || dim_min(most) == 0 || type_max_count(&c.x->type) == 0)
         return NULL;
     Node *sum = pools ? op_window_sum(g, c.x, a) : op_integer_sum(g, c.x, a.axes);
-    Node *divisor = pools ? op_window_count(g, c.x, a) : try_fold(g, op_cast(g, op_dim(g, most), I32), NULL);
+    Node *divisor = pools ? op_window_count(g, c.x, a) : op_dim_as(g, I32, most);
     a.count_pads = false;
     Node *terms = pools ? op_window_count(g, c.x, a) : divisor;
     Node *scale = op_number(g, F32, numbers.scale);
