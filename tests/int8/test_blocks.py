@@ -240,6 +240,15 @@ def test_a_tied_matrix_in_blocks_is_stored_once(tmp_path, bits, zeros, short_sca
     check_cases(tmp_path, *TOLERANCE)
 
 
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_tied_codes_are_stored_once_with_float_activations_too(tmp_path, bits):
+    net = Net()
+    w = Matrix(net, 523, 128, bits, 128)
+    model = net.save(tmp_path, w.times(w.rows(net.feed([0, 522, 40, -4])), level=0))
+    assert weight_bytes(model) < 1.03 * 523 * (128 * bits // 8 + 12)  # two scales and a zero for each block
+    check_cases(tmp_path, *TOLERANCE, backends=["CPU"])
+
+
 def test_a_table_that_differs_in_one_value_is_kept(tmp_path):
     net = Net()
     table = net.rng.standard_normal((203, 40)).astype(np.float32)

@@ -1,6 +1,7 @@
 /* Lays narrow weights out in panels, in the order in which a tile reads them. They keep their width. The only padding
  * is in the last step of k, and one vector at the very end: a narrow panel's spare lanes read whatever follows it. */
 #include "backend/kernels/quant/gemm.h"
+#include "backend/kernels/tied.h"
 #include "ir/quant/weight_only.h"
 
 QuantPanels choose_storage(const Kernel *k, const Gemm *gemm)
@@ -113,6 +114,41 @@ static int64_t pack_column(const Gemm *gemm, const GemmPlan *plan, const Tensor 
     return sum;
 }
 
+typedef struct CellPacking {
+    Packing packing;
+    QuantPanels panels;
+    int64_t k, width, columns;
+} CellPacking;
+
+/* For weights that are expanded to floats, whose cells are single bytes. */
+static Expr *load_packed(Builder *b, const Packing *packing, Expr *pointer, Expr *offset)
+{
+    const CellPacking *p = (const CellPacking *)packing;
+    Expr *column = ix_div(b, offset, p->k);
+    Expr *i = ix_mod(b, offset, p->k);
+    Expr *first = ix_times(b, ix_div(b, column, p->width), p->width);
+    Expr *width = ex_min(b, ix(b, p->width), ex_sub(b, ix(b, p->columns), first));
+    Expr *within = ex_add(b, ex_mul(b, ix_div(b, i, p->panels.step), width), ix_mod(b, column, p->width));
+    Expr *cell = ex_load(b, p->panels.stored, pointer, ix_madd(b, first, p->panels.steps, within), SCALAR);
+    /* To the top of the byte and back, which extends its sign. */
+    int bits = 8 / p->panels.step;
+    Expr *above = ix_madd(b, ix_mod(b, i, p->panels.step), -bits, ix(b, 8 - bits));
+    return ex_shr(b, ex_binary(b, EX_SHL, cell, ex_convert(b, above, cell->elem)), 8 - bits);
+}
+
+static void offer_as_table(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
+{
+    const Operand *filter = &ctx->k->in[1];
+    if (ctx->k->anchor->op != OP_WEIGHT_ONLY_CONV || gemm->groups > 1 || !layout_is_contiguous(&filter->layout) ||
+        !dim_equal(filter->layout.offset, 0))
+        return;
+    CellPacking p = {
+        {load_packed}, *(const QuantPanels *)gemm->context, dim_fixed(gemm->k), stored_width(&plan->tiling)};
+    p.columns = dim_fixed(stored_columns(gemm, plan));
+    TableView view = {filter->constant, 0, dim_fixed(gemm->n), p.k, p.k, 1};
+    offer_packed_table(ctx, view, plan->packed_b, &p.packing, sizeof p);
+}
+
 /* sum(x w) = sum((x + offset) w) - offset sum(w), whose last term is the column's correction. */
 static void pack_constant(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
@@ -129,6 +165,7 @@ static void pack_constant(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
     }
     plan->packed_b = context_add_weights(ctx, packed);
     panels->corrections = offset ? context_add_weights(ctx, corrections) : NULL;
+    offer_as_table(ctx, gemm, plan);
 }
 
 static void emit_pack_panel(Kernel *k, const Gemm *gemm, const GemmPlan *plan, Expr *matrix, Part columns)
