@@ -76,6 +76,8 @@ ports: all test-tools $(VENV)/test.installed
 CLIENTS = $(shell $(call sources,'bench/*.c' 'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))
 NEED_HEADERS = examples/chat/% examples/firmware/% tests/deploy/%
 TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
+# These need the header of a model with a range.
+NEED_HEADERS += examples/search/% tests/compatibility/ranged_client.c
 
 lint: $(VENV)/lint.installed
 	$(NEED) $(BUILD_PACKAGES) $(LINT_PACKAGES)
