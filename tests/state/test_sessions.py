@@ -26,9 +26,12 @@ def assert_goes_on(session, model, before, after):
         np.testing.assert_allclose(session(**feeds), logits, rtol=1e-3, atol=1e-5)
 
 
-def test_sessions_of_a_decoder():
+@pytest.mark.parametrize("options", [[], ["-mcpu=x86-64,x86-64-v3", "-io=workspace"]])
+def test_sessions_of_a_decoder(options):
     proto = decoder(genai_attention, layers=1)
-    model = nncc.compile(proto, dims={"batch": (1, 2), "new": (1, 8), "past": (0, 9)}, state={"present.*": "past.*"})
+    model = nncc.compile(
+        proto, dims={"batch": (1, 2), "new": (1, 8), "past": (0, 9)}, state={"present.*": "past.*"}, options=options
+    )
     assert [x.name for x in model.inputs + model.outputs] == ["ids", "mask", "logits"]
     start, other_end = prompts((5, 1, 2)), prompts((1, 3), past=5)
     with pytest.raises(TypeError, match=r"model\.session"):
