@@ -61,10 +61,10 @@ KernelContext stage_context(const KernelContext *ctx, int stage);
 
 /* The generators, in the order of the table in select.c. Each returns false, having generated nothing, to decline. */
 bool generate_block_gemm(KernelContext *ctx);
+bool generate_winograd(KernelContext *ctx);
 bool generate_attention(KernelContext *ctx);
 bool generate_line_buffer(KernelContext *ctx);
 bool generate_stencil(KernelContext *ctx);
-bool generate_winograd(KernelContext *ctx);
 bool generate_conv(KernelContext *ctx);
 bool generate_matmul(KernelContext *ctx);
 bool generate_transpose(KernelContext *ctx);

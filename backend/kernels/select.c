@@ -7,11 +7,16 @@ typedef struct Generator {
 } Generator;
 
 static const Generator generators[] = {
-    {generate_quant_depthwise, .any_size = true}, {generate_quant_gemm, .any_size = true},
-    {generate_block_gemm, .any_size = true},      {generate_attention, .any_size = true},
-    {generate_line_buffer, .any_size = true},     {generate_stencil, .any_size = true},
-    {generate_winograd, .any_size = true},        {generate_conv, .any_size = true},
-    {generate_matmul, .any_size = true},          {generate_transpose, .any_size = true},
+    {generate_quant_depthwise, .any_size = true},
+    {generate_winograd, .any_size = true},
+    {generate_quant_gemm, .any_size = true},
+    {generate_block_gemm, .any_size = true},
+    {generate_attention, .any_size = true},
+    {generate_line_buffer, .any_size = true},
+    {generate_stencil, .any_size = true},
+    {generate_conv, .any_size = true},
+    {generate_matmul, .any_size = true},
+    {generate_transpose, .any_size = true},
     {generate_trees, .any_size = true},
 };
 

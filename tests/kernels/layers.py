@@ -46,6 +46,17 @@ def winograd(net, *arguments):
     return one_conv(net, *arguments)
 
 
+@case(
+    "sliced Winograd",
+    ((2, 20, 5, 17, 14), 40, (3, 3, 3), {"pads": [1, 1, 1, 1, 1, 1]}),
+    ((1, 32, 9, 12, 12), 48, (2, 3, 3), {"pads": [0, 1, 1, 3, 1, 1], "strides": [2, 1, 1]}),
+    ((1, 64, 301), 64, (11,), {"pads": [15, 15], "dilations": [3]}),
+    ((1, 43, 19, 17), 96, (7, 1), {"pads": [3, 0, 3, 0]}),
+)
+def sliced_winograd(net, *arguments):
+    return one_conv(net, *arguments)
+
+
 @case("Winograd")
 def winograd_with_stored_points_and_residual(net):
     """The dense layer makes the model large enough for the convolutions to afford larger weights."""

@@ -19,6 +19,8 @@ LEAST = {
     "winograd_2": (None, None, 1, 1),
     "winograd_4": (None, None, 1, 1),
     "winograd_5": (None, None, 1),
+    "sliced_winograd_0": (None, None, 1, 1, 1),
+    "sliced_winograd_2": (None, None, 1),
     "direct_0": (None, None, 1, 1),
     "direct_1": (0, None, 1, 1),
     "direct_2": (None, None, None, 1),

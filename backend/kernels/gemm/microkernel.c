@@ -78,21 +78,26 @@ Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms)
     return block_close(b);
 }
 
-static Expr *load_panel(Builder *b, const Tile *tile, const Panel *panel, Expr *k, int vector)
+static Expr *load_panel(Builder *b, Elem elem, const Tile *tile, const Panel *panel, Expr *k, int vector)
 {
     Lanes lanes = panel->padded ? FULL(tile->lanes) : tile_lanes(tile, vector);
-    return ex_load(b, F32, panel->pointer,
+    return ex_load(b, elem, panel->pointer,
                    ix_madd(b, k, panel->stride, ix(b, panel_column(panel, vector * tile->lanes))), lanes);
 }
 
 Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start)
 {
+    return tile_open_as(b, F32, rows, columns, lanes, start);
+}
+
+Tile tile_open_as(Builder *b, Elem elem, int rows, Part columns, int lanes, const Panel *start)
+{
     Tile tile = tile_new(rows, columns, lanes);
     for (int v = 0; v < tile.vectors; v++) {
-        Expr *first = ex_splat(b, ex_number(b, F32, 0), lanes);
+        Expr *first = ex_splat(b, ex_number(b, elem, 0), lanes);
         for (int r = 0; r < rows; r++) {
             if (start && (r == 0 || !dim_equal(start->stride, 0)))
-                first = load_panel(b, &tile, start, ix(b, r), v);
+                first = load_panel(b, elem, &tile, start, ix(b, r), v);
             tile.sums[r][v] = ex_local(b, "sum", first);
         }
     }
@@ -101,13 +106,16 @@ Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start
 
 static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, Dim step, const Panel *panel, Expr *k)
 {
+    Elem elem = tile->sums[0][0]->elem;
     Expr *weights[MAX_TILE_VECTORS] = {0};
     for (int r = 0; r < tile->rows; r++) {
         for (int v = 0; r == 0 && v < tile->vectors; v++)
-            weights[v] = load_panel(b, tile, panel, k, v);
-        Expr *x = ex_splat(b, ex_load(b, F32, rows[r], ix_times(b, k, step), SCALAR), tile->lanes);
-        for (int v = 0; v < tile->vectors; v++)
-            st_set(b, tile->sums[r][v], ex_fma(b, x, weights[v], tile->sums[r][v]));
+            weights[v] = load_panel(b, elem, tile, panel, k, v);
+        Expr *x = ex_splat(b, ex_load(b, elem, rows[r], ix_times(b, k, step), SCALAR), tile->lanes);
+        for (int v = 0; v < tile->vectors; v++) {
+            Expr *sum = tile->sums[r][v];
+            st_set(b, sum, elem == I32 ? ex_dot(b, EX_DOT_I16, x, weights[v], sum) : ex_fma(b, x, weights[v], sum));
+        }
     }
 }
 
@@ -124,7 +132,8 @@ static void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t s
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth, Prefetch prefetch)
 {
     enum { VECTOR_UNROLL = 4 }; /* shares the loop's own instructions among four steps. Scalar code stays small */
-    int unroll = tile->lanes == 1 ? 1 : VECTOR_UNROLL;
+    /* LLVM regroups the sums of unrolled integer steps, and then runs out of registers. */
+    int unroll = tile->lanes == 1 || tile->sums[0][0]->elem == I32 ? 1 : VECTOR_UNROLL;
     FOR_STEPS (b, k, tile, dim_div(depth, unroll), unroll) {
         prefetch_steps(b, prefetch, ix_times(b, k, unroll), unroll);
         for (int i = 0; i < unroll; i++)

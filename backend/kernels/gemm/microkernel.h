@@ -24,8 +24,9 @@ typedef struct Tiling {
 } Tiling;
 
 /* plan.c: the cheapest for float32. `max_rows` limits the tile's height, where each row needs a pointer of its own. */
-#define choose_tiling(target, m, k, n, max_rows) choose_tiling_dim(target, DIM(m), k, n, max_rows)
-Tiling choose_tiling_dim(const Target *target, Dim m, int64_t k, int64_t n, int max_rows);
+#define choose_tiling(target, m, k, n, max_rows) choose_dot_tiling(target, float_dot(target), DIM(m), k, n, max_rows)
+/* The same for any instruction, where k counts its steps. */
+Tiling choose_dot_tiling(const Target *target, DotInstruction dot, Dim m, int64_t k, int64_t n, int max_rows);
 
 typedef struct Tile {
     int rows, lanes, vectors;
@@ -86,6 +87,8 @@ Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms);
 /* The rest is for float32. The sums start from the rows of `start`, whose stride may be 0, or from zero if it is NULL.
  */
 Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start);
+/* With sums of type I32 it serves integers too. Each element of a row or a panel is then a pair of I16. */
+Tile tile_open_as(Builder *b, Elem elem, int rows, Part columns, int lanes, const Panel *start);
 /* Adds `depth` terms. The element i of row r is rows[r][i * step]. */
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth,
                    Prefetch prefetch);

@@ -120,11 +120,10 @@ static Tiling search_tiles(const TileSearch *s, int max_rows)
     return best;
 }
 
-Tiling choose_tiling_dim(const Target *target, Dim m, int64_t k, int64_t n, int max_rows)
+Tiling choose_dot_tiling(const Target *target, DotInstruction dot, Dim m, int64_t k, int64_t n, int max_rows)
 {
-    return search_tiles(
-        &(TileSearch){target, float_dot(target), m, DIM(n), k * elem_size(F32), .strip = strip_width(target, n)},
-        max_rows);
+    return search_tiles(&(TileSearch){target, dot, m, DIM(n), k * elem_size(F32), .strip = strip_width(target, n)},
+                        max_rows);
 }
 
 static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)

@@ -12,6 +12,11 @@ static const double finite_points[MAX_POINTS_IN_PHASE][MAX_POINTS_IN_PHASE - 1] 
     [1] = {0}, [2] = {0, -1}, [3] = {0, 1, -1}, [4] = {0.625, -0.625, 1.5, -1.5}, [5] = {0, 0.625, -0.625, 1.5, -1.5},
 };
 
+/* The same for integers. */
+static const double whole_points[MAX_POINTS_IN_PHASE][MAX_POINTS_IN_PHASE - 1] = {
+    [1] = {0}, [2] = {0, -1}, [3] = {0, 1, -1}, [4] = {0, 1, -1, 2}, [5] = {0, 1, -1, 2, -2},
+};
+
 /* The coefficients of the product of (x - p) over all the points but one. */
 static void vanishing_polynomial(const double *points, int count, int except, double *coefficients)
 {
@@ -27,13 +32,15 @@ static void vanishing_polynomial(const double *points, int count, int except, do
 }
 
 /* A strided filter is a sum of unstrided ones, its phases: the taps phase, phase + stride, ... see only every stride-th
- * input. This appends the points of one phase to B, G and A. A phase of one tap needs no transform. */
-static void add_phase(WinogradAxis *a, int phase, int stride, int taps)
+ * input. This appends the points of one phase to B, G and A. A phase of one tap needs no transform. Each row of G is
+ * still to be divided by its point's divisor. */
+static void add_phase(WinogradAxis *a, int phase, int stride, int taps, bool is_integer, double *divisors)
 {
     int finite = a->outputs + taps - 2;
-    const double *points = finite_points[taps > 1 ? finite : 0];
+    const double *points = (is_integer ? whole_points : finite_points)[taps > 1 ? finite : 0];
     for (int j = 0; j <= finite; j++) {
         int point = a->points++;
+        divisors[point] = 1;
         if (taps == 1) {
             a->input.at[point][phase + j * stride] = a->kernel.at[point][phase] = a->output.at[j][point] = 1;
             continue;
@@ -45,21 +52,42 @@ static void add_phase(WinogradAxis *a, int phase, int stride, int taps)
             a->input.at[point][phase + power * stride] = polynomial[power];
             at_point = j < finite ? at_point * points[j] + polynomial[power] : 0;
         }
+        divisors[point] = j < finite ? at_point : 1;
         for (int t = 0; t < taps; t++)
-            a->kernel.at[point][phase + t * stride] = j < finite ? pow(points[j], t) / at_point : t == taps - 1;
+            a->kernel.at[point][phase + t * stride] = j < finite ? pow(points[j], t) : t == taps - 1;
         for (int i = 0; i < a->outputs; i++)
             a->output.at[i][point] = j < finite ? pow(points[j], i) : i == a->outputs - 1;
     }
 }
 
-bool make_winograd_axis(int outputs, int64_t kernel, int64_t stride, WinogradAxis *a)
+/* Floats are divided in G. For integers, A is multiplied by the least common multiple of the divisors, and divided. */
+static void apply_divisors(WinogradAxis *a, const double *divisors, bool is_integer)
 {
+    for (int point = 0; is_integer && point < a->points; point++) {
+        int64_t divisor = llabs((int64_t)divisors[point]);
+        a->scale *= divisor / gcd_i64(a->scale, divisor);
+    }
+    for (int point = 0; point < a->points; point++)
+        for (int i = 0; i < MAX_POINTS; i++)
+            if (is_integer)
+                a->output.at[i][point] *= (double)a->scale / divisors[point];
+            else
+                a->kernel.at[point][i] /= divisors[point];
+}
+
+bool make_winograd_axis(int outputs, int64_t kernel, int64_t stride, bool is_integer, WinogradAxis *a)
+{
+    bool is_long = stride == 1 && kernel >= MAX_POINTS_IN_PHASE; /* too long even for two outputs */
+    int64_t slices = is_long ? ceil_div(kernel, MAX_POINTS_IN_PHASE + 1 - outputs) : 1;
+    kernel = ceil_div(kernel, slices);
     int64_t inputs = (outputs - 1) * stride + kernel;
     if (inputs > MAX_POINTS || stride > kernel || outputs + ceil_div(kernel, stride) - 1 > MAX_POINTS_IN_PHASE)
         return false;
-    *a = (WinogradAxis){.outputs = outputs, .inputs = (int)inputs};
+    *a = (WinogradAxis){.outputs = outputs, .inputs = (int)inputs, .slices = (int)slices, .scale = 1};
+    double divisors[MAX_POINTS] = {0};
     for (int phase = 0; phase < stride; phase++)
-        add_phase(a, phase, (int)stride, (int)ceil_div(kernel - phase, stride));
+        add_phase(a, phase, (int)stride, (int)ceil_div(kernel - phase, stride), is_integer, divisors);
+    apply_divisors(a, divisors, is_integer);
     a->input.rows = a->kernel.rows = a->output.columns = a->points;
     a->input.columns = a->inputs;
     a->kernel.columns = (int)kernel;
@@ -145,7 +173,7 @@ static void apply_mirrored(Builder *b, const double *row, const double *mirror, 
         opposite[j] = row[j] - equal[j];
     }
     Expr *even = dot(b, equal, x, count, false).value;
-    Term odd = dot(b, opposite, x, count, true);
+    Term odd = dot(b, opposite, x, count, is_float(even->elem));
     y[0] = add_scaled(b, even, odd.value, odd.scale);
     y[step] = add_scaled(b, even, odd.value, -odd.scale);
 }
