@@ -61,6 +61,7 @@ bool simplify(Graph *g);
 bool sink_transposes(Graph *g);
 bool absorb_neighbours(Graph *g);
 bool recognize(Graph *g);
+bool move_channel_norms(Graph *g, const Machine *machine);
 bool quantize_blocks(Graph *g, const PassOptions *options);
 bool split_batch(Graph *g, const Machine *machine);
 bool drop_unit_transposes(Graph *g);

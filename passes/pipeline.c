@@ -37,6 +37,7 @@ static const Pass passes[] = {
     {"sink-transposes", CLEAN_UP, ALWAYS, .on_graph = sink_transposes},
     {"absorb", CLEAN_UP, ALWAYS, .on_graph = absorb_neighbours},
     {"recognize", AFTER_CLEAN_UP, OPTIMIZED, .on_graph = recognize},
+    {"channel-norms", AFTER_CLEAN_UP, FOR_SPEED, .for_machine = move_channel_norms},
     {"use-integers", AFTER_CLEAN_UP, ALWAYS, .on_graph = use_integers},
     {"quantize-blocks", AFTER_CLEAN_UP, ALWAYS, .with_options = quantize_blocks},
     {"split-batch", AFTER_CLEAN_UP, OPTIMIZED, .for_machine = split_batch},

@@ -65,6 +65,7 @@ bool generate_winograd(KernelContext *ctx);
 bool generate_attention(KernelContext *ctx);
 bool generate_line_buffer(KernelContext *ctx);
 bool generate_stencil(KernelContext *ctx);
+bool generate_transposed_depthwise(KernelContext *ctx);
 bool generate_conv(KernelContext *ctx);
 bool generate_matmul(KernelContext *ctx);
 bool generate_transpose(KernelContext *ctx);

@@ -14,6 +14,7 @@ static const Generator generators[] = {
     {generate_attention, .any_size = true},
     {generate_line_buffer, .any_size = true},
     {generate_stencil, .any_size = true},
+    {generate_transposed_depthwise, .any_size = true},
     {generate_conv, .any_size = true},
     {generate_matmul, .any_size = true},
     {generate_transpose, .any_size = true},

@@ -47,13 +47,14 @@ typedef enum Op {
                        Each filter is that many blocks of consecutive weights, which are dequantised as they are read */
     OP_BLOCK_MATMUL,     /* x, codes, scales, zeros. Both operands are quantised by blocks, see block_product.h */
     OP_POOL,             /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
-    OP_TREES,            /* x and four tables; scalar. Decision trees, see trees.h */
-    OP_IF,               /* condition, then the inputs of each of the two bodies */
-    OP_WHILE,  /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
-    OP_RESULT, /* an if or a while; index of the branches' output, or of the carried value */
-    OP_STOW,   /* x; shape and starts of rank 1. For a value that changes size in control flow, see sizes.h */
-    OP_FUSED,  /* the body's inputs. One kernel, see ir/kernel/kernel.h */
-    OP_CHAIN,  /* the body's inputs; count. That many kernels, which pass their results on a few rows at a time */
+    OP_POWER_SUMS, /* x[n, length, c]; count. F64 [n, blocks, 2, c]: the sum of each block, and that of its squares */
+    OP_TREES,      /* x and four tables; scalar. Decision trees, see trees.h */
+    OP_IF,         /* condition, then the inputs of each of the two bodies */
+    OP_WHILE,      /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
+    OP_RESULT,     /* an if or a while; index of the branches' output, or of the carried value */
+    OP_STOW,       /* x; shape and starts of rank 1. For a value that changes size in control flow, see sizes.h */
+    OP_FUSED,      /* the body's inputs. One kernel, see ir/kernel/kernel.h */
+    OP_CHAIN,      /* the body's inputs; count. That many kernels, which pass their results on a few rows at a time */
     OP_COUNT,
 } Op;
 

@@ -298,6 +298,14 @@ static bool infer_normalize(const Node *node, Type *type, Error *err)
     return is_real(IN(0), err) && has_axis(IN(0), 0, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
 }
 
+static bool infer_power_sums(const Node *node, Type *type, Error *err)
+{
+    Shape x = shape_of(IN(0));
+    if (x.len != 3 || IN(0)->type.elem == BOOL || node->attrs.count < 1 || node->attrs.count > MAX_WINDOW)
+        return fail(err, "cannot sum %s in blocks of %" PRId64, type_text(&IN(0)->type).text, node->attrs.count);
+    return result(type, F64, SHAPE(x.at[0], dim_ceil_div(x.at[1], node->attrs.count), 2, x.at[2]));
+}
+
 static bool infer_sort(const Node *node, Type *type, Error *err)
 {
     Shape shape = shape_of(IN(0));
@@ -499,6 +507,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_SUPPRESS] = infer_suppress,
     [OP_SOFTMAX] = infer_along_axis,
     [OP_NORMALIZE] = infer_normalize,
+    [OP_POWER_SUMS] = infer_power_sums,
     [OP_MATMUL] = infer_matmul,
     [OP_CONV] = infer_conv,
     [OP_WEIGHT_ONLY_CONV] = infer_conv,

@@ -32,6 +32,7 @@ static const OpInfo infos[OP_COUNT] = {
     [OP_SUPPRESS] = {"suppress", 5, 5, .reads_result = true},
     [OP_SOFTMAX] = {"softmax", 1, 1, .takes_epilogue = true, .has_axis = true},
     [OP_NORMALIZE] = {"normalize", 1, 1, .takes_epilogue = true},
+    [OP_POWER_SUMS] = {"power_sums", 1, 1, .takes_epilogue = true},
     [OP_MATMUL] = {"matmul", 2, 3, .takes_epilogue = true, .is_layer = true},
     [OP_CONV] = {"conv", 2, 3, .takes_epilogue = true, .is_layer = true, .has_window = true},
     [OP_WEIGHT_ONLY_CONV] = {"scaled_conv", 3, 3, .takes_epilogue = true, .is_layer = true, .has_window = true},

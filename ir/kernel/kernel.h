@@ -136,6 +136,7 @@ void nest_reduce(Kernel *k);
 void nest_softmax(Kernel *k);
 void softmax_row(Kernel *k, Expr *row); /* one line of a softmax on the last axis */
 void nest_normalize(Kernel *k);
+void nest_power_sums(Kernel *k);
 void nest_argreduce(Kernel *k);
 void nest_prefix(Kernel *k);
 void nest_sort(Kernel *k);

@@ -13,6 +13,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_REDUCE] = nest_reduce,
     [OP_SOFTMAX] = nest_softmax,
     [OP_NORMALIZE] = nest_normalize,
+    [OP_POWER_SUMS] = nest_power_sums,
     [OP_ARGREDUCE] = nest_argreduce,
     [OP_PREFIX] = nest_prefix,
     [OP_SORT] = nest_sort,

@@ -54,6 +54,7 @@ static bool keeps_first_axis(const Node *node)
     case OP_MATMUL:
     case OP_CONV:
     case OP_WEIGHT_ONLY_CONV:
+    case OP_POWER_SUMS:
     case OP_POOL: return true;
     case OP_TRANSPOSE: return a->perm.at[0] == 0;
     case OP_SLICE: return a->strides.at[0] == 1 && dim_equal(dim_of(node, 0), dim_of(node->in.at[0], 0));

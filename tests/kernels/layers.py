@@ -103,6 +103,28 @@ def transposed_by_phase(net, shape, filters, kernel, attributes):
     return net.Tanh(net.ConvTranspose(net.input(*shape), weights, net.weight(filters), **attributes))
 
 
+@case(
+    "transposed depthwise",
+    ((2, 43, 5, 9), (4, 4), {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
+    ((1, 5, 4, 3), (2, 7), {"strides": [3, 2], "pads": [0, 8, 1, 0], "output_padding": [2, 1]}),
+    ((1, 8, 3, 4, 5), (3, 1, 2), {"strides": [2, 1, 2], "pads": [1, 0, 0, 0, 0, 0]}),
+    ((1, 32, 21), (12,), {"strides": [2], "pads": [5, 5]}),
+)
+def transposed_depthwise(net, shape, kernel, attributes):
+    weights, bias = net.weight(shape[1], 1, *kernel), net.weight(shape[1])
+    return net.Relu(net.ConvTranspose(net.input(*shape), weights, bias, group=shape[1], **attributes))
+
+
+@case("= power_sums", ((2, 3, 19, 23), 20, 20), ((1, 3, 5, 6, 7), 24, 4), ((2, 4, 300), 130, 1))
+def channel_norm(net, shape, channels, groups):
+    """InstanceNorm, and GroupNorm as PyTorch exports it."""
+    kernel = (1,) * (len(shape) - 2)
+    y = conv(net, net.input(*shape), shape[1], channels, kernel)
+    lines = y if groups == channels else net.Reshape(y, net.constant([0, groups, -1]))
+    lines = net.InstanceNormalization(lines, net.weight(groups), net.weight(groups))
+    return conv(net, net.Relu(net.Reshape(lines, net.Shape(y))), channels, 5, kernel)
+
+
 @case("packed at run time")
 def filter_from_input(net):
     x, weights = net.input(1, 10, 12, 12), net.Mul(net.input(21, 10, 3, 3), net.constant(0.1, np.float32))

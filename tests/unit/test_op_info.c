@@ -40,6 +40,7 @@ static const char *const examples[OP_COUNT] = {
                          "%n = constant i64[] {2}\n %y = suppress %x, %c, %b, %t, %n\n return %y"),
     [OP_SOFTMAX] = X("%y = softmax %x"),
     [OP_NORMALIZE] = X("%y = normalize %x"),
+    [OP_POWER_SUMS] = X("%r = reshape %x shape=[1,3,2]\n %y = power_sums %r count=2"),
     [OP_MATMUL] = X("%w = constant f32[3,2]\n %y = matmul %x, %w"),
     [OP_CONV] = IMAGE("%w = constant f32[3,2,2,2]\n %y = conv %x, %w group=1 spread=[1,1]"),
     [OP_WEIGHT_ONLY_CONV] = IMAGE("%w = constant i8[3,2,2,2]\n %s = constant f32[1,1,3]\n"
