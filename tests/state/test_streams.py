@@ -39,10 +39,14 @@ def test_a_decoder(tmp_path, attention):
 @pytest.mark.parametrize(
     ("attention", "shape", "flags"),
     [
-        (genai_attention, {"heads": 8, "key_heads": 1}, ["-threads=2"]),
+        (genai_attention, {"heads": 8, "key_heads": 1}, ["-threads=2", "-io=workspace"]),
         (torch_attention, {"heads": 5, "key_heads": 1, "size": 11}, ["-Os"]),
-        (torch_attention, {"heads": 4, "key_heads": 2, "size": 70}, ["-mcpu=x86-64"]),
-        (standard_attention, {"heads": 2, "key_heads": 2, "size": 3}, []),
+        (
+            torch_attention,
+            {"heads": 4, "key_heads": 2, "size": 70},
+            ["-mcpu=x86-64", "-state-type=float16", "-atol=4e-3"],
+        ),
+        (standard_attention, {"heads": 2, "key_heads": 2, "size": 3}, ["-mcpu=x86-64,x86-64-v3"]),
     ],
 )
 def test_other_heads_in_a_batch(tmp_path, attention, shape, flags):

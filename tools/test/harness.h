@@ -36,7 +36,7 @@ bool run_cases(Strings cases, const TestOptions *options);
 /* case.c. The model in a folder, or NULL. */
 const char *case_model(Arena *arena, const char *folder);
 /* A case is skipped only if it has no data. The cause of a failure goes to err. */
-Verdict run_case(const char *folder, const TestOptions *options, Error *err);
+Verdict run_case(const char *folder, const TestOptions *given, Error *err);
 
 /* compare.c. NaNs match NaNs. Integers must be equal, unless atol is 1 or more. */
 bool compare_tensors(const Tensor *actual, const Tensor *expected, Tolerance tolerance, Error *err);
