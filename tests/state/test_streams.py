@@ -188,6 +188,15 @@ def test_a_least_length_starts_as_zeros(tmp_path):
     check_cases(tmp_path, backends=["CPU"])
 
 
+def test_a_state_takes_no_file(tmp_path):
+    model, runs = sliding_window()
+    onnx.save(model, tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", runs[0]["x"])
+    flags = ("-state=present=past", "-dim=past=0..6", "-input=x.npy", "-output-dir=out")
+    run("nncc-run", "model.onnx", *flags, cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "out/y.npy"), runs[0]["x"])
+
+
 def test_runs_are_timed_at_the_typical_length(tmp_path):
     onnx.save(decoder(standard_attention, layers=1), tmp_path / "model.onnx")
     flags = (CACHES, "-dim=batch=1", "-dim=new=1", "-dim=past=0..9:7")

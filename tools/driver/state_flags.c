@@ -52,6 +52,16 @@ static const char *partner_name(Arena *arena, const Binding *pair, const char *o
                         output + before, other + 1);
 }
 
+bool names_state_input(const StateOptions *options, const char *input)
+{
+    Arena arena = {0};
+    bool is_named = false;
+    EACH (const Binding, pair, options->pairs)
+        is_named |= partner_name(&arena, &(Binding){pair->text, "*"}, input) != NULL;
+    arena_free(&arena);
+    return is_named;
+}
+
 static Strings input_names(const Graph *g)
 {
     Strings names = {0};

@@ -13,6 +13,8 @@ typedef struct StateOptions {
 
 /* Whether they are well formed. */
 bool check_state_flags(const StateOptions *options, Error *err);
+/* Whether a -state has this input on its right side. */
+bool names_state_input(const StateOptions *options, const char *input);
 /* For a graph as it was imported. */
 bool apply_state_flags(Graph *g, const StateOptions *options);
 

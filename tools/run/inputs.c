@@ -130,13 +130,15 @@ static bool bind_shape(Arena *arena, const ListedTensor *input, const char *path
 }
 
 /* Returns whether there is anything new to try. */
-static bool bind_from_files(Arena *arena, const ListedGraph *graph, Strings wanted, ImportOptions *import,
+static bool bind_from_files(Arena *arena, const ListedGraph *graph, Strings wanted, CompileOptions *compile,
                             InputOptions *options, Error *err)
 {
+    ImportOptions *import = &compile->import;
     ListedTensors inputs = {0};
     Strings names = {0};
     EACH (ListedTensor, input, graph->inputs) {
-        if (input->is_stored || find_binding(import->values, input->name))
+        if (input->is_stored || find_binding(import->values, input->name) ||
+            names_state_input(&compile->state, input->name))
             continue;
         PUSH(arena, inputs, input);
         PUSH(arena, names, input->name);
@@ -175,8 +177,7 @@ static bool learn_from_files(Arena *arena, CompileOptions *compile, InputOptions
     Error cause = {0};
     import_model(&scratch, compile->model, &import, &cause);
     error_clear(&cause);
-    bool changed =
-        listing.graphs.len && bind_from_files(arena, listing.graphs.at[0], wanted, &compile->import, options, &cause);
+    bool changed = listing.graphs.len && bind_from_files(arena, listing.graphs.at[0], wanted, compile, options, &cause);
     if (changed || cause.failed)
         *err = cause;
     arena_free(&scratch);
