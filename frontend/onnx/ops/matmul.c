@@ -147,6 +147,16 @@ static Pivot choose_pivot(Graph *g, Node *a, Node *k)
     return (Pivot){best, row, element, op_select(g, is_best, line_at(g, a, k, 1), a)};
 }
 
+/* The input as [count, n, n]. NULL, after a failure, unless its last two axes are equal. */
+static Node *square_matrices(Importer *im, Node *x)
+{
+    Dim n = dim_of(x, -1);
+    Shape batch = shape_between(shape_of(x), 0, x->type.rank - 2);
+    if (!expect_shape(im, x, "the input", shape_joined(batch, SHAPE(n, n))))
+        return NULL;
+    return op_reshape(im->graph, x, SHAPE(shape_count(batch), n, n));
+}
+
 enum { MATRICES, DETERMINANTS };
 
 /* Step k for a determinant. The rows before k are spent: nothing reads them again. */
@@ -167,20 +177,19 @@ static bool import_det(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Dim n = dim_of(x, -1);
-    Shape batch = shape_between(shape_of(x), 0, x->type.rank - 2);
-    if (!expect_shape(im, x, "the input", shape_joined(batch, SHAPE(n, n))))
+    Node *a = square_matrices(im, x);
+    if (!a)
         return false;
-    Dim count = shape_count(batch);
-    Node *determinants = op_splat(g, x->type.elem, SHAPE(count, 1, 1), 1);
+    Dim n = dim_of(x, -1);
+    Node *determinants = op_splat(g, x->type.elem, SHAPE(dim_of(a, 0), 1, 1), 1);
     if (dim_max(n) > 0) {
-        Node *initial[] = {op_reshape(g, x, SHAPE(count, n, n)), determinants};
+        Node *initial[] = {a, determinants};
         CountedLoop steps = counted_loop_open(g, op_dim(g, n), false, initial, COUNT_OF(initial));
         eliminate(steps.body, steps.index, steps.state);
         counted_loop_close(&steps);
         determinants = steps.state[DETERMINANTS];
     }
-    node->out[0] = op_reshape(g, determinants, batch);
+    node->out[0] = op_reshape(g, determinants, shape_between(shape_of(x), 0, x->type.rank - 2));
     return true;
 }
 
@@ -198,11 +207,10 @@ static bool import_inverse(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    Dim n = dim_of(x, -1);
-    Shape batch = shape_between(shape_of(x), 0, x->type.rank - 2);
-    if (!expect_shape(im, x, "the input", shape_joined(batch, SHAPE(n, n))))
+    Node *a = square_matrices(im, x);
+    if (!a)
         return false;
-    Node *a = op_reshape(g, x, SHAPE(shape_count(batch), n, n));
+    Dim n = dim_of(x, -1);
     Node *identity = op_cast(g, op_binary(g, S_EQ, row_numbers(g, a), op_iota(g, I64, n)), x->type.elem);
     Node *both = op_concat(g, (Node *[]){a, op_broadcast(g, identity, shape_of(a))}, 2, 2);
     if (dim_max(n) > 0) {
