@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from peers import onnxruntime_session, openvino_request
 from ranged_convolutions import compile_with
+from ranges import MAX_INT8_ERROR
 from timing import MAX_ERROR, Array, Engine, interleave, load_shared, relative_error, speedup
 
 RANGES = {"batch_size": "1..8", "sequence_length": "1..256"}
@@ -94,7 +95,7 @@ def main() -> None:
         share = speedup(interleave(builds, args.rounds, args.threads), "ranged", ["fixed"])
         print(f"\nAt 128 tokens: {share:.2f} of the fixed build's speed, {slowdown:.1f} times its compile time.")
         print(f"The library has {ranged.stat().st_size / 1e6:.1f} MB, and its error is {np.max(errors):.0e}.")
-    sys.exit(not np.max(errors) <= MAX_ERROR)
+    sys.exit(not np.max(errors) <= (MAX_INT8_ERROR if args.model.stem.endswith("int8") else MAX_ERROR))
 
 
 if __name__ == "__main__":
