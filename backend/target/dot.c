@@ -102,9 +102,9 @@ static DotInstruction own_integer_dot(const Target *target, DotLimits limits)
     return (DotInstruction){ONE_I16, target->lanes, portable_tile(target)};
 }
 
-static DotInstruction own_block_dot(const Target *target, int bits)
+static DotInstruction own_block_dot(const Target *target, int bits, int max_group)
 {
-    DotLimits by_column = {.group = 4, .lanes = target->lanes, .rows = 1};
+    DotLimits by_column = {.group = max_group, .lanes = target->lanes, .rows = 1};
     for (const DotInstruction *row = instructions; row < instructions + COUNT_OF(instructions); row++) {
         bool takes_bytes =
             row->kind == EX_DOT_U8 || row->kind == EX_DOT_I8 || (row->kind == EX_DOT_HALVES && bits == 4);
@@ -114,8 +114,9 @@ static DotInstruction own_block_dot(const Target *target, int bits)
     return (DotInstruction){ONE_I16, target->lanes, portable_tile(target)};
 }
 
-/* The order of packed weights follows from the instruction, and several processors share them. So if the newest takes
- * four bytes at a time, all do, and the LLVM emitter spells that out for those that have no such instruction. */
+/* The order of packed weights follows from the instruction, and several processors share them. So none takes more
+ * at a time than the newest. If that takes four bytes, all do, and the LLVM emitter spells that out for those that have
+ * no such instruction. */
 static DotInstruction like_newest(const Target *target, DotInstruction own, DotInstruction newest)
 {
     if (own.group == newest.group && own.factor == newest.factor)
@@ -130,12 +131,15 @@ DotInstruction integer_dot(const Target *target, DotLimits limits)
     if (!target->variants)
         return own_integer_dot(target, limits);
     limits.group = (int)min_i64(limits.group, 4);
-    return like_newest(target, own_integer_dot(target, limits), own_integer_dot(target_newest(target), limits));
+    DotInstruction newest = own_integer_dot(target_newest(target), limits);
+    limits.group = newest.group;
+    return like_newest(target, own_integer_dot(target, limits), newest);
 }
 
 DotInstruction block_dot(const Target *target, int bits)
 {
-    return like_newest(target, own_block_dot(target, bits), own_block_dot(target_newest(target), bits));
+    DotInstruction newest = own_block_dot(target_newest(target), bits, 4);
+    return like_newest(target, own_block_dot(target, bits, newest.group), newest);
 }
 
 /* Helium multiplies by a scalar in an integer register, so its eight vectors hold 3 x 2 sums and two of weights. */

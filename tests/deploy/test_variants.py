@@ -82,7 +82,7 @@ def test_the_kernels_for_avx512(tmp_path, cases):
     check_printed(cases[1:3], run(tmp_path / "a.out").stdout)
 
 
-@pytest.mark.parametrize("flags", [X86, VNNI, ARM])
+@pytest.mark.parametrize("flags", [X86, VNNI, ARM, "-mcpu=x86-64,alderlake,x86-64-v4"])
 def test_the_weights_are_stored_once(tmp_path, cases, flags):
     def size(case, *words):
         run("nncc", "-emit-llvm", "-weights=separate", "-name=net", *words, case / "model.onnx", cwd=tmp_path)
