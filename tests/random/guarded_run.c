@@ -140,7 +140,9 @@ static bool serve(Arena *arena, char *line, Error *err)
         .passes = {.level = level, .verify = true},
         .target = {.cpu = *field[CPU] ? field[CPU] : NULL},
         /* Only separate weights can be guarded. Plain -O2 keeps them in the code, as most users do. */
-        .codegen = {.threads = threads, .separate_weights = threads || level == OPT_SIZE},
+        .codegen = {.threads = threads,
+                    .separate_weights = threads || level == OPT_SIZE,
+                    .for_c_compiler = backend == BACKEND_C},
     };
     const Module *m = compile_model(arena, &options, err);
     if (m && level == OPT_SIZE && !needs_no_more_than_fastest(m, options, err))
