@@ -133,3 +133,17 @@ Node *suppress_boxes(Graph *g, Node *const in[SUPPRESS_OPERANDS])
     int64_t most = g->err->failed ? 0 : max_i64(derived_bound(in[SUPPRESS_LIMIT]), 0);
     return op_slice_axis(g, kept, 2, 0, 1, dim_smaller(dim_of(kept, 2), most));
 }
+
+Node *first_entries(Graph *g, Node *x, Dim length)
+{
+    Dim taken = dim_smaller(count_of(x), length);
+    x = op_slice_axis(g, flattened(g, x), 0, 0, 1, taken);
+    return op_reshape(g, op_pad(g, x, SHAPE(0), SHAPE(dim_sub(length, taken)), (Scalar){.i = -1}), SHAPE(length));
+}
+
+Node *entries_at(Graph *g, Node *x, Node *positions)
+{
+    Shape after = shape_filled(x->type.rank, 0);
+    after.at[0] = DIM(1);
+    return op_gather(g, op_pad(g, x, shape_filled(after.len, 0), after, (Scalar){0}), positions, 0);
+}

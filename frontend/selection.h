@@ -28,4 +28,9 @@ Node *corners_around(Graph *g, Node *centres, Node *sizes);
 /* op_suppress, with its last axis cut to as many as can be kept. */
 Node *suppress_boxes(Graph *g, Node *const in[SUPPRESS_OPERANDS]);
 
+/* For formats that give lists of a set length. Positions as such a list: cut short, or filled up with -1. */
+Node *first_entries(Graph *g, Node *x, Dim length);
+/* A gather on the first axis, in which -1 gives zeros. */
+Node *entries_at(Graph *g, Node *x, Node *positions);
+
 #endif

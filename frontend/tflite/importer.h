@@ -17,7 +17,7 @@ typedef struct Import {
 } Import;
 
 /* table.c. NULL if there is no such row. */
-const TfliteOp *find_tflite_op(const char *name);
+const TfliteOp *find_tflite_op(const TfliteOperator *source);
 
 /* node.c. The value of a tensor that is defined or stored. NULL on failure, or if it could not be imported. */
 Node *tensor_value(Graph *g, TfliteTensor *tensor);

@@ -106,7 +106,7 @@ static bool choose_outputs(const Import *im, TfliteTensors *outputs)
 
 static unsigned effects_of(const Import *im, const TfliteOperator *source)
 {
-    const TfliteOp *op = source->is_custom || !im->model->has_resources ? NULL : find_tflite_op(source->type);
+    const TfliteOp *op = im->model->has_resources ? find_tflite_op(source) : NULL;
     return op ? op->effects : 0;
 }
 
@@ -161,7 +161,7 @@ static void import_operators(Import *im)
  * still finds the operators that are refused there. */
 static void list_refusals_within(const Import *im, TfliteOperator *source)
 {
-    const TfliteOp *op = source->is_custom ? NULL : find_tflite_op(source->type);
+    const TfliteOp *op = find_tflite_op(source);
     if (!op || source->options_kind != op->options || im->depth > MAX_NESTING)
         return;
     for (int field = 0; op->subgraphs >> field; field++) {
@@ -302,7 +302,7 @@ static bool report_problems(const Import *im, TfliteTensors outputs)
     for (int i = 0; i < im->progress->problems.len; i++) {
         Problem *problem = &im->progress->problems.at[i];
         TfliteOperator *source = problem->source;
-        if (source && (source->is_custom || !find_tflite_op(source->type)))
+        if (source && !find_tflite_op(source))
             source->note = problem->note = cut;
         PUSH(arena, problems, listed_problem(arena, problem));
     }

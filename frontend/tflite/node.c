@@ -4,12 +4,12 @@
 
 static const TfliteOp *find_row(const TfliteOperator *source, Error *err)
 {
-    const TfliteOp *op = source->is_custom ? NULL : find_tflite_op(source->type);
+    const TfliteOp *op = find_tflite_op(source);
     if (op)
         return op;
     if (source->is_custom && strncmp(source->type, "Flex", strlen("Flex")) == 0)
         fail(err, "Flex operators, which call TensorFlow itself, are not supported; convert without SELECT_TF_OPS");
-    fail(err, source->is_custom ? "custom operators are not supported" : "this operator is not supported");
+    fail(err, source->is_custom ? "this custom operator is not supported" : "this operator is not supported");
     return NULL;
 }
 

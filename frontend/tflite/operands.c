@@ -1,6 +1,7 @@
 /* Options, and operands that must be known while importing: shapes, axes and the like. */
 #include <math.h>
 
+#include "frontend/formulas.h"
 #include "frontend/tflite/operator.h"
 
 int64_t option_int(const TfliteNode *node, int field)
@@ -48,8 +49,8 @@ int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *wha
 const Dim *operand_dims(Graph *g, const TfliteNode *node, int input, int64_t most, const char *what)
 {
     Node *x = node->in[input];
-    if (x->size_values && is_integer(x->type.elem) && fixed_count(x) <= most && node_dims(x))
-        return node_dims(x);
+    if (!x->is_const_expr && is_integer(x->type.elem) && fixed_count(x) <= most)
+        return require_dims(g, node->import, x, what);
     const Tensor *values = operand_values(g, node, input, most, what);
     Dim *dims = values ? NEW_ARRAY(g->arena, Dim, fixed_count(x) + 1) : NULL;
     for (int64_t i = 0; values && i < fixed_count(x); i++)
@@ -63,6 +64,22 @@ Shape operand_shape(Graph *g, const TfliteNode *node, int input, const char *wha
     const Dim *dims = operand_dims(g, node, input, MAX_RANK, what);
     for (int64_t i = 0; dims && i < fixed_count(node->in[input]); i++)
         shape_push(&list, dims[i]);
+    return list;
+}
+
+Shape operand_positions(Graph *g, const TfliteNode *node, int input, const char *what)
+{
+    Node *x = node->in[input];
+    if (x->is_const_expr || x->size_values || !is_integer(x->type.elem) || fixed_count(x) > MAX_RANK)
+        return operand_shape(g, node, input, what);
+    int64_t reach = 1;
+    for (int axis = 0; axis < node->in[0]->type.rank; axis++)
+        reach = max_i64(reach, dim_max(dim_of(node->in[0], axis)) + 1);
+    Shape list = {0};
+    for (int64_t i = 0; i < fixed_count(x); i++) {
+        Node *position = clamped(g, op_cast(g, op_element(g, x, i), I64), (double)-reach, (double)reach);
+        shape_push(&list, require_position(g, node->import, position, LIMITS(-reach, reach), what));
+    }
     return list;
 }
 

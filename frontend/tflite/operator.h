@@ -5,7 +5,7 @@
 #ifndef NNCC_FRONTEND_TFLITE_OPERATOR_H
 #define NNCC_FRONTEND_TFLITE_OPERATOR_H
 
-#include "frontend/constant_operands.h"
+#include "frontend/data_sizes.h"
 #include "frontend/tflite/schema.h"
 #include "ir/quant/convert_ops.h"
 
@@ -33,6 +33,7 @@ enum { READS_VARIABLES = 1, WRITES_VARIABLES = 2 };
 
 typedef struct TfliteOp {
     const char *name;
+    bool is_custom;
     int options; /* their kind, as in TfliteOperator, if it reads any */
     struct {
         int least, most;
@@ -57,7 +58,7 @@ typedef struct TfliteOp {
 extern const TfliteOp tflite_activation_ops[], tflite_arithmetic_ops[], tflite_control_ops[], tflite_gather_ops[],
     tflite_recurrent_ops[], tflite_layer_ops[], tflite_reduction_ops[], tflite_resize_ops[], tflite_shape_ops[],
     tflite_slice_ops[], tflite_scatter_ops[], tflite_convert_ops[], tflite_softmax_ops[], tflite_svdf_ops[],
-    tflite_variable_ops[];
+    tflite_variable_ops[], tflite_selection_ops[], tflite_detection_ops[];
 
 /* ops/control.c. The operands of this row, if the operator is the last of three that it stands for; else none. */
 extern const TfliteOp tflite_list_write;
@@ -95,6 +96,8 @@ int64_t operand_int(Graph *g, const TfliteNode *node, int input, const char *wha
 const Dim *operand_dims(Graph *g, const TfliteNode *node, int input, int64_t most, const char *what);
 Shape operand_shape(Graph *g, const TfliteNode *node, int input, const char *what);
 Dim operand_size(Graph *g, const TfliteNode *node, int input, const char *what);
+/* Positions or lengths on the axes of the first input. Those that the data decides then need no other bound. */
+Shape operand_positions(Graph *g, const TfliteNode *node, int input, const char *what);
 /* Whether x is known, and has this number everywhere. */
 bool is_filled_with(Node *x, double value);
 bool require_rank(Graph *g, const Node *x, int rank);

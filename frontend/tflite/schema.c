@@ -11,7 +11,7 @@ enum { TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTIZATIO
 enum { TENSOR_SPARSITY = 6, TENSOR_SIGNATURE, TENSOR_EXTERNAL_BUFFER = 10 };
 enum { QUANTIZATION_SCALES = 2, QUANTIZATION_ZERO_POINTS, QUANTIZATION_DETAILS, QUANTIZATION_AXIS = 6 };
 enum { OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS, OPERATOR_OPTIONS_KIND, OPERATOR_OPTIONS };
-enum { OPERATOR_SECOND_KIND = 11, OPERATOR_SECOND_OPTIONS };
+enum { OPERATOR_CUSTOM_OPTIONS = 5, OPERATOR_SECOND_KIND = 11, OPERATOR_SECOND_OPTIONS };
 enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_GRAPH = 4 };
 enum { ALIAS_NAME, ALIAS_TENSOR };
 
@@ -172,6 +172,7 @@ static TfliteOperator *decode_operator(Decoder *d, const TfliteGraph *graph, Fla
         op->options_kind = SECOND_OPTIONS + (uint8_t)flat_int(table, OPERATOR_SECOND_KIND, 1, 0);
         op->options = flat_table(table, OPERATOR_SECOND_OPTIONS);
     }
+    op->custom_options = flat_vector(table, OPERATOR_CUSTOM_OPTIONS, 1);
     op->last_option = flat_last_field(op->options);
     op->macs = -1;
     EACH (TfliteTensor, input, op->inputs)

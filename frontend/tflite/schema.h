@@ -37,8 +37,9 @@ typedef struct TfliteOperator {
     TfliteTensors inputs, outputs;
     int options_kind; /* the member of the union BuiltinOptions, or SECOND_OPTIONS plus that of BuiltinOptions2 */
     FlatTable options;
-    int last_option;         /* the highest field that they have, or -1 */
-    const char *gpu_warning; /* from check_gpu_compatibility; may be NULL */
+    FlatVector custom_options; /* bytes; see flexbuffer.h */
+    int last_option;           /* the highest field that they have, or -1 */
+    const char *gpu_warning;   /* from check_gpu_compatibility; may be NULL */
 
     /* Filled in by the import. */
     LIST(struct TfliteGraph *) subgraphs; /* those that it is the first to run */

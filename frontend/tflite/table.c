@@ -3,16 +3,17 @@
 #include "frontend/tflite/tflite.h"
 
 static const TfliteOp *const tables[] = {
-    tflite_layer_ops,   tflite_arithmetic_ops, tflite_activation_ops, tflite_reduction_ops, tflite_shape_ops,
-    tflite_slice_ops,   tflite_resize_ops,     tflite_gather_ops,     tflite_control_ops,   tflite_recurrent_ops,
-    tflite_scatter_ops, tflite_convert_ops,    tflite_softmax_ops,    tflite_svdf_ops,      tflite_variable_ops,
+    tflite_layer_ops,     tflite_arithmetic_ops, tflite_activation_ops, tflite_reduction_ops, tflite_shape_ops,
+    tflite_slice_ops,     tflite_resize_ops,     tflite_gather_ops,     tflite_control_ops,   tflite_recurrent_ops,
+    tflite_scatter_ops,   tflite_convert_ops,    tflite_softmax_ops,    tflite_svdf_ops,      tflite_variable_ops,
+    tflite_selection_ops, tflite_detection_ops,
 };
 
-const TfliteOp *find_tflite_op(const char *name)
+const TfliteOp *find_tflite_op(const TfliteOperator *source)
 {
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const TfliteOp *op = tables[i]; op->name; op++)
-            if (streq(op->name, name))
+            if (streq(op->name, source->type) && op->is_custom == source->is_custom)
                 return op;
     return NULL;
 }

@@ -169,8 +169,8 @@ def test_every_problem_is_named_at_once(tmp_path):
     m = Lite()
     x = m.input(4)
     m.op("NEG", m.op("FlexErf", x))
-    m.op("TFLite_Detection_PostProcess", x)
-    m.op("UNIQUE", x)
+    m.op("MaxUnpooling2D", x)
+    m.op("SKIP_GRAM", x)
     m.op("ADD", x, m.input(3))
     m.op("NEG", x)
     m.model.operatorCodes[-1].builtinCode = 9999
@@ -178,8 +178,8 @@ def test_every_problem_is_named_at_once(tmp_path):
     assert "there are 5 problems" in message
     for part in (
         "(FlexErf): Flex",
-        "(TFLite_Detection_PostProcess): custom",
-        "(UNIQUE): this",
+        "(MaxUnpooling2D): this custom",
+        "(SKIP_GRAM): this",
         "broadcast",
         "BUILTIN_9999",
     ):

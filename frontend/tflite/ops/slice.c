@@ -3,14 +3,19 @@
 #include "frontend/tflite/operator.h"
 
 /* A size of -1 means all that is left. */
+static Dim size_or_rest(Dim size, Dim rest)
+{
+    Dim is_open = dim_sub(dim_is_less(size, 0), dim_is_less(size, -1));
+    return dim_add(size, dim_mul(is_open, dim_add(rest, 1)));
+}
+
 static void import_slice(Graph *g, const TfliteNode *node)
 {
     Node *x = node->in[0];
-    Shape starts = operand_shape(g, node, 1, "the start");
-    Shape shape = operand_shape(g, node, 2, "the size");
+    Shape starts = operand_positions(g, node, 1, "the start");
+    Shape shape = operand_positions(g, node, 2, "the size");
     for (int axis = 0; axis < shape.len; axis++)
-        if (dim_equal(shape.at[axis], -1))
-            shape.at[axis] = dim_sub(dim_of(x, axis), starts.at[axis]);
+        shape.at[axis] = size_or_rest(shape.at[axis], dim_sub(dim_of(x, axis), starts.at[axis]));
     node->out[0] = op_slice(g, x, starts, ints_filled(x->type.rank, 1), shape);
 }
 
@@ -65,7 +70,7 @@ static void import_strided_slice(Graph *g, const TfliteNode *node)
     Node *x = node->in[0];
     Shape operands[3];
     for (int i = 0; i < 3; i++)
-        operands[i] = operand_shape(g, node, i + 1, names[i]);
+        operands[i] = operand_positions(g, node, i + 1, names[i]);
     int entries = operands[0].len;
     if (operands[1].len != entries || operands[2].len != entries)
         fail(g->err, "the start, the end and the stride differ in length");
