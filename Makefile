@@ -74,7 +74,7 @@ ports: all test-tools $(VENV)/test.installed
 # Programs that stand for a user's are not in the build. Those for a board compile only with its own headers, and
 # the chat only with a decoder's.
 CLIENTS = $(shell $(call sources,'bench/*.c' 'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))
-NEED_HEADERS = examples/chat/% examples/firmware/% tests/deploy/%
+NEED_HEADERS = examples/chat/% examples/firmware/% examples/speak/% tests/deploy/%
 TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
 # These need the header of a model with a range.
 NEED_HEADERS += examples/search/% tests/compatibility/ranged_client.c

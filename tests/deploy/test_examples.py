@@ -1,10 +1,13 @@
 """The examples, and nncc_add_model."""
 
+import json
 import re
 import sys
+import wave
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from deploy.common import EXAMPLES, cmake_build, run_firmware
 from ranged import RangedNet
@@ -142,3 +145,43 @@ def test_follows_the_flags_of_a_microcontroller(tmp_path, flags):
         for path in (tmp_path / "digits.nncc/digits.o", next(tmp_path.rglob("main.c.o*")))
     )
     assert ours == theirs
+
+
+def test_speak(tmp_path):
+    """A stand-in with a voice's interface says each id for as many samples as the id is, at a hundredth of it."""
+    text = """<ir_version: 10, opset_import: ["": 21]>
+    voice (int64[batch_size, phonemes] input, int64[batch_size] input_lengths, float[3] scales) => (float[] output)
+    <int64 zero = {0}, int64 one = {1}, int64[1] last = {-1}, int64[4] shape = {1, 1, 1, -1}, float hundred = {100}> {
+        ids = Reshape(input, last)
+        total = ReduceSum <keepdims = 0> (ids)
+        times = Range(zero, total, one)
+        ends = CumSum(ids, zero)
+        column = Unsqueeze(times, last)
+        passed = GreaterOrEqual(column, ends)
+        ones = Cast <to = 7> (passed)
+        places = ReduceSum <keepdims = 0> (ones, last)
+        said = Gather(ids, places)
+        real = Cast <to = 1> (said)
+        level = Div(real, hundred)
+        output = Reshape(level, shape)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "voice.onnx")
+    settings = {
+        "audio": {"sample_rate": 8000},
+        "inference": {"noise_scale": 0.667, "length_scale": 1, "noise_w": 0.8},
+        "phoneme_id_map": {"_": [0], "^": [1], "$": [2], ";": [3], '"': [4], "ð": [50], "a": [90]},
+    }
+    (tmp_path / "voice.onnx.json").write_text(json.dumps(settings))
+    cmake_build(EXAMPLES / "speak", tmp_path, f"-DMODEL={tmp_path / 'voice.onnx'}")
+    run(tmp_path / "speak", 'ð;"', tmp_path / "out.wav")
+    with wave.open(str(tmp_path / "out.wav")) as sound:
+        assert (sound.getframerate(), sound.getnchannels()) == (8000, 1)
+        samples = np.frombuffer(sound.readframes(sound.getnframes()), "<i2")
+    ids = np.array([1, 50, 3, 4, 2])
+    assert np.allclose(samples, np.repeat(ids, ids) * 327.67, atol=1)
+    for phonemes, problem in (
+        ("að?", "lacks a phoneme, at '?'"),
+        ("a" * 30, "sound is too"),
+        (";" * 400, "text is too"),
+    ):
+        assert problem in run(tmp_path / "speak", phonemes, tmp_path / "out.wav", status=1).stderr
