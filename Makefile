@@ -72,7 +72,7 @@ ports: all test-tools $(VENV)/test.installed
 	$(PYTEST) tests/deploy/test_windows.py tests/deploy/test_recipes.py
 
 # Programs that stand for a user's are not in the build. Those for a board compile only with its own headers, and
-# the chat only with a decoder's.
+# the chat and the voice only with their models'.
 CLIENTS = $(shell $(call sources,'bench/*.c' 'examples/*.c' 'tests/*.c' $(addprefix :!tests/,unit fuzz random)))
 NEED_HEADERS = examples/chat/% examples/firmware/% examples/speak/% tests/deploy/%
 TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
