@@ -141,6 +141,8 @@ static Node *prepare(Graph *g, const Node *node, void *context)
     (void)context;
     if (node->op == OP_REDUCE)
         return reduce_by_runs(g, node);
+    if (node->op == OP_TRANSPOSE)
+        return convolve_planes(g, node);
     if (node->op == OP_POOL)
         return pool_by_axes(g, node);
     if ((node->op != OP_CONV && node->op != OP_MATMUL) || elem_info(node->type.elem)->compute != F32)

@@ -125,6 +125,15 @@ def channel_norm(net, shape, channels, groups):
     return conv(net, net.Relu(net.Reshape(lines, net.Shape(y))), channels, 5, kernel)
 
 
+@case(
+    "Fused: [slice, ",
+    ((2, 128, 5, 19), 128, (3, 3), {"pads": [1, 1, 1, 1], "group": 128}),
+    ((1, 256, 9, 24), 256, (2, 3), {"pads": [0, 2, 3, 1], "strides": [2, 1], "dilations": [3, 2], "group": 256}),
+)
+def lone_depthwise(net, *arguments):
+    return one_conv(net, *arguments)
+
+
 @case("packed at run time")
 def filter_from_input(net):
     x, weights = net.input(1, 10, 12, 12), net.Mul(net.input(21, 10, 3, 3), net.constant(0.1, np.float32))

@@ -52,7 +52,7 @@ static void compute_tile(const GemmLoops *at)
 {
     Tile tile = open_tile(at);
     tile_begin_sums(at->ctx->b, &tile, at->gemm->k);
-    multiply_quant_tile(at, &tile);
+    (at->gemm->dot.kind == EX_DOT_HALVES ? multiply_guarded_tile : multiply_quant_tile)(at, &tile);
     tile_end_sums(at->ctx->b, &tile);
     store_tile(at, &tile);
 }
@@ -68,6 +68,11 @@ static const Microkernel quant_microkernel = {
  * offset on the activations needs the sums of the weights, and so needs them to be constant. */
 static DotInstruction choose_gemm_dot(const KernelContext *ctx, const Gemm *gemm)
 {
+    if (suits_guarded_dot(ctx, gemm)) {
+        DotInstruction dot = block_dot(ctx->target, 4);
+        dot.name = "dot4 guarded";
+        return dot;
+    }
     const Operand *in = ctx->k->in;
     int max_group = in[1].type.elem == I8 ? (int)min_i64(max_i64(2 * dim_max(gemm->k), 4), MAX_LANES) : 2;
     DotInstruction dot = choose_dot(ctx, max_group, dim_max(gemm->m), dim_max(gemm->n));
@@ -89,6 +94,8 @@ bool generate_quant_gemm(KernelContext *ctx)
     gemm.context = &panels;
     panels.rows_are_wide = widens_bytes(&gemm.dot) && !ctx->options->small && dim_is_fixed(gemm.k);
     gemm.packed_k = dim_mul(panels.steps, panels.step * (panels.rows_are_wide ? 2 : 1));
+    if (gemm.dot.kind == EX_DOT_HALVES)
+        gemm.packed_k = DIM(guarded_row_bytes(&gemm));
     narrow_epilogue_tables(ctx);
     generate_gemm(ctx, &gemm);
     return true;

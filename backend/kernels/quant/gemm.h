@@ -28,6 +28,12 @@ void multiply_quant_tile(const GemmLoops *at, const Tile *tile);
 /* The column of one of a tile's vectors among those of all groups, by which biases and scales are indexed. */
 Expr *tile_channel(const GemmLoops *at, int vector);
 
+/* guarded.c, for a Gemm whose instruction is EX_DOT_HALVES. */
+bool suits_guarded_dot(const KernelContext *ctx, const Gemm *gemm);
+int64_t guarded_row_bytes(const Gemm *gemm);
+void guard_row(const GemmLoops *at, Expr *row); /* which has its bytes already */
+void multiply_guarded_tile(const GemmLoops *at, const Tile *tile);
+
 /* im2col.c */
 void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to);
 

@@ -170,7 +170,7 @@ void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
     const Gemm *gemm = at->gemm;
     const QuantPanels *panels = gemm->context;
     Dim count = dim_mul(panels->steps, panels->step);
-    Expr *factors = ex_offset(b, to, gemm->dot.factor, ix(b, dim_sub(gemm->packed_k, count)));
+    Expr *factors = panels->rows_are_wide ? ex_offset(b, to, gemm->dot.factor, ix(b, count)) : to;
     gather_row(at, row, factors);
     Dim padding = dim_sub(count, gemm->k);
     for (int64_t i = 0; i < min_i64(dim_max(padding), panels->step - 1); i++)
@@ -178,4 +178,6 @@ void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
             st_store(b, factors, ix(b, dim_add(gemm->k, i)), ex_number(b, gemm->dot.factor, 0));
     if (panels->rows_are_wide)
         widen_row(b, to, dim_fixed(panels->steps));
+    if (gemm->dot.kind == EX_DOT_HALVES)
+        guard_row(at, to);
 }
