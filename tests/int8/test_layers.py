@@ -57,7 +57,7 @@ def test_products_are_integer(exact, name):
     text = dump(exact / name / "model.onnx")
     products = re.findall(r"= (?:convolution|matmul|fullyconnected|scaled_conv) .*", text)
     assert products
-    assert all(re.search(r"Plan: int(8|16) (dot|widening)", line) for line in products)
+    assert all(re.search(r"Plan: int(8|16) (dot|halves|widening)", line) for line in products)
 
 
 @pytest.mark.parametrize("name", ["inverted_residual", "pools", "pad_and_concat", "depthwise_strided", "gemm"])

@@ -52,7 +52,8 @@ static void compute_tile(const GemmLoops *at)
 {
     Tile tile = open_tile(at);
     tile_begin_sums(at->ctx->b, &tile, at->gemm->k);
-    (at->gemm->dot.kind == EX_DOT_HALVES ? multiply_guarded_tile : multiply_quant_tile)(at, &tile);
+    const QuantPanels *panels = at->gemm->context;
+    (panels->is_guarded ? multiply_guarded_tile : multiply_quant_tile)(at, &tile);
     tile_end_sums(at->ctx->b, &tile);
     store_tile(at, &tile);
 }
@@ -68,11 +69,6 @@ static const Microkernel quant_microkernel = {
  * offset on the activations needs the sums of the weights, and so needs them to be constant. */
 static DotInstruction choose_gemm_dot(const KernelContext *ctx, const Gemm *gemm)
 {
-    if (suits_guarded_dot(ctx, gemm)) {
-        DotInstruction dot = block_dot(ctx->target, 4);
-        dot.name = "dot4 guarded";
-        return dot;
-    }
     const Operand *in = ctx->k->in;
     int max_group = in[1].type.elem == I8 ? (int)min_i64(max_i64(2 * dim_max(gemm->k), 4), MAX_LANES) : 2;
     DotInstruction dot = choose_dot(ctx, max_group, dim_max(gemm->m), dim_max(gemm->n));
@@ -89,12 +85,18 @@ bool generate_quant_gemm(KernelContext *ctx)
     Gemm gemm = gemm_of(k->anchor);
     gemm.microkernel = &quant_microkernel;
     gemm.dot = choose_gemm_dot(ctx, &gemm);
+    bool is_guarded = gemm.dot.group == 2 && suits_guarded_dot(ctx, &gemm);
+    if (is_guarded) {
+        gemm.dot = block_dot(ctx->target, 4);
+        gemm.dot.name = "dot4 guarded";
+    }
     gemm.name = arena_printf(ctx->temp_arena, "int%d %s", elem_bits(k->in[1].type.elem), gemm.dot.name);
     QuantPanels panels = choose_storage(k, &gemm);
+    panels.is_guarded = is_guarded;
     gemm.context = &panels;
     panels.rows_are_wide = widens_bytes(&gemm.dot) && !ctx->options->small && dim_is_fixed(gemm.k);
     gemm.packed_k = dim_mul(panels.steps, panels.step * (panels.rows_are_wide ? 2 : 1));
-    if (gemm.dot.kind == EX_DOT_HALVES)
+    if (is_guarded)
         gemm.packed_k = DIM(guarded_row_bytes(&gemm));
     narrow_epilogue_tables(ctx);
     generate_gemm(ctx, &gemm);

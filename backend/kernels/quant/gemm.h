@@ -14,6 +14,7 @@ typedef struct QuantPanels {
     Expr *corrections; /* by column: what undoes the factor_offset of the activations. May be NULL */
     /* An instruction on pairs needs bytes widened. That is done to each row as it is packed, or else in the tile. */
     bool rows_are_wide;
+    bool is_guarded; /* each row is tested for what would saturate the instruction; see guarded.c */
 } QuantPanels;
 
 /* pack.c */
@@ -28,7 +29,7 @@ void multiply_quant_tile(const GemmLoops *at, const Tile *tile);
 /* The column of one of a tile's vectors among those of all groups, by which biases and scales are indexed. */
 Expr *tile_channel(const GemmLoops *at, int vector);
 
-/* guarded.c, for a Gemm whose instruction is EX_DOT_HALVES. */
+/* guarded.c */
 bool suits_guarded_dot(const KernelContext *ctx, const Gemm *gemm);
 int64_t guarded_row_bytes(const Gemm *gemm);
 void guard_row(const GemmLoops *at, Expr *row); /* which has its bytes already */

@@ -178,6 +178,6 @@ void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to)
             st_store(b, factors, ix(b, dim_add(gemm->k, i)), ex_number(b, gemm->dot.factor, 0));
     if (panels->rows_are_wide)
         widen_row(b, to, dim_fixed(panels->steps));
-    if (gemm->dot.kind == EX_DOT_HALVES)
+    if (panels->is_guarded)
         guard_row(at, to);
 }

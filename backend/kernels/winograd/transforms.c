@@ -173,7 +173,7 @@ static void apply_mirrored(Builder *b, const double *row, const double *mirror, 
         opposite[j] = row[j] - equal[j];
     }
     Expr *even = dot(b, equal, x, count, false).value;
-    Term odd = dot(b, opposite, x, count, is_float(even->elem));
+    Term odd = dot(b, opposite, x, count, even && is_float(even->elem));
     y[0] = add_scaled(b, even, odd.value, odd.scale);
     y[step] = add_scaled(b, even, odd.value, -odd.scale);
 }
