@@ -1,4 +1,5 @@
-/* ONNX files, through the passes. One with open dimensions is imported again, with ranges. */
+/* ONNX files, through the passes. One with open dimensions is imported again, with ranges, and one whose
+ * sizes the data decides has a bound for them. */
 #include "fuzz.h"
 
 static bool compiles(Arena *arena, const Blob *file, const ImportOptions *options, Error *err)
@@ -13,7 +14,8 @@ void fuzz(Arena *arena, const Blob *file, Error *err)
 {
     Listing listing = {0};
     ImportOptions ranged = {0};
-    if (compiles(arena, file, &(ImportOptions){0}, err) || !strstr(err->message, "unbound dimension"))
+    PUSH(arena, ranged.max_sizes, "16");
+    if (compiles(arena, file, &ranged, err) || !strstr(err->message, "unbound dimension"))
         return;
     error_clear(err);
     compiles(arena, file, &(ImportOptions){.listing = &listing}, NEW(arena, Error));

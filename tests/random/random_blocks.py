@@ -253,6 +253,30 @@ def slice_(g, x):
     return g.Slice(x, starts, ends, axes, steps)
 
 
+@block(3)
+def chosen_rows(g, x):
+    """A layer works on the rows that an input chooses, whose number only the run knows. They are then put back."""
+    require(x.rank >= 2)
+    rows = g.Transpose(g.NonZero(g.Less(g.input(x.shape[:1]), f32(g.pick([0, 1])))))
+    chosen = g.GatherND(x, rows)
+    size = x.shape[-1]
+    results = [lambda: g.Softmax(chosen), lambda: g.Relu(g.MatMul(chosen, g.weight([size, size], size)))]
+    if x.rank == 4:
+        channels = x.shape[1]
+        results.append(lambda: g.Conv(chosen, g.weight([channels, channels, 3, 3], 9 * channels), pads=[1] * 4))
+    g.spend(9 * x.data.size * max(size, x.shape[1]))
+    return g.ScatterND(x, rows, g.pick(results)())
+
+
+@block(2)
+def roll_by_an_input(g, x):
+    """Two slices whose lengths only the run knows, and whose sum is known."""
+    axis = g.axis(x)
+    require(x.shape[axis] > 1 and g.sets == 1)
+    position = g.value(np.int64([g.between(1, x.shape[axis] - 1)]), is_input=True)
+    return g.Concat(g.Slice(x, position, [2**62], [axis]), g.Slice(x, [0], position, [axis]), axis=axis)
+
+
 @block(5)
 def concat(g, x):
     axis = g.axis(x) if x.rank < 2 or g.chance(0.6) else 1
