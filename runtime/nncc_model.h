@@ -39,7 +39,8 @@ typedef struct nncc_tensor {
 /* An initialiser may stop after any member, and those written before the struct grew do. gcc and clang would warn of
  * that under -Wextra, and offer no way to exempt one struct. Define NNCC_KEEP_WARNINGS to leave the warning on. */
 #if defined(__GNUC__) && !defined(NNCC_KEEP_WARNINGS)
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#define NNCC_SHORT_INITIALISERS _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")
+NNCC_SHORT_INITIALISERS
 #endif
 
 typedef struct nncc_call {
