@@ -36,9 +36,6 @@ FLAGS = {
 SENTENCE = "the quick brown fox jumps over the lazy dog"
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɒks dʒˈʌmps ˌəʊvə ðə lˈeɪzi dˈɒɡ."  # noqa: RUF001
 MAX_ERROR = 1e-3
-# The R-CNNs enlarge the picture. onnxruntime finds its coordinates in float32 and nncc in float64, and the seeded
-# layers magnify that. Faster R-CNN's worst score is 6e-3 off, but 4e-4 if onnxruntime gets nncc's enlarged picture.
-MAX_RCNN_ERROR = 1e-2
 Feeds = Mapping[str, Array]
 Model = Callable[[Feeds], list[Array]]
 
@@ -131,7 +128,7 @@ def check(name: str, model: Path, ours: Model) -> bool:
     for label, feeds in samples(name, model).items():
         theirs = session.run(None, feeds)
         error = error_of(name, ours(feeds), theirs)
-        is_close = error <= (MAX_RCNN_ERROR if name.endswith("rcnn") else MAX_ERROR)
+        is_close = error <= MAX_ERROR
         passed &= is_close
         print(f"  {label:10} {theirs[0].shape!s:20} error {error:.1e}{'' if is_close else '  FAILED'}")
     if name == "piper":
