@@ -300,6 +300,13 @@ def reshape_to_an_input(g):
     return [g.op("Softmax", g.op("Reshape", x, shape)), g.op("Exp", g.op("Reshape", x, partly))]
 
 
+@case(N=(0, 2, 1, 0))
+def reshape_keeps_a_size_of_an_empty_tensor(g):
+    """The count allows a first size of 2 at most. But where it is 0, a 0 in the list keeps the old size of 7."""
+    first, second = g.each([0, 2, 1, 0], dtype=np.int64), g.each([0, 1, 1, 0], dtype=np.int64)
+    return [g.op("Reshape", g.input(7, "N", 2), g.vector(first, second, 2, 7))]
+
+
 @case(flags="-max-size 12")
 def tensors_made_from_inputs(g):
     shape = g.each([[2, 3], [12, 12], [0, 5], [1, 1]], 2, dtype=np.int64)

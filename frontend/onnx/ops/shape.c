@@ -80,6 +80,9 @@ static Shape read_target(const OnnxNode *node, Node *list)
         if (i == unknown.len - 1 && !is_open && dim_min(others) > 0)
             limits.low = limits.high = dim_div(count_of(x), others);
         int axis = (int)unknown.at[i];
+        /* An empty tensor's count bounds none of its sizes, but a 0 in the list must still keep the old one. */
+        Dim is_empty = dim_is_less(count_of(x), 1);
+        limits.high = dim_larger(limits.high, dim_mul(is_empty, axis < x->type.rank ? dim_of(x, axis) : DIM(0)));
         shape.at[axis] = require_dim(im->graph, im->options, meant_size(node, list, axis), 0, limits, "the shape");
         others = dim_equal(shape.at[axis], 0) ? others : dim_mul(others, shape.at[axis]);
     }
