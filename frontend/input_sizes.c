@@ -66,8 +66,9 @@ static bool read_shape(Arena *arena, const char *text, Bindings dims, DeclaredIn
         int64_t size = -1;
         bool is_name = word[strspn(word, "0123456789+-. ")];
         at += length;
-        if ((!is_name && (!parse_int(word, &size) || size < 0)) || input->shape.len == MAX_RANK || (*at && !*++at))
+        if ((!is_name && (!parse_int(word, &size) || size < 0)) || input->shape.len == MAX_RANK || (*at && !at[1]))
             return fail(err, "'%s' is not a shape such as 1x3x224x224 or Nx3xHxW", text);
+        at += *at != '\0';
         input->symbols[input->shape.len] = is_name ? word : NULL;
         ints_push(&input->shape, is_name ? -1 : size);
     }

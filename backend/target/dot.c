@@ -14,7 +14,7 @@ enum {
 #define TWO_I16 "dot2", EX_DOT_I16, I16, 2
 #define FOUR_I8 "dot4", EX_DOT_I8, I8, 4
 #define FOUR_U8 "dot4", EX_DOT_U8, U8, 4
-#define FOUR_SMALL "halves", EX_DOT_HALVES, U8, 4
+#define FOUR_SMALL "dot4 small", EX_DOT_HALVES, U8, 4
 #define FOUR_I8_AS_PAIRS "dot4", EX_DOT_I16, I8, 4 /* the even bytes and then the odd, after EX_WIDEN_I8 */
 #define EIGHT_I8 "matrix", EX_DOT_MATRIX, I8, 8
 #define SIXTEEN_I8 "dot16", EX_DOT_ACROSS, I8, 16

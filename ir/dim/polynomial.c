@@ -108,7 +108,8 @@ Dim atom_new(DimTable *table, Atom atom)
 const Atom *terms_as_atom(Dim d)
 {
     Term first = term_at(d, 0);
-    return term_count(d) == 2 && first.coefficient == 1 && !first.monomial->rest ? first.monomial->atom : NULL;
+    bool is_one_monomial = first.monomial && term_count(d) == 2 && first.coefficient == 1;
+    return is_one_monomial && !first.monomial->rest ? first.monomial->atom : NULL;
 }
 
 Dim dims_add(Dim a, Dim b)

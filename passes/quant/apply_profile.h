@@ -22,7 +22,7 @@ typedef LIST(ProfiledNode) ProfiledNodes;
 
 /* It runs before every other pass, and gives a new graph because the types of the inputs may change. The old graph is
  * used up. NULL on failure. */
-Graph *apply_profile(Graph *g, ProfiledNodes profiled, const QuantizeOptions *options);
+Graph *apply_profile(Graph *floats, ProfiledNodes profiled, const QuantizeOptions *options);
 
 /* keep_float.c. Whether a word of `kept` names this node of the model: by Glow's kind, by operator or by name. */
 bool names_node(const char *word, const Origin *node);

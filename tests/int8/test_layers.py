@@ -34,7 +34,7 @@ def test_exact_as_c(exact, name):
     check_cases(exact / name, *EXACTLY, backends=["C"])
 
 
-@pytest.mark.parametrize(("largest", "plan"), [(64, "int8 halves"), (65, "int8 dot2")])
+@pytest.mark.parametrize(("largest", "plan"), [(64, "int8 dot4 small"), (65, "int8 dot2")])
 def test_only_small_weights_are_multiplied_in_16_bits(tmp_path, largest, plan):
     """Two products of 255 and 65 would saturate. The activations are signed, so 127 is multiplied as 255."""
     net = QuantizedNet()
@@ -57,7 +57,7 @@ def test_products_are_integer(exact, name):
     text = dump(exact / name / "model.onnx")
     products = re.findall(r"= (?:convolution|matmul|fullyconnected|scaled_conv) .*", text)
     assert products
-    assert all(re.search(r"Plan: int(8|16) (dot|halves|widening)", line) for line in products)
+    assert all(re.search(r"Plan: int(8|16) (dot|widening)", line) for line in products)
 
 
 @pytest.mark.parametrize("name", ["inverted_residual", "pools", "pad_and_concat", "depthwise_strided", "gemm"])

@@ -30,7 +30,7 @@ int check_compile_flags(Arena *arena, const Command *command, const CompileOptio
 void report_warnings(const char *program, Strings warnings);
 
 /* Each returns NULL on failure, with the file's name in the message. */
-Graph *load_graph(Arena *arena, const CompileOptions *options, Error *err);
+Graph *load_graph(Arena *arena, const CompileOptions *given, Error *err);
 /* Gives the graph its state and optimises it, in place, for the target. */
 bool optimize_model(Graph *g, const CompileOptions *options);
 /* The same, and then lowers it. */
