@@ -6,12 +6,12 @@ A graph that fails is shrunk, and left in FOLDER/SEED as a case for nncc-test, w
 """
 
 import argparse
-import multiprocessing
 import platform
 import random
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -177,10 +177,11 @@ def main():
     seeds = range(args.seed, args.seed + args.count)
     batches = [seeds[at : at + 50] for at in range(0, len(seeds), 50)]
     done = failed = 0
-    with multiprocessing.Pool(args.jobs) as pool:
+    # If onnxruntime crashes in a worker, this pool raises, where that of multiprocessing would wait for ever.
+    with ProcessPoolExecutor(args.jobs) as pool:
         for batch, lines in zip(
             batches,
-            pool.imap(partial(check_seeds, args.folder, one_way=args.one_way, ranged=args.ranges), batches),
+            pool.map(partial(check_seeds, args.folder, one_way=args.one_way, ranged=args.ranges), batches),
             strict=True,
         ):
             done, failed = done + len(batch), failed + len(lines)
