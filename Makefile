@@ -9,6 +9,7 @@
 #   make random     GRAPHS random graphs from SEED, against the interpreter and onnxruntime
 #   make fuzz       the libFuzzer targets
 #   make bench      time the benchmark models beside onnxruntime and OpenVINO
+#   make operators  time every ONNX operator beside them
 #   make zoo        check the zoo of real architectures against onnxruntime
 #   make classical  check and time exports of scikit-learn, XGBoost and LightGBM
 #   make language-model  time SmolLM2 beside llama.cpp and onnxruntime
@@ -28,6 +29,8 @@ SEED ?= 0
 # The pinned versions are those for Debian's Python, which need not be the first on the PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 VENV ?= build/venv
+# The tests load onnxruntime, which would report its use.
+export ORT_DISABLE_TELEMETRY = 1
 
 NEED = @sh cmake/need-packages.sh
 # $(call build,FOLDER,OPTIONS,TARGETS)
@@ -38,7 +41,7 @@ unit_tests = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=err
 PYTEST = $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal
 sources = git ls-files -co --exclude-standard $(1)
 
-.PHONY: all demo test test-tools ports lint coverage random fuzz bench zoo classical language-model clean
+.PHONY: all demo test test-tools ports lint coverage random fuzz bench operators zoo classical language-model clean
 .NOTPARALLEL:
 
 all:
@@ -114,6 +117,9 @@ fuzz: test-tools $(VENV)/test.installed
 bench: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/export.py build/models
 	$(VENV)/bin/python bench/compare.py build/models --chart docs/performance.svg
+
+operators: all $(VENV)/bench.installed
+	$(VENV)/bin/python bench/operators.py
 
 zoo: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/export.py --zoo build/zoo

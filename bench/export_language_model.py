@@ -13,6 +13,7 @@ from pathlib import Path
 
 import gguf
 import huggingface_hub
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnx
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnxruntime
 from timing import NNCC, Array

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import no_telemetry  # noqa: F401
 from timing import Array, Engine
 
 

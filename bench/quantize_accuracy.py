@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnxruntime
 from onnxruntime import quantization

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnx
 import onnxruntime
