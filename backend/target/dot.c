@@ -149,6 +149,12 @@ DotInstruction float_dot(const Target *target)
     return (DotInstruction){"float", EX_FMA, F32, 1, target->lanes, tile};
 }
 
+DotInstruction real_dot(const Target *target, Elem elem)
+{
+    int lanes = target->arch == ARCH_ARM ? 1 : (int)max_i64(target->lanes / 2, 1); /* 32-bit Arm has no such vectors */
+    return elem == F64 ? (DotInstruction){"double", EX_FMA, F64, 1, lanes} : float_dot(target);
+}
+
 DotInstruction expanding_dot(const Target *target)
 {
     return (DotInstruction){"expanding", EX_FMA, F32, 1, target->lanes, portable_tile(target)};

@@ -53,6 +53,8 @@ DotInstruction block_dot(const Target *target, int bits);
 /* The multiply-add of float32: with weights that it loads, and with weights that it must first expand from integers. */
 DotInstruction float_dot(const Target *target);
 DotInstruction expanding_dot(const Target *target);
+/* The multiply-add for F32 or for F64. */
+DotInstruction real_dot(const Target *target, Elem elem);
 
 /* The instruction for an operation of the loop IR, or NULL if the target has none. */
 const DotInstruction *find_dot(const Target *target, ExprKind kind, int lanes);

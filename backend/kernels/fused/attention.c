@@ -10,7 +10,7 @@
  *
  * A head with only a few queries would not repay the packing, and goes to attention_step.c.
  *
- * Products that have no tuned GEMM, such as those of float64, go through their plain nests one row at a time. */
+ * Products that have no tuned GEMM, such as those of 16-bit floats, go through their plain nests one row at a time. */
 #include "backend/kernels/fused/attention_step.h"
 
 typedef struct Attention {

@@ -80,7 +80,7 @@ bool plan_attention_step(const KernelContext *ctx, AttentionStep *step)
     return dim_is_multiple(count_heads(scoring->anchor), step->group, &step->groups) &&
            dim_min(step->queries) <= MAX_STEP_QUERIES && dim_equal(step->queries, dim_of(mixing->anchor, -2)) &&
            scoring->anchor->in.len == 2 && mixing->anchor->in.len == 2 && scoring->out.type.elem == F32 &&
-           !scoring->in[1].constant && !mixing->in[1].constant;
+           mixing->in[0].type.elem == F32 && !scoring->in[1].constant && !mixing->in[1].constant;
 }
 
 /* Has the stages pass one head's row on through its own scratch. */

@@ -1,4 +1,4 @@
-/* The microkernel for float32. It reads A in place, and B in panels of [k][columns].
+/* The microkernel for float32 and float64. It reads A in place, and B in panels of [k][columns].
  *
  * A constant panel starts with a row that holds its bias, and the panels follow one another in the order of their use.
  */
@@ -31,19 +31,20 @@ static Dim packed_width(const KernelContext *ctx, const GemmPlan *plan, Dim colu
 
 /* Packs some rows of every panel of the matrix that starts at `corner` in B. */
 static void pack_constant_rows(const KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, int64_t corner,
-                               float *to, int64_t first_row, int64_t rows)
+                               unsigned char *to, int64_t first_row, int64_t rows)
 {
     const Tensor *source = ctx->k->in[1].constant;
     int64_t n = dim_fixed(gemm->n);
     int64_t start = corner + first_row * dim_fixed(gemm->right.row_stride);
+    int64_t size = elem_size(gemm->dot.factor);
     int64_t resident = 0;
     for (int64_t first = 0; first < n; first += stored_width(&plan->tiling)) {
         int columns = (int)min_i64(stored_width(&plan->tiling), n - first);
         int64_t stride = dim_fixed(packed_width(ctx, plan, DIM(columns)));
-        float *panel = to + first * (dim_fixed(gemm->k) + has_bias(ctx)) + (has_bias(ctx) + first_row) * stride;
-        pack_constant_panel(panel, stride, source, start + first * dim_fixed(gemm->right.column_stride), gemm->right,
-                            rows, columns);
-        resident += rows * columns * elem_size(F32);
+        int64_t panel = first * (dim_fixed(gemm->k) + has_bias(ctx)) + (has_bias(ctx) + first_row) * stride;
+        pack_constant_panel(to + panel * size, stride, source, start + first * dim_fixed(gemm->right.column_stride),
+                            gemm->right, rows, columns);
+        resident += rows * columns * size;
         if (resident >= MAX_RESIDENT_BYTES) {
             blob_page_out(source->blob);
             resident = 0;
@@ -55,6 +56,7 @@ typedef struct PanelPacking {
     Packing packing;
     int64_t k, bias_rows;
     int64_t width, padded_n;
+    Elem elem;
 } PanelPacking;
 
 /* For a table that has a row for each column of B. */
@@ -66,7 +68,7 @@ static Expr *load_packed(Builder *b, const Packing *packing, Expr *pointer, Expr
     Expr *stride = ex_min(b, ix(b, p->width), ex_sub(b, ix(b, p->padded_n), first));
     Expr *within =
         ex_add(b, ex_mul(b, ix_plus(b, ix_mod(b, offset, p->k), p->bias_rows), stride), ix_mod(b, column, p->width));
-    return ex_load(b, F32, pointer, ix_madd(b, first, p->k + p->bias_rows, within), SCALAR);
+    return ex_load(b, p->elem, pointer, ix_madd(b, first, p->k + p->bias_rows, within), SCALAR);
 }
 
 static void offer_as_table(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
@@ -74,7 +76,7 @@ static void offer_as_table(KernelContext *ctx, const Gemm *gemm, const GemmPlan 
     const Operand *right = &ctx->k->in[1];
     TableView view = {right->constant,    layout_offset(&right->layout, 0),     dim_fixed(gemm->n),
                       dim_fixed(gemm->k), dim_fixed(gemm->right.column_stride), dim_fixed(gemm->right.row_stride)};
-    PanelPacking p = {{load_packed}, view.length, has_bias(ctx)};
+    PanelPacking p = {{load_packed}, view.length, has_bias(ctx), .elem = gemm->dot.factor};
     p.width = dim_fixed(packed_width(ctx, plan, DIM(stored_width(&plan->tiling))));
     p.padded_n = dim_fixed(packed_width(ctx, plan, gemm->n));
     offer_packed_table(ctx, view, plan->packed_b, &p.packing, sizeof p);
@@ -87,14 +89,15 @@ static Expr *pack_constant(KernelContext *ctx, const Gemm *gemm, const GemmPlan 
     int64_t k = dim_fixed(gemm->k);
     int64_t rows = k + has_bias(ctx);
     int64_t width = dim_fixed(packed_width(ctx, plan, gemm->n));
-    Tensor packed = context_new_weights(ctx, F32, INTS(matrices, rows, width));
+    int64_t size = elem_size(gemm->dot.factor);
+    Tensor packed = context_new_weights(ctx, gemm->dot.factor, INTS(matrices, rows, width));
     Tensor bias = has_bias(ctx) ? operand_tensor(ctx->temp_arena, &ctx->k->in[2]) : packed;
     /* The source is read in the order in which it lies: whole columns, or as many whole rows as may be resident. */
-    int64_t step = dim_equal(gemm->right.row_stride, 1) ? k : ceil_div(MAX_RESIDENT_BYTES, n * elem_size(F32));
+    int64_t step = dim_equal(gemm->right.row_stride, 1) ? k : ceil_div(MAX_RESIDENT_BYTES, n * size);
     for (int64_t matrix = 0; matrix < matrices; matrix++) {
-        float *to = (float *)packed.blob->data + matrix * rows * width;
+        unsigned char *to = packed.blob->data + matrix * rows * width * size;
         for (int64_t first = 0; has_bias(ctx) && first < n; first += stored_width(&plan->tiling))
-            pack_constant_panel(to + first * rows, 0, &bias, matrix % gemm->groups * n + first,
+            pack_constant_panel(to + first * rows * size, 0, &bias, matrix % gemm->groups * n + first,
                                 (Matrix){.column_stride = DIM(1)}, 1,
                                 (int)min_i64(stored_width(&plan->tiling), n - first));
         int64_t corner = layout_offset(&ctx->k->in[1].layout, matrix * k * n);
@@ -104,7 +107,7 @@ static Expr *pack_constant(KernelContext *ctx, const Gemm *gemm, const GemmPlan 
     return context_add_weights(ctx, packed);
 }
 
-/* The floats of scratch that one task has. */
+/* The elements of scratch that one task has. */
 static int64_t scratch_size(const KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
 {
     Dim columns = plan->panels == PANELS_PACKED_BY_TASK ? dim_mul(gemm->groups, packed_width(ctx, plan, gemm->n))
@@ -117,7 +120,7 @@ static void prepare(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
     if (plan->panels == PANELS_CONSTANT)
         plan->packed_b = pack_constant(ctx, gemm, plan);
     else if (plan->panels != PANELS_IN_PLACE)
-        plan->packed_b = context_add_scratch(ctx, F32, ctx->tasks * scratch_size(ctx, gemm, plan));
+        plan->packed_b = context_add_scratch(ctx, gemm->dot.factor, ctx->tasks * scratch_size(ctx, gemm, plan));
     if (plan->panels == PANELS_CONSTANT && dim_equal(gemm->matrices, 1))
         offer_as_table(ctx, gemm, plan);
 }
@@ -152,7 +155,7 @@ static Panel packed_panel(const GemmLoops *at)
         ix_plus(b, stored_panel_start(b, &plan->tiling, column, depth), dim_mul(bias_rows(ctx, plan), stride));
     if (plan->panels != PANELS_CONSTANT)
         index = ix_madd(b, b->task, scratch_size(ctx, at->gemm, plan), index);
-    Panel panel = {ex_let(b, ex_offset(b, plan->packed_b, F32, index)), stride, is_padded(ctx, plan)};
+    Panel panel = {ex_let(b, ex_offset(b, plan->packed_b, at->gemm->dot.factor, index)), stride, is_padded(ctx, plan)};
     return panel_in_strips(panel, &plan->tiling, depth);
 }
 
@@ -169,7 +172,7 @@ static void open_panel(GemmLoops *at)
     at->panel = is_in_place ? (Panel){unpacked_panel(at).pointer, at->gemm->right.row_stride} : packed_panel(at);
     if (bias_rows(at->ctx, at->plan)) {
         at->bias = at->panel;
-        at->bias.pointer = ex_offset(b, at->panel.pointer, F32, ix(b, dim_mul(at->panel.stride, -1)));
+        at->bias.pointer = ex_offset(b, at->panel.pointer, at->gemm->dot.factor, ix(b, dim_mul(at->panel.stride, -1)));
         at->bias.stride = DIM(0);
     }
 }
@@ -177,7 +180,8 @@ static void open_panel(GemmLoops *at)
 static void compute_tile(const GemmLoops *at)
 {
     Builder *b = at->ctx->b;
-    Tile tile = tile_open(b, at->rows, at->columns, at->plan->tiling.lanes, at->bias.pointer ? &at->bias : NULL);
+    Tile tile = tile_open_as(b, at->gemm->dot.factor, at->rows, at->columns, at->plan->tiling.lanes,
+                             at->bias.pointer ? &at->bias : NULL);
     tile_begin_sums(b, &tile, at->gemm->k);
     at->gemm->multiply(at, &tile);
     tile_end_sums(b, &tile);

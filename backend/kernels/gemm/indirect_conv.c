@@ -106,12 +106,13 @@ static void multiply_run(KernelContext *ctx, const Conv *c, const Tile *tile, co
 {
     Builder *b = ctx->b;
     Expr *pointers[MAX_TILE_ROWS];
+    Elem elem = ctx->k->in[0].type.elem;
     for (int r = 0; r < tile->rows; r++) {
-        pointers[r] = ex_offset(b, ctx->k->in[0].pointer, F32, rows->offsets[r]);
+        pointers[r] = ex_offset(b, ctx->k->in[0].pointer, elem, rows->offsets[r]);
         if (c->zeros)
             pointers[r] = ex_select(b, rows->inside[r], pointers[r], c->zeros);
     }
-    panel.pointer = ex_offset(b, panel.pointer, F32, ix_times(b, rows->tap, dim_mul(c->channels, panel.stride)));
+    panel.pointer = ex_offset(b, panel.pointer, elem, ix_times(b, rows->tap, dim_mul(c->channels, panel.stride)));
     if (prefetch.pointer)
         prefetch.pointer =
             ex_offset(b, prefetch.pointer, U8, ix_times(b, rows->tap, dim_mul(c->channels, prefetch.bytes)));
@@ -217,18 +218,20 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
 {
     const Kernel *k = ctx->k;
     Conv *c = NEW(ctx->temp_arena, Conv);
-    if (!defined_by(k->anchor, OP_CONV) || k->in[0].type.elem != F32 || !layer_has_fixed_channels(k->anchor) ||
-        !read_conv(k, c))
+    if (!defined_by(k->anchor, OP_CONV) || !layer_has_fixed_channels(k->anchor))
+        return false;
+    Elem elem = k->in[0].type.elem;
+    if ((elem != F32 && elem != F64) || !read_conv(k, c))
         return false;
     *gemm = gemm_of(k->anchor);
     gemm->name = c->pointwise ? "pointwise" : "direct";
     gemm->microkernel = &float32_microkernel;
-    gemm->dot = float_dot(ctx->target);
+    gemm->dot = real_dot(ctx->target, elem);
     gemm->context = c;
     Operand filter = k->in[1];
     filter.type = type_new(filter.type.elem, INTS(gemm->groups * dim_fixed(gemm->n), dim_fixed(gemm->k)));
     Matrix strides;
-    if (!operand_matrix(&filter, &strides))
+    if (filter.type.elem != elem || !operand_strides(&filter, &strides))
         return false;
     gemm->right = (Matrix){.row_stride = strides.column_stride, .column_stride = strides.row_stride};
 
@@ -238,10 +241,10 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
     gemm->m = c->in_lines ? dim_ceil_div(output_width(c), c->phases) : pixels;
     gemm->segments = c->in_lines ? dim_mul(shape_product(c->output, 0, c->output.len - 1), c->phases) : DIM(1);
     gemm->max_rows = c->in_lines || c->pointwise ? max_in_line : MAX_ROW_POINTERS;
-    int64_t inputs = dim_typical(type_count(&k->in[0].type)) * elem_size(F32) / typical_size(pixels);
-    gemm->row_bytes = max_i64(elem_size(F32), min_i64(inputs, gemm->groups * dim_fixed(gemm->k) * elem_size(F32)));
+    int64_t inputs = dim_typical(type_count(&k->in[0].type)) * elem_size(elem) / typical_size(pixels);
+    gemm->row_bytes = max_i64(elem_size(elem), min_i64(inputs, gemm->groups * dim_fixed(gemm->k) * elem_size(elem)));
     if (conv_reads_padding(k->anchor))
-        c->zeros = context_add_weights(ctx, context_new_weights(ctx, F32, INTS(c->channels)));
+        c->zeros = context_add_weights(ctx, context_new_weights(ctx, elem, INTS(c->channels)));
     gemm->multiply = multiply;
     gemm->result_index = c->phases > 1 ? phased_result_index : NULL;
     return true;

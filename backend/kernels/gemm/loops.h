@@ -89,7 +89,7 @@ struct Gemm {
 
 /* The sizes of a matrix product or a convolution of any type, in one segment. The caller adds the rest. */
 Gemm gemm_of(const Node *layer);
-/* These describe the kernel's float32 anchor, or decline. With `in_lines`, each output row is a segment. */
+/* These describe the kernel's float anchor, or decline. With `in_lines`, each output row is a segment. */
 bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm);
 bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines);
 

@@ -1,4 +1,4 @@
-/* A float32 matrix product as a GEMM. Views of its operands, such as a transpose, are just strides. */
+/* A float32 or float64 matrix product as a GEMM. Views of its operands, such as a transpose, are just strides. */
 #include "backend/kernels/gemm/loops.h"
 
 static void multiply(const GemmLoops *at, const Tile *tile)
@@ -9,10 +9,11 @@ static void multiply(const GemmLoops *at, const Tile *tile)
     const Matrix *left = gemm->context;
     Expr *matrix = !dim_equal(gemm->batches, 1) ? matmul_batch(b, k->anchor, 0, at->origin.batch) : at->origin.segment;
     Expr *corner = operand_offset(b, &k->in[0], ix_times(b, matrix, dim_mul(gemm->m, gemm->k)));
-    Expr *first = ex_let(b, ex_offset(b, k->in[0].pointer, F32, ix_madd(b, at->origin.row, left->row_stride, corner)));
+    Elem elem = k->in[0].type.elem;
+    Expr *first = ex_let(b, ex_offset(b, k->in[0].pointer, elem, ix_madd(b, at->origin.row, left->row_stride, corner)));
     Expr *rows[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows; r++)
-        rows[r] = ex_offset(b, first, F32, ix(b, dim_mul(r, left->row_stride)));
+        rows[r] = ex_offset(b, first, elem, ix(b, dim_mul(r, left->row_stride)));
     tile_multiply(b, tile, rows, left->column_stride, at->panel, gemm->k, at->prefetch);
 }
 
@@ -21,16 +22,19 @@ bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
     const Kernel *k = ctx->k;
     Matrix *left = NEW(ctx->temp_arena, Matrix);
     Matrix right;
-    if (!defined_by(k->anchor, OP_MATMUL) || !operand_matrix(&k->in[0], left) || !operand_strides(&k->in[1], &right))
+    if (!defined_by(k->anchor, OP_MATMUL) || !operand_strides(&k->in[0], left) || !operand_strides(&k->in[1], &right))
         return false;
-    if (k->in[1].type.elem != F32 && k->in[1].constant) /* narrow weights are to stay narrow */
+    Elem elem = k->in[0].type.elem;
+    if (elem != F32 && elem != F64)
+        return false;
+    if (k->in[1].type.elem != elem && k->in[1].constant) /* narrow weights are to stay narrow */
         return false;
     *gemm = gemm_of(k->anchor);
     gemm->name = "product";
     gemm->microkernel = &float32_microkernel;
-    gemm->dot = float_dot(ctx->target);
+    gemm->dot = real_dot(ctx->target, elem);
     gemm->context = left;
-    gemm->row_bytes = max_i64(dim_typical(gemm->k), 1) * elem_size(F32);
+    gemm->row_bytes = max_i64(dim_typical(gemm->k), 1) * elem_size(elem);
     gemm->right = right;
     gemm->multiply = multiply;
 

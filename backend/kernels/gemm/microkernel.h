@@ -87,7 +87,7 @@ Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms);
 /* The rest is for float32. The sums start from the rows of `start`, whose stride may be 0, or from zero if it is NULL.
  */
 Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start);
-/* With sums of type I32 it serves integers too. Each element of a row or a panel is then a pair of I16. */
+/* The same for sums of F64, or of I32, for which each element of a row or a panel is a pair of I16. */
 Tile tile_open_as(Builder *b, Elem elem, int rows, Part columns, int lanes, const Panel *start);
 /* Adds `depth` terms. The element i of row r is rows[r][i * step]. */
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth,
@@ -99,7 +99,7 @@ void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride);
 typedef struct Matrix {
     Expr *pointer;
     Dim row_stride, column_stride;
-    Elem elem; /* of what the pointer points to: F32, or a 16-bit float that packing widens */
+    Elem elem; /* of what the pointer points to: F32, F64, or a 16-bit float that packing widens */
 } Matrix;
 
 /* The strides of an operand's last two axes, if it has such. The pointer is left NULL. */
@@ -108,7 +108,7 @@ bool operand_matrix(const Operand *o, Matrix *matrix); /* the same, if it is of 
 /* Generates a copy of a matrix into a padded panel, whose spare lanes get zeros or repeat the last column. */
 void pack_panel(Builder *b, Panel to, Matrix from, Dim rows, Part columns, int lanes);
 /* The same while compiling. */
-void pack_constant_panel(float *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
+void pack_constant_panel(void *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
                          int columns);
 /* Transposes a square of as many vectors as they have lanes. */
 void transpose_vectors(Builder *b, Expr **vectors, int lanes);

@@ -14,16 +14,20 @@ bool operand_matrix(const Operand *o, Matrix *matrix)
     return operand_strides(o, matrix) && o->type.elem == F32;
 }
 
-void pack_constant_panel(float *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
+void pack_constant_panel(void *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
                          int columns)
 {
     int64_t row_stride = dim_fixed(strides.row_stride);
     int64_t column_stride = dim_fixed(strides.column_stride);
+    int64_t size = elem_size(from->type.elem);
     for (int64_t row = 0; row < rows; row++) {
-        const unsigned char *source = from->blob->data + sizeof(float) * (size_t)(first + row * row_stride);
-        for (int column = 0; column < columns; column++)
-            memcpy(&to[row * stride + column], source + sizeof(float) * (size_t)(column * column_stride),
-                   sizeof(float));
+        const unsigned char *source = from->blob->data + (first + row * row_stride) * size;
+        unsigned char *line = (unsigned char *)to + row * stride * size;
+        /* A copy of a constant size is one instruction, where one of any size is a call. */
+        for (int column = 0; size == sizeof(float) && column < columns; column++)
+            memcpy(line + column * size, source + column * column_stride * size, sizeof(float));
+        for (int column = 0; size != sizeof(float) && column < columns; column++)
+            memcpy(line + column * size, source + column * column_stride * size, (size_t)size);
     }
 }
 
@@ -77,7 +81,7 @@ static void pack_transposing(Builder *b, Panel to, Matrix from, Dim rows, int fi
             for (int i = 0; i < lanes; i++) {
                 Expr *index = ex_add(b, part.start, lane_column(b, from, first, columns, i));
                 vectors[i] = i < columns.active ? storage_load(b, from.elem, from.pointer, index, down)
-                                                : ex_splat(b, ex_number(b, F32, 0), lanes);
+                                                : ex_splat(b, ex_number(b, elem_info(from.elem)->compute, 0), lanes);
             }
             transpose_vectors(b, vectors, lanes);
             for (int i = 0; i < part.size; i++)
@@ -93,7 +97,8 @@ static Expr *load_columns(Builder *b, Matrix from, Expr *row, int first, Lanes c
     Expr *parts[MAX_LANES];
     for (int i = 0; i < columns.count; i++) {
         Expr *index = ix_madd(b, row, from.row_stride, lane_column(b, from, first, columns, i));
-        parts[i] = i < columns.active ? storage_load(b, from.elem, from.pointer, index, SCALAR) : ex_number(b, F32, 0);
+        parts[i] = i < columns.active ? storage_load(b, from.elem, from.pointer, index, SCALAR)
+                                      : ex_number(b, elem_info(from.elem)->compute, 0);
     }
     return ex_join(b, parts, columns.count);
 }

@@ -61,13 +61,14 @@ static double cycles_at(const TileSearch *s, const Tiling *t, int64_t m, int64_t
     const double l2_line_cycles = 0.1;      /* tuned: lost to each line of a panel that comes from the second cache */
     const double split_line_penalty = 1.02; /* tuned: for panels that write parts of the result's cache lines */
     int width = t->panels.size;
+    int lane_bytes = (int)max_i64(elem_size(s->dot.factor), LANE_BYTES);
     int64_t whole = n / width;
     int rest = (int)ceil_div(n % width, t->lanes);
     double cycles = (double)whole * panel_cycles(t->rows, m, (int)ceil_div(width, t->lanes)) +
                     (t->panels.overshoots ? rest * panel_cycles(t->rows, m, 1) : panel_cycles(t->rows, m, rest));
     if (s->column_bytes * width > s->target->machine.l1_bytes)
-        cycles += l2_line_cycles * (double)ceil_div(m, t->rows.size) * (double)n * LANE_BYTES / CACHE_LINE;
-    return n > width && width * LANE_BYTES % CACHE_LINE ? cycles * split_line_penalty : cycles;
+        cycles += l2_line_cycles * (double)ceil_div(m, t->rows.size) * (double)n * lane_bytes / CACHE_LINE;
+    return n > width && width * lane_bytes % CACHE_LINE ? cycles * split_line_penalty : cycles;
 }
 
 static Tiling estimate(const TileSearch *s, Partition rows, int vectors)
@@ -137,7 +138,8 @@ static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, Gemm
     } else {
         bool has_vectors = dim_equal(gemm->right.column_stride, 1) || dim_equal(gemm->n, 1);
         bool avoids_copy = dim_typical(plan->tiles) < MIN_TILES_TO_PACK || ctx->options->small;
-        plan->panels = has_vectors && avoids_copy && k->in[1].type.elem == F32 ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
+        plan->panels =
+            has_vectors && avoids_copy && k->in[1].type.elem == gemm->dot.factor ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
     }
 }
 
