@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from chart import draw_speedups
+from conversions import allowed_error
 from peers import PEERS
 from timing import MAX_ERROR, compile_shared, interleave, load_shared, relative_error, speedup
 
@@ -20,6 +21,7 @@ class Result:
     milliseconds: dict[str, float]
     speedup: float
     error: float
+    allowed_error: float
     compile_seconds: float
 
 
@@ -35,7 +37,9 @@ def measure(model: Path, threads: int, rounds: int) -> Result:
         times = interleave(engines, rounds, threads)
         error = relative_error(engines["nncc"](), expected)
     medians = {name: 1e3 * statistics.median(samples) for name, samples in times.items()}
-    return Result(medians, speedup(times, "nncc", list(PEERS)), error, seconds)
+    return Result(
+        medians, speedup(times, "nncc", list(PEERS)), error, allowed_error(model, inputs, expected, MAX_ERROR), seconds
+    )
 
 
 def main() -> None:
@@ -62,7 +66,7 @@ def main() -> None:
             )
             figures = f"{result.speedup:.2f} | {result.error:.0e} | {result.compile_seconds:.1f}"
             print(f"| {model.stem} | {threads} | {times} | {figures} |", flush=True)
-            if not result.error <= MAX_ERROR:
+            if not result.error <= result.allowed_error:
                 wrong.append(model.stem)
     for threads, ratios in speedups.items():
         print(f"\nGeometric mean at {threads} thread(s): {statistics.geometric_mean(ratios.values()):.2f}")

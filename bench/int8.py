@@ -11,40 +11,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
-from onnx import version_converter
+from conversions import quantize, random_inputs
 from peers import onnxruntime_engine
 from timing import Array, Engine, compile_shared, header_number, interleave, load_shared, speedup
-
-CALIBRATION_SAMPLES = 4
-PER_CHANNEL_OPSET = 13
-
-
-def random_inputs(model: Path, seed: int) -> dict[str, Array]:
-    """Normal float32 values for each input of an ONNX model."""
-    rng = np.random.default_rng(seed)
-    shapes = {i.name: [d.dim_value for d in i.type.tensor_type.shape.dim] for i in onnx.load(model).graph.input}
-    return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-
-
-def quantize(model: Path, result: Path, signed: bool) -> Path:
-    """The model in the QDQ form, with int8 weights."""
-    from onnxruntime import quantization
-
-    source = onnx.load(model)
-    if any(node.op_type in ("DequantizeLinear", "DynamicQuantizeLinear") for node in source.graph.node):
-        return model
-    if any(not opset.domain and opset.version < PER_CHANNEL_OPSET for opset in source.opset_import):
-        source = version_converter.convert_version(source, PER_CHANNEL_OPSET)
-    samples = (random_inputs(model, seed) for seed in range(CALIBRATION_SAMPLES))
-
-    class Reader:
-        def get_next(self) -> dict[str, Array] | None:
-            return next(samples, None)
-
-    activations = quantization.QuantType.QInt8 if signed else quantization.QuantType.QUInt8
-    quantization.quantize_static(source, result, Reader(), per_channel=True, activation_type=activations)
-    return result
 
 
 def litert_engine(model: Path) -> tuple[Engine, Array]:

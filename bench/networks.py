@@ -65,16 +65,101 @@ class BiLstm(nn.Module):
         return self.head(self.lstm(x)[0])
 
 
+class Separator(nn.Module):
+    """Conv-TasNet in small: a learnt filter bank, blocks of dilated depthwise layers, and a mask for two voices."""
+
+    def __init__(self, filters: int = 256, narrow: int = 128, wide: int = 256) -> None:
+        super().__init__()
+
+        def block(dilation: int) -> nn.Sequential:
+            depthwise = nn.Conv1d(wide, wide, 3, padding=dilation, dilation=dilation, groups=wide)
+            layers = [nn.Conv1d(narrow, wide, 1), nn.PReLU(), nn.GroupNorm(1, wide)]
+            return nn.Sequential(*layers, depthwise, nn.PReLU(), nn.GroupNorm(1, wide), nn.Conv1d(wide, narrow, 1))
+
+        self.encode = nn.Sequential(nn.Conv1d(1, filters, 16, 8, bias=False), nn.ReLU())
+        self.enter = nn.Sequential(nn.GroupNorm(1, filters), nn.Conv1d(filters, narrow, 1))
+        self.blocks = nn.ModuleList(block(2 ** (i % 4)) for i in range(8))
+        self.masks = nn.Sequential(nn.PReLU(), nn.Conv1d(narrow, 2 * filters, 1), nn.Sigmoid())
+        self.decode = nn.ConvTranspose1d(filters, 1, 16, 8, bias=False)
+
+    def forward(self, sound: Tensor) -> Any:
+        bands = self.encode(sound)
+        x = self.enter(bands)
+        for block in self.blocks:
+            x = x + block(x)
+        voices = self.masks(x).reshape(-1, 2, *bands.shape[1:]) * bands.unsqueeze(1)
+        return self.decode(voices.flatten(0, 1))
+
+
+class UNet3d(nn.Module):
+    """Three levels, 16 to 64 channels wide, with InstanceNorm and leaky ReLU, as medical volumes are segmented."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+        def unit(a: int, b: int, stride: int = 1) -> nn.Sequential:
+            return nn.Sequential(nn.Conv3d(a, b, 3, stride, 1), nn.InstanceNorm3d(b, affine=True), nn.LeakyReLU())
+
+        levels = [(1, 16, 1), (16, 32, 2), (32, 64, 2)]
+        self.down = nn.ModuleList(nn.Sequential(unit(a, b, stride), unit(b, b)) for a, b, stride in levels)
+        self.grow = nn.ModuleList(nn.ConvTranspose3d(2 * c, c, 2, 2) for c in (32, 16))
+        self.up = nn.ModuleList(nn.Sequential(unit(2 * c, c), unit(c, c)) for c in (32, 16))
+        self.head = nn.Conv3d(16, 3, 1)
+
+    def forward(self, x: Tensor) -> Any:
+        skips: list[Tensor] = []
+        for level in self.down:
+            x = level(x)
+            skips.append(x)
+        for grow, level, skip in zip(self.grow, self.up, skips[-2::-1], strict=True):
+            x = level(torch.cat([skip, grow(x)], 1))
+        return self.head(x)
+
+
+class PointNet(nn.Module):
+    """A classifier of point clouds, which first turns its points by a matrix that a network like itself predicts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+        def unit(a: int, b: int) -> nn.Sequential:
+            return nn.Sequential(nn.Conv1d(a, b, 1, bias=False), nn.BatchNorm1d(b), nn.ReLU())
+
+        def head(outputs: int) -> nn.Sequential:
+            return nn.Sequential(
+                nn.Linear(1024, 512), nn.ReLU(), nn.Linear(512, 256), nn.ReLU(), nn.Linear(256, outputs)
+            )
+
+        self.features = nn.ModuleList(nn.Sequential(unit(3, 64), unit(64, 128), unit(128, 1024)) for _ in range(2))
+        self.turn, self.classify = head(9), head(40)
+
+    def forward(self, points: Tensor) -> Any:
+        turn = self.turn(self.features[0](points).amax(2)).reshape(-1, 3, 3) + torch.eye(3)
+        return self.classify(self.features[1](turn @ points).amax(2))
+
+
+class Retriever(nn.Module):
+    """Embeds a query, and gives its ten best scores against documents that come with it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Linear(384, 512), nn.GELU(), nn.Linear(512, 128))
+
+    def forward(self, query: Tensor, documents: Tensor) -> Any:
+        return (nn.functional.normalize(self.embed(query)) @ documents.T).topk(10).values
+
+
 def calibrated(model: nn.Module, *shape: int) -> Network:
-    """Give every BatchNorm its own scale and real statistics.
+    """Give every normalisation its own scale, and every BatchNorm real statistics.
 
     With the defaults, activations vanish or explode, and the exporter merges the equal biases.
     """
     for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 1.0
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | nn.GroupNorm | nn.InstanceNorm3d):
             nn.init.uniform_(layer.weight, 0.5, 1.0)
             nn.init.uniform_(layer.bias, -0.2, 0.2)
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layer.momentum = 1.0
     with torch.no_grad():
         model.train()(torch.randn(8, *shape))
     return model.eval(), {"data": torch.randn(1, *shape)}
@@ -171,6 +256,10 @@ ZOO: dict[str, Callable[[], Network]] = {
     "deeplab_v3": segmenter,
     "llama": llama,
     "bilstm": lambda: (BiLstm().eval(), {"data": torch.randn(1, 50, 80)}),
+    "separator": lambda: calibrated(Separator(), 1, 16000),
+    "unet3d": lambda: calibrated(UNet3d(), 1, 32, 32, 32),
+    "pointnet": lambda: calibrated(PointNet(), 3, 1024),
+    "retriever": lambda: (Retriever().eval(), {"query": torch.randn(1, 384), "documents": torch.randn(20000, 128)}),
     "vit_base_trained": vit_base,
     "distilgpt2_trained": distilgpt2,
     "whisper_encoder_trained": whisper_encoder,

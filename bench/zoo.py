@@ -1,7 +1,8 @@
 """Check the zoo against onnxruntime: export each model by both PyTorch exporters, compile it, run it and compare.
 
 The error is the largest difference from onnxruntime, relative to the largest output. The compile time is that of
-`nncc -emit-obj`, in processor seconds.
+`nncc -emit-obj`, in processor seconds. A float32 model may have an error of 1e-3, and a conversion what conversions.py
+allows it.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from conversions import allowed_error
 from peers import onnxruntime_session
 from timing import NNCC, relative_error
 
@@ -34,8 +36,8 @@ def reference(model: Path, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarra
     return dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs), strict=True))
 
 
-def measure(model: Path, scratch: Path) -> tuple[float, float]:
-    """Return the model's error and compile time."""
+def measure(model: Path, scratch: Path) -> tuple[float, float, float]:
+    """Return the model's error, the error that it may have, and its compile time."""
     inputs = dict(np.load(model.with_suffix(".npz")))
     flags: list[str] = []
     for number, (name, value) in enumerate(inputs.items()):
@@ -43,19 +45,20 @@ def measure(model: Path, scratch: Path) -> tuple[float, float]:
         flags += ["-input", f"{name}={scratch}/input{number}.npy"]
     seconds = run("nncc", model, "-emit-obj", "-o", scratch / "model.o")
     run("nncc-run", model, *flags, f"-output-dir={scratch}")
-    errors = [relative_error(np.load(scratch / f"{name}.npy"), y) for name, y in reference(model, inputs).items()]
-    return float(np.max(errors)), seconds
+    expected = reference(model, inputs)
+    errors = [relative_error(np.load(scratch / f"{name}.npy"), y) for name, y in expected.items()]
+    return float(np.max(errors)), allowed_error(model, inputs, next(iter(expected.values())), LARGEST_ERROR), seconds
 
 
 def check(model: Path) -> bool:
     """Print the model's row, and return whether it is within both limits."""
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            error, seconds = measure(model, Path(scratch))
+            error, allowed, seconds = measure(model, Path(scratch))
     except subprocess.CalledProcessError as failure:
         print(f"{model.stem:32} FAILED with status {failure.returncode}\n{failure.stderr.rstrip()}", flush=True)
         return False
-    passed = error <= LARGEST_ERROR and seconds < LONGEST_COMPILE
+    passed = error <= allowed and seconds < LONGEST_COMPILE
     print(f"{model.stem:32} {error:9.1e} {seconds:8.1f} s{'' if passed else '  FAILED'}", flush=True)
     return passed
 
@@ -77,7 +80,7 @@ def main() -> int:
 
     print(f"{'model':32} {'error':>9} {'compile':>10}")
     passed = sum(check(model) for model in models)
-    print(f"{passed} of {len(models)} are within {LARGEST_ERROR:g} and compile in under {LONGEST_COMPILE} s")
+    print(f"{passed} of {len(models)} are within their errors and compile in under {LONGEST_COMPILE} s")
     return int(passed < len(models))
 
 
