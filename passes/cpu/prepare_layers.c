@@ -75,14 +75,26 @@ static Node *scale_afterwards(Graph *g, const Node *matmul)
     return op_mul(g, op_matmul(g, left ? left : matmul->in.at[0], right ? right : matmul->in.at[1], NULL), scale);
 }
 
-/* matmul(w, x)  =>  matmul(x', w')' for a few columns x, so that vectors lie along the weights, which are packed. */
+/* Whether the elements of a matrix's columns are neighbours in memory. */
+static bool lies_by_columns(const Node *matrix)
+{
+    Layout layout;
+    Dim stride;
+    return view_chain_layout(matrix, &layout) &&
+           layout_axis_stride(&layout, shape_of(matrix), matrix->type.rank - 2, &stride) && dim_equal(stride, 1) &&
+           !dim_equal(dim_of(matrix, -1), 1);
+}
+
+/* matmul(w, x)  =>  matmul(x', w')' for a few columns x, so that vectors lie along the columns of w. That takes weights
+ * that are packed, or that lie so already. */
 static Node *weights_to_the_right(Graph *g, const Node *matmul)
 {
     enum { FEW_COLUMNS = 4 }; /* which would fill at most half of a vector of AVX2 */
     Node *weights = matmul->in.at[0];
     Node *x = matmul->in.at[1];
-    if (!weights->is_const_expr || x->is_const_expr || weights->type.rank != 2 || weights->uses > 1 ||
-        matmul->in.len > 2 || dim_max(dim_of(x, -1)) > FEW_COLUMNS || fixed_dim(weights, 0) <= dim_max(dim_of(x, -1)))
+    bool can_turn = weights->is_const_expr ? !x->is_const_expr && weights->uses == 1 : lies_by_columns(weights);
+    if (!can_turn || weights->type.rank != 2 || matmul->in.len > 2 || dim_max(dim_of(x, -1)) > FEW_COLUMNS ||
+        dim_typical(dim_of(weights, 0)) <= dim_max(dim_of(x, -1)))
         return NULL;
     int last = x->type.rank - 1;
     Node *rows = op_move_axis(g, x, last, last - 1);

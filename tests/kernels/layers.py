@@ -199,6 +199,30 @@ def product(net, left, right, constant):
     return net.Tanh(net.MatMul(net.input(*left), net.weight(*right) if constant else net.input(*right)))
 
 
+@case(
+    "inner products",
+    ((1, 150), (43, 150), {"transB": 1}),
+    ((11, 96), (30, 96), {"transB": 1}),
+    ((1, 70), (70, 1), {}),
+    ((45, 35), (35, 1), {}),
+    ((45, 70), (70, 3), {}),
+)
+def few_vectors(net, left, right, attributes):
+    columns = right[0] if attributes else right[1]
+    return net.Relu(net.Gemm(net.input(*left), net.input(*right), net.weight(columns), **attributes))
+
+
+@case("inner products")
+def few_vectors_in_batches(net):
+    rows = net.MatMul(net.input(2, 1, 3, 40), net.Transpose(net.input(3, 9, 40), perm=[0, 2, 1]))
+    return [rows, net.MatMul(net.input(2, 1, 37, 40), net.input(3, 40, 2))]
+
+
+@case("in slabs", ((1, 37), (37, 7301), {}), ((17, 35), (35, 7601), {}), ((37, 7301), (37, 2), {"transA": 1}))
+def few_vectors_and_long_rows(net, left, right, attributes):
+    return net.Relu(net.Gemm(net.input(*left), net.input(*right), **attributes))
+
+
 @case("Plan: transpose, tile", ((2, 19, 35), [0, 2, 1]), ((3, 5, 40), [2, 1, 0]), ((17, 2, 3), [2, 1, 0]))
 def transpose(net, shape, perm):
     return net.Add(net.Transpose(net.input(*shape), perm=perm), net.input(*[shape[axis] for axis in perm]))

@@ -102,6 +102,13 @@ def transposed_operands(net):
     return net.Gemm(net.ranged("S", "T"), net.ranged("Z", "S"), transA=1, transB=1)
 
 
+@case("inner products")
+def few_vectors(net):
+    table = net.ranged("Z", 100)
+    scores = net.Gemm(net.ranged("B", 100), table, transB=1)
+    return net.Add(scores, net.ReduceSum(net.MatMul(net.ranged("T", "S"), net.ranged("S", 2))))
+
+
 @case("transpose")
 def transpose(net):
     return net.Add(net.Transpose(net.ranged(3, "T", "Z"), perm=[0, 2, 1]), net.ranged(3, "Z", "T"))

@@ -9,7 +9,6 @@
 
 enum { SCORING, WEIGHING, MIXING };
 enum { MAX_GROUP = 4, MAX_HEAD_SIZE = 1024, MAX_COLUMN_VECTORS = 8 };
-enum { SHUFFLE_LANES = 4 }; /* processors shuffle cheaply within so many lanes, or by whole such runs */
 
 /* One query of each head of a group. */
 typedef struct Rows {
@@ -89,30 +88,6 @@ static void link_row(const Rows *rows, int head)
     Operand place = {.pointer = rows->scores[head], .origin = ix_times(rows->b, rows->number[head], rows->step->keys)};
     link_stages(rows->step->chain, SCORING, place);
     link_stages(rows->step->chain, WEIGHING, place);
-}
-
-/* Adds neighbouring runs of lanes. In each span of the result, the first half comes from x and the second from y. */
-static Expr *add_neighbours(Builder *b, Expr *x, Expr *y, int run, int span)
-{
-    Expr *halves[2];
-    for (int odd = 0; odd < 2; odd++) {
-        int mask[MAX_LANES];
-        for (int i = 0; i < x->lanes; i++) {
-            int within = i % (span / 2);
-            int source = i - i % span + (within / run * 2 + odd) * run + within % run;
-            mask[i] = i % span < span / 2 ? source : x->lanes + source;
-        }
-        halves[odd] = ex_shuffle(b, x, y, mask, x->lanes);
-    }
-    return ex_add(b, halves[0], halves[1]);
-}
-
-/* Of two vectors that each hold the partial sums of `keys` dot products, one that holds those of them all. When that is
- * as many as it has lanes, lane i is all of dot product i. */
-static Expr *merge_sums(Builder *b, Expr *x, Expr *y, int keys)
-{
-    int span = (int)min_i64(x->lanes, SHUFFLE_LANES);
-    return keys < span ? add_neighbours(b, x, y, 1, span) : add_neighbours(b, x, y, span, x->lanes);
 }
 
 /* The partial sums of a few keys, which stay in registers, with each query. */

@@ -125,18 +125,6 @@ static void prepare(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
         offer_as_table(ctx, gemm, plan);
 }
 
-static Matrix unpacked_panel(const GemmLoops *at)
-{
-    Builder *b = at->ctx->b;
-    const Operand *right = &at->ctx->k->in[1];
-    Expr *corner = operand_offset(b, right, ix_times(b, gemm_matrix_number(at), dim_mul(at->gemm->k, at->gemm->n)));
-    Matrix source = at->gemm->right;
-    source.elem = right->type.elem;
-    source.pointer = ex_let(
-        b, ex_offset(b, right->pointer, source.elem, ix_madd(b, at->columns.start, source.column_stride, corner)));
-    return source;
-}
-
 static Panel packed_panel(const GemmLoops *at)
 {
     const KernelContext *ctx = at->ctx;
@@ -162,14 +150,14 @@ static Panel packed_panel(const GemmLoops *at)
 static void emit_pack(const GemmLoops *at)
 {
     Panel panel = packed_panel(at);
-    pack_panel(at->ctx->b, panel, unpacked_panel(at), at->gemm->k, at->columns, at->plan->tiling.lanes);
+    pack_panel(at->ctx->b, panel, gemm_unpacked_panel(at), at->gemm->k, at->columns, at->plan->tiling.lanes);
 }
 
 static void open_panel(GemmLoops *at)
 {
     Builder *b = at->ctx->b;
     bool is_in_place = at->plan->panels == PANELS_IN_PLACE;
-    at->panel = is_in_place ? (Panel){unpacked_panel(at).pointer, at->gemm->right.row_stride} : packed_panel(at);
+    at->panel = is_in_place ? (Panel){gemm_unpacked_panel(at).pointer, at->gemm->right.row_stride} : packed_panel(at);
     if (bias_rows(at->ctx, at->plan)) {
         at->bias = at->panel;
         at->bias.pointer = ex_offset(b, at->panel.pointer, at->gemm->dot.factor, ix(b, dim_mul(at->panel.stride, -1)));

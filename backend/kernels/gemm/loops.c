@@ -42,6 +42,18 @@ Expr *gemm_matrix_number(const GemmLoops *at)
     return layer->op == OP_MATMUL ? matmul_batch(at->ctx->b, layer, 1, at->origin.batch) : at->origin.group;
 }
 
+Matrix gemm_unpacked_panel(const GemmLoops *at)
+{
+    Builder *b = at->ctx->b;
+    const Operand *right = &at->ctx->k->in[1];
+    Expr *corner = operand_offset(b, right, ix_times(b, gemm_matrix_number(at), dim_mul(at->gemm->k, at->gemm->n)));
+    Matrix source = at->gemm->right;
+    source.elem = right->type.elem;
+    source.pointer = ex_let(
+        b, ex_offset(b, right->pointer, source.elem, ix_madd(b, at->columns.start, source.column_stride, corner)));
+    return source;
+}
+
 Expr *gemm_result_index(const GemmLoops *at, int row)
 {
     Builder *b = at->ctx->b;
@@ -99,7 +111,7 @@ static void pack_block(const GemmLoops *at, Range block)
 
 /* The next panel follows this one in memory. Each tile of the block fetches an equal part of it. If their number
  * varies, the code is made for blocks of a few tiles at least, and shorter ones fetch only the start of the panel. */
-static Prefetch part_of_next_panel(const GemmLoops *at, Expr *tile_in_block)
+static Prefetch part_of_next_panel(const GemmLoops *at)
 {
     enum { FEW_TILES = 2 };
     Builder *b = at->ctx->b;
@@ -108,7 +120,7 @@ static Prefetch part_of_next_panel(const GemmLoops *at, Expr *tile_in_block)
     Dim bytes_per_k = dim_mul(width, elem_size(at->gemm->dot.factor));
     Dim tiles = dim_div(at->plan->tiles, at->plan->blocks);
     Dim bytes = dim_ceil_div(bytes_per_k, dim_is_fixed(tiles) ? tiles : dim_larger(tiles, FEW_TILES));
-    Expr *offset = ix_madd(b, tile_in_block, dim_mul(bytes, k), ix(b, dim_mul(bytes_per_k, k)));
+    Expr *offset = ix_madd(b, at->tile_in_block, dim_mul(bytes, k), ix(b, dim_mul(bytes_per_k, k)));
     return (Prefetch){ex_let(b, ex_offset(b, at->panel.pointer, U8, offset)), bytes};
 }
 
@@ -122,11 +134,11 @@ static void multiply_block_by_panel(GemmLoops *at, Range block)
     if (microkernel->open_panel)
         microkernel->open_panel(at);
     FOR_IN (b, number, block) {
-        Expr *tile_in_block = ex_sub(b, number, block.first);
+        at->tile_in_block = ex_sub(b, number, block.first);
         if (at->plan->prefetches && at->panel.pointer)
-            at->prefetch = part_of_next_panel(at, tile_in_block);
+            at->prefetch = part_of_next_panel(at);
         if (microkernel->pack_row)
-            at->packed_rows = packed_row(at, ix_times(b, tile_in_block, heights.size));
+            at->packed_rows = packed_row(at, ix_times(b, at->tile_in_block, heights.size));
         Expr *tile = ix_assume(b, number, at->plan->tiles);
         at->origin.segment = ex_let(b, ix_div(b, tile, heights.count));
         FOR_EACH_SIZE (b, rows, heights, ix_mod(b, tile, heights.count)) {

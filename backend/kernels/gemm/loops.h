@@ -43,6 +43,7 @@ typedef struct GemmLoops {
     Part columns;
     Panel panel, bias; /* set by open_panel, as far as the microkernel needs them */
     int rows;          /* of the tile */
+    Expr *tile_in_block;
     Expr *packed_rows; /* of the tile, packed_k apart */
     Prefetch prefetch;
 } GemmLoops;
@@ -92,6 +93,13 @@ Gemm gemm_of(const Node *layer);
 /* These describe the kernel's float anchor, or decline. With `in_lines`, each output row is a segment. */
 bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm);
 bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines);
+/* Points at the tile's rows in a matrix product's first operand. */
+void matmul_tile_rows(const GemmLoops *at, Expr **rows);
+
+/* Two ways to multiply a few vectors by a matrix where it lies. The first gives the Gemm another microkernel, if that
+ * suits it. The second generates the whole kernel, or declines. */
+void prefer_inner_products(const KernelContext *ctx, Gemm *gemm);
+bool generate_in_slabs(KernelContext *ctx, const Gemm *gemm);
 
 /* plan.c. `rows` imposes the tiles' heights, and may be NULL. */
 GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *rows);
@@ -108,6 +116,7 @@ void gemm_tiles(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, Expr
 /* For microkernels: which B the tile needs, and the row-major index in C of column 0 of one of its rows. */
 Expr *gemm_matrix_number(const GemmLoops *at);
 Expr *gemm_result_index(const GemmLoops *at, int row);
+Matrix gemm_unpacked_panel(const GemmLoops *at); /* the present columns of B, where they lie */
 /* Takes float sums through the epilogue. The bias is NULL if there is none, or if the sums started from it. */
 void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias);
 

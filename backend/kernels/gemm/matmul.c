@@ -1,7 +1,7 @@
 /* A float32 or float64 matrix product as a GEMM. Views of its operands, such as a transpose, are just strides. */
 #include "backend/kernels/gemm/loops.h"
 
-static void multiply(const GemmLoops *at, const Tile *tile)
+void matmul_tile_rows(const GemmLoops *at, Expr **rows)
 {
     const Kernel *k = at->ctx->k;
     Builder *b = k->b;
@@ -11,10 +11,16 @@ static void multiply(const GemmLoops *at, const Tile *tile)
     Expr *corner = operand_offset(b, &k->in[0], ix_times(b, matrix, dim_mul(gemm->m, gemm->k)));
     Elem elem = k->in[0].type.elem;
     Expr *first = ex_let(b, ex_offset(b, k->in[0].pointer, elem, ix_madd(b, at->origin.row, left->row_stride, corner)));
-    Expr *rows[MAX_TILE_ROWS];
-    for (int r = 0; r < tile->rows; r++)
+    for (int r = 0; r < at->rows; r++)
         rows[r] = ex_offset(b, first, elem, ix(b, dim_mul(r, left->row_stride)));
-    tile_multiply(b, tile, rows, left->column_stride, at->panel, gemm->k, at->prefetch);
+}
+
+static void multiply(const GemmLoops *at, const Tile *tile)
+{
+    const Matrix *left = at->gemm->context;
+    Expr *rows[MAX_TILE_ROWS];
+    matmul_tile_rows(at, rows);
+    tile_multiply(at->ctx->b, tile, rows, left->column_stride, at->panel, at->gemm->k, at->prefetch);
 }
 
 bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
@@ -56,6 +62,9 @@ bool generate_matmul(KernelContext *ctx)
     Gemm gemm;
     if (!matmul_as_gemm(ctx, &gemm))
         return false;
+    if (generate_in_slabs(ctx, &gemm))
+        return true;
+    prefer_inner_products(ctx, &gemm);
     generate_gemm(ctx, &gemm);
     return true;
 }

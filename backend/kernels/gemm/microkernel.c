@@ -119,8 +119,7 @@ static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, Dim s
     }
 }
 
-/* Fetches what goes with `steps` steps of k, from `first` on. */
-static void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps)
+void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps)
 {
     for (int64_t ahead = 0; prefetch.pointer && ahead < steps * dim_max(prefetch.bytes); ahead += CACHE_LINE)
         for (int strip = 0; strip <= prefetch.more_strips; strip++) {

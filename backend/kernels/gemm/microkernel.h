@@ -27,6 +27,8 @@ typedef struct Tiling {
 #define choose_tiling(target, m, k, n, max_rows) choose_dot_tiling(target, float_dot(target), DIM(m), k, n, max_rows)
 /* The same for any instruction, where k counts its steps. */
 Tiling choose_dot_tiling(const Target *target, DotInstruction dot, Dim m, int64_t k, int64_t n, int max_rows);
+/* The most rows of so many vectors of floats that the registers hold. */
+int rows_by_registers(const Target *target, int vectors);
 
 typedef struct Tile {
     int rows, lanes, vectors;
@@ -92,6 +94,8 @@ Tile tile_open_as(Builder *b, Elem elem, int rows, Part columns, int lanes, cons
 /* Adds `depth` terms. The element i of row r is rows[r][i * step]. */
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth,
                    Prefetch prefetch);
+/* Fetches what goes with `steps` steps of k, from `first` on. */
+void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps);
 /* Stores whole vectors, in rows `stride` apart. */
 void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride);
 
@@ -112,5 +116,13 @@ void pack_constant_panel(void *to, int64_t stride, const Tensor *from, int64_t f
                          int columns);
 /* Transposes a square of as many vectors as they have lanes. */
 void transpose_vectors(Builder *b, Expr **vectors, int lanes);
+
+/* lane_sums.c */
+enum { SHUFFLE_LANES = 4 }; /* processors shuffle cheaply within so many lanes, or by whole such runs */
+/* Of two vectors that each hold the partial sums of `count` dot products, one that holds those of them all. When that
+ * is as many as it has lanes, lane i is all of dot product i. */
+Expr *merge_sums(Builder *b, Expr *x, Expr *y, int count);
+/* A vector of at most SHUFFLE_LANES lanes, of which lane i is the total of vectors[i]. */
+Expr *total_each(Builder *b, Expr *const *vectors, int count, int lanes);
 
 #endif

@@ -36,7 +36,7 @@ static double panel_cycles(Partition rows, int64_t m, int vectors)
 /* A float32 tile needs registers for its sums, a row of the panel, one broadcast and, without a fused multiply-add, one
  * product. One too many halves the speed. Compilers spill from a tile that fills 32 exactly, so that leaves two free.
  */
-static int rows_by_registers(const Target *target, int vectors)
+int rows_by_registers(const Target *target, int vectors)
 {
     int others = target->registers > 16 && target->lanes > 1 ? 3 : target->has_fma ? 1 : 2;
     return (int)max_i64((target->registers - others - vectors) / vectors, 1);
