@@ -133,6 +133,8 @@ static void plan_instruction(Planner *planner, Instr *instr)
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
     k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
     k->b->widens_f16 = widens_f16(ctx.target, &m->options);
+    /* Without vectors a formula gains little, and a microcontroller's flash is better spent on one copy in libm. */
+    k->b->inlines_libm = k->lanes > 1 && has_l2_cache(&ctx.target->machine);
     instr->spare_work = spare_work(instr->node);
     k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;

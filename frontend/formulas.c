@@ -46,17 +46,9 @@ Node *leaky_relu(Graph *g, Node *x, double alpha)
     return op_by_sign(g, x, scaled(g, x, alpha), x);
 }
 
-/* 2t / (1 - t) for t = tanh(x / 2), which does not cancel. */
-Node *exp_minus_one_by_tanh(Graph *g, Node *x)
-{
-    Node *t = op_unary(g, S_TANH, scaled(g, x, 0.5));
-    Node *twice = scaled(g, t, 2);
-    return op_div(g, twice, op_sub(g, scalar_like(g, x, 1), t));
-}
-
 Node *elu(Graph *g, Node *x, double alpha)
 {
-    return op_by_sign(g, x, scaled(g, exp_minus_one_by_tanh(g, x), alpha), x);
+    return op_by_sign(g, x, scaled(g, op_unary(g, S_EXPM1, x), alpha), x);
 }
 
 Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta)

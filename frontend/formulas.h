@@ -17,8 +17,6 @@ Node *is_on_axis(Graph *g, Node *x, Dim size);
 
 Node *leaky_relu(Graph *g, Node *x, double alpha);
 Node *elu(Graph *g, Node *x, double alpha);
-/* exp(x) - 1 for x <= 1, precise near 0. */
-Node *exp_minus_one_by_tanh(Graph *g, Node *x);
 /* clamp(alpha * x + beta, 0, 1) */
 Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta);
 Node *hard_swish(Graph *g, Node *x);

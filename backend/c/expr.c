@@ -201,6 +201,20 @@ static void print_select(FILE *out, const Expr *e)
     print_format(out, ", @, @, @)", e);
 }
 
+/* Two lanes at a time, where there is a vector type for that. */
+static void print_any(FILE *out, const Expr *e)
+{
+    int lanes = e->arg[0]->lanes;
+    int words = lanes > 2 ? lanes / 2 : lanes;
+    for (int i = 0; i < words; i++) {
+        fputs(i ? " | (" : "((", out);
+        print_cast(out, words < lanes ? I64 : I32, words);
+        print_operand(out, e->arg[0]);
+        fprintf(out, ")[%d]", i);
+    }
+    fputs(") != 0", out);
+}
+
 static void print_conversion(FILE *out, const Expr *e)
 {
     if (e->lanes == 1) {
@@ -305,6 +319,7 @@ void c_print_expr(FILE *out, const Expr *e)
     case EX_LT:
     case EX_LE: print_comparison(out, e); break;
     case EX_SELECT: print_select(out, e); break;
+    case EX_ANY: print_any(out, e); break;
     case EX_FMA: print_format(out, "@ * @ + @", e); break;
     case EX_LIBM:
         fprintf(out, "%s%s", e->name, e->elem == F32 ? "f" : "");

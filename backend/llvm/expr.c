@@ -246,6 +246,7 @@ LLVMValueRef llvm_expr(Emitter *e, const Expr *x)
     case EX_LT:
     case EX_LE: return compare(e, x, args);
     case EX_SELECT: return LLVMBuildSelect(e->builder, args[0], args[1], args[2], "");
+    case EX_ANY: return llvm_intrinsic(e, "llvm.vector.reduce.or", LLVMTypeOf(args[0]), args, 1);
     case EX_FMA: return llvm_intrinsic(e, "llvm.fmuladd", type, args, 3);
     case EX_DOT_I16:
     case EX_DOT_I8:

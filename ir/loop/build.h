@@ -17,7 +17,8 @@ typedef struct Builder {
     Expr *task;         /* inside a ST_PARALLEL, the number of the running task; elsewhere 0 */
     /* The widest vector for which the target has EX_MUL_Q31 and its kin. If 0, formulas do without them. */
     int fixed_point_lanes;
-    bool widens_f16; /* whether it has an instruction for EX_WIDEN_F16 */
+    bool widens_f16;   /* whether it has an instruction for EX_WIDEN_F16 */
+    bool inlines_libm; /* whether float32 sin, pow and their kin are vector formulas, and not a call for each lane */
 } Builder;
 
 Builder builder_new(Arena *arena, const char *name);
@@ -72,6 +73,7 @@ Expr *ex_shl(Builder *b, Expr *x, int bits);
 Expr *ex_shr(Builder *b, Expr *x, int bits);
 Expr *ex_not(Builder *b, Expr *x);
 Expr *ex_select(Builder *b, Expr *condition, Expr *x, Expr *y);
+Expr *ex_any(Builder *b, Expr *condition); /* in any of its lanes */
 /* x < y ? y : x and y < x ? y : x. So a NaN in x comes through, and one in y does not. */
 Expr *ex_max(Builder *b, Expr *x, Expr *y);
 Expr *ex_min(Builder *b, Expr *x, Expr *y);

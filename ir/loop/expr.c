@@ -118,6 +118,11 @@ Expr *ex_select(Builder *b, Expr *condition, Expr *x, Expr *y)
     return result;
 }
 
+Expr *ex_any(Builder *b, Expr *condition)
+{
+    return ex_let(b, condition->lanes == 1 ? condition : operation(b, EX_ANY, BOOL, 1, condition, NULL, NULL));
+}
+
 Expr *ex_max(Builder *b, Expr *x, Expr *y)
 {
     if (x->elem == INDEX && (x->high <= y->low || y->high <= x->low))

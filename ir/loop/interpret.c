@@ -20,9 +20,9 @@ static const struct {
     const char *name;
     double (*unary)(double);
 } libm[] = {
-    {"exp", exp},   {"log", log},     {"log1p", log1p}, {"erf", erf},     {"sin", sin},   {"cos", cos},
-    {"tan", tan},   {"asin", asin},   {"acos", acos},   {"atan", atan},   {"sinh", sinh}, {"cosh", cosh},
-    {"tanh", tanh}, {"asinh", asinh}, {"acosh", acosh}, {"atanh", atanh},
+    {"exp", exp},   {"log", log},     {"log1p", log1p}, {"erf", erf},     {"sin", sin},     {"cos", cos},
+    {"tan", tan},   {"asin", asin},   {"acos", acos},   {"atan", atan},   {"sinh", sinh},   {"cosh", cosh},
+    {"tanh", tanh}, {"asinh", asinh}, {"acosh", acosh}, {"atanh", atanh}, {"expm1", expm1},
 };
 
 static double call_libm(const char *name, double x, double y)
@@ -166,6 +166,14 @@ static Scalar pick_lane(Lanewise x, Lanewise y, int lanes, int lane)
     return lane < lanes ? x.at[lane * x.step] : y.at[(lane - lanes) * y.step];
 }
 
+static bool is_any_true(Lanewise x, int lanes)
+{
+    for (int i = 0; i < lanes; i++)
+        if (X.i)
+            return true;
+    return false;
+}
+
 /* Arithmetic is done in 64 bits; this brings it back to the type. */
 static void narrow(const Expr *e, Scalar *r)
 {
@@ -193,6 +201,7 @@ static void eval(const Frame *f, const Expr *e, Scalar *r)
     case EX_LOAD:
         EACH_LANE(r[i] = i < (e->arg[2] ? Z.i : e->active) ? read_scalar(e->elem, X.pointer, Y.i + i) : (Scalar){0});
     case EX_SELECT: EACH_LANE(r[i] = X.i ? Y : Z);
+    case EX_ANY: r->i = is_any_true(x, first->lanes); break;
     case EX_SHUFFLE: EACH_LANE(r[i] = pick_lane(x, y, e->arg[0]->lanes, e->mask[i]));
     case EX_BITCAST: bitcast(e, r, x); break;
     case EX_DOT_I16:

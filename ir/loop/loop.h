@@ -36,6 +36,7 @@ typedef enum ExprKind {
     EX_LT,
     EX_LE,
     EX_SELECT,
+    EX_ANY, /* whether a BOOL vector is true in some lane */
     EX_FMA, /* a * b + c, rounded once or twice */
     /* I32. c plus the dot product of the narrow integers packed in each lane of a and of b. Never saturates. */
     EX_DOT_I16, /* two I16 in each */

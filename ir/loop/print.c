@@ -24,6 +24,7 @@ static const struct {
     [EX_LT] = {"lt", "<"},
     [EX_LE] = {"le", "<="},
     [EX_SELECT] = {"select", NULL},
+    [EX_ANY] = {"any", NULL},
     [EX_FMA] = {"fma", NULL},
     [EX_SQRT] = {"sqrt", NULL},
     [EX_LIBM] = {"libm", NULL},

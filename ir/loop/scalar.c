@@ -18,11 +18,14 @@ static const ScalarInfo infos[SCALAR_OP_COUNT] = {
     [S_ROUND] = {"round", "elementround", 1, TAKES_FLOATS},
     [S_SQRT] = {"sqrt", "elementsqrt", 1, TAKES_FLOATS},
     [S_EXP] = {"exp", "elementexp", 1, TAKES_FLOATS, .is_costly = true},
+    [S_EXPM1] = {"expm1", "elementexpm1", 1, TAKES_FLOATS, .is_costly = true},
     [S_LOG] = {"log", "elementlog", 1, TAKES_FLOATS, .is_costly = true},
     [S_LOG1P] = {"log1p", "elementlog1p", 1, TAKES_FLOATS, .is_costly = true},
     [S_TANH] = {"tanh", "tanh", 1, TAKES_FLOATS, .is_costly = true},
     [S_ERF] = {"erf", "elementerf", 1, TAKES_FLOATS, .is_costly = true},
     [S_SIGMOID] = {"sigmoid", "sigmoid", 1, TAKES_FLOATS, .is_costly = true},
+    [S_SOFTPLUS] = {"softplus", "softplus", 1, TAKES_FLOATS, .is_costly = true},
+    [S_MISH] = {"mish", "mish", 1, TAKES_FLOATS, .is_costly = true},
     [S_GELU] = {"gelu", "gelu", 1, TAKES_FLOATS, .is_costly = true},
     [S_GELU_TANH] = {"gelu_tanh", "gelutanh", 1, TAKES_FLOATS, .is_costly = true},
     [S_SIN] = {"sin", "elementsin", 1, TAKES_FLOATS, .is_costly = true},
@@ -87,7 +90,7 @@ Scalar scalar_identity(ScalarOp op, Elem elem)
     }
 }
 
-static Expr *negate(Builder *b, Expr *x)
+Expr *scalar_negate(Builder *b, Expr *x)
 {
     return ex_sub(b, ex_like(b, x, -0.0), x);
 }
@@ -95,7 +98,7 @@ static Expr *negate(Builder *b, Expr *x)
 Expr *scalar_abs(Builder *b, Expr *x)
 {
     if (!is_float(x->elem))
-        return is_signed(x->elem) ? ex_max(b, x, negate(b, x)) : x;
+        return is_signed(x->elem) ? ex_max(b, x, scalar_negate(b, x)) : x;
     Elem bits = x->elem == F32 ? I32 : I64;
     return ex_bitcast(b, ex_and(b, ex_bitcast(b, x, bits), ex_int(b, bits, (int64_t)elem_highest(bits))), x->elem);
 }
@@ -146,7 +149,7 @@ static Expr *integer_division(Builder *b, ExprKind kind, Expr *x, Expr *y)
     Expr *result = ex_binary(b, kind, x, ex_select(b, ex_or(b, by_zero, negates), ex_like(b, y, 1), y));
     if (kind == EX_REM)
         return result;
-    return ex_select(b, by_zero, ex_like(b, x, 0), ex_select(b, negates, negate(b, x), result));
+    return ex_select(b, by_zero, ex_like(b, x, 0), ex_select(b, negates, scalar_negate(b, x), result));
 }
 
 /* By squaring. A negative power is the truncated reciprocal. */
@@ -200,10 +203,37 @@ static Expr *gelu_tanh(Builder *b, Expr *x)
     return ex_mul(b, x, math_sigmoid(b, ex_mul(b, x, slope)));
 }
 
+/* Whether a function that has both a formula and a namesake in libm takes the formula. */
+static bool takes_formula(const Builder *b, const Expr *x)
+{
+    return b->inlines_libm && x->elem == F32;
+}
+
+static Expr *formula_or_call(Builder *b, ScalarOp op, Expr *x)
+{
+    static Expr *(*const formulas[SCALAR_OP_COUNT])(Builder *b, Expr *x) = {
+        [S_SIN] = math_sin,     [S_COS] = math_cos,     [S_TAN] = math_tan,     [S_ASIN] = math_asin,
+        [S_ACOS] = math_acos,   [S_ATAN] = math_atan,   [S_SINH] = math_sinh,   [S_COSH] = math_cosh,
+        [S_ASINH] = math_asinh, [S_ACOSH] = math_acosh, [S_ATANH] = math_atanh,
+    };
+    assert(formulas[op]);
+    return takes_formula(b, x) ? formulas[op](b, x) : ex_libm(b, infos[op].name, x, NULL);
+}
+
+static Expr *real_power(Builder *b, Expr *x, Expr *y)
+{
+    return takes_formula(b, x) ? math_pow(b, x, y) : ex_libm(b, "pow", x, y);
+}
+
+static Expr *real_remainder(Builder *b, Expr *x, Expr *y)
+{
+    return takes_formula(b, x) ? math_fmod(b, x, y) : ex_libm(b, "fmod", x, y);
+}
+
 static Expr *unary(Builder *b, ScalarOp op, Expr *x)
 {
     switch (op) {
-    case S_NEG: return negate(b, x);
+    case S_NEG: return scalar_negate(b, x);
     case S_ABS: return scalar_abs(b, x);
     case S_SIGN: return sign(b, x);
     case S_NOT: return ex_not(b, x);
@@ -212,14 +242,17 @@ static Expr *unary(Builder *b, ScalarOp op, Expr *x)
     case S_ROUND: return math_round(b, x);
     case S_SQRT: return ex_sqrt(b, x);
     case S_EXP: return math_exp(b, x);
+    case S_EXPM1: return math_expm1(b, x);
     case S_LOG: return math_log(b, x);
     case S_LOG1P: return math_log1p(b, x);
     case S_TANH: return math_tanh(b, x);
     case S_ERF: return math_erf(b, x);
     case S_SIGMOID: return math_sigmoid(b, x);
+    case S_SOFTPLUS: return math_softplus(b, x);
+    case S_MISH: return math_mish(b, x);
     case S_GELU: return gate(b, x, math_erf(b, ex_mul(b, x, ex_like(b, x, M_SQRT1_2))));
     case S_GELU_TANH: return gelu_tanh(b, x);
-    default: assert(infos[op].is_costly && infos[op].arity == 1); return ex_libm(b, infos[op].name, x, NULL);
+    default: return formula_or_call(b, op, x);
     }
 }
 
@@ -231,8 +264,8 @@ Expr *scalar_binary(Builder *b, ScalarOp op, Expr *x, Expr *y)
     case S_SUB: return ex_sub(b, x, y);
     case S_MUL: return ex_mul(b, x, y);
     case S_DIV: return real ? ex_div(b, x, y) : integer_division(b, EX_DIV, x, y);
-    case S_REM: return real ? ex_libm(b, "fmod", x, y) : integer_division(b, EX_REM, x, y);
-    case S_POW: return real ? ex_libm(b, "pow", x, y) : integer_power(b, x, y);
+    case S_REM: return real ? real_remainder(b, x, y) : integer_division(b, EX_REM, x, y);
+    case S_POW: return real ? real_power(b, x, y) : integer_power(b, x, y);
     case S_MAX:
     case S_MIN: return extreme(b, op, x, y);
     case S_AND: return ex_and(b, x, y);

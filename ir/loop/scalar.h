@@ -21,11 +21,14 @@ typedef enum ScalarOp {
     S_ROUND, /* half to even */
     S_SQRT,
     S_EXP,
+    S_EXPM1,
     S_LOG,
     S_LOG1P,
     S_TANH,
     S_ERF,
     S_SIGMOID,
+    S_SOFTPLUS,
+    S_MISH,
     S_GELU,
     S_GELU_TANH,
     S_SIN,
@@ -82,6 +85,7 @@ Scalar scalar_identity(ScalarOp op, Elem elem);
 /* Any operation but the two casts, on values of a compute type. */
 Expr *scalar_apply(Builder *b, ScalarOp op, Expr *const *args);
 Expr *scalar_binary(Builder *b, ScalarOp op, Expr *x, Expr *y);
+Expr *scalar_negate(Builder *b, Expr *x);
 Expr *scalar_abs(Builder *b, Expr *x);
 Expr *scalar_cast(Builder *b, Expr *x, Elem elem); /* to a compute type */
 /* Combines the lanes of x into one. */
@@ -91,12 +95,30 @@ Expr *scalar_across(Builder *b, ScalarOp op, Expr *x);
 Expr *math_exp(Builder *b, Expr *x);
 /* Cheaper: results below 1e-38 become 0, and those above 2e38 infinity. */
 Expr *math_exp_quick(Builder *b, Expr *x);
+Expr *math_expm1(Builder *b, Expr *x);
 Expr *math_log(Builder *b, Expr *x);
 Expr *math_log1p(Builder *b, Expr *x);
 Expr *math_tanh(Builder *b, Expr *x);
 Expr *math_erf(Builder *b, Expr *x);
 Expr *math_sigmoid(Builder *b, Expr *x);
+Expr *math_softplus(Builder *b, Expr *x);
+Expr *math_mish(Builder *b, Expr *x);
 Expr *math_round(Builder *b, Expr *x);
+
+/* math.c, trigonometry.c and power.c: for F32 alone, where Builder.inlines_libm asks for them. */
+Expr *math_sinh(Builder *b, Expr *x);
+Expr *math_cosh(Builder *b, Expr *x);
+Expr *math_asinh(Builder *b, Expr *x);
+Expr *math_acosh(Builder *b, Expr *x);
+Expr *math_atanh(Builder *b, Expr *x);
+Expr *math_sin(Builder *b, Expr *x);
+Expr *math_cos(Builder *b, Expr *x);
+Expr *math_tan(Builder *b, Expr *x);
+Expr *math_asin(Builder *b, Expr *x);
+Expr *math_acos(Builder *b, Expr *x);
+Expr *math_atan(Builder *b, Expr *x);
+Expr *math_pow(Builder *b, Expr *x, Expr *y);
+Expr *math_fmod(Builder *b, Expr *x, Expr *y); /* exact */
 
 /* storage.c: between a tensor's element type and its compute type. Floats round to nearest even, and overflow to
  * infinity, else to NaN, else to their largest value. */

@@ -58,6 +58,7 @@ static bool is_well_typed(const Expr *e)
     case EX_LT:
     case EX_LE: return x->elem != BOOL && same_type(x, y) && e->lanes == x->lanes;
     case EX_SELECT: return x->elem == BOOL && x->lanes == e->lanes && same_type(e, y) && same_type(e, e->arg[2]);
+    case EX_ANY: return is_scalar(e, BOOL) && x->elem == BOOL && x->lanes > 1;
     case EX_FMA: return is_float(e->elem) && same_type(e, x) && same_type(e, y) && same_type(e, e->arg[2]);
     case EX_DOT_I16:
     case EX_DOT_I8:

@@ -161,6 +161,7 @@ static int hazards_through_map(const Node *map, int operand, int after)
     case S_ADD:
     case S_SUB: return is_margin(map->in.at[!operand]) ? after & ~HAZARD_POLE : after;
     case S_EXP:
+    case S_SOFTPLUS:
     case S_SIGMOID: return after & ~HAZARD_POLE;
     case S_EQ:
     case S_LT:

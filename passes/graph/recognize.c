@@ -1,4 +1,4 @@
-/* Finds GELU, the normalisations and softmax where an exporter has spelled them out. A part that has other users
+/* Finds GELU, Mish, the normalisations and softmax where an exporter has spelled them out. A part that has other users
  * stays for them. */
 #include <math.h>
 
@@ -85,6 +85,18 @@ static Node *gelu(Graph *g, const Node *node)
     return NULL;
 }
 
+/* x * tanh(softplus(x)) */
+static Node *mish(Graph *g, const Node *node)
+{
+    for (int side = 0; mapped_by(node, S_MUL) && side < 2; side++) {
+        const Node *curve = mapped_by(node->in.at[1 - side], S_TANH);
+        const Node *softplus = curve ? mapped_by(curve->in.at[0], S_SOFTPLUS) : NULL;
+        if (softplus && softplus->in.at[0] == node->in.at[side])
+            return op_unary(g, S_MISH, node->in.at[side]);
+    }
+    return NULL;
+}
+
 static const Node *reduction(const Node *node, ScalarOp op, bool mean)
 {
     return defined_by(node, OP_REDUCE) && node->attrs.scalar == op && node->attrs.mean == mean ? node : NULL;
@@ -152,6 +164,7 @@ static Node *find_spelled_out(Graph *g, const Node *node, void *context)
     if ((!mapped_by(node, S_MUL) && !mapped_by(node, S_DIV)) || !is_float(node->type.elem))
         return NULL;
     Node *found = gelu(g, node);
+    found = found ? found : mish(g, node);
     found = found ? found : normalization(g, node);
     return found ? found : softmax(g, node);
 }

@@ -102,17 +102,30 @@ static Node *drop_identity(Graph *g, const Node *node)
     return NULL;
 }
 
-/* x ^ 2 and x ^ 3  =>  products */
-static Node *expand_power(Graph *g, const Node *node)
+static Node *power_by_squaring(Graph *g, Node *x, int n)
 {
-    Node *x = node->in.at[0];
-    if (!mapped_by(node, S_POW) || (!node_is_number(node->in.at[1], 2) && !node_is_number(node->in.at[1], 3)))
-        return NULL;
-    Node *square = op_mul(g, x, x);
-    return op_broadcast(g, node_is_number(node->in.at[1], 2) ? square : op_mul(g, square, x), shape_of(node));
+    if (n == 1)
+        return x;
+    Node *root = power_by_squaring(g, x, n / 2);
+    Node *square = op_mul(g, root, root);
+    return n % 2 ? op_mul(g, square, x) : square;
 }
 
-/* x ^ c  =>  sqrt(x) or exp(c * log(x)) for a small fraction c. Unlike libm's pow, these work on vectors. */
+/* x ^ n  =>  products of x or of 1 / x. The error grows with n, so only squares and cubes are taken in every case. */
+static Node *expand_power(Graph *g, const Node *node)
+{
+    enum { MAX_FACTORS = 8 };
+    double n = 0;
+    if (!mapped_by(node, S_POW) || !node_number(node->in.at[1], &n) || n != floor(n) || n == 0 || fabs(n) > MAX_FACTORS)
+        return NULL;
+    if (n != 2 && n != 3 && (node->is_const_expr || node->type.elem != F32))
+        return NULL;
+    Node *x = n < 0 ? op_div(g, op_number(g, F32, 1), node->in.at[0]) : node->in.at[0];
+    return op_broadcast(g, power_by_squaring(g, x, (int)fabs(n)), shape_of(node));
+}
+
+/* x ^ c  =>  sqrt(x), 1 / sqrt(x) or exp(c * log(x)) for a small fraction c, which take at most half the time of pow.
+ */
 static Node *expand_root(Graph *g, const Node *node)
 {
     double c = 0;
@@ -123,7 +136,9 @@ static Node *expand_root(Graph *g, const Node *node)
     Node *lowest = op_binary(g, S_EQ, x, op_number(g, F32, -INFINITY)); /* the one negative number that has roots */
     x = op_select(g, lowest, op_number(g, F32, INFINITY), x);
     Node *root =
-        c == 0.5 ? op_unary(g, S_SQRT, x) : op_unary(g, S_EXP, op_mul(g, op_unary(g, S_LOG, x), node->in.at[1]));
+        fabs(c) == 0.5 ? op_unary(g, S_SQRT, x) : op_unary(g, S_EXP, op_mul(g, op_unary(g, S_LOG, x), node->in.at[1]));
+    if (c == -0.5) /* the root of -0 is -0 */
+        root = op_div(g, op_number(g, F32, 1), op_unary(g, S_ABS, root));
     return op_broadcast(g, root, shape_of(node));
 }
 

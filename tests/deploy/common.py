@@ -67,6 +67,14 @@ def roundings(net):
     return [wide, net.Round(net.Add(tenths, net.constant(-2, np.float32)))]
 
 
+def functions(net):
+    """Formulas where there are vectors, and else calls of libm. The large numbers take their slow branches."""
+    x = net.feed(np.array([0.3, -2, 11, 0, 0.9, -0.6, 7, -40, 1e4, -3e5, 1e10, 3e38, np.inf, np.nan, 1, -1, 2], "f"))
+    y = net.feed(np.resize(np.array([3, -2, 0.7], "f"), 17))
+    names = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Atanh", "Elu", "Softplus")
+    return [*(getattr(net, name)(x) for name in names), net.Pow(x, y), net.Mod(x, y, fmod=1)]
+
+
 def trees(net):
     boosted = net.trees(9, 4, 5, "class", lambda tree: [(tree % 3, net.rng.normal())])
     labels = {"classlabels_int64s": [7, -2, 40], "post_transform": "SOFTMAX"}

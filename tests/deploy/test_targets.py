@@ -7,7 +7,7 @@ import pytest
 from deploy.common import DIGITS, HERE, STRICT, build_and_run, check_printed, compile_cases, run_on_board
 from support import Net, run
 
-LIBM = "(a?(sin|cos|tan)h?|exp|log|log1p|erf|pow|fmod|sqrt|fma)f?"
+LIBM = "(a?(sin|cos|tan)h?|exp|expm1|log|log1p|erf|pow|fmod|sqrt|fma)f?"
 HELPERS = (
     r"__aeabi_\w+|__(u?(div|mod|mul)|add|sub|neg|ash[lr]|lshr|eq|ne|[lg][te]|unord|fix|float|extend|trunc)[a-z]+\d?"
 )

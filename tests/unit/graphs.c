@@ -21,7 +21,12 @@ const char *printed(const Graph *g)
 
 Module *compiled(Graph *g, OptLevel level)
 {
-    CompileOptions options = {.model = "test", .passes = {.level = level, .verify = true}};
+    return compiled_for(g, level, NULL);
+}
+
+Module *compiled_for(Graph *g, OptLevel level, const char *cpu)
+{
+    CompileOptions options = {.model = "test", .passes = {.level = level, .verify = true}, .target = {.cpu = cpu}};
     graph_remove_dead(g);
     Program *p = lower_graph(g, "test", &options.passes);
     Module *m = p ? compile_program(p, &options, g->err) : NULL;

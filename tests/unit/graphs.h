@@ -16,6 +16,7 @@ const char *printed(const Graph *g);
 
 /* Compiles the graph as it stands, with no graph pass, verifying each step. The graph is used up. */
 Module *compiled(Graph *g, OptLevel level);
+Module *compiled_for(Graph *g, OptLevel level, const char *cpu); /* NULL is this one */
 /* One tensor per output. With NULL for the inputs, each gets the values of tensor_seeded. */
 Tensor *run_module(const Module *m, Backend backend, const Tensor *inputs);
 /* The two graphs give the same results on seeded inputs, but for rounding. Both are used up. */

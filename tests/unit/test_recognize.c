@@ -1,4 +1,4 @@
-/* The spelled-out forms of GELU, the normalisations and softmax, and near misses that must stay as they are. */
+/* The spelled-out forms of GELU, Mish, the normalisations and softmax, and near misses that must stay as they are. */
 #include "graphs.h"
 
 #define NUMBERS "%half = constant f32[] {0.5}\n %one = constant f32[] {1}\n %root = constant f32[] {1.4142135}\n"
@@ -22,6 +22,13 @@ static void gelu_is_found_however_it_is_bracketed(void **state)
                     OF("f32[9]", "%0 = gelu_tanh %x\n return %0"));
     assert_keeps("recognize", OF("f32[9]", "%half = constant f32[] {0.5}\n %one = constant f32[] {1}\n %1 = erf %x\n"
                                            "%2 = add %1, %one\n %3 = mul %x, %2\n %4 = mul %3, %half\n return %4"));
+}
+
+static void mish_is_found(void **state)
+{
+    assert_rewrites("recognize", OF("f32[9]", "%0 = softplus %x\n %1 = tanh %0\n %2 = mul %1, %x\n return %2"),
+                    OF("f32[9]", "%0 = mish %x\n return %0"));
+    assert_keeps("recognize", OF("f32[9]", "%0 = softplus %x\n %1 = tanh %0\n %2 = mul %0, %1\n return %2"));
 }
 
 #define SPREAD(d, axes)                                                                                                \
@@ -56,6 +63,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(gelu_is_found_however_it_is_bracketed),
+        ARENA_TEST(mish_is_found),
         ARENA_TEST(normalizations_are_found_on_the_last_axes),
         ARENA_TEST(softmax_is_found),
     };

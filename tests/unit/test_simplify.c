@@ -113,13 +113,17 @@ static void small_powers_become_products(void **state)
     assert_rewrites("simplify", WITH("f32[] {2}", "pow %x, %c"), OF("f32[3]", "%0 = mul %x, %x\n return %0"));
     assert_rewrites("simplify", WITH("f32[] {3}", "pow %x, %c"),
                     OF("f32[3]", "%0 = mul %x, %x\n %1 = mul %0, %x\n return %1"));
+    assert_rewrites("simplify", WITH("f32[] {-5}", "pow %x, %c"),
+                    OF("f32[3]", "%one = constant f32[] {1}\n %r = div %one, %x\n %0 = mul %r, %r\n %1 = mul %0, %0\n"
+                                 "%2 = mul %1, %r\n return %2"));
+    assert_keeps("simplify", WITH("f32[] {9}", "pow %x, %c"));
     assert_keeps("simplify", WITH("f32[] {2}", "pow %c, %x"));
 }
 
 #define WITHOUT_LOWEST                                                                                                 \
     "%low = constant f32[] {-inf}\n %is = eq %x, %low\n %high = constant f32[] {inf}\n %y = select %is, %high, %x\n"
 
-static void small_fractional_powers_leave_libm(void **state)
+static void small_fractional_powers_are_expanded(void **state)
 {
     assert_rewrites("simplify", WITH("f32[] {0.5}", "pow %x, %c"),
                     OF("f32[3]", WITHOUT_LOWEST "%0 = sqrt %y\n return %0"));
@@ -127,7 +131,9 @@ static void small_fractional_powers_leave_libm(void **state)
                     OF("f32[3]", "%c = constant f32[] {2.5}\n" WITHOUT_LOWEST
                                  "%0 = log %y\n %1 = mul %0, %c\n %2 = exp %1\n return %2"));
     assert_keeps("simplify", WITH("f32[] {4.5}", "pow %x, %c"));
-    assert_keeps("simplify", WITH("f32[] {-1}", "pow %x, %c"));
+    assert_rewrites("simplify", WITH("f32[] {-0.5}", "pow %x, %c"),
+                    OF("f32[3]", WITHOUT_LOWEST "%0 = sqrt %y\n %one = constant f32[] {1}\n %1 = abs %0\n"
+                                                "%2 = div %one, %1\n return %2"));
 }
 
 static void constants_go_second_and_shrink(void **state)
@@ -187,7 +193,7 @@ int main(void)
         ARENA_TEST(even_gathers_become_slices),
         ARENA_TEST(identities_go),
         ARENA_TEST(small_powers_become_products),
-        ARENA_TEST(small_fractional_powers_leave_libm),
+        ARENA_TEST(small_fractional_powers_are_expanded),
         ARENA_TEST(constants_go_second_and_shrink),
         ARENA_TEST(known_conditions_decide),
         ARENA_TEST(broadcasts_come_last),

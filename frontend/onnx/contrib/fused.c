@@ -62,7 +62,7 @@ static Node *activated(const OnnxNode *node, Node *x, double first, double secon
     case RELU: return op_max(g, x, scalar_like(g, x, 0));
     case SIGMOID: return op_unary(g, S_SIGMOID, x);
     case TANH: return op_unary(g, S_TANH, x);
-    case SOFTPLUS: return softplus(g, x);
+    case SOFTPLUS: return op_unary(g, S_SOFTPLUS, x);
     case SOFTSIGN: return softsign(g, x);
     case HARD_SWISH: return hard_swish(g, x);
     case LEAKY: return leaky_relu(g, x, first);

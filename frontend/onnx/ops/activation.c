@@ -1,22 +1,6 @@
 /* The activation functions, as formulas. */
 #include "frontend/onnx/ops/helpers.h"
 
-/* For any x. A tiny one is its own result, and halving it could lose it. */
-static Node *exp_minus_one(Graph *g, Node *x)
-{
-    Node *size = op_unary(g, S_ABS, x);
-    Node *near = exp_minus_one_by_tanh(g, x);
-    near = op_select(g, op_binary(g, S_LT, size, scalar_like(g, x, 0x1p-60)), x, near);
-    Node *far = shifted(g, op_unary(g, S_EXP, x), -1);
-    return op_select(g, op_binary(g, S_LT, size, scalar_like(g, x, 1)), near, far);
-}
-
-static bool import_expm1(Importer *im, const OnnxNode *node)
-{
-    node->out[0] = exp_minus_one(im->graph, node->in[0]);
-    return true;
-}
-
 static bool import_relu(Importer *im, const OnnxNode *node)
 {
     node->out[0] = op_max(im->graph, node->in[0], scalar_like(im->graph, node->in[0], 0));
@@ -63,8 +47,7 @@ static bool import_celu(Importer *im, const OnnxNode *node)
     Graph *g = im->graph;
     Node *x = node->in[0];
     double alpha = attr_float(node, "alpha", 1);
-    Node *z = scaled(g, x, 1 / alpha);
-    Node *curve = alpha > 0 ? exp_minus_one_by_tanh(g, z) : exp_minus_one(g, z);
+    Node *curve = op_unary(g, S_EXPM1, scaled(g, x, 1 / alpha));
     node->out[0] = op_by_sign(g, x, scaled(g, curve, alpha), x);
     return true;
 }
@@ -97,25 +80,6 @@ static bool import_swish(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     node->out[0] = op_mul(g, node->in[0], op_unary(g, S_SIGMOID, scaled(g, node->in[0], attr_float(node, "alpha", 1))));
-    return true;
-}
-
-/* log(1 + exp(x)) = max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
-Node *softplus(Graph *g, Node *x)
-{
-    Node *tail = op_unary(g, S_LOG1P, op_unary(g, S_EXP, op_unary(g, S_NEG, op_unary(g, S_ABS, x))));
-    return op_add(g, op_max(g, x, scalar_like(g, x, 0)), tail);
-}
-
-static bool import_softplus(Importer *im, const OnnxNode *node)
-{
-    node->out[0] = softplus(im->graph, node->in[0]);
-    return true;
-}
-
-static bool import_mish(Importer *im, const OnnxNode *node)
-{
-    node->out[0] = op_mul(im->graph, node->in[0], op_unary(im->graph, S_TANH, softplus(im->graph, node->in[0])));
     return true;
 }
 
@@ -180,7 +144,6 @@ const OnnxOp activation_ops[] = {
     {.name = "Shrink", .since = 9, .inputs = {1, 1}, .types = TYPES_NUMBER, .import = import_shrink},
     {.name = "GeGLU", .since = 29, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_geglu},
     {.name = "SwiGLU", .since = 28, .inputs = {2, 2}, .types = TYPES_FLOAT, .import = import_swiglu},
-    FORMULA("Expm1", 29, import_expm1),
     FORMULA("LeakyRelu", 1, import_leaky_relu),
     FORMULA("Elu", 1, import_elu),
     FORMULA("Selu", 1, import_selu),
@@ -189,8 +152,6 @@ const OnnxOp activation_ops[] = {
     FORMULA("HardSigmoid", 1, import_hard_sigmoid),
     FORMULA("HardSwish", 14, import_hard_swish),
     FORMULA("Swish", 24, import_swish),
-    FORMULA("Softplus", 1, import_softplus),
-    FORMULA("Mish", 18, import_mish),
     FORMULA("Softsign", 1, import_softsign),
     {0},
 };

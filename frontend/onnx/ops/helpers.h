@@ -71,7 +71,6 @@ Node *tap_positions(Graph *g, const Attrs *window, Shape places, Shape image);
 
 /* activation.c: the formulas that recurrent cells take too. */
 Node *thresholded_relu(Graph *g, Node *x, double alpha);
-Node *softplus(Graph *g, Node *x);
 Node *softsign(Graph *g, Node *x);
 /* convolution.c: Conv with the node's attributes, on other operands. */
 Node *convolve(const OnnxNode *node, Node *x, Node *filter, Node *bias);

@@ -65,7 +65,7 @@ static Node *activate(Graph *g, const Activation *f, Node *x)
     case TANH: return op_unary(g, S_TANH, x);
     case RELU: return op_max(g, x, scalar_like(g, x, 0));
     case SOFTSIGN: return softsign(g, x);
-    case SOFTPLUS: return softplus(g, x);
+    case SOFTPLUS: return op_unary(g, S_SOFTPLUS, x);
     case LEAKY_RELU: return leaky_relu(g, x, f->alpha);
     case THRESHOLDED_RELU: return thresholded_relu(g, x, f->alpha);
     case ELU: return elu(g, x, f->alpha);
