@@ -69,6 +69,7 @@ bool generate_transposed_depthwise(KernelContext *ctx);
 bool generate_conv(KernelContext *ctx);
 bool generate_matmul(KernelContext *ctx);
 bool generate_transpose(KernelContext *ctx);
+bool generate_shuffle(KernelContext *ctx);
 bool generate_trees(KernelContext *ctx);
 
 #endif

@@ -18,6 +18,7 @@ static const Generator generators[] = {
     {generate_conv, .any_size = true},
     {generate_matmul, .any_size = true},
     {generate_transpose, .any_size = true},
+    {generate_shuffle, .any_size = true},
     {generate_trees, .any_size = true},
 };
 

@@ -58,6 +58,8 @@ static Expr *load_or_repeat(Builder *b, const Operand *o, Expr *index, Lanes lan
 Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes)
 {
     Dim stride = layout_run(&o->layout).stride;
+    if (o->prologue)
+        return storage_round(b, o->type.elem, kernel_finish_value(o->prologue, index, NULL, lanes));
     if (o->packing)
         return load_lane_by_lane(b, o, index, lanes);
     if (lanes.active > 1 && (dim_min(stride) < 0 || dim_max(stride) > 1 || !within_run(b, o, index, lanes)))

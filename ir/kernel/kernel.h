@@ -3,7 +3,8 @@
  * A kernel computes one node. If that is an OP_FUSED, its body is a region: views of the inputs, at most one anchor
  * (any other primitive), element-wise operations that keep the element count, and last some reshapes and transposes.
  * A generator sees only the anchor. It reads operands by row-major index, whatever views lie behind them, and hands
- * each result to kernel_store, which does the rest of the region.
+ * each result to kernel_store, which does the rest of the region. A reduction may also have a prologue: element-wise
+ * operations before it, which operand_load computes.
  *
  * The body of an OP_CHAIN is several such kernels instead. Each is the first operand of the
  * next one's anchor, so the back end can pass results on a few rows at a time. */
@@ -29,6 +30,8 @@ typedef struct Operand {
     Dim ring;
     Expr *origin;
     const Packing *packing; /* nearly always NULL. Only operand_load follows it */
+    /* If not NULL, the operand has no memory: it is the result of this kernel, which has no anchor. */
+    struct Kernel *prologue;
 } Operand;
 
 /* One value of the element-wise part of a region. */

@@ -102,6 +102,20 @@ static const Node *peel_result(Region *r, const Node *result)
     return result;
 }
 
+static Operand anchor_operand(Region *r, const Node *node)
+{
+    if (is_in_memory(r, node))
+        return operand_of(r, node);
+    Operand result = {.type = node->type, .layout = layout_dense(count_of(node))};
+    Region before = *r;
+    before.k = NEW(r->k->b->arena, Kernel);
+    *before.k = (Kernel){.b = r->k->b, .out = result};
+    add_to_epilogue(&before, node, shape_of(node));
+    r->valid = before.valid;
+    result.prologue = before.k;
+    return result;
+}
+
 static Operand parameter(Builder *b, const char *name, const Node *node, const Layout *layout)
 {
     return (Operand){
@@ -122,7 +136,7 @@ static Kernel *open_region(Builder *b, const Node *node, Operand out, Operand *o
         k->anchor = body ? anchor_of(node) : node;
     k->in = body && k->anchor ? NEW_ARRAY(b->arena, Operand, k->anchor->in.len) : operands;
     for (int i = 0; body && k->anchor && i < k->anchor->in.len; i++)
-        k->in[i] = operand_of(&r, k->anchor->in.at[i]);
+        k->in[i] = anchor_operand(&r, k->anchor->in.at[i]);
 
     const Node *root = peel_result(&r, body ? body->outputs.at[0] : node);
     add_to_epilogue(&r, root, shape_of(root));
@@ -189,7 +203,7 @@ bool kernel_is_fixed(const Kernel *k)
 {
     bool is_fixed = operand_is_fixed(&k->out) && (!k->anchor || node_is_fixed(k->anchor));
     for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
-        is_fixed &= operand_is_fixed(&k->in[i]);
+        is_fixed &= k->in[i].prologue ? kernel_is_fixed(k->in[i].prologue) : operand_is_fixed(&k->in[i]);
     for (int i = 0; i < k->epilogue.len; i++)
         is_fixed &= operand_is_fixed(&k->epilogue.at[i].source);
     EACH (const Kernel, stage, k->stages)

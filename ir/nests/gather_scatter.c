@@ -13,16 +13,24 @@ static bool known_in_range(const Operand *indices, int64_t size)
 }
 
 /* All indices are checked before any is used, so the loops that use them may be shared between threads. */
-static void check_indices(Builder *b, const Operand *indices, Dim size)
+static void check_indices(Kernel *k, Dim size)
 {
+    Builder *b = k->b;
+    const Operand *indices = &k->in[1];
     if (known_in_range(indices, dim_min(size)))
         return;
-    FOR (b, i, type_count(&indices->type)) {
-        Expr *index = ex_convert(b, operand_load(b, indices, i, SCALAR), I64);
-        Expr *too_low = ex_lt(b, index, ex_size(b, I64, dim_mul(size, -1)));
-        IF (b, ex_or(b, too_low, ex_le(b, ex_size(b, I64, size), index)))
-            st_return(b, ex_int(b, I32, STATUS_INDEX_OUT_OF_RANGE));
+    Dim count = type_count(&indices->type);
+    int lanes = lanes_for(dim_max(count), (int)max_i64(k->lanes / 2, 1)); /* of 64 bits */
+    Expr *zero = ex_int(b, I64, 0), *end = ex_size(b, I64, size);
+    /* An index is valid if neither index + size nor size - 1 - index is negative, so collect their sign bits. */
+    Expr *signs = ex_local(b, "signs", ex_splat(b, zero, lanes));
+    FOR_VECTORS (b, v, count, lanes) {
+        Expr *index = ex_splat(b, ex_convert(b, operand_load(b, indices, v.at, v.lanes), I64), lanes);
+        Expr *margins = ex_or(b, ex_add(b, index, end), ex_add(b, ex_not(b, index), end));
+        st_set(b, signs, ex_or(b, signs, ex_fill_tail(b, margins, v.lanes, zero)));
     }
+    IF (b, ex_lt(b, scalar_across(b, S_OR, signs), zero))
+        st_return(b, ex_int(b, I32, STATUS_INDEX_OUT_OF_RANGE));
 }
 
 static Expr *load_position(Builder *b, const Operand *indices, Expr *i, Dim size)
@@ -56,7 +64,7 @@ void nest_gather(Kernel *k)
 {
     Builder *b = k->b;
     Shape around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
-    check_indices(b, &k->in[1], around.at[1]);
+    check_indices(k, around.at[1]);
     if (dim_max(around.at[1]) > 0 && dim_equal(around.at[2], 1) && k->epilogue.len > 1) {
         gather_elements(k, around);
         return;
@@ -72,7 +80,7 @@ void nest_scatter(Kernel *k)
     Builder *b = k->b;
     ScalarOp combine = k->anchor->attrs.scalar;
     Shape around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
-    check_indices(b, &k->in[1], around.at[1]);
+    check_indices(k, around.at[1]);
     k->parallel = false; /* indices may repeat */
     FOR_ELEMENTS (k, e, picked_shape(around, &k->in[1]), k->lanes) {
         Expr *target = index_around(b, around, e.at[0], load_position(b, &k->in[1], e.at[1], around.at[1]), e.at[2]);

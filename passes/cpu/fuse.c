@@ -12,6 +12,7 @@ typedef struct Region {
     const Node *result;
     Nodes members; /* the computing nodes and the views between them, latest first */
     const Node *anchor;
+    Nodes prologue; /* element-wise nodes that compute a reduction's operand */
     bool through_views;
 } Region;
 
@@ -114,6 +115,39 @@ bool view_chain_layout(const Node *node, Layout *layout)
     return chain_layout(node, layout, 0);
 }
 
+/* Whether the nodes read their operands in whole vectors, if those lie within rows of this length. */
+static bool loads_in_rows(Nodes nodes, Dim row)
+{
+    EACH (const Node, node, nodes)
+        EACH (const Node, operand, node->in) {
+            Layout layout;
+            if (node->op != OP_MAP || contains(nodes, operand))
+                continue;
+            if (!view_chain_layout(operand, &layout) || !layout_broadcast(&layout, shape_of(operand), shape_of(node)))
+                return false;
+            StridedAxis run = layout_run(&layout);
+            if (dim_min(run.stride) < 0 || dim_max(run.stride) > 1 || !dim_is_multiple(run.size, row, NULL))
+                return false;
+        }
+    return true;
+}
+
+/* The element-wise nodes before a reduction, such as the squares of a norm, which it can compute as it reads. Those
+ * that can be another kernel's epilogue are left to it. */
+static Nodes find_prologue(Arena *arena, const Node *anchor)
+{
+    Node *x = defined_by(anchor, OP_REDUCE) ? anchor->in.at[0] : NULL;
+    if (!defined_by(x, OP_MAP) || x->uses > 1 || !anchor->attrs.axes.len || type_max_count(&x->type) == 0)
+        return (Nodes){0};
+    Ints axes = anchor->attrs.axes;
+    int first = (int)axes.at[0], end = (int)axes.at[axes.len - 1] + 1;
+    Dim inner = shape_product(shape_of(x), end, x->type.rank);
+    Dim row = dim_equal(inner, 1) ? shape_product(shape_of(x), first, end) : inner; /* along which its vectors lie */
+    Region before = grow(arena, x);
+    return end - first == axes.len && !before.anchor && loads_in_rows(before.members, row) ? before.members
+                                                                                           : (Nodes){0};
+}
+
 /* A few channels that an unpadded convolution can read at any strides. */
 static bool is_image(const Node *conv, const Node *view, const Layout *layout)
 {
@@ -182,11 +216,12 @@ static Node *copy(Copier *c, Node *node, bool inside)
         for (int i = 0; i < node->in.len; i++) {
             Node *operand = node->in.at[i];
             bool viewed = c->region->through_views && reads_through(node, i);
+            bool is_member = contains(c->region->prologue, operand) ||
+                             (node != c->region->anchor && contains(c->region->members, operand));
             if (node->op == OP_MAP && operand->op == OP_CONSTANT && fixed_count(operand) == 1)
                 in[i] = as_splat(c->body, operand);
             else
-                in[i] =
-                    copy(c, operand, viewed || (node != c->region->anchor && contains(c->region->members, operand)));
+                in[i] = copy(c, operand, viewed || is_member);
         }
         result = op_like(c->body, node, in);
         result->origins = node->origins;
@@ -208,6 +243,8 @@ static Node *build(Graph *g, const Region *r, Arena *scratch)
     EACH (const Node, member, r->members)
         if (member != r->anchor)
             graph_inherit(g, member);
+    EACH (const Node, member, r->prologue)
+        graph_inherit(g, member);
     if (r->anchor)
         graph_inherit(g, r->anchor);
     Node *fused = graph_add_bodies(g, OP_FUSED, c.operands, &(Attrs){0}, c.body, NULL);
@@ -239,7 +276,10 @@ static void plan_regions(Plan *plan, const Graph *g)
         Region r = plan->views_only ? (Region){.result = node, .through_views = true} : grow(&plan->arena, node);
         if (only_reorders(&r) != plan->views_only)
             continue;
+        r.prologue = find_prologue(&plan->arena, r.anchor);
         EACH (const Node, member, r.members)
+            taken[member->id] = true;
+        EACH (const Node, member, r.prologue)
             taken[member->id] = true;
         for (const Node *view = node; plan->views_only && reads_through(view, 0); view = view->in.at[0])
             taken[view->in.at[0]->id] |= view->in.at[0]->uses == 1;

@@ -1,5 +1,5 @@
-/* Puts convolutions, products, pools and reductions into the forms that their fastest kernels take, at some cost in
- * memory. */
+/* Puts convolutions, products, pools, reductions and enlargements into the forms that their fastest kernels take, at
+ * some cost in memory. */
 #include "ir/graph/window.h"
 #include "passes/passes.h"
 
@@ -148,11 +148,45 @@ static Node *reduce_by_runs(Graph *g, const Node *reduce)
     return op_like(g, reduce, &part);
 }
 
+/* How many times a gather repeats each slice of its operand in turn, as an enlargement does; 0 if it does otherwise. */
+static int64_t repeats_of(const Node *gather)
+{
+    const Node *x = gather->in.at[0], *indices = gather->in.at[1];
+    int axis = (int)gather->attrs.axis;
+    if (indices->op != OP_CONSTANT || indices->type.rank != 1 || !node_is_fixed(x) || axis == x->type.rank - 1)
+        return 0;
+    int64_t times = fixed_count(indices) / max_i64(fixed_dim(x, axis), 1);
+    for (int64_t i = 0; times && i < fixed_count(indices); i++)
+        if (tensor_get(&indices->value, i).i != i / times)
+            return 0;
+    return times * fixed_dim(x, axis) == fixed_count(indices) ? times : 0;
+}
+
+/* gather(gather(x, columns), repeated rows)  =>  gather(broadcast(x), columns), which is one pass over the result */
+static Node *repeat_by_view(Graph *g, const Node *outer)
+{
+    const Node *inner = defined_by(outer->in.at[0], OP_GATHER);
+    if (!inner || inner->uses > 1 || inner->in.at[1]->type.rank != 1 || inner->attrs.axis <= outer->attrs.axis)
+        return NULL;
+    int64_t times = repeats_of(outer);
+    if (times < 2)
+        return NULL;
+    Node *x = inner->in.at[0];
+    Shape shape = shape_of(x);
+    int axis = (int)outer->attrs.axis;
+    Dim slices = shape_product(shape, 0, axis + 1), slice = shape_product(shape, axis + 1, shape.len);
+    Node *repeated = op_broadcast(g, op_reshape(g, x, SHAPE(slices, 1, slice)), SHAPE(slices, times, slice));
+    shape.at[axis] = dim_of(outer, axis);
+    return op_like(g, inner, (Node *[]){op_reshape(g, repeated, shape), inner->in.at[1]});
+}
+
 static Node *prepare(Graph *g, const Node *node, void *context)
 {
     (void)context;
     if (node->op == OP_REDUCE)
         return reduce_by_runs(g, node);
+    if (node->op == OP_GATHER)
+        return repeat_by_view(g, node);
     if (node->op == OP_TRANSPOSE)
         return convolve_planes(g, node);
     if (node->op == OP_POOL)

@@ -128,8 +128,12 @@ static void aim_at(Scope *s, const Node *node, Buffer *target)
 {
     while (node->op == OP_RESHAPE && type_same_bytes(&node->type, &node->in.at[0]->type))
         node = node->in.at[0];
-    if (!s->buffers[node->id] && node->op != OP_CONSTANT && node->op != OP_RESULT && node->op != OP_RESHAPE)
-        s->buffers[node->id] = view_of(s->p, target, name_of(node), node->type);
+    if (s->buffers[node->id] || node->op == OP_CONSTANT || node->op == OP_RESULT || node->op == OP_RESHAPE)
+        return;
+    s->buffers[node->id] = view_of(s->p, target, name_of(node), node->type);
+    const Node *before = node->op == OP_SCATTER ? node->in.at[0] : NULL;
+    if (defined_by(before, OP_SPLAT) && before->uses == 1) /* what it scatters into need not be copied there */
+        aim_at(s, before, target);
 }
 
 static void lower_nodes(Scope *s);

@@ -6,11 +6,19 @@ static bool is_whole(const Buffer *buffer)
     return type_same_bytes(&buffer->type, &buffer_root(buffer)->type);
 }
 
+static bool reads(const Operand *o, const Expr *pointer)
+{
+    for (int i = 0; o->prologue && i < o->prologue->epilogue.len; i++)
+        if (o->prologue->epilogue.at[i].source.pointer == pointer)
+            return true;
+    return o->pointer == pointer;
+}
+
 /* The kernel's parameter at `pointer` is read only by steps, element for element with the result. */
 static bool reads_in_step(const Kernel *k, const Expr *pointer)
 {
     for (int i = 0; k->anchor && i < k->anchor->in.len; i++)
-        if (k->in[i].pointer == pointer)
+        if (reads(&k->in[i], pointer))
             return false;
     for (int i = 0; i < k->epilogue.len; i++) {
         const Operand *source = &k->epilogue.at[i].source;

@@ -305,3 +305,13 @@ def skip_connection(net):
     y = net.MaxPool(skip, kernel_shape=[2, 2], strides=[2, 2])
     y = net.ConvTranspose(y, net.weight(16, 24, 2, 2), strides=[2, 2])
     return conv(net, net.Concat(skip, y, axis=1), 40, 16, (3, 3), pads=[1] * 4)
+
+
+@case("shuffles", ((2, 3, 5, 37), (1, 1, 2, 2)), ((1, 2, 3, 19), (1, 1, 3, 3)), ((1, 2, 4, 75), (1, 1, 1, 0.6)))
+def nearest(net, shape, scales):
+    return net.Relu(net.Resize(net.input(*shape), "", net.constant(scales, np.float32)))
+
+
+@case("shuffles", ("reflect",), ("edge",))
+def border(net, mode):
+    return net.Pad(net.input(2, 7, 301), net.constant([0, 2, 19, 0, 1, 5]), mode=mode)

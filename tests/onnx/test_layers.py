@@ -379,6 +379,8 @@ def test_regions(tmp_path):
             x, net.feed(boxes), net.feed(images), output_height=2, output_width=3, spatial_scale=0.5, **options
         )
     net.MaxRoiPool(x, net.feed(np.float32(np.c_[images, boxes])), pooled_shape=[2, 3], spatial_scale=0.5)
+    corners = net.rng.uniform(-4, 14, (40, 4))  # some lie the wrong way round, or outside the image
+    net.MaxRoiPool(x, net.feed(np.float32(np.c_[np.arange(40) % 2, corners])), pooled_shape=[4, 3])
     net.check(tmp_path)
 
 

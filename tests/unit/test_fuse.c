@@ -34,6 +34,21 @@ static void a_kernel_has_one_anchor(void **state)
                                    "%0 = prefix %x scalar=add\n %1 = add %a, %0\n return %1\n}\n return %1"));
 }
 
+static void a_reduction_takes_the_maps_that_no_other_kernel_can(void **state)
+{
+#define SQUARES "%0 = abs %x\n %1 = mul %0, %0\n %2 = reduce %1 scalar=add axes=[1]\n %3 = sqrt %2\n return %3"
+    assert_rewrites("fuse", OF("f32[3,5]", SQUARES),
+                    OF("f32[3,5]", "%0 = fused %x " OF("f32[3,5]", SQUARES) "\n return %0"));
+    assert_rewrites(
+        "fuse", OF("f32[4,4]", "%0 = matmul %x, %x\n %1 = abs %0\n %2 = reduce %1 scalar=add axes=[1]\n return %2"),
+        OF("f32[4,4]",
+           "%0 = fused %x " OF(
+               "f32[4,4]",
+               "%0 = matmul %x, %x\n %1 = abs %0\n return %1") "\n %1 = reduce %0 scalar=add axes=[1]\n return %1"));
+    assert_keeps("fuse", OF("f32[3,5]", "%0 = abs %x\n %1 = reduce %0 scalar=add axes=[1]\n return %0, %1"));
+    assert_keeps("fuse", OF("f32[3,4,5]", "%0 = abs %x\n %1 = reduce %0 scalar=add axes=[0,2]\n return %1"));
+}
+
 static void kernels_read_through_views(void **state)
 {
     assert_rewrites("fuse", OF("f32[3,4]", "%0 = transpose %x perm=[1,0]\n %1 = matmul %x, %0\n return %1"),
@@ -79,7 +94,7 @@ int main(void)
         ARENA_TEST(a_chain_of_maps_is_one_kernel), ARENA_TEST(a_product_takes_its_residual_and_activation),
         ARENA_TEST(nothing_is_computed_twice),     ARENA_TEST(a_kernel_has_one_anchor),
         ARENA_TEST(kernels_read_through_views),    ARENA_TEST(a_kernel_may_have_no_operands),
-        ARENA_TEST(a_long_chain_is_cut),
+        ARENA_TEST(a_long_chain_is_cut),           ARENA_TEST(a_reduction_takes_the_maps_that_no_other_kernel_can),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

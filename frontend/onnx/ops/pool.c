@@ -133,54 +133,81 @@ static bool import_max_unpool(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* [bins, size]: which pixels of an axis lie in each bin of the region from `first` to `last`. */
-static Node *bin_members(Graph *g, Node *first, Node *last, int64_t bins, Dim size)
+/* The bins of each region along one axis of the image. */
+typedef struct Bins {
+    Node *first, *last; /* I64 [regions, bins]: pixels of the image, even for an empty bin */
+    Node *is_filled;    /* [regions, bins] */
+    Node *longest;      /* I64 [regions]: the pixels in a bin, at most */
+} Bins;
+
+/* `low` and `high` are [regions, 1], and both belong to the region. */
+static Bins find_bins(Graph *g, Node *low, Node *high, int64_t count, Dim size)
 {
-    Elem elem = first->type.elem;
-    Node *extent = clamped(g, shifted(g, op_sub(g, last, first), 1), 1, INFINITY);
-    Node *bin = op_div(g, extent, op_number(g, elem, (double)bins));
-    Node *edges = along_axis(g, op_mul(g, op_iota(g, elem, bins + 1), bin), 0, 2);
-    Node *pixels = op_sub(g, op_iota(g, elem, size), first);
-    Node *started = op_binary(g, S_LE, op_unary(g, S_FLOOR, part_of(g, edges, 0, 0, bins)), pixels);
-    return op_binary(g, S_AND, started, op_binary(g, S_LT, pixels, op_unary(g, S_CEIL, part_of(g, edges, 0, 1, bins))));
+    Elem elem = low->type.elem;
+    Node *extent = clamped(g, shifted(g, op_sub(g, high, low), 1), 1, INFINITY);
+    Node *edges = op_mul(g, op_iota(g, elem, count + 1), op_div(g, extent, op_number(g, elem, (double)count)));
+    Node *first = op_cast(g, op_add(g, op_unary(g, S_FLOOR, part_of(g, edges, 1, 0, count)), low), I64);
+    Node *end = op_cast(g, op_add(g, op_unary(g, S_CEIL, part_of(g, edges, 1, 1, count)), low), I64);
+    Node *zero = op_number(g, I64, 0);
+    first = op_max(g, first, zero);
+    end = op_min(g, op_max(g, end, zero), op_dim(g, size));
+    Node *longest = remove_axis(g, op_reduce(g, S_MAX, op_sub(g, end, first), INTS(1)), 1);
+    return (Bins){clamped_to_axis(g, first, size), clamped_to_axis(g, shifted(g, end, -1), size),
+                  op_binary(g, S_LT, first, end), op_max(g, longest, zero)};
 }
 
-/* [height, width, channels] becomes [rows of bins, columns of bins, channels], axis by axis. An empty bin is 0. */
-static Node *pool_region(Graph *g, Node *x, Node *corners, Ints bins)
+/* [rows of bins, columns of bins, channels]. Each step takes one pixel of every bin; a bin that has run out of pixels
+ * gives its last ones again, which changes no maximum. */
+static Node *pool_region(Graph *g, Node *x, Node *image, const Bins *bins, Node *region)
 {
-    Node *is_filled = op_number(g, BOOL, true);
+    Node *first[2], *last[2], *longest[2];
     for (int i = 0; i < 2; i++) {
-        Shape s = shape_of(x);
-        Node *first = part_of(g, corners, 0, 1 - i, 1);
-        Node *members = bin_members(g, first, part_of(g, corners, 0, 3 - i, 1), bins.at[i], s.at[0]);
-        is_filled = op_binary(g, S_AND, is_filled, along_axis(g, op_reduce(g, S_OR, members, INTS(1)), i, 3));
-        members = op_reshape(g, members, SHAPE(bins.at[i], s.at[0], 1, 1));
-        x = op_reduce(g, S_MAX, op_select(g, members, x, scalar_like(g, x, -INFINITY)), INTS(1));
-        x = op_move_axis(g, op_reshape(g, x, SHAPE(bins.at[i], s.at[1], s.at[2])), 0, 1);
+        first[i] = along_axis(g, op_gather(g, bins[i].first, region, 0), i, 2);
+        last[i] = along_axis(g, op_gather(g, bins[i].last, region, 0), i, 2);
+        longest[i] = op_gather(g, bins[i].longest, region, 0);
     }
-    return op_select(g, is_filled, x, scalar_like(g, x, 0));
+    Node *lowest = op_splat(g, x->type.elem, SHAPE(count_of(first[0]), count_of(first[1]), dim_of(x, 3)), -INFINITY);
+    Node *pixels = merge_leading(g, x, 3);
+    CountedLoop steps = counted_loop_open(g, op_mul(g, longest[0], longest[1]), false, &lowest, 1);
+    Graph *body = steps.body;
+    Node *offset = image;
+    for (int i = 0; i < 2; i++) {
+        Node *within = op_binary(body, i ? S_REM : S_DIV, steps.index, longest[1]);
+        offset = extend_offset(body, offset, dim_of(x, 1 + i), op_min(body, op_add(body, first[i], within), last[i]));
+    }
+    steps.state[0] = op_max(body, steps.state[0], op_gather(body, pixels, offset, 0));
+    counted_loop_close(&steps);
+    return steps.state[0];
 }
 
+/* An empty bin is 0. */
 static bool import_max_roi_pool(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *rois = node->in[1];
     Dim regions = dim_of(rois, 0);
-    Ints bins = window_attr(node, "pooled_shape", 2, 1);
+    Ints counts = window_attr(node, "pooled_shape", 2, 1);
     if (!require_attr(node, "pooled_shape") || !expect_rank(im, node->in[0], "the input", 4, 4) ||
         !expect_shape(im, rois, "rois", SHAPE(regions, 5)))
         return false;
     Node *x = channels_last(g, node->in[0]);
-    Node *images = op_cast(g, op_gather(g, rois, op_number(g, I64, 0), 1), I64);
+    Node *images = index_positions(g, op_cast(g, op_gather(g, rois, op_number(g, I64, 0), 1), I64), dim_of(x, 0));
     Node *corners = scaled(g, part_of(g, rois, 1, 1, 4), attr_float(node, "spatial_scale", 1));
     Node *rounded = op_unary(g, S_FLOOR, shifted(g, op_unary(g, S_ABS, corners), 0.5)); /* half away from zero */
     corners = op_mul(g, rounded, op_unary(g, S_SIGN, corners));
+    Bins bins[2];
+    for (int i = 0; i < 2; i++)
+        bins[i] = find_bins(g, part_of(g, corners, 1, 1 - i, 1), part_of(g, corners, 1, 3 - i, 1), counts.at[i],
+                            dim_of(x, 1 + i));
 
-    Node *zeros = op_splat(g, x->type.elem, SHAPE(regions, bins.at[0], bins.at[1], dim_of(x, 3)), 0);
+    Node *zeros = op_splat(g, x->type.elem, SHAPE(regions, counts.at[0], counts.at[1], dim_of(x, 3)), 0);
     CountedLoop steps = counted_loop_open(g, op_dim(g, regions), false, &zeros, 1);
     Graph *body = steps.body;
-    Node *image = op_gather(body, x, op_gather(body, images, steps.index, 0), 0);
-    Node *y = pool_region(body, image, op_gather(body, corners, steps.index, 0), bins);
+    Node *y = pool_region(body, x, op_gather(body, images, steps.index, 0), bins, steps.index);
+    for (int i = 0; i < 2; i++) {
+        Node *is_filled = along_axis(body, op_gather(body, bins[i].is_filled, steps.index, 0), i, 3);
+        y = op_select(body, is_filled, y, scalar_like(body, y, 0));
+    }
     steps.state[0] = op_scatter(body, steps.state[0], steps.index, y, 0, S_NONE);
     counted_loop_close(&steps);
     node->out[0] = channels_first(g, steps.state[0]);
