@@ -528,6 +528,11 @@ def normalization(g, x):
         spread = g.Sqrt(g.Add(variance, f32(1e-5)))
         return g.Mul(g.Div(centred, spread) if g.chance(0.5) else g.Mul(centred, g.Reciprocal(spread)), g.partner(x))
 
+    def by_instance():
+        # A plane of one pixel gives the bias. onnxruntime folds the mean into its shift, and so misses that by 1e-4.
+        require(any(size != 1 for size in x.shape[2:]))
+        return g.InstanceNormalization(x, g.weight(x.shape[1:2]), g.weight(x.shape[1:2]))
+
     def softmax_in_parts():
         powers = g.Exp(g.Sub(x, g.ReduceMax(x, [axis])))
         return g.Div(powers, g.ReduceSum(powers, [axis]))
@@ -535,7 +540,7 @@ def normalization(g, x):
     return g.pick(
         [
             lambda: g.LayerNormalization(x, g.weight(x.shape[axis:]), g.weight(x.shape[axis:]), axis=axis),
-            lambda: g.InstanceNormalization(x, g.weight(x.shape[1:2]), g.weight(x.shape[1:2])),
+            by_instance,
             lambda: in_parts(g.Sub(x, g.ReduceMean(x, [axis]))),
             lambda: in_parts(x),
             lambda: g.Softmax(x, axis=axis),
