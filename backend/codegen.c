@@ -114,7 +114,7 @@ static bool widens_f16(const Target *target, const CodegenOptions *options)
     return has_instruction && !options->plain && !options->for_c_compiler;
 }
 
-static void plan_instruction(Planner *planner, Instr *instr)
+static void plan_instruction(Planner *planner, Instr *instr, bool is_in_loop)
 {
     Module *m = planner->m;
     Arena *arena = NEW(m->arena, Arena);
@@ -129,7 +129,8 @@ static void plan_instruction(Planner *planner, Instr *instr)
                          instr,
                          &planner->packed,
                          .budget = planner->budgets ? &planner->budgets[instr->variant] : NULL,
-                         .tables = planner->tables};
+                         .tables = planner->tables,
+                         .is_in_loop = is_in_loop};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
     k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
     k->b->widens_f16 = widens_f16(ctx.target, &m->options);
@@ -144,6 +145,18 @@ static void plan_instruction(Planner *planner, Instr *instr)
     Function *fn = builder_finish(k->b);
     match_parameters(planner, instr, fn);
     instr->kernel = intern(planner, instr, fn, arena);
+}
+
+/* Either those that read a table, which come last because a product may have packed it, or all the others. */
+static void plan_instructions(Planner *planner, bool table_readers)
+{
+    int depth = 0; /* of the blocks open since the outermost loop began */
+    EACH (Instr, instr, planner->p->code) {
+        depth += instr->kind == INSTR_WHILE || (depth > 0 && instr->kind == INSTR_IF);
+        depth -= depth > 0 && instr->kind == INSTR_END;
+        if (instr->kind == INSTR_COMPUTE && reads_table(planner->tables, instr) == table_readers)
+            plan_instruction(planner, instr, depth > 0);
+    }
 }
 
 /* Follows each compute instruction with a twin for every further variant. To the passes that come next, the twins are
@@ -185,9 +198,7 @@ Module *plan_kernels(Program *p, const CodegenOptions *options)
             planner.readers[buffer_root(instr->operands.at[i].buffer)->id]++;
     planner.tables = find_tables(&arena, p);
     for (int is_last = 0; is_last <= 1; is_last++)
-        EACH (Instr, instr, p->code)
-            if (instr->kind == INSTR_COMPUTE && reads_table(planner.tables, instr) == is_last)
-                plan_instruction(&planner, instr);
+        plan_instructions(&planner, is_last);
     arena_free(&arena);
     return m;
 }

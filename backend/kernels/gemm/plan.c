@@ -173,7 +173,10 @@ static void block_rows_in_place(const KernelContext *ctx, const Gemm *gemm, Gemm
         blocks = dim_round_up(blocks, ctx->tasks);
     plan->blocks = dim_smaller(blocks, plan->tiles);
     plan->chunks = plan->tiling.panels.count;
-    plan->prefetches = plan->panels == PANELS_CONSTANT && plan->tiling.lanes > 1 && matrix_bytes > machine->l1_bytes;
+    /* The weights of a recurrent cell are still in cache from the step before. */
+    bool is_warm = ctx->is_in_loop && dim_equal(plan->tiles, 1) && b_bytes <= machine->l3_bytes;
+    plan->prefetches =
+        plan->panels == PANELS_CONSTANT && plan->tiling.lanes > 1 && matrix_bytes > machine->l1_bytes && !is_warm;
 }
 
 /* Packed rows cost scratch and time, so a block is one tile, which meets all the panels. If that gives the threads too
