@@ -166,22 +166,36 @@ static LLVMValueRef call_libm(Emitter *e, const Expr *x, LLVMValueRef *args)
     return LLVMBuildCall2(e->builder, type, fn ? fn : LLVMAddFunction(e->module, name, type), args, count, "");
 }
 
+/* The same value in a vector register, passed through empty assembly, which the optimiser cannot look into. */
+static LLVMValueRef opaque(Emitter *e, LLVMValueRef value, const char *constraints)
+{
+    LLVMTypeRef vector = LLVMTypeOf(value);
+    LLVMTypeRef type = LLVMFunctionType(vector, &vector, 1, false);
+    LLVMValueRef nothing =
+        LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), false, false, LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(e->builder, type, nothing, &value, 1, "");
+}
+
+/* With AVX-512, LLVM makes bytes of bools by a masked load of constant ones. While every mask is empty, that page is
+ * never mapped, and each load costs a microcode assist: IsNaN of clean data took five times as long. */
+static LLVMValueRef choose(Emitter *e, const Expr *x, LLVMValueRef *args)
+{
+    enum { XMM_BYTES = 16 };
+    bool is_masked_load = x->elem == U8 && x->lanes == XMM_BYTES && x->arg[1]->kind == EX_CONST &&
+                          x->arg[2]->kind == EX_CONST && target_has(e->target, "avx512bw");
+    return LLVMBuildSelect(e->builder, args[0], is_masked_load ? opaque(e, args[1], "=x,0") : args[1], args[2], "");
+}
+
 /* Keeps LLVM from looking at how a float vector is made or used, on Helium, where two of its patterns are wrong:
  *   - It turns `0 > x` round into `x < 0`, which the instruction takes to be true for a NaN. Likewise for any scalar.
  *   - It merges a conversion with a product by 2^n, and may then encode a register where n should be. */
 static LLVMValueRef hide_from_helium(Emitter *e, const Expr *x, LLVMValueRef value)
 {
     enum { LANES = 4 };
-    static const char constraints[] = "=w,0";
     if (x->elem != F32 || x->lanes == 1 || !target_has(e->m->options.target, "mve.fp"))
         return value;
     assert(x->lanes <= LANES); /* takes_double_vectors says no */
-    LLVMTypeRef vector = llvm_type(e, F32, LANES);
-    LLVMTypeRef type = LLVMFunctionType(vector, &vector, 1, false);
-    LLVMValueRef nothing =
-        LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), false, false, LLVMInlineAsmDialectATT, false);
-    value = resize(e, value, x->lanes, LANES);
-    return resize(e, LLVMBuildCall2(e->builder, type, nothing, &value, 1, ""), LANES, x->lanes);
+    return resize(e, opaque(e, resize(e, value, x->lanes, LANES), "=w,0"), LANES, x->lanes);
 }
 
 static LLVMValueRef convert(Emitter *e, const Expr *x, LLVMValueRef value)
@@ -245,7 +259,7 @@ LLVMValueRef llvm_expr(Emitter *e, const Expr *x)
     case EX_NE:
     case EX_LT:
     case EX_LE: return compare(e, x, args);
-    case EX_SELECT: return LLVMBuildSelect(e->builder, args[0], args[1], args[2], "");
+    case EX_SELECT: return choose(e, x, args);
     case EX_ANY: return llvm_intrinsic(e, "llvm.vector.reduce.or", LLVMTypeOf(args[0]), args, 1);
     case EX_FMA: return llvm_intrinsic(e, "llvm.fmuladd", type, args, 3);
     case EX_DOT_I16:

@@ -134,6 +134,31 @@ static Shape gather_axes(Operand *x, Ints axes)
                  shape_product(shape, last + 1, shape.len));
 }
 
+/* A comparison of floats takes four cycles, so a long line is searched in four parts at once. They may overlap, which
+ * changes no extreme, and so all their vectors are whole. Returns NULL for any other reduction. */
+static Expr *extreme_in_parts(const Line *line, ScalarOp op)
+{
+    enum { PARTS = 4, MIN_VECTORS = 8 }; /* in each part, to repay combining them */
+    Builder *b = line->b;
+    Dim length = line->around.at[1];
+    if ((op != S_MAX && op != S_MIN) || line->along == 1 || !dim_is_fixed(length) ||
+        length.constant < (int64_t)PARTS * MIN_VECTORS * line->along)
+        return NULL;
+    int64_t vectors = ceil_div(length.constant, (int64_t)PARTS * line->along), part = vectors * line->along;
+    Expr *identity = ex_const(b, line_type(line), scalar_identity(op, line_type(line)));
+    Expr *best[PARTS];
+    for (int i = 0; i < PARTS; i++)
+        best[i] = ex_local(b, "best", ex_splat(b, identity, line->along));
+    FOR (b, vector, vectors)
+        for (int i = 0; i < PARTS; i++) {
+            Expr *at = ix_madd(b, vector, line->along, ix(b, min_i64(i * part, length.constant - part)));
+            st_set(b, best[i], scalar_binary(b, op, best[i], line_load(line, &(Strip){at, FULL(line->along)})));
+        }
+    for (int i = 1; i < PARTS; i++)
+        st_set(b, best[0], scalar_binary(b, op, best[0], best[i]));
+    return scalar_across(b, op, best[0]);
+}
+
 void nest_reduce(Kernel *k)
 {
     const Attrs *a = &k->anchor->attrs;
@@ -141,7 +166,9 @@ void nest_reduce(Kernel *k)
     Shape around = gather_axes(&x, a->axes);
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &x, around, &e);
-        Expr *value = !a->mean                ? combine(&line, a->scalar, NULL, NULL)
+        Expr *extreme = extreme_in_parts(&line, a->scalar);
+        Expr *value = extreme                 ? extreme
+                      : !a->mean              ? combine(&line, a->scalar, NULL, NULL)
                       : is_float(x.type.elem) ? average(&line, NULL, NULL)
                                               : integer_average(&line);
         kernel_store(k, e.index, value, e.lanes);
