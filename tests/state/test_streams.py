@@ -197,6 +197,13 @@ def test_a_state_takes_no_file(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "out/y.npy"), runs[0]["x"])
 
 
+def test_stateful_points_an_onnx_model_to_state(tmp_path):
+    onnx.save(decoder(standard_attention, layers=1), tmp_path / "model.onnx")
+    flags = ("model.onnx", "-dim=batch=1", *RANGES, "-dump-ir")
+    assert "use -state OUTPUT=INPUT" in run("nncc", *flags, "-stateful", cwd=tmp_path).stderr
+    assert not run("nncc", *flags, CACHES, cwd=tmp_path).stderr
+
+
 def test_runs_are_timed_at_the_typical_length(tmp_path):
     onnx.save(decoder(standard_attention, layers=1), tmp_path / "model.onnx")
     flags = (CACHES, "-dim=batch=1", "-dim=new=1", "-dim=past=0..9:7")

@@ -109,6 +109,9 @@ Graph *load_graph(Arena *arena, const CompileOptions *given, Error *err)
         g = import_with_profile(arena, options, err);
     else if (check_quantize_flags(&options->quantize, err))
         g = import_model(arena, options->model, &options->import, err);
+    const char *warning = g ? idle_state_flag(g, &options->state) : NULL;
+    if (warning && options->import.warnings)
+        PUSH(arena, *options->import.warnings, warning);
     if (g && (!options->passes.verify || graph_verify(g, err)))
         return g;
     fail_within(err, "%s", options->model);

@@ -129,6 +129,16 @@ static bool apply_slice(Graph *g, const Binding *slice, StatePairs pairs)
            fail_within(g->err, "-output-slice of '%s'", slice->name);
 }
 
+const char *idle_state_flag(const Graph *g, const StateOptions *options)
+{
+    EACH (const char, name, g->output_names)
+        if (strstr(name, STATE_OUTPUT_PREFIX) == name)
+            return NULL;
+    return options->stateful ? "-stateful does nothing, since this model has no TFLite variables that change. "
+                               "To keep an output as an input of the next run, use -state OUTPUT=INPUT"
+                             : NULL;
+}
+
 bool apply_state_flags(Graph *g, const StateOptions *options)
 {
     StatePairs pairs = {0};

@@ -17,5 +17,7 @@ bool check_state_flags(const StateOptions *options, Error *err);
 bool names_state_input(const StateOptions *options, const char *input);
 /* For a graph as it was imported. */
 bool apply_state_flags(Graph *g, const StateOptions *options);
+/* A warning if -stateful finds nothing to keep in the imported graph; else NULL. */
+const char *idle_state_flag(const Graph *g, const StateOptions *options);
 
 #endif
