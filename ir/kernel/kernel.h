@@ -137,7 +137,8 @@ void nest_update(Kernel *k);  /* likewise */
 void nest_resample(Kernel *k);
 void nest_reduce(Kernel *k);
 void nest_softmax(Kernel *k);
-void softmax_row(Kernel *k, Expr *row); /* one line of a softmax on the last axis */
+/* One line of a softmax on the last axis. If `end` is given, the vectors from there on stand for -infinity, unread. */
+void softmax_row(Kernel *k, Expr *row, Expr *end);
 void nest_normalize(Kernel *k);
 void nest_power_sums(Kernel *k);
 void nest_argreduce(Kernel *k);

@@ -13,13 +13,22 @@ typedef struct Line {
     const Cursor *cursor; /* over [outer, inner] */
     int along;            /* the lanes of a vector that lies along the line, or 1 */
     const Operand *kept;  /* where softmax keeps its exponentials, or NULL */
+    Expr *end;            /* if not NULL, the vectors from here on are left out */
 } Line;
 
 /* A value of each element of a line, given one more value of the whole line. */
 typedef Expr *(*Term)(const Line *line, const Strip *v, Expr *context);
 
 #define FOR_LINES(k, e, around) FOR_ELEMENTS (k, e, SHAPE((around).at[0], (around).at[2]), (k)->lanes)
-#define FOR_ALONG(line, v) FOR_VECTORS ((line)->b, v, (line)->around.at[1], (line)->along)
+#define FOR_WHOLE_LINE(line, v) FOR_VECTORS ((line)->b, v, (line)->around.at[1], (line)->along)
+#define FOR_ALONG(line, v)                                                                                             \
+    FOR_WHOLE_LINE (line, v)                                                                                           \
+        IF ((line)->b, is_before_end(line, &(v)))
+
+static Expr *is_before_end(const Line *line, const Strip *v)
+{
+    return line->end ? ex_lt(line->b, v->at, line->end) : ex_int(line->b, BOOL, true);
+}
 
 static Line line_at(const Kernel *k, const Operand *x, Shape around, const Cursor *e)
 {
@@ -252,6 +261,10 @@ static void softmax_line(Kernel *k, Line line)
             line.kept ? operand_load(b, line.kept, index, line_lanes(&line, &v)) : shifted_exp(&line, &v, largest);
         kernel_store(k, index, ex_mul(b, term, scale), line_lanes(&line, &v));
     }
+    if (line.end)
+        FOR_WHOLE_LINE (&line, v)
+            IF (b, ex_le(b, line.end, v.at))
+                kernel_store(k, line_index(&line, &v), ex_splat(b, zero, line.along), line_lanes(&line, &v));
 }
 
 void nest_softmax(Kernel *k)
@@ -261,10 +274,12 @@ void nest_softmax(Kernel *k)
         softmax_line(k, line_at(k, &k->in[0], around, &e));
 }
 
-void softmax_row(Kernel *k, Expr *row)
+void softmax_row(Kernel *k, Expr *row, Expr *end)
 {
     Cursor cursor = {.at = {row, ix(k->b, 0)}, .lanes = SCALAR};
-    softmax_line(k, line_at(k, &k->in[0], shape_around(shape_of(k->anchor), k->anchor->attrs.axis), &cursor));
+    Line line = line_at(k, &k->in[0], shape_around(shape_of(k->anchor), k->anchor->attrs.axis), &cursor);
+    line.end = end;
+    softmax_line(k, line);
 }
 
 static Expr *signed_distance(const Line *line, const Strip *v, Expr *mean)

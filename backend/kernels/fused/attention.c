@@ -8,9 +8,12 @@
  * The scores of one block are all that is ever in memory, so the workspace is linear in the sequence. A block has whole
  * rows, so its softmax is the ordinary one, without the rescaling that FlashAttention needs.
  *
+ * A block stops at the last key that its mask lets it see, which halves the work of a causal one; see attention_mask.c.
+ *
  * A head with only a few queries would not repay the packing, and goes to attention_step.c.
  *
  * Products that have no tuned GEMM, such as those of 16-bit floats, go through their plain nests one row at a time. */
+#include "backend/kernels/fused/attention_mask.h"
 #include "backend/kernels/fused/attention_step.h"
 
 typedef struct Attention {
@@ -20,6 +23,7 @@ typedef struct Attention {
     GemmPlan scores_plan, mix_plan;
     int64_t block; /* in register tiles */
     Dim shares;    /* into which each head's rows are divided */
+    bool skips;    /* the keys that a block's mask hides */
     /* For the results of the first two stages. If they have one type, the weights overwrite the scores. */
     Expr *scratch[2];
     int64_t task_size; /* the elements of each that one task has */
@@ -104,11 +108,15 @@ static void compute_block(KernelContext *ctx, Attention *a, Expr *head, Expr *fi
     Builder *b = ctx->b;
     Partition rows = a->mix_plan.tiling.rows;
     Expr *first_row = ex_let(b, part_start(b, rows, first));
+    Expr *end_row = ex_let(b, part_start(b, rows, end));
     link_rows(ctx, a, ix_madd(b, head, a->scores.m, first_row));
 
+    Expr *seen = a->skips ? count_seen_keys(a->scoring.k, head, a->scores.m, (Range){first_row, end_row}) : NULL;
+    a->scores_plan.wanted_columns = seen;
+    a->mix_plan.nonzero_terms = keeps_zeros(a->weighing.k) ? seen : NULL;
     gemm_tiles(&a->scoring, &a->scores, &a->scores_plan, head, first, end);
-    FOR_RANGE (b, row, first_row, part_start(b, rows, end))
-        softmax_row(a->weighing.k, ix_madd(b, head, a->scores.m, ix_assume(b, row, a->scores.m)));
+    FOR_RANGE (b, row, first_row, end_row)
+        softmax_row(a->weighing.k, ix_madd(b, head, a->scores.m, ix_assume(b, row, a->scores.m)), seen);
     gemm_tiles(&a->mixing, &a->mix, &a->mix_plan, head, first, end);
 }
 
@@ -146,6 +154,7 @@ static int64_t plan_blocks(KernelContext *ctx, Attention *a)
     a->scores_plan = gemm_prepare(&a->scoring, &a->scores, &rows);
     a->block = choose_block(ctx, a);
     a->shares = choose_shares(ctx, a);
+    a->skips = !ctx->options->small && may_hide_keys(a->scoring.k);
     return a->block * rows.size;
 }
 
@@ -224,7 +233,7 @@ static void generate_by_rows(KernelContext *ctx, Attention *a)
     PARALLEL_FOR (ctx->k, row, a->rows) {
         link_rows(ctx, a, row);
         matmul_row(a->scoring.k, row);
-        softmax_row(a->weighing.k, row);
+        softmax_row(a->weighing.k, row, NULL);
         matmul_row(a->mixing.k, row);
     }
 }

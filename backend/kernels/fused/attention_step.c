@@ -219,7 +219,7 @@ void attend_in_place(const AttentionStep *step, Expr *group, Expr *scores)
             Rows one = {step, b, .number = {ix_madd(b, ex_add(b, first, head), step->queries, query)}};
             one.scores[0] = ex_let(b, ex_offset(b, scores, F32, ix_times(b, head, step->keys)));
             link_row(&one, 0);
-            softmax_row(stage(step, WEIGHING), one.number[0]);
+            softmax_row(stage(step, WEIGHING), one.number[0], NULL);
         }
         mix_values(&rows);
     }

@@ -170,6 +170,7 @@ static void compute_tile(const GemmLoops *at)
     Builder *b = at->ctx->b;
     Tile tile = tile_open_as(b, at->gemm->dot.factor, at->rows, at->columns, at->plan->tiling.lanes,
                              at->bias.pointer ? &at->bias : NULL);
+    tile.nonzero_terms = at->plan->nonzero_terms;
     tile_begin_sums(b, &tile, at->gemm->k);
     at->gemm->multiply(at, &tile);
     tile_end_sums(b, &tile);

@@ -155,12 +155,14 @@ static void multiply_block_by_panel(GemmLoops *at, Range block)
 static void multiply_block(GemmLoops *at, Range block, Range panels)
 {
     Builder *b = at->ctx->b;
+    Expr *wanted = at->plan->wanted_columns;
     if (at->gemm->microkernel->pack_row)
         pack_block(at, block);
     FOR_IN (b, panel, panels)
         FOR_EACH_SIZE (b, columns, at->plan->tiling.panels, panel) {
             at->columns = columns;
-            multiply_block_by_panel(at, block);
+            IF (b, wanted ? ex_lt(b, columns.start, wanted) : ex_int(b, BOOL, true))
+                multiply_block_by_panel(at, block);
         }
 }
 

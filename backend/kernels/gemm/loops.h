@@ -27,6 +27,9 @@ typedef struct GemmPlan {
     Expr *packed_b;     /* weights or scratch; NULL if the panels are read in place */
     Expr *packed_a;     /* scratch; NULL if the rows are read in place */
     int64_t block_size; /* the elements of packed_a that each task has */
+    /* What a chain may find at run time, and set before gemm_tiles: that only so many columns of C will be read, and
+     * that the rows of A have only zeros after so many terms. Both just save work, and may be NULL. */
+    Expr *wanted_columns, *nonzero_terms;
 } GemmPlan;
 
 /* Where a tile lies. Its rows are consecutive, within one segment. */

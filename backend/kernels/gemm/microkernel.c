@@ -61,12 +61,15 @@ static int64_t steps_per_run(Dim steps, int terms)
 
 Expr *steps_open(Builder *b, const char *name, const Tile *tile, Dim steps, int terms)
 {
+    Expr *end = ix(b, steps);
+    if (tile->nonzero_terms)
+        end = ex_min(b, ix_div(b, ix_plus(b, tile->nonzero_terms, terms - 1), terms), end);
     if (!tile->terms || dim_max(steps) == 0)
-        return loop_open(b, ST_FOR, name, ix(b, 0), ix(b, steps));
+        return loop_open(b, ST_FOR, name, ix(b, 0), end);
     int64_t length = steps_per_run(steps, terms);
     Expr *run = loop_open(b, ST_FOR, "run", ix(b, 0), ix(b, dim_ceil_div(steps, length)));
     Expr *first = ix_times(b, run, length);
-    return loop_open(b, ST_FOR, name, first, ex_min(b, ix_plus(b, first, length), ix(b, steps)));
+    return loop_open(b, ST_FOR, name, first, ex_min(b, ix_plus(b, first, length), end));
 }
 
 Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms)
@@ -142,10 +145,12 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Pa
     Expr *first = ix(b, dim_sub(depth, rest));
     if (prefetch.pointer && !dim_equal(rest, 0))
         st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_times(b, first, prefetch.bytes)));
-    for (int i = 0; dim_is_fixed(rest) && i < rest.constant; i++)
+    Expr *end = tile->nonzero_terms ? ex_min(b, tile->nonzero_terms, ix(b, depth)) : ix(b, depth);
+    bool is_known = dim_is_fixed(rest) && !tile->nonzero_terms;
+    for (int i = 0; is_known && i < rest.constant; i++)
         multiply_step(b, tile, rows, step, &panel, ix_plus(b, first, i));
-    if (!dim_is_fixed(rest))
-        FOR_RANGE (b, k, first, ix(b, depth))
+    if (!is_known)
+        FOR_RANGE (b, k, first, end)
             multiply_step(b, tile, rows, step, &panel, k);
     count_terms(b, tile, rest);
 }

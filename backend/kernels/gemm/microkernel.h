@@ -36,6 +36,7 @@ typedef struct Tile {
     Expr *sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
     /* Only in a deep product: what the sums have handed over so far, and how many terms they have taken since. */
     Expr *totals[MAX_TILE_ROWS][MAX_TILE_VECTORS], *terms;
+    Expr *nonzero_terms; /* if not NULL, FOR_STEPS may leave out the terms after so many */
 } Tile;
 
 /* Rows of weights, `stride` apart. If they are padded, the last vector of each is read whole. */
