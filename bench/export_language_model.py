@@ -1,6 +1,6 @@
-"""Writes SmolLM2-135M-Instruct in each form that language_model.py times.
+"""Writes SmolLM2-135M-Instruct in each form that language_model.py times, and the models of decoder_steps.py.
 
-    export_language_model.py FOLDER [STEP...]     of: download gguf genai optimum; by default all
+    export_language_model.py FOLDER [STEP...]     of: download gguf genai optimum decoders; by default all
 
 The two exporters pin other versions of their dependencies, so each is installed into a folder of its own in FOLDER.
 """
@@ -20,6 +20,10 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from safetensors.torch import load_file
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FLOAT_DECODERS = {
+    "openai/whisper-tiny": "automatic-speech-recognition-with-past",
+    "distilbert/distilgpt2": "text-generation-with-past",
+}
 OPTIMUM = (
     "optimum==2.1.0 optimum-onnx==0.1.0 transformers==4.57.6 huggingface_hub==0.36.0 tokenizers==0.22.1 "
     "requests urllib3 charset_normalizer certifi idna"
@@ -94,13 +98,17 @@ def write_genai(out: Path) -> None:
         subprocess.run([sys.executable, str(builder), *paths, *options], check=True)
 
 
-def write_optimum(out: Path) -> None:
+def export_with_optimum(out: Path, source: Path, name: str, task: str) -> None:
     program = (
         "import sys; from optimum.exporters.onnx import main_export;"
-        "main_export(*sys.argv[1:], task='text-generation-with-past', do_validation=False, library_name='transformers')"
+        "main_export(*sys.argv[1:], do_validation=False, no_post_process=True, library_name='transformers')"
     )
     environment = os.environ | {"PYTHONPATH": str(install(out / "optimum", OPTIMUM))}
-    subprocess.run([sys.executable, "-c", program, out / "hf", out / "optimum_f32"], check=True, env=environment)
+    subprocess.run([sys.executable, "-c", program, source, out / name, task], check=True, env=environment)
+
+
+def write_optimum(out: Path) -> None:
+    export_with_optimum(out, out / "hf", "optimum_f32", "text-generation-with-past")
     model = onnx.load(out / "optimum_f32/model.onnx")
     quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
     quantizer.process()
@@ -108,7 +116,21 @@ def write_optimum(out: Path) -> None:
     onnx.save(quantizer.model.model, out / "optimum_q4/model.onnx")
 
 
-STEPS = {"download": download, "gguf": write_gguf, "genai": write_genai, "optimum": write_optimum}
+def write_float_decoders(out: Path) -> None:
+    for repository, task in FLOAT_DECODERS.items():
+        name = repository.split("/")[1]
+        for file in ("config.json", "generation_config.json", "model.safetensors"):
+            huggingface_hub.hf_hub_download(repository, file, local_dir=out / f"hf_{name}")
+        export_with_optimum(out, out / f"hf_{name}", name, task)
+
+
+STEPS = {
+    "download": download,
+    "gguf": write_gguf,
+    "genai": write_genai,
+    "optimum": write_optimum,
+    "decoders": write_float_decoders,
+}
 
 if __name__ == "__main__":
     for step in sys.argv[2:] or STEPS:

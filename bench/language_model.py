@@ -15,13 +15,15 @@ from typing import Any, Protocol
 
 import no_telemetry  # noqa: F401
 import numpy as np
+import onnx
 import onnxruntime
+import tokenizers
 from timing import NNCC, Array
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools/python"))
 import nncc
 
-CONTEXT, PROMPT, LONG, STEPS = 1152, 128, 1024, 8
+CONTEXT, PROMPT, LONG, STEPS, TEXT = 1152, 128, 1024, 8, 320
 GGUF = {"q4": "q4_0.gguf", "q8": "q8_0.gguf", "f32": "f32.gguf"}
 
 
@@ -55,10 +57,10 @@ class Nncc:
 
 
 class Onnxruntime:
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, threads: int, model: bytes | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        self.session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+        self.session = onnxruntime.InferenceSession(model or folder / "model.onnx", options)
         self.binding = self.session.io_binding()
         self.binding.bind_output("logits")
         heads = head_shape(folder)
@@ -126,6 +128,27 @@ def compare(engines: dict[str, Decoder], rounds: int) -> None:
         print(f"| nncc over the fastest peer | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |")
 
 
+def with_float_activations(path: Path) -> bytes:
+    model = onnx.load(path)
+    for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 0
+    return bytes(model.SerializeToString())
+
+
+def mean_divergence(engine: Decoder, reference: Decoder, tokens: Array) -> float:
+    """Kullback and Leibler's, after each token. The engine gets it as the last of 1 to 9, to reach all its tiles."""
+    total = 0.0
+    for last in range(len(tokens)):
+        start = last - last % 9
+        logits = np.float64(
+            [reference.feed(last, tokens[last : last + 1]), engine.feed(start, tokens[start : last + 1])]
+        )
+        expected, found = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        total += np.exp(expected) @ (expected - found)
+    return total / len(tokens)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -133,10 +156,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--forms", action="store_true", help="compare optimum's form with genai's, and no peer")
+    parser.add_argument(
+        "--text", type=Path, help="instead of timing, compare the predictions for the start of this file"
+    )
     args = parser.parse_args()
     os.environ["NNCC"] = str(NNCC)
     genai = args.folder / f"genai_{args.weights}"
     engines: dict[str, Decoder] = {"nncc": Nncc(genai, args.threads)}
+    if args.text:
+        tokens = tokenizers.Tokenizer.from_file(str(genai / "tokenizer.json")).encode(args.text.read_text()).ids[:TEXT]
+        reference = Onnxruntime(genai, args.threads, with_float_activations(genai / "model.onnx"))
+        print(f"Mean KL divergence: {mean_divergence(engines['nncc'], reference, np.array(tokens)):.4f}")
+        return
     if args.forms:
         engines["nncc, optimum's form"] = Nncc(args.folder / f"optimum_{args.weights}", args.threads)
     else:
