@@ -40,9 +40,13 @@ void nest_map(Kernel *k)
 
 void nest_iota(Kernel *k)
 {
+    Builder *b = k->b;
     Elem elem = elem_info(k->anchor->type.elem)->compute;
-    PARALLEL_FOR (k, i, count_of(k->anchor))
-        kernel_store(k, i, ex_convert(k->b, i, elem), SCALAR);
+    Elem counter = elem != I64 && dim_max(count_of(k->anchor)) < INT32_MAX - MAX_LANES ? I32 : I64;
+    FOR_ELEMENTS (k, e, loop_shape(k), k->lanes) {
+        Expr *numbers = ex_add(b, ex_convert(b, e.index, counter), ex_lane_numbers(b, counter, e.lanes.count));
+        kernel_store(k, e.index, ex_convert(b, numbers, elem), e.lanes);
+    }
 }
 
 void nest_dim(Kernel *k)
