@@ -79,7 +79,9 @@ static Expr *combine_as(const Line *line, Elem wide, ScalarOp op, Term term, Exp
 static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
 {
     Elem elem = line_type(line);
-    Elem wide = op == S_ADD ? sum_type(elem, dim_max(line->around.at[1]) / line->along) : elem;
+    /* Each lane adds up its share. Wider vectors keep no longer lines in float32, so they are never less precise. */
+    enum { MAX_SHARES = 8 };
+    Elem wide = op == S_ADD ? sum_type(elem, dim_max(line->around.at[1]) / min_i64(line->along, MAX_SHARES)) : elem;
     return ex_convert(line->b, combine_as(line, wide, op, term, context), elem);
 }
 
