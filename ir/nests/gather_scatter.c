@@ -60,11 +60,37 @@ static void gather_elements(Kernel *k, Shape around)
     }
 }
 
+/* Whether it is the list 0, 1, 2, ..., in which frontends look an index up to check it and count it from the start. */
+static bool lists_positions(const Operand *table)
+{
+    if (!table->constant || table->packing || table->type.elem != I64 || table->type.rank != 1 ||
+        !type_equal(&table->type, &table->constant->type) || !layout_is_contiguous(&table->layout))
+        return false;
+    for (int64_t i = 0; i < type_fixed_count(&table->type); i++)
+        if (tensor_get(table->constant, i).i != i)
+            return false;
+    return true;
+}
+
+static void store_positions(Kernel *k, Dim size)
+{
+    Builder *b = k->b;
+    FOR_ELEMENTS (k, e, SHAPE(count_of(k->anchor)), k->lanes) {
+        Expr *index = ex_convert(b, operand_load(b, &k->in[1], e.index, e.lanes), I64);
+        Expr *from_end = ex_add(b, index, ex_size(b, I64, size));
+        kernel_store(k, e.index, ex_select(b, ex_lt(b, index, ex_like(b, index, 0)), from_end, index), e.lanes);
+    }
+}
+
 void nest_gather(Kernel *k)
 {
     Builder *b = k->b;
     Shape around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
     check_indices(k, around.at[1]);
+    if (lists_positions(&k->in[0])) {
+        store_positions(k, around.at[1]);
+        return;
+    }
     if (dim_max(around.at[1]) > 0 && dim_equal(around.at[2], 1) && k->epilogue.len > 1) {
         gather_elements(k, around);
         return;
