@@ -108,10 +108,10 @@ static int fixed_point_lanes(const Target *target, const CodegenOptions *options
 }
 
 /* Elsewhere LLVM would call a library function. Plain code also serves the interpreter. */
-static bool widens_f16(const Target *target, const CodegenOptions *options)
+static bool converts_f16(const Target *target, const CodegenOptions *options)
 {
     bool has_instruction = target_has(target, "f16c") || (target->arch == ARCH_AARCH64 && target_has(target, "neon"));
-    return has_instruction && !options->plain && !options->for_c_compiler;
+    return has_instruction && !options->plain;
 }
 
 static void plan_instruction(Planner *planner, Instr *instr, bool is_in_loop)
@@ -133,9 +133,9 @@ static void plan_instruction(Planner *planner, Instr *instr, bool is_in_loop)
                          .is_in_loop = is_in_loop};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
     k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
-    k->b->widens_f16 = widens_f16(ctx.target, &m->options);
     /* Without vectors a formula gains little, and a microcontroller's flash is better spent on one copy in libm. */
     k->b->inlines_libm = k->lanes > 1 && has_l2_cache(&ctx.target->machine);
+    k->b->converts_f16 = converts_f16(ctx.target, &m->options);
     instr->spare_work = spare_work(instr->node);
     k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;

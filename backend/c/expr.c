@@ -299,7 +299,7 @@ void c_print_expr(FILE *out, const Expr *e)
     const char *macro = c_instruction_macro(e);
     if (macro) {
         fputs(macro, out);
-        print_format(out, e->arg[2] ? "(@, @, @)" : "(@, @)", e);
+        print_format(out, e->arg[2] ? "(@, @, @)" : e->arg[1] ? "(@, @)" : "(@)", e);
         return;
     }
     switch (e->kind) {

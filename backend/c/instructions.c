@@ -1,4 +1,4 @@
-/* The integer operations that C compilers do not find by themselves. Each is a macro: an intrinsic where the compiler's
+/* The operations that C compilers do not find by themselves. Each is a macro: an intrinsic where the compiler's
  * flags allow it, and portable C where they do not. On Arm the intrinsics are those of its C Language Extensions. */
 #include "backend/c/c.h"
 
@@ -6,7 +6,9 @@ typedef struct Macro {
     ExprKind kind;
     int lanes; /* of its first operand */
     const char *name;
-    const char *condition, *intrinsic, *portable; /* the operands are a, b and perhaps c */
+    const char *condition, *intrinsic, *portable;  /* the operands are a and perhaps b and c */
+    const char *prelude;                           /* what those need; NULL stands for that of the integers */
+    const char *other_condition, *other_intrinsic; /* for a second architecture; may be NULL */
 } Macro;
 
 #define DSP "defined(__ARM_FEATURE_SIMD32) && (__GNUC__ >= 10 || defined(__clang__))"
@@ -29,6 +31,36 @@ typedef struct Macro {
      "(i32x" #words ")((u16x" #halves ")(c) + (u16x" #halves ")" builtin                                               \
      "(" AS_CHARS("a", #bytes) ", " AS_CHARS("b", #bytes) "))",                                                        \
      "(i32x" #words ")NNCC_HALVES(i16x" #halves ", u16x" #halves ", a, b, c)"}
+
+#define F16C "defined(__F16C__)"
+#define AVX512 "defined(__AVX512F__)"
+#define AVX512_BF16 "defined(__AVX512BF16__)"
+#define AARCH64 NEON " && defined(__aarch64__)"
+#define AARCH64_BF16 AARCH64 " && defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)"
+#define TO_NEAREST "_MM_FROUND_TO_NEAREST_INT"
+
+/* The portable forms are those of ir/loop/storage.c, for vectors of n lanes. */
+static const char floats[] =
+    "#if " F16C " || " AVX512 "\n#include <immintrin.h>\n#elif " AARCH64 "\n#include <arm_neon.h>\n#endif\n"
+    "#define NNCC_CHOOSE(n, condition, x, y) (((u32x##n)(condition) & (x)) | (~(u32x##n)(condition) & (y)))\n"
+    "#define NNCC_FROM_F16(n, a) __extension__({ \\\n"
+    "    u32x##n bits = __builtin_convertvector(a, u32x##n), size = bits & 0x7fff; \\\n"
+    "    u32x##n normal = (size << 13) + (112 << 23) + ((u32x##n)(size >= 0x7c00) & 112 << 23); \\\n"
+    "    f32x##n tiny = __builtin_convertvector((i32x##n)size, f32x##n) * (1.0f / (1 << 24)); \\\n"
+    "    (f32x##n)(NNCC_CHOOSE(n, size < 0x400, (u32x##n)tiny, normal) | bits >> 15 << 31); })\n"
+    "#define NNCC_TO_F16(n, a) __extension__({ \\\n"
+    "    u32x##n bits = (u32x##n)(a), size = bits & 0x7fffffff; \\\n"
+    "    u32x##n normal = (size + 0xfff + (size >> 13 & 1) - (112 << 23)) >> 13; \\\n"
+    "    u32x##n code = NNCC_CHOOSE(n, size < 113 << 23, (u32x##n)((f32x##n)size + 0.5f) - (126 << 23), normal); \\\n"
+    "    code = NNCC_CHOOSE(n, size >= 143 << 23, ((u32x##n)(size > 0x7f800000) & 0x200) | 0x7c00, code); \\\n"
+    "    __builtin_convertvector(code | bits >> 31 << 15, u16x##n); })\n"
+    "#define NNCC_TO_BF16(n, a) __extension__({ \\\n"
+    "    u32x##n bits = (u32x##n)(a), rounded = bits + 0x7fff + (bits >> 16 & 1); \\\n"
+    "    rounded = NNCC_CHOOSE(n, (bits & 0x7fffffff) > 0x7f800000, bits | 0x400000, rounded); \\\n"
+    "    __builtin_convertvector(rounded >> 16, u16x##n); })\n"
+    "/* c plus the products of the high halves of a and b, and of their low halves, as bfloat16. */\n"
+    "#define NNCC_PAIRS(n, a, b, c) ((c) + (f32x##n)((a) & -65536) * (f32x##n)((b) & -65536) + \\\n"
+    "                                (f32x##n)((u32x##n)(a) << 16) * (f32x##n)((u32x##n)(b) << 16))\n";
 
 static const Macro macros[] = {
     {EX_DOT_I16, 1, "NNCC_DOT1", DSP, "__smlad(a, b, c)", "NNCC_DOT(int32_t, uint32_t, a, b, c)"},
@@ -66,9 +98,28 @@ static const Macro macros[] = {
      "NNCC_NARROW((NNCC_WIDE(a) * NNCC_WIDE(b) + (1 << 30)) >> 31)"},
     {EX_SHR_ROUND, 4, "NNCC_SHR_ROUND", NEON, ON_WORDS("vrshlq_s32", "-(b)"),
      "NNCC_NARROW(((NNCC_WIDE(a) * 2 >> NNCC_WIDE(b)) + 1) >> 1)"},
+    {EX_WIDEN_F16, 4, "NNCC_WIDEN4_F16", F16C, "(f32x4)_mm_cvtph_ps((__m128i)(i64x2){(int64_t)(a), 0})",
+     "NNCC_FROM_F16(4, a)", floats, AARCH64, "(f32x4)vcvt_f32_f16((float16x4_t)(a))"},
+    {EX_WIDEN_F16, 8, "NNCC_WIDEN8_F16", F16C, "(f32x8)_mm256_cvtph_ps((__m128i)(a))", "NNCC_FROM_F16(8, a)", floats},
+    {EX_WIDEN_F16, 16, "NNCC_WIDEN16_F16", AVX512, "(f32x16)_mm512_maskz_cvtph_ps(0xffff, (__m256i)(a))",
+     "NNCC_FROM_F16(16, a)", floats},
+    {EX_NARROW_F16, 4, "NNCC_NARROW4_F16", F16C, "(u16x4)((i64x2)_mm_cvtps_ph(a, " TO_NEAREST "))[0]",
+     "NNCC_TO_F16(4, a)", floats, AARCH64, "(u16x4)vcvt_f16_f32((float32x4_t)(a))"},
+    {EX_NARROW_F16, 8, "NNCC_NARROW8_F16", F16C, "(u16x8)_mm256_cvtps_ph(a, " TO_NEAREST ")", "NNCC_TO_F16(8, a)",
+     floats},
+    {EX_NARROW_F16, 16, "NNCC_NARROW16_F16", AVX512, "(u16x16)_mm512_maskz_cvtps_ph(0xffff, a, " TO_NEAREST ")",
+     "NNCC_TO_F16(16, a)", floats},
+    {EX_NARROW_BF16, 4, "NNCC_NARROW4_BF16", AARCH64_BF16, "(u16x4)vcvt_bf16_f32((float32x4_t)(a))",
+     "NNCC_TO_BF16(4, a)", floats},
+    {EX_NARROW_BF16, 16, "NNCC_NARROW16_BF16", AVX512_BF16, "(u16x16)_mm512_cvtneps_pbh(a)", "NNCC_TO_BF16(16, a)",
+     floats},
+    {EX_DOT_BF16, 4, "NNCC_DOT4_BF16", AARCH64_BF16,
+     "(f32x4)vbfdotq_f32((float32x4_t)(c), (bfloat16x8_t)(a), (bfloat16x8_t)(b))", "NNCC_PAIRS(4, a, b, c)", floats},
+    {EX_DOT_BF16, 16, "NNCC_DOT16_BF16", AVX512_BF16, "(f32x16)_mm512_dpbf16_ps(c, (__m512bh)(a), (__m512bh)(b))",
+     "NNCC_PAIRS(16, a, b, c)", floats},
 };
 
-static const char common[] =
+static const char integers[] =
     "#if " DSP "\n#include <arm_acle.h>\n#endif\n"
     "#if " HELIUM "\n#include <arm_mve.h>\n#elif " NEON "\n#include <arm_neon.h>\n#endif\n"
     "/* The dot product of the two int16 in each lane of a and b, plus c; and that of the four int8. */\n"
@@ -108,20 +159,29 @@ static void find_uses(const Block *block, const Expr **uses)
     }
 }
 
+static void print_macro(FILE *out, const Macro *macro, const Expr *use)
+{
+    const char *operands = use->arg[2] ? "(a, b, c)" : use->arg[1] ? "(a, b)" : "(a)";
+    fprintf(out, "#if %s\n#define %s%s %s\n", macro->condition, macro->name, operands, macro->intrinsic);
+    if (macro->other_condition)
+        fprintf(out, "#elif %s\n#define %s%s %s\n", macro->other_condition, macro->name, operands,
+                macro->other_intrinsic);
+    fprintf(out, "#else\n#define %s%s %s\n#endif\n", macro->name, operands, macro->portable);
+}
+
 void c_print_instructions(FILE *out, const Module *m)
 {
     const Expr *uses[COUNT_OF(macros)] = {0};
     EACH (const Function, fn, m->functions)
         find_uses(&fn->body, uses);
-    bool any = false;
+    const char *printed = NULL; /* the rows that share a prelude follow one another */
     for (int i = 0; i < COUNT_OF(macros); i++) {
         if (!uses[i])
             continue;
-        const Macro *macro = &macros[i];
-        const char *operands = uses[i]->arg[2] ? "(a, b, c)" : "(a, b)";
-        fprintf(out, "%s#if %s\n#define %s%s %s\n#else\n#define %s%s %s\n#endif\n", any ? "" : common, macro->condition,
-                macro->name, operands, macro->intrinsic, macro->name, operands, macro->portable);
-        any = true;
+        const char *prelude = macros[i].prelude ? macros[i].prelude : integers;
+        fputs(prelude == printed ? "" : prelude, out);
+        printed = prelude;
+        print_macro(out, &macros[i], uses[i]);
     }
-    fputs(any ? "\n" : "", out);
+    fputs(printed ? "\n" : "", out);
 }

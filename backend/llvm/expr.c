@@ -206,13 +206,6 @@ static LLVMValueRef convert(Emitter *e, const Expr *x, LLVMValueRef value)
     return hide_from_helium(e, x, LLVMBuildCast(e->builder, opcode, hide_from_helium(e, x->arg[0], value), to, ""));
 }
 
-static LLVMValueRef widen_f16(Emitter *e, const Expr *x, LLVMValueRef bits)
-{
-    LLVMTypeRef half = LLVMHalfTypeInContext(e->context);
-    LLVMTypeRef halves = x->lanes > 1 ? LLVMVectorType(half, (unsigned)x->lanes) : half;
-    return LLVMBuildFPExt(e->builder, LLVMBuildBitCast(e->builder, bits, halves, ""), llvm_type(e, F32, x->lanes), "");
-}
-
 static LLVMValueRef compare(Emitter *e, const Expr *x, LLVMValueRef *args)
 {
     static const LLVMRealPredicate real[] = {LLVMRealOEQ, LLVMRealUNE, LLVMRealOLT, LLVMRealOLE};
@@ -272,7 +265,10 @@ LLVMValueRef llvm_expr(Emitter *e, const Expr *x)
     case EX_MUL_Q31:
     case EX_MUL_Q31_ROUND:
     case EX_SHR_ROUND: return llvm_fixed_point(e, x, args);
-    case EX_WIDEN_F16: return widen_f16(e, x, args[0]);
+    case EX_WIDEN_F16:
+    case EX_NARROW_F16:
+    case EX_NARROW_BF16:
+    case EX_DOT_BF16: return llvm_16_bit_float(e, x, args);
     case EX_SQRT: return llvm_intrinsic(e, "llvm.sqrt", type, args, 1);
     case EX_LIBM: return call_libm(e, x, args);
     case EX_CONVERT: return convert(e, x, args[0]);

@@ -34,6 +34,9 @@ LLVMValueRef llvm_expr(Emitter *e, const Expr *x);
 LLVMValueRef llvm_intrinsic(Emitter *e, const char *name, LLVMTypeRef overload, LLVMValueRef *args, unsigned count);
 void llvm_store(Emitter *e, const Stmt *store);
 
+/* float16.c: the operations on float16 and bfloat16. `args` are the values of x's operands. */
+LLVMValueRef llvm_16_bit_float(Emitter *e, const Expr *x, const LLVMValueRef *args);
+
 /* function.c */
 void llvm_function(Emitter *e, const Function *fn);
 /* Adds a function with the CPU and the features of `target`, and makes it the one in hand. */

@@ -20,6 +20,7 @@ enum {
 #define SIXTEEN_I8 "dot16", EX_DOT_ACROSS, I8, 16
 #define ONE_I16 "widening", EX_FMA, I16, 1
 #define ONE_I32 "widening", EX_FMA, I32, 1
+#define TWO_BF16 "bf16", EX_DOT_BF16, BF16, 2
 
 /* The first row that fits is taken.
  *
@@ -54,6 +55,9 @@ static const DotInstruction instructions[] = {
     /* With a scalar of 16 bits, LLVM 19 takes the widening multiply-add apart. */
     {ONE_I32, 16, {4, 1, 2}, RISCV64, {"v"}},
     {ONE_I32, 8, {8, 1}, RISCV64, {"v"}},
+    /* These take the registers of a float32 multiply-add, so the planner finds their tiles. */
+    {TWO_BF16, 16, {0}, X86, {"avx512bf16"}, "llvm.x86.avx512bf16.dpbf16ps.512", DOT_SUM_FIRST},
+    {TWO_BF16, 4, {0}, AARCH64, {"bf16", "neon"}, "llvm.aarch64.neon.bfdot", DOT_OVERLOADED},
 };
 
 static bool is_available(const Target *target, const DotInstruction *row)
@@ -82,6 +86,8 @@ static TileShape portable_tile(const Target *target)
 
 static bool suits(const Target *target, const DotInstruction *dot, DotLimits limits)
 {
+    if (is_float(dot->factor))
+        return false;
     if (dot->lanes == 1 && target->lanes > 1) /* plain vector code beats a scalar dot product */
         return false;
     int64_t max_lanes = dot->kind == EX_FMA ? max_i64(limits.lanes, target->lanes) : target->lanes;

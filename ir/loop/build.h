@@ -17,8 +17,9 @@ typedef struct Builder {
     Expr *task;         /* inside a ST_PARALLEL, the number of the running task; elsewhere 0 */
     /* The widest vector for which the target has EX_MUL_Q31 and its kin. If 0, formulas do without them. */
     int fixed_point_lanes;
-    bool widens_f16;   /* whether it has an instruction for EX_WIDEN_F16 */
     bool inlines_libm; /* whether float32 sin, pow and their kin are vector formulas, and not a call for each lane */
+    bool converts_f16; /* whether it has instructions for EX_WIDEN_F16 and EX_NARROW_F16 */
+    int bf16_lanes;    /* of its instruction for EX_NARROW_BF16, which also takes twice as many; or 0 */
 } Builder;
 
 Builder builder_new(Arena *arena, const char *name);
@@ -80,7 +81,8 @@ Expr *ex_min(Builder *b, Expr *x, Expr *y);
 Expr *ex_clamp(Builder *b, Expr *x, double low, double high);
 Expr *ex_fma(Builder *b, Expr *x, Expr *y, Expr *z); /* for integers too */
 Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum);
-Expr *ex_widen_f16(Builder *b, Expr *bits);
+/* EX_WIDEN_F16, EX_NARROW_F16 or EX_NARROW_BF16, on a vector that is filled up to `least_lanes` for the purpose. */
+Expr *ex_convert_16_bit(Builder *b, ExprKind kind, Expr *x, int least_lanes);
 Expr *ex_sqrt(Builder *b, Expr *x);
 /* Lane by lane. `name` is the double version; y may be NULL. */
 Expr *ex_libm(Builder *b, const char *name, Expr *x, Expr *y);

@@ -162,12 +162,17 @@ Elem dot_factor(ExprKind kind, int operand)
 
 Expr *ex_dot(Builder *b, ExprKind kind, Expr *x, Expr *y, Expr *sum)
 {
-    return kind == EX_DOT_ACROSS ? ex_let(b, operation(b, kind, I32, 1, x, y, sum)) : lanewise(b, kind, I32, x, y, sum);
+    if (kind == EX_DOT_ACROSS)
+        return ex_let(b, operation(b, kind, I32, 1, x, y, sum));
+    return lanewise(b, kind, sum->elem, x, y, sum);
 }
 
-Expr *ex_widen_f16(Builder *b, Expr *bits)
+Expr *ex_convert_16_bit(Builder *b, ExprKind kind, Expr *x, int least_lanes)
 {
-    return lanewise(b, EX_WIDEN_F16, F32, bits, NULL, NULL);
+    Expr *filled = x->lanes == 1 ? ex_splat(b, x, least_lanes) : x;
+    while (filled->lanes < least_lanes)
+        filled = ex_join(b, (Expr *[]){filled, filled}, 2);
+    return ex_lanes(b, lanewise(b, kind, kind == EX_WIDEN_F16 ? F32 : U16, filled, NULL, NULL), 0, x->lanes);
 }
 
 Expr *ex_sqrt(Builder *b, Expr *x)

@@ -143,6 +143,13 @@ static int64_t lane_products(ExprKind kind, Lanewise x, Lanewise y, int lane)
     return sum;
 }
 
+static float add_bfloat16_products(Scalar x, Scalar y, float sum)
+{
+    for (int shift = 16; shift >= 0; shift -= 16)
+        sum = fmaf(bfloat16_to_float((uint16_t)(x.u >> shift)), bfloat16_to_float((uint16_t)(y.u >> shift)), sum);
+    return sum;
+}
+
 static Scalar convert(Scalar x, Elem from, Elem to)
 {
     if (is_float(from))
@@ -217,6 +224,8 @@ static void eval(const Frame *f, const Expr *e, Scalar *r)
         for (int i = 0; i < e->lanes; i++)
             r[i].i = add_to_halves(X, Y, Z);
         break;
+    case EX_NARROW_BF16: EACH_LANE(r[i].u = bfloat16_from_float((float)X.f));
+    case EX_DOT_BF16: EACH_LANE(r[i].f = add_bfloat16_products(X, Y, (float)Z.f));
     case EX_CONVERT:
         for (int i = 0; i < e->lanes; i++)
             r[i] = convert(X, first->elem, e->elem);

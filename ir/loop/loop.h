@@ -54,7 +54,12 @@ typedef enum ExprKind {
     EX_MUL_Q31,       /* a * b >> 31 */
     EX_MUL_Q31_ROUND, /* the same, rounded */
     EX_SHR_ROUND,     /* a >> b, rounded; b is less than 32 */
-    EX_WIDEN_F16,     /* F32, from the bits of a float16 as a U16. Only LLVM is given this one */
+    /* Between F32 and the bits of a float16 as a U16, to nearest even. The interpreter is not given these two. */
+    EX_WIDEN_F16,
+    EX_NARROW_F16,
+    /* For products in bfloat16. Either may take a subnormal number for zero. */
+    EX_NARROW_BF16, /* the bits of the nearest bfloat16 as a U16, from F32 */
+    EX_DOT_BF16,    /* F32. c plus the two products of the bfloat16 in each I32 of a and of b, however that rounds */
     EX_SQRT,
     EX_LIBM,    /* the named function of one or two scalars */
     EX_CONVERT, /* between numbers; a float is truncated and must fit, an integer wraps */

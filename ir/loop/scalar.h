@@ -124,6 +124,8 @@ Expr *math_fmod(Builder *b, Expr *x, Expr *y); /* exact */
  * infinity, else to NaN, else to their largest value. */
 Expr *storage_encode(Builder *b, Elem elem, Expr *value); /* gives the bits, as an unsigned integer */
 Expr *storage_decode(Builder *b, Elem elem, Expr *bits);
+/* storage_encode for the operands of EX_DOT_BF16, which is faster because subnormal numbers may become zero. */
+Expr *bfloat16_factors(Builder *b, Expr *x);
 /* The value that a store and a load would leave. */
 Expr *storage_round(Builder *b, Elem elem, Expr *value);
 Expr *storage_load(Builder *b, Elem elem, Expr *pointer, Expr *index, Lanes lanes);

@@ -81,8 +81,35 @@ static Expr *decode_power_of_two(Builder *b, Expr *code)
     return ex_bitcast(b, ex_or(b, ex_shl(b, code, 23), mantissa), F32);
 }
 
+/* A bfloat16 has the exponents of a float32, so rounding the bits is right for subnormal numbers and overflows too. */
+static Expr *encode_bfloat16(Builder *b, Expr *x)
+{
+    Expr *bits = ex_bitcast(b, x, U32);
+    Expr *high = ex_shr(b, bits, 16);
+    Expr *rounded = ex_add(b, ex_add(b, bits, ex_int(b, U32, 0x7fff)), ex_and(b, high, ex_int(b, U32, 1)));
+    Expr *nan = ex_or(b, ex_and(b, high, ex_int(b, U32, 0x8000)), ex_int(b, U32, small_floats[BF16].nan));
+    return ex_convert(b, ex_select(b, ex_ne(b, x, x), nan, ex_shr(b, rounded, 16)), U16);
+}
+
+/* F16C and NEON convert vectors of 4 to 16 lanes. */
+enum { MIN_F16_LANES = 4, MAX_F16_LANES = 16 };
+
+static bool has_instruction(const Builder *b, Elem elem, const Expr *x)
+{
+    return elem == F16 && b->converts_f16 && x->lanes <= MAX_F16_LANES;
+}
+
+Expr *bfloat16_factors(Builder *b, Expr *x)
+{
+    return b->bf16_lanes ? ex_convert_16_bit(b, EX_NARROW_BF16, x, b->bf16_lanes) : encode_bfloat16(b, x);
+}
+
 Expr *storage_encode(Builder *b, Elem elem, Expr *value)
 {
+    if (has_instruction(b, elem, value))
+        return ex_convert_16_bit(b, EX_NARROW_F16, value, MIN_F16_LANES);
+    if (elem == BF16)
+        return encode_bfloat16(b, value);
     if (elem == BOOL)
         return scalar_cast(b, value, U8);
     if (elem == F8E8M0)
@@ -99,8 +126,8 @@ Expr *storage_decode(Builder *b, Elem elem, Expr *bits)
         return scalar_cast(b, bits, BOOL);
     if (elem == F8E8M0)
         return decode_power_of_two(b, ex_convert(b, bits, I32));
-    if (elem == F16 && b->widens_f16)
-        return ex_widen_f16(b, bits);
+    if (has_instruction(b, elem, bits))
+        return ex_convert_16_bit(b, EX_WIDEN_F16, bits, MIN_F16_LANES);
     if (elem == BF16)
         return ex_bitcast(b, ex_shl(b, ex_convert(b, bits, I32), 16), F32);
     if (small_floats[elem].mantissa)

@@ -73,6 +73,10 @@ static bool is_well_typed(const Expr *e)
     case EX_MUL_Q31_ROUND:
     case EX_SHR_ROUND: return e->elem == I32 && same_type(e, x) && same_type(e, y);
     case EX_WIDEN_F16: return e->elem == F32 && x->elem == U16 && e->lanes == x->lanes;
+    case EX_NARROW_F16:
+    case EX_NARROW_BF16: return e->elem == U16 && x->elem == F32 && e->lanes == x->lanes;
+    case EX_DOT_BF16:
+        return e->elem == F32 && same_type(e, e->arg[2]) && x->elem == I32 && e->lanes == x->lanes && same_type(x, y);
     case EX_SQRT: return is_float(e->elem) && same_type(e, x);
     case EX_LIBM: return is_float(e->elem) && e->lanes == 1 && same_type(e, x) && (!y || same_type(e, y));
     case EX_CONVERT: return e->elem != BOOL && x->elem != BOOL && e->lanes == x->lanes;
