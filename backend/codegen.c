@@ -1,5 +1,6 @@
 /* Gives every compute instruction its kernel. Kernels that print alike are one function. */
 #include "backend/kernels/tied.h"
+#include "backend/target/dot.h"
 #include "backend/target/fixed_point.h"
 #include "ir/graph/trees.h"
 #include "ir/support/text.h"
@@ -107,13 +108,6 @@ static int fixed_point_lanes(const Target *target, const CodegenOptions *options
     return unit && (is_arm || !options->for_c_compiler) ? unit->lanes : 0;
 }
 
-/* Elsewhere LLVM would call a library function. Plain code also serves the interpreter. */
-static bool converts_f16(const Target *target, const CodegenOptions *options)
-{
-    bool has_instruction = target_has(target, "f16c") || (target->arch == ARCH_AARCH64 && target_has(target, "neon"));
-    return has_instruction && !options->plain;
-}
-
 static void plan_instruction(Planner *planner, Instr *instr, bool is_in_loop)
 {
     Module *m = planner->m;
@@ -135,7 +129,8 @@ static void plan_instruction(Planner *planner, Instr *instr, bool is_in_loop)
     k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
     /* Without vectors a formula gains little, and a microcontroller's flash is better spent on one copy in libm. */
     k->b->inlines_libm = k->lanes > 1 && has_l2_cache(&ctx.target->machine);
-    k->b->converts_f16 = converts_f16(ctx.target, &m->options);
+    k->b->converts_f16 = target_converts_f16(ctx.target) && !m->options.plain; /* which serves the interpreter too */
+    k->b->bf16_lanes = bfloat16_dot(ctx.target).intrinsic ? ctx.target->lanes : 0;
     instr->spare_work = spare_work(instr->node);
     k->parallel = !m->options.plain && m->options.threads > 1 && dim_max(instr->spare_work) >= 0;
     ctx.tasks = k->parallel ? m->options.threads : 1;
@@ -187,7 +182,7 @@ Module *plan_kernels(Program *p, const CodegenOptions *options)
     int variants = target_variant_count(options->target);
     /* A microcontroller has no flash to spare for Winograd's larger weights. */
     if (!options->plain && !options->small && !options->no_winograd && has_l2_cache(&options->target->machine)) {
-        WeightBudget budget = budget_weights(p, target_newest(options->target));
+        WeightBudget budget = budget_weights(p, options);
         planner.budgets = NEW_ARRAY(&arena, WeightBudget, variants);
         for (int i = 0; i < variants; i++)
             planner.budgets[i] = budget;

@@ -5,12 +5,17 @@
 #include "backend/target/target.h"
 #include "ir/low/program.h"
 
+typedef enum Precision { PRECISION_F32, PRECISION_BF16 } Precision;
+
 typedef struct CodegenOptions {
     const char *name; /* the C prefix */
     const Target *target;
     bool plain; /* only the plain loop nests */
     bool small; /* least memory before speed */
     bool no_winograd;
+    Precision precision;
+    /* Layers round their operands to bfloat16 where that is faster on this processor. If it is NULL, none does. */
+    const Target *bfloat16_target;
     bool debug_info;
     bool self_test;       /* make ready for add_self_test */
     int threads;          /* 0 leaves NAME_run_parallel out */

@@ -1,6 +1,6 @@
 """onnxruntime and OpenVINO as engines, each set up for least latency in float32."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,22 +30,22 @@ def onnxruntime_engine(model: Path, inputs: Mapping[str, Array], threads: int) -
     return run
 
 
-def openvino_request(model: Path, threads: int) -> Any:
-    """In float32, with the hint for latency."""
+def openvino_request(model: Path, threads: int, precision: str = "f32") -> Any:
+    """In "f32" or "bf16", with the hint for latency."""
     import openvino
 
     settings = {
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "ENABLE_CPU_PINNING": False,  # it would pin this process's thread, which the other engines use too
     }
     return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
 
-def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> Engine:
+def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int, precision: str = "f32") -> Engine:
     """Without copies of the inputs or the outputs."""
-    request = openvino_request(model, threads)
+    request = openvino_request(model, threads, precision)
     for name, value in inputs.items():
         request.get_tensor(name).data[...] = value
 
@@ -56,4 +56,7 @@ def openvino_engine(model: Path, inputs: Mapping[str, Array], threads: int) -> E
     return run
 
 
-PEERS = {"onnxruntime": onnxruntime_engine, "OpenVINO": openvino_engine}
+PEERS: dict[str, Callable[[Path, Mapping[str, Array], int], Engine]] = {
+    "onnxruntime": onnxruntime_engine,
+    "OpenVINO": openvino_engine,
+}

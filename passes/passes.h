@@ -67,7 +67,6 @@ bool split_batch(Graph *g, const Machine *machine);
 bool drop_unit_transposes(Graph *g);
 bool expand_relus(Graph *g);
 bool prepare_layers(Graph *g);
-bool narrow_weights(Graph *g);
 bool read_caches_in_place(Graph *g);
 bool keep_exact(Graph *g);
 bool inline_masks(Graph *g);

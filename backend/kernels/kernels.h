@@ -8,11 +8,12 @@
 /* Winograd trades weights for time. By default a model's weights grow to at most 2.2 times their size. */
 typedef struct WeightBudget {
     int64_t model_bytes;
-    double cycles_per_byte; /* what a layer must gain to be allowed one more byte */
-    int64_t spare_bytes;    /* left over at that price */
+    double cycles_per_byte;        /* what a layer must gain to be allowed one more byte */
+    int64_t spare_bytes;           /* left over at that price */
+    const Target *bfloat16_target; /* as in the options, since Winograd must then beat that too */
 } WeightBudget;
 
-WeightBudget budget_weights(const Program *p, const Target *target);
+WeightBudget budget_weights(const Program *p, const CodegenOptions *options);
 
 typedef struct Tables Tables; /* see tied.h */
 
@@ -38,6 +39,10 @@ Expr *context_add_weights(KernelContext *ctx, Tensor weights);
 Tensor context_new_weights(KernelContext *ctx, Elem elem, Ints shape);
 Expr *context_add_constant(KernelContext *ctx, Buffer *constant);
 Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count);
+
+/* narrow_weights.c. Takes float32 weights from context_new_weights, once they are filled. If the model has its weights
+ * in 16 bits and these still fit, it returns them in that type instead. */
+Tensor narrow_weights(KernelContext *ctx, Tensor weights);
 
 /* overlap.c. A kernel promises an order of work, so that its result may lie over its anchor's first operand. */
 /* It finishes the result's pixels, or a matrix's rows, in order, with at most so many in hand. */

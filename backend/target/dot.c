@@ -55,8 +55,8 @@ static const DotInstruction instructions[] = {
     /* With a scalar of 16 bits, LLVM 19 takes the widening multiply-add apart. */
     {ONE_I32, 16, {4, 1, 2}, RISCV64, {"v"}},
     {ONE_I32, 8, {8, 1}, RISCV64, {"v"}},
-    /* These take the registers of a float32 multiply-add, so the planner finds their tiles. */
-    {TWO_BF16, 16, {0}, X86, {"avx512bf16"}, "llvm.x86.avx512bf16.dpbf16ps.512", DOT_SUM_FIRST},
+    /* These take the registers of a float32 multiply-add, so the planner finds their tiles. The latency is Zen 4's. */
+    {TWO_BF16, 16, {0}, X86, {"avx512bf16"}, "llvm.x86.avx512bf16.dpbf16ps.512", DOT_SUM_FIRST, .latency = 6},
     {TWO_BF16, 4, {0}, AARCH64, {"bf16", "neon"}, "llvm.aarch64.neon.bfdot", DOT_OVERLOADED},
 };
 
@@ -164,4 +164,29 @@ DotInstruction real_dot(const Target *target, Elem elem)
 DotInstruction expanding_dot(const Target *target)
 {
     return (DotInstruction){"expanding", EX_FMA, F32, 1, target->lanes, portable_tile(target)};
+}
+
+/* Spelled out, each vector of weights takes a register for each of its halves. */
+DotInstruction bfloat16_dot(const Target *target)
+{
+    const DotInstruction *own = find_dot(target, EX_DOT_BF16, target->lanes);
+    return own ? *own : (DotInstruction){TWO_BF16, target->lanes, {4, target->registers >= 32 ? 4 : 2}};
+}
+
+/* By LLVM's scheduling models, Sapphire Rapids starts one in two cycles, in which it would start four multiply-adds.
+ * It and its successors are the Intel cores that have AVX512-FP16. */
+int bfloat16_dot_cost(const Target *target)
+{
+    return target_has(target, "avx512fp16") && !strstr(target->cpu, "znver") ? 4 : 1;
+}
+
+const Target *best_at_bfloat16(const Target *target)
+{
+    const Target *best = NULL;
+    for (int i = 0; i < target_variant_count(target); i++) {
+        const Target *variant = target_variant(target, i);
+        if (bfloat16_dot(variant).intrinsic && (!best || bfloat16_dot_cost(variant) <= bfloat16_dot_cost(best)))
+            best = variant;
+    }
+    return best;
 }

@@ -33,6 +33,7 @@ typedef struct DotInstruction {
     const char *intrinsic;
     DotForm form;
     bool by_element; /* it can take one lane of a register in place of a broadcast, so one load serves all the steps */
+    int latency;     /* the cycles until its sum can be added to again, if that is longer than for a multiply-add */
 } DotInstruction;
 
 /* Two products of such a weight and an unsigned byte fit 16 bits. */
@@ -55,6 +56,13 @@ DotInstruction float_dot(const Target *target);
 DotInstruction expanding_dot(const Target *target);
 /* The multiply-add for F32 or for F64. */
 DotInstruction real_dot(const Target *target, Elem elem);
+
+/* The dot product of bfloat16 pairs. On a processor that lacks it, the emitters spell it out. */
+DotInstruction bfloat16_dot(const Target *target);
+/* Its time over that of a multiply-add of as many lanes. */
+int bfloat16_dot_cost(const Target *target);
+/* The processor of the target's list that is fastest at it; NULL if none has the instruction. */
+const Target *best_at_bfloat16(const Target *target);
 
 /* The instruction for an operation of the loop IR, or NULL if the target has none. */
 const DotInstruction *find_dot(const Target *target, ExprKind kind, int lanes);

@@ -55,6 +55,11 @@ bool target_is_elf(const Target *target)
            !strstr(target->triple, "windows");
 }
 
+bool target_converts_f16(const Target *target)
+{
+    return target_has(target, "f16c") || (target->arch == ARCH_AARCH64 && target_has(target, "neon"));
+}
+
 static void choose_unit(Target *target, int max_lanes)
 {
     const Unit *unit = units;

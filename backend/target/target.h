@@ -38,6 +38,8 @@ bool feature_is_on(const char *list, const char *feature, bool on);
 /* What to plan generated C for. With Helium that is scalars, which leaves only its dot product to use. */
 const Target *target_for_c_compiler(Arena *arena, const Target *target);
 bool target_is_elf(const Target *target);
+/* Whether it has instructions that convert between float16 and float32. */
+bool target_converts_f16(const Target *target);
 
 /* variants.c. The first is target_resolve for a list of processors, and gives the oldest. */
 bool target_resolve_variants(Arena *arena, const TargetOptions *options, Target *target, Error *err);

@@ -62,6 +62,8 @@ static Elem declared_elem(const OnnxNode *node, const Typing *typing, int output
 
 static Node *widen(Importer *im, Node *x)
 {
+    if (x->is_const_expr) /* as in a float32 model that stores its weights narrower, and casts them */
+        graph_set_weight_elem(im->graph, x->type.elem);
     Node *unrounded = map_find(&im->unrounded, (const void *)&x, sizeof(void *));
     return unrounded ? unrounded : op_cast(im->graph, x, F32);
 }
@@ -102,10 +104,7 @@ static Node *narrow(const OnnxNode *node, Node *y, Elem elem)
     Node *stored = without_widening(im->graph, y, elem, &steps);
     if (stored)
         return stored;
-    Graph *main_graph = im->graph;
-    while (main_graph->parent)
-        main_graph = main_graph->parent;
-    main_graph->weight_elem = elem;
+    graph_set_weight_elem(im->graph, elem);
     Node *rounded = op_cast(im->graph, y, elem);
     *map_slot(&im->unrounded, (const void *)&rounded, sizeof(void *)) = y;
     return rounded;

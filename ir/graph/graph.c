@@ -176,6 +176,13 @@ void graph_inherit(Graph *g, const Node *absorbed)
     g->origins = joined;
 }
 
+void graph_set_weight_elem(Graph *g, Elem elem)
+{
+    while (g->parent)
+        g = g->parent;
+    g->weight_elem = elem;
+}
+
 void graph_remember(Graph *g, const void *key, size_t size, void *value)
 {
     g->notes = g->notes ? g->notes : arena_copy(g->arena, &(Map){.arena = g->arena}, sizeof(Map));

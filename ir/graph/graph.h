@@ -85,7 +85,7 @@ typedef struct Attrs {
     double epsilon;
     int64_t axis, group, count, index;
     bool mean, guarded, count_pads, ceil_mode;
-    bool direct; /* a convolution must sum each window's own terms, which rules out Winograd's algorithm */
+    bool direct; /* a convolution must sum each window's own terms, unrounded: no Winograd, and no bfloat16 */
     Shape shape, starts;
     Ints perm, axes, kernel, strides, dilations;
     Ints pads_begin, pads_end; /* a convolution's may be negative */
@@ -176,6 +176,8 @@ Node *graph_constant(Graph *g, const char *name, Tensor value);
 Node *graph_placeholder(Graph *g);
 /* Makes the nodes added from now on also come from where `absorbed` did. */
 void graph_inherit(Graph *g, const Node *absorbed);
+/* Sets the weight_elem of the main graph, from it or from one of its bodies. */
+void graph_set_weight_elem(Graph *g, Elem elem);
 /* While a graph is built, its builders can note what they have made, so as to make it once. A body sees its outer
  * graphs' notes. A key that has none gives NULL. */
 void graph_remember(Graph *g, const void *key, size_t size, void *value);

@@ -93,6 +93,7 @@ typedef struct Program {
     Buffers rooms;      /* one for each of its tensors */
     int64_t state_size; /* 0 without a state */
     Instrs code;
+    Elem weight_elem;        /* as in the graph */
     bool needs_fast_kernels; /* at -Os too, because with them its workspace is smaller */
     bool io_in_workspace;
     /* Set with the offsets. */

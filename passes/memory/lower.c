@@ -367,6 +367,7 @@ Program *lower(Graph *g, const char *name)
     s.is_main = true;
     p->symbols = dim_table_symbols(g->sizes);
     p->takes_seed = g->takes_seed;
+    p->weight_elem = g->weight_elem;
     for (int i = 0; i < g->inputs.len - g->state.count; i++) {
         const Node *input = g->inputs.at[i];
         s.buffers[input->id] = parameter(p, BUFFER_INPUT, input->name ? input->name : "input", input->type);

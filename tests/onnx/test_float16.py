@@ -1,6 +1,7 @@
 """float16 and bfloat16 models compute in float32. Only outputs and Cast nodes round, and weights stay 16 bits."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -122,16 +123,49 @@ def test_it_gives_the_float32_result_rounded_once(tmp_path, level):
 
 def test_it_gets_the_kernels_of_float32(tmp_path):
     programs = [compiled(tmp_path, dtype, "-dump-ir", "-backend=CPU") for dtype in (HALF, np.float32)]
-    half, single = (program.count("@out") - program.count("deallocactivation") for program in programs)
-    assert half == single > 0
+    half, single = (re.findall(r"= (?!deallocactivation)(\w+) @out", program) for program in programs)
+    assert half == single != []
 
 
-@pytest.mark.parametrize(("level", "elements"), [("-O2", 500 * 64), ("-Os", 500 * 64 + 64 * 300)])
-def test_weights_stay_16_bits(tmp_path, level, elements):
+@pytest.mark.parametrize("level", ["-O2", "-Os"])
+def test_weights_stay_16_bits(tmp_path, level):
     half, single = (
         json.loads(compiled(tmp_path, dtype, "-check", "-format=json", level)) for dtype in (HALF, np.float32)
     )
-    assert single["weight_bytes"] - half["weight_bytes"] >= 2 * elements
+    assert single["weight_bytes"] - half["weight_bytes"] >= 2 * (500 * 64 + 64 * 300)
+
+
+def narrow_layers(dtype):
+    """Float32 layers whose weights are cast from 16 bits, among them subnormal ones, for each way of widening them."""
+    net = Net()
+
+    def weight(*shape):
+        values = net.rng.standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
+        return net.Cast(net.constant(values * net.rng.choice([1, 1, 1e-4], shape), dtype), to=TensorProto.FLOAT)
+
+    def conv(x, *shape, **attributes):
+        return net.Conv(x, weight(*shape), weight(shape[0]), **attributes)
+
+    expanded = conv(net.input(1, 8, 38, 40), 96, 8, 1, 1)
+    return net, [
+        net.Gemm(net.input(2, 70), weight(75, 70), weight(75), transB=1),
+        net.Gemm(net.input(45, 301), weight(150, 301), weight(150), transB=1),
+        net.Gemm(net.input(400, 33), weight(21, 33), transB=1),
+        conv(net.input(1, 64, 7, 6), 70, 64, 3, 3, pads=[1] * 4),
+        net.ConvTranspose(net.input(1, 40, 6, 6), weight(40, 70, 3, 3), strides=[2, 2]),
+        conv(conv(expanded, 96, 1, 3, 3, group=96), 20, 96, 1, 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "flags"), [(HALF, "-threads=2"), (HALF, "-Os"), (BFLOAT, "-mcpu=x86-64,x86-64-v3")], ids=str
+)
+def test_tuned_kernels_read_16_bit_weights(tmp_path, dtype, flags):
+    net, outputs = narrow_layers(dtype)
+    model = net.save(tmp_path, *outputs)
+    check_cases(tmp_path, flags, "-no-winograd", "-verify", "-rtol=1e-5", "-atol=1e-5", backends=["CPU"])
+    stored = json.loads(run("nncc", model, flags, "-no-winograd", "-check", "-format=json").stdout)["weight_bytes"]
+    assert stored < 1.2 * sum(len(weight.raw_data) for weight in net.weights)
 
 
 @pytest.mark.parametrize("backend", ["CPU", "C"])

@@ -1,6 +1,7 @@
 /* Takes a model through the frontend, the passes and the kernel generators. */
 #include "tools/driver/compile.h"
 
+#include "backend/target/dot.h"
 #include "ir/support/path.h"
 #include "ir/support/text.h"
 
@@ -42,6 +43,8 @@ const Flag optimization_flags[] = {
     {"O0", FLAG_SETS, AT(passes.level), NULL, "unfused, with plain loops", OPT_NONE},
     {"no-winograd", FLAG_SWITCH, AT(codegen.no_winograd), NULL,
      "convolve directly: smaller weights, a little more exact", 0},
+    {"precision", FLAG_CHOICE, AT(codegen.precision), "f32|bf16",
+     "let products round their operands to bfloat16, where the processor is faster so", 0},
     {"quantize-weights", FLAG_CHOICE, AT(passes.weights), "none|int8|int4",
      "store matrices in blocks of 32, and round activations by block", 0},
     {"threads", FLAG_COUNT, AT(codegen.threads), "N", "generate code for up to N threads", MAX_THREADS},
@@ -77,13 +80,30 @@ static bool is_pass(Arena *arena, const char *name, Error *err)
     return fail_note(err, "the choices are %s", list);
 }
 
+static void warn_of_precision(Arena *arena, const char *program, const CompileOptions *options, const Target *target)
+{
+    if (options->codegen.precision != PRECISION_BF16)
+        return;
+    const Target *best = best_at_bfloat16(target);
+    const char *cause = NULL;
+    if (options->passes.level == OPT_NONE || options->codegen.iso_c)
+        cause = options->codegen.iso_c ? "-iso-c uses no processor's own instructions" : "-O0 has only plain loops";
+    else if (!best)
+        cause = arena_printf(arena, "'%s' has no bfloat16 dot product", target_newest(target)->cpu);
+    if (cause)
+        report_warning(program, arena_printf(arena, "-precision=bf16 changes nothing, since %s", cause));
+}
+
 int check_compile_flags(Arena *arena, const Command *command, const CompileOptions *options)
 {
     Error err = {0};
+    Target target;
     if (check_import_flags(&options->import, &err) && check_state_flags(&options->state, &err) &&
-        target_resolve(arena, &options->target, &(Target){0}, &err) &&
-        (!options->passes.print_after || is_pass(arena, options->passes.print_after, &err)))
+        target_resolve(arena, &options->target, &target, &err) &&
+        (!options->passes.print_after || is_pass(arena, options->passes.print_after, &err))) {
+        warn_of_precision(arena, command->name, options, &target);
         return 0;
+    }
     report_error(command, &err);
     return EXIT_USAGE;
 }
@@ -220,6 +240,8 @@ Module *compile_program(Program *p, const CompileOptions *options, Error *err)
     codegen.target = codegen.iso_c            ? scalar_target(p->arena, target)
                      : codegen.for_c_compiler ? target_for_c_compiler(p->arena, target)
                                               : target;
+    if (codegen.precision == PRECISION_BF16 && !codegen.iso_c)
+        codegen.bfloat16_target = best_at_bfloat16(target);
     codegen.plain = options->passes.level == OPT_NONE;
     codegen.small = options->passes.level == OPT_SIZE && !p->needs_fast_kernels;
 

@@ -7,17 +7,28 @@
 
 #include <math.h>
 
+#include "backend/target/dot.h"
 #include "tools/driver/runner.h"
 
 enum { WANTED_TRIALS = 3 };
 
+/* NULL if no layer will round to bfloat16. */
+static const Target *bfloat16_target(Arena *arena, const CompileOptions *options, Error *err)
+{
+    Target *target = NEW(arena, Target);
+    bool may_round = options->codegen.precision == PRECISION_BF16 && !options->codegen.iso_c;
+    return may_round && target_resolve(arena, &options->target, target, err) ? best_at_bfloat16(target) : NULL;
+}
+
+/* The layers that will round to bfloat16 do so here too, even if this machine has to spell that out. */
 static Runner *load_on_host(Arena *arena, const Graph *g, CompileOptions options, OptLevel level)
 {
+    options.codegen = (CodegenOptions){.no_winograd = options.codegen.no_winograd,
+                                       .bfloat16_target = bfloat16_target(arena, &options, g->err)};
     options.passes.level = level;
     options.passes.print_after = NULL;
     options.passes.time = false;
     options.target = (TargetOptions){0};
-    options.codegen = (CodegenOptions){.no_winograd = options.codegen.no_winograd};
     Program *p = lower_model(graph_clone(arena, g, g->err), &options);
     const Module *m = p ? compile_program(p, &options, g->err) : NULL;
     return m ? runner_new(m, BACKEND_CPU, g->err) : NULL;
@@ -93,7 +104,7 @@ static bool make_trial(Arena *arena, Runner *plain, Runner *tuned, Trial *trial,
     for (int i = 0; i < p->outputs.len; i++) {
         Expected *expected = &trial->outputs[i];
         expected->value = copy_widened(arena, &plain->outputs[i]);
-        expected->tolerance = tolerance_of(&expected->value, rounds_coarsely(p));
+        expected->tolerance = tolerance_of(&expected->value, rounds_coarsely(p) || tuned->m->options.bfloat16_target);
         Tensor actual = copy_widened(p->arena, &tuned->outputs[i]);
         if (!agrees(expected, &actual))
             return fail(why_not, "output '%s' differs between -O0 and -O2", p->outputs.at[i]->model_name);

@@ -153,6 +153,8 @@ static int64_t plan_blocks(KernelContext *ctx, Attention *a)
     Partition rows = a->mix_plan.tiling.rows;
     a->scores_plan = gemm_prepare(&a->scoring, &a->scores, &rows);
     a->block = choose_block(ctx, a);
+    gemm_reserve_rows(&a->scoring, &a->scores, &a->scores_plan, a->block);
+    gemm_reserve_rows(&a->mixing, &a->mix, &a->mix_plan, a->block);
     a->shares = choose_shares(ctx, a);
     a->skips = !ctx->options->small && may_hide_keys(a->scoring.k);
     return a->block * rows.size;
@@ -173,11 +175,16 @@ static void compute_share(KernelContext *ctx, Attention *a, Expr *item)
     }
 }
 
+static const char *name_in_blocks(const Attention *a)
+{
+    return a->scores.dot.factor == BF16 || a->mix.dot.factor == BF16 ? "bf16 attention" : "attention";
+}
+
 static void generate_in_blocks(KernelContext *ctx, Attention *a)
 {
     int64_t rows = plan_blocks(ctx, a);
     reserve_rows(ctx, a, rows);
-    context_describe(ctx, "attention, blocks of %" PRId64 " rows", rows);
+    context_describe(ctx, "%s, blocks of %" PRId64 " rows", name_in_blocks(a), rows);
     PARALLEL_FOR (ctx->k, item, dim_mul(a->scores.batches, a->shares))
         compute_share(ctx, a, item);
 }
@@ -202,7 +209,8 @@ static void generate_either_way(KernelContext *ctx, Attention *a, const Attentio
     Builder *b = ctx->b;
     int64_t rows = plan_blocks(ctx, a);
     reserve_rows(ctx, a, max_i64(rows, step->group));
-    context_describe(ctx, "attention, blocks of %" PRId64 " rows; or in place, heads by %d", rows, step->group);
+    context_describe(ctx, "%s, blocks of %" PRId64 " rows; or in place, heads by %d", name_in_blocks(a), rows,
+                     step->group);
     Dim has_many = dim_is_less(MAX_STEP_QUERIES, step->queries);
     Dim shares = dim_mul(a->scores.batches, a->shares);
     PARALLEL_FOR (ctx->k, item, dim_add(step->groups, dim_mul(has_many, dim_sub(shares, step->groups)))) {

@@ -51,6 +51,15 @@ static bool read_line_buffer(KernelContext *ctx, LineBuffer *s)
     return false;
 }
 
+/* For at most so many rows at once. */
+static void prepare_row_conv(RowConv *conv, int64_t rows)
+{
+    if (!conv->exists)
+        return;
+    conv->plan = gemm_prepare(&conv->ctx, &conv->product, NULL);
+    gemm_reserve_rows(&conv->ctx, &conv->product, &conv->plan, rows * dim_max(conv->plan.tiling.rows.count));
+}
+
 /* A line is the number of a row, counted over all the images. */
 static void compute_rows(RowConv *conv, Expr *first_line, Expr *end_line)
 {
@@ -103,11 +112,10 @@ bool generate_line_buffer(KernelContext *ctx)
         return false;
     const Window *w = &s.stencil.w;
     RowConv *convs[] = {&s.before, &s.after};
-    for (int i = 0; i < COUNT_OF(convs); i++)
-        if (convs[i]->exists)
-            convs[i]->plan = gemm_prepare(&convs[i]->ctx, &convs[i]->product, NULL);
-    prepare_stencil(&s.stencil);
     s.ring_rows = axis_reach(&w->y);
+    prepare_row_conv(&s.before, s.ring_rows);
+    prepare_row_conv(&s.after, 1);
+    prepare_stencil(&s.stencil);
     s.ring_size = s.before.exists ? round_up(s.ring_rows * dim_max(w->x.input) * w->channels, CACHE_LINE) : 0;
     s.row_size = s.after.exists ? round_up(dim_max(w->x.output) * w->channels, CACHE_LINE) : 0;
     s.scratch = context_add_scratch(ctx, F32, ctx->tasks * (s.ring_size + s.row_size));

@@ -112,12 +112,14 @@ static void multiply_run(KernelContext *ctx, const Conv *c, const Tile *tile, co
         if (c->zeros)
             pointers[r] = ex_select(b, rows->inside[r], pointers[r], c->zeros);
     }
-    panel.pointer = ex_offset(b, panel.pointer, elem, ix_times(b, rows->tap, dim_mul(c->channels, panel.stride)));
+    panel.pointer = ex_offset(b, panel.pointer, panel.elem, ix_times(b, rows->tap, dim_mul(c->channels, panel.stride)));
+    if (panel.copy)
+        panel.copy = ex_offset(b, panel.copy, F32, ix_times(b, rows->tap, c->channels * tile->vectors * tile->lanes));
     if (prefetch.pointer)
         prefetch.pointer =
             ex_offset(b, prefetch.pointer, U8, ix_times(b, rows->tap, dim_mul(c->channels, prefetch.bytes)));
     /* At the border, and often with a dilation, a tap falls on padding for the whole tile. */
-    Expr *needed = ex_int(b, BOOL, !c->zeros);
+    Expr *needed = ex_int(b, BOOL, !c->zeros || panel.copy);
     for (int r = 0; r < tile->rows; r++)
         needed = ex_or(b, needed, rows->inside[r]);
     IF (b, needed)
@@ -237,9 +239,12 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
 
     Dim pixels = shape_count(c->output);
     int max_in_line = conv_reads_padding(k->anchor) ? MAX_ROW_POINTERS : MAX_TILE_ROWS;
-    c->in_lines = in_lines || prefers_lines(ctx, gemm, c, max_in_line);
+    bool packs_rows = round_to_bfloat16(ctx, gemm);
+    c->in_lines = in_lines || (!packs_rows && prefers_lines(ctx, gemm, c, max_in_line));
     gemm->m = c->in_lines ? dim_ceil_div(output_width(c), c->phases) : pixels;
     gemm->segments = c->in_lines ? dim_mul(shape_product(c->output, 0, c->output.len - 1), c->phases) : DIM(1);
+    if (packs_rows)
+        return true;
     gemm->max_rows = c->in_lines || c->pointwise ? max_in_line : MAX_ROW_POINTERS;
     int64_t inputs = dim_typical(type_count(&k->in[0].type)) * elem_size(elem) / typical_size(pixels);
     gemm->row_bytes = max_i64(elem_size(elem), min_i64(inputs, gemm->groups * dim_fixed(gemm->k) * elem_size(elem)));

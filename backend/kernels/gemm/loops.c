@@ -36,6 +36,11 @@ Gemm gemm_of(const Node *layer)
     return gemm;
 }
 
+Dim gemm_steps(const Gemm *gemm)
+{
+    return dim_ceil_div(gemm->k, gemm->dot.group);
+}
+
 Expr *gemm_matrix_number(const GemmLoops *at)
 {
     const Node *layer = at->ctx->k->anchor;
@@ -101,12 +106,15 @@ static void pack_block(const GemmLoops *at, Range block)
 {
     Builder *b = at->ctx->b;
     Partition heights = at->plan->tiling.rows;
-    FOR_IN (b, tile, block)
-        FOR_EACH_SIZE (b, rows, heights, ix_assume(b, tile, heights.count))
+    FOR_IN (b, number, block) {
+        Expr *tile = ix_assume(b, number, at->plan->tiles);
+        Expr *segment = ex_let(b, ix_div(b, tile, heights.count));
+        FOR_EACH_SIZE (b, rows, heights, ix_mod(b, tile, heights.count))
             FOR (b, r, rows.size) {
-                Expr *to = packed_row(at, ix_madd(b, ex_sub(b, tile, block.first), heights.size, r));
-                at->gemm->microkernel->pack_row(at, ex_add(b, rows.start, r), to);
+                Expr *to = packed_row(at, ix_madd(b, ex_sub(b, number, block.first), heights.size, r));
+                at->gemm->microkernel->pack_row(at, ix_madd(b, segment, at->gemm->m, ex_add(b, rows.start, r)), to);
             }
+    }
 }
 
 /* The next panel follows this one in memory. Each tile of the block fetches an equal part of it. If their number
@@ -116,9 +124,9 @@ static Prefetch part_of_next_panel(const GemmLoops *at)
 {
     enum { FEW_TILES = 2, STREAM_AHEAD = 8192 }; /* bytes; measured on Ice Lake, where 2,048 is up to 6% slower */
     Builder *b = at->ctx->b;
-    Dim k = at->gemm->k;
+    Dim k = gemm_steps(at->gemm);
     Dim width = at->panel.strip ? DIM(round_up(at->columns.size, at->panel.strip)) : at->panel.stride;
-    Dim bytes_per_k = dim_mul(width, elem_size(at->gemm->dot.factor));
+    Dim bytes_per_k = dim_mul(width, elem_size(at->plan->stored));
     if (dim_equal(at->plan->tiles, 1) && !at->panel.strip)
         return (Prefetch){ex_let(b, ex_offset(b, at->panel.pointer, U8, ix(b, STREAM_AHEAD))), bytes_per_k};
     Dim tiles = dim_div(at->plan->tiles, at->plan->blocks);
@@ -169,23 +177,34 @@ static void multiply_block(GemmLoops *at, Range block, Range panels)
 static void describe(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan)
 {
     context_describe(ctx, "%s, tile %dx%d", gemm->name, plan->tiling.rows.size, plan->tiling.panels.size);
-    if (gemm->microkernel->pack_row)
+    if (gemm->microkernel->pack_row && !gemm->microkernel->has_tall_blocks)
         return;
     if (dim_is_fixed(plan->blocks))
         context_describe(ctx, "%s, %" PRId64 " block%s", ctx->instr->plan, plan->blocks.constant,
                          plan->blocks.constant > 1 ? "s" : "");
     if (plan->panels == PANELS_PACKED_LATE)
         context_describe(ctx, "%s, packed at run time", ctx->instr->plan);
+    if (is_16_bit_float(plan->stored))
+        context_describe(ctx, "%s, %s widened %s", ctx->instr->plan, elem_name(plan->stored),
+                         plan->widened ? "once a block" : "in each tile");
+}
+
+void gemm_reserve_rows(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan, int64_t tiles)
+{
+    if (!gemm->microkernel->pack_row)
+        return;
+    int64_t size = tiles * plan->tiling.rows.size * dim_max(gemm->packed_k);
+    plan->block_size = round_up(size, ctx->tasks > 1 ? CACHE_LINE : 1); /* threads share no line */
+    plan->packed_a = context_add_scratch(ctx, gemm->dot.factor, ctx->tasks * plan->block_size);
 }
 
 void generate_gemm(KernelContext *ctx, const Gemm *gemm)
 {
     Builder *b = ctx->b;
     GemmPlan plan = plan_gemm(ctx, gemm, NULL);
-    describe(ctx, gemm, &plan);
     gemm->microkernel->prepare(ctx, gemm, &plan);
-    if (gemm->microkernel->pack_row)
-        plan.packed_a = context_add_scratch(ctx, gemm->dot.factor, ctx->tasks * plan.block_size);
+    gemm_reserve_rows(ctx, gemm, &plan, plan.block_tiles);
+    describe(ctx, gemm, &plan);
 
     if (dim_equal(gemm->batches, 1))
         allow_trailing_result(ctx, dim_max(dim_ceil_div(plan.tiles, plan.blocks)) * plan.tiling.rows.size);
@@ -208,7 +227,6 @@ void generate_gemm(KernelContext *ctx, const Gemm *gemm)
 
 GemmPlan gemm_prepare(KernelContext *ctx, const Gemm *gemm, const Partition *rows)
 {
-    assert(!gemm->microkernel->pack_row);
     GemmPlan plan = plan_gemm(ctx, gemm, rows);
     /* A chain comes back to the same panels for every few rows, so they are packed once, and are then in cache. */
     plan.panels = plan.panels == PANELS_PACKED_LATE ? PANELS_PACKED_BY_TASK : plan.panels;

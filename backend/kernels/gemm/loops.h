@@ -23,10 +23,13 @@ typedef struct GemmPlan {
         PANELS_PACKED_LATE,    /* each into its task's scratch, just before its use */
         PANELS_PACKED_BY_TASK, /* a whole batch into its task's scratch, by gemm_pack */
     } panels;
-    bool prefetches;    /* the next panel */
-    Expr *packed_b;     /* weights or scratch; NULL if the panels are read in place */
-    Expr *packed_a;     /* scratch; NULL if the rows are read in place */
-    int64_t block_size; /* the elements of packed_a that each task has */
+    Elem stored;         /* the type of a packed float panel's elements, as in a Panel */
+    Expr *widened;       /* scratch in which a block's first tile leaves a 16-bit panel as float32; may be NULL */
+    bool prefetches;     /* the next panel */
+    Expr *packed_b;      /* weights or scratch; NULL if the panels are read in place */
+    Expr *packed_a;      /* scratch; NULL if the rows are read in place */
+    int64_t block_tiles; /* the most that a block has, if its rows are packed */
+    int64_t block_size;  /* the elements of packed_a that each task has */
     /* What a chain may find at run time, and set before gemm_tiles: that only so many columns of C will be read, and
      * that the rows of A have only zeros after so many terms. Both just save work, and may be NULL. */
     Expr *wanted_columns, *nonzero_terms;
@@ -61,6 +64,7 @@ typedef struct Microkernel {
     void (*open_panel)(GemmLoops *at); /* may be NULL */
     /* Starts the sums, adds all of k into them, and stores them through the epilogue. */
     void (*compute_tile)(const GemmLoops *at);
+    bool has_tall_blocks; /* its packed rows fill a cache, as rows that are read in place do */
 } Microkernel;
 
 extern const Microkernel float32_microkernel;
@@ -82,7 +86,7 @@ struct Gemm {
     /* If A is packed: k, rounded up to the microkernel's step. */
     Dim packed_k;
 
-    /* If A is read in place. */
+    /* For floats. */
     int64_t row_bytes; /* of input that one more row typically reads */
     Matrix right;      /* the strides of B */
     /* Finds the tile's rows in the input, and adds all of k into it. */
@@ -93,6 +97,10 @@ struct Gemm {
 
 /* The sizes of a matrix product or a convolution of any type, in one segment. The caller adds the rest. */
 Gemm gemm_of(const Node *layer);
+/* The steps of the instruction that cover k. */
+Dim gemm_steps(const Gemm *gemm);
+/* bfloat16.c: has a float32 Gemm, in one segment so far, round its operands, if it may and if that is faster. */
+bool round_to_bfloat16(const KernelContext *ctx, Gemm *gemm);
 /* These describe the kernel's float anchor, or decline. With `in_lines`, each output row is a segment. */
 bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm);
 bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines);
@@ -110,8 +118,10 @@ GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *
 /* Plans and generates the whole kernel. */
 void generate_gemm(KernelContext *ctx, const Gemm *gemm);
 
-/* The same in steps, for a chain, which has its own outer loops. A must be read in place. */
+/* The same in steps, for a chain, which has its own outer loops. */
 GemmPlan gemm_prepare(KernelContext *ctx, const Gemm *gemm, const Partition *rows);
+/* Makes room to pack the rows of so many tiles, the most that gemm_tiles will be given at once. */
+void gemm_reserve_rows(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan, int64_t tiles);
 void gemm_pack(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, Expr *batch);
 /* Computes every column of a range of tiles. */
 void gemm_tiles(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, Expr *batch, Expr *first, Expr *end);

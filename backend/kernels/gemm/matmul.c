@@ -43,6 +43,8 @@ bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
     gemm->row_bytes = max_i64(dim_typical(gemm->k), 1) * elem_size(elem);
     gemm->right = right;
     gemm->multiply = multiply;
+    if (round_to_bfloat16(ctx, gemm))
+        return true;
 
     /* A tile may span the matrices of A only if all their rows are evenly spaced. If not, each is a segment. */
     Dim height = dim_of(k->anchor, -2);
@@ -62,9 +64,11 @@ bool generate_matmul(KernelContext *ctx)
     Gemm gemm;
     if (!matmul_as_gemm(ctx, &gemm))
         return false;
-    if (generate_in_slabs(ctx, &gemm))
-        return true;
-    prefer_inner_products(ctx, &gemm);
+    if (gemm.dot.factor != BF16) {
+        if (generate_in_slabs(ctx, &gemm))
+            return true;
+        prefer_inner_products(ctx, &gemm);
+    }
     generate_gemm(ctx, &gemm);
     return true;
 }

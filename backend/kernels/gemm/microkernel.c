@@ -84,8 +84,8 @@ Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms)
 static Expr *load_panel(Builder *b, Elem elem, const Tile *tile, const Panel *panel, Expr *k, int vector)
 {
     Lanes lanes = panel->padded ? FULL(tile->lanes) : tile_lanes(tile, vector);
-    return ex_load(b, elem, panel->pointer,
-                   ix_madd(b, k, panel->stride, ix(b, panel_column(panel, vector * tile->lanes))), lanes);
+    return storage_load(b, panel->elem == F32 ? elem : panel->elem, panel->pointer,
+                        ix_madd(b, k, panel->stride, ix(b, panel_column(panel, vector * tile->lanes))), lanes);
 }
 
 Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start)
@@ -107,18 +107,26 @@ Tile tile_open_as(Builder *b, Elem elem, int rows, Part columns, int lanes, cons
     return tile;
 }
 
+static Expr *add_products(Builder *b, Expr *x, Expr *weights, Expr *sum)
+{
+    if (is_float(x->elem))
+        return ex_fma(b, x, weights, sum);
+    /* It is the second operand that can be a broadcast from memory, or an element. */
+    return sum->elem == F32 ? ex_dot(b, EX_DOT_BF16, weights, x, sum) : ex_dot(b, EX_DOT_I16, x, weights, sum);
+}
+
 static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, Dim step, const Panel *panel, Expr *k)
 {
-    Elem elem = tile->sums[0][0]->elem;
+    Elem elem = panel->elem == BFLOAT16_PAIR ? BFLOAT16_PAIR : tile->sums[0][0]->elem;
     Expr *weights[MAX_TILE_VECTORS] = {0};
     for (int r = 0; r < tile->rows; r++) {
         for (int v = 0; r == 0 && v < tile->vectors; v++)
             weights[v] = load_panel(b, elem, tile, panel, k, v);
+        for (int v = 0; r == 0 && panel->copy && v < tile->vectors; v++)
+            st_store(b, panel->copy, ix_times(b, ix_madd(b, k, tile->vectors, ix(b, v)), tile->lanes), weights[v]);
         Expr *x = ex_splat(b, ex_load(b, elem, rows[r], ix_times(b, k, step), SCALAR), tile->lanes);
-        for (int v = 0; v < tile->vectors; v++) {
-            Expr *sum = tile->sums[r][v];
-            st_set(b, sum, elem == I32 ? ex_dot(b, EX_DOT_I16, x, weights[v], sum) : ex_fma(b, x, weights[v], sum));
-        }
+        for (int v = 0; v < tile->vectors; v++)
+            st_set(b, tile->sums[r][v], add_products(b, x, weights[v], tile->sums[r][v]));
     }
 }
 
@@ -136,7 +144,8 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Pa
     enum { VECTOR_UNROLL = 4 }; /* shares the loop's own instructions among four steps. Scalar code stays small */
     /* LLVM regroups the sums of unrolled integer steps, and then runs out of registers. */
     int unroll = tile->lanes == 1 || tile->sums[0][0]->elem == I32 ? 1 : VECTOR_UNROLL;
-    FOR_STEPS (b, k, tile, dim_div(depth, unroll), unroll) {
+    int terms = panel.elem == BFLOAT16_PAIR ? 2 : 1; /* in a step */
+    FOR_STEPS (b, k, tile, dim_div(depth, unroll), unroll * terms) {
         prefetch_steps(b, prefetch, ix_times(b, k, unroll), unroll);
         for (int i = 0; i < unroll; i++)
             multiply_step(b, tile, rows, step, &panel, ix_madd(b, k, unroll, ix(b, i)));
@@ -145,14 +154,16 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Pa
     Expr *first = ix(b, dim_sub(depth, rest));
     if (prefetch.pointer && !dim_equal(rest, 0))
         st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_times(b, first, prefetch.bytes)));
-    Expr *end = tile->nonzero_terms ? ex_min(b, tile->nonzero_terms, ix(b, depth)) : ix(b, depth);
+    Expr *end = ix(b, depth);
+    if (tile->nonzero_terms)
+        end = ex_min(b, ix_div(b, ix_plus(b, tile->nonzero_terms, terms - 1), terms), end);
     bool is_known = dim_is_fixed(rest) && !tile->nonzero_terms;
     for (int i = 0; is_known && i < rest.constant; i++)
         multiply_step(b, tile, rows, step, &panel, ix_plus(b, first, i));
     if (!is_known)
         FOR_RANGE (b, k, first, end)
             multiply_step(b, tile, rows, step, &panel, k);
-    count_terms(b, tile, rest);
+    count_terms(b, tile, dim_mul(rest, terms));
 }
 
 void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride)

@@ -30,6 +30,12 @@ Tiling choose_dot_tiling(const Target *target, DotInstruction dot, Dim m, int64_
 /* The most rows of so many vectors of floats that the registers hold. */
 int rows_by_registers(const Target *target, int vectors);
 
+/* The cycles for computing while the next weights are prefetched. */
+double overlapped(double computing, double fetching);
+/* bfloat16.c: the cycles of a kernel's layer in bfloat16, if so many bytes of weights arrive in each. INFINITY if the
+ * target is NULL, or if the layer cannot round its operands. */
+double bfloat16_cycles(const Kernel *k, const Target *target, double bandwidth);
+
 typedef struct Tile {
     int rows, lanes, vectors;
     Part columns;
@@ -39,6 +45,9 @@ typedef struct Tile {
     Expr *nonzero_terms; /* if not NULL, FOR_STEPS may leave out the terms after so many */
 } Tile;
 
+/* A word that holds the bfloat16 factors of two consecutive terms, the first in its low half. */
+#define BFLOAT16_PAIR I32
+
 /* Rows of weights, `stride` apart. If they are padded, the last vector of each is read whole. */
 typedef struct Panel {
     Expr *pointer;
@@ -46,6 +55,10 @@ typedef struct Panel {
     bool padded;
     int strip;          /* if not 0, the columns past so many lie in further strips */
     int64_t strip_size; /* from one of those to the next */
+    /* With float32 sums, this may be a 16-bit float, which is widened as it is loaded, or BFLOAT16_PAIR. If it is left
+     * as F32, the elements have the type of the sums. */
+    Elem elem;
+    Expr *copy; /* if not NULL, a tile that widens the rows also stores them there, in whole vectors */
 } Panel;
 
 /* Memory to fetch while multiplying: so many bytes for each step of k. The pointer may be NULL. */
@@ -92,7 +105,7 @@ Expr *steps_close(Builder *b, const Tile *tile, Dim steps, int terms);
 Tile tile_open(Builder *b, int rows, Part columns, int lanes, const Panel *start);
 /* The same for sums of F64, or of I32, for which each element of a row or a panel is a pair of I16. */
 Tile tile_open_as(Builder *b, Elem elem, int rows, Part columns, int lanes, const Panel *start);
-/* Adds `depth` terms. The element i of row r is rows[r][i * step]. */
+/* Adds `depth` terms, or pairs of them if both operands hold such. The element i of row r is rows[r][i * step]. */
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth,
                    Prefetch prefetch);
 /* Fetches what goes with `steps` steps of k, from `first` on. */
@@ -114,6 +127,9 @@ bool operand_matrix(const Operand *o, Matrix *matrix); /* the same, if it is of 
 void pack_panel(Builder *b, Panel to, Matrix from, Dim rows, Part columns, int lanes);
 /* The same while compiling. */
 void pack_constant_panel(void *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
+                         int columns);
+/* The same from float32 into pairs, where `to` and `stride` count those. */
+void pack_constant_pairs(void *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
                          int columns);
 /* Transposes a square of as many vectors as they have lanes. */
 void transpose_vectors(Builder *b, Expr **vectors, int lanes);

@@ -31,6 +31,21 @@ void pack_constant_panel(void *to, int64_t stride, const Tensor *from, int64_t f
     }
 }
 
+void pack_constant_pairs(void *to, int64_t stride, const Tensor *from, int64_t first, Matrix strides, int64_t rows,
+                         int columns)
+{
+    int64_t row_stride = dim_fixed(strides.row_stride);
+    int64_t column_stride = dim_fixed(strides.column_stride);
+    for (int64_t row = 0; row < rows; row++) {
+        uint16_t *line = (uint16_t *)to + row / 2 * 2 * stride + row % 2;
+        for (int64_t column = 0; column < columns; column++) {
+            float x = 0;
+            memcpy(&x, from->blob->data + (first + row * row_stride + column * column_stride) * sizeof x, sizeof x);
+            line[2 * column] = bfloat16_from_float(x);
+        }
+    }
+}
+
 /* Interleaves runs of `run` lanes from the low or the high half of each group of lanes. */
 static Expr *interleave(Builder *b, Expr *x, Expr *y, int run, int group, int half)
 {
@@ -70,6 +85,15 @@ static Expr *lane_column(Builder *b, Matrix from, int first, Lanes columns, int 
     return ix_times(b, ix_plus(b, lane_or_last(b, columns, lane), first), from.column_stride);
 }
 
+/* One row of a panel of pairs, from two rows of the matrix. */
+static Expr *pair_rows(Builder *b, Expr *first, Expr *second)
+{
+    Expr *low = ex_convert(b, bfloat16_factors(b, first), U32);
+    Expr *high = ex_convert(b, bfloat16_factors(b, second), U32);
+    return ex_or(b, low, ex_shl(b, high, 16));
+}
+
+/* The rows past the matrix's last are loaded as zeros, which fill up its last pair. */
 static void pack_transposing(Builder *b, Panel to, Matrix from, Dim rows, int first, Lanes columns)
 {
     int lanes = columns.count;
@@ -84,9 +108,13 @@ static void pack_transposing(Builder *b, Panel to, Matrix from, Dim rows, int fi
                                                 : ex_splat(b, ex_number(b, elem_info(from.elem)->compute, 0), lanes);
             }
             transpose_vectors(b, vectors, lanes);
-            for (int i = 0; i < part.size; i++)
-                IF (b, lane_is_active(b, down, i))
-                    st_store(b, to.pointer, ix_madd(b, ix_plus(b, part.start, i), to.stride, ix(b, first)), vectors[i]);
+            int group = to.elem == BFLOAT16_PAIR ? 2 : 1;
+            for (int i = 0; i < part.size; i += group)
+                IF (b, lane_is_active(b, down, i)) {
+                    Expr *row = ix_plus(b, ix_div(b, part.start, group), i / group);
+                    st_store(b, to.pointer, ix_madd(b, row, to.stride, ix(b, first)),
+                             group == 2 ? pair_rows(b, vectors[i], vectors[i + 1]) : vectors[i]);
+                }
         }
 }
 
@@ -103,11 +131,29 @@ static Expr *load_columns(Builder *b, Matrix from, Expr *row, int first, Lanes c
     return ex_join(b, parts, columns.count);
 }
 
+/* The two rows from 2 x `pair` on, or just the first and zeros. */
+static void pack_pair_of_rows(Builder *b, Panel to, Matrix from, Expr *pair, bool has_second, Part columns, int lanes)
+{
+    for (int first = 0; first < columns.size; first += lanes) {
+        Lanes active = part_lanes(columns, first, lanes);
+        Expr *x = load_columns(b, from, ix_times(b, pair, 2), first, active);
+        Expr *y = has_second ? load_columns(b, from, ix_madd(b, pair, 2, ix(b, 1)), first, active) : ex_like(b, x, 0);
+        st_store(b, to.pointer, ix_madd(b, pair, to.stride, ix(b, first)), pair_rows(b, x, y));
+    }
+}
+
 void pack_panel(Builder *b, Panel to, Matrix from, Dim rows, Part columns, int lanes)
 {
     if (dim_equal(from.row_stride, 1) && !dim_equal(from.column_stride, 1)) {
         for (int first = 0; first < columns.size; first += lanes)
             pack_transposing(b, to, from, rows, first, part_lanes(columns, first, lanes));
+        return;
+    }
+    if (to.elem == BFLOAT16_PAIR) {
+        FOR (b, pair, dim_div(rows, 2))
+            pack_pair_of_rows(b, to, from, pair, true, columns, lanes);
+        IF (b, ex_lt(b, ix(b, 0), ix(b, dim_mod(rows, 2))))
+            pack_pair_of_rows(b, to, from, ix(b, dim_div(rows, 2)), false, columns, lanes);
         return;
     }
     FOR (b, row, rows)

@@ -17,20 +17,21 @@ typedef struct TileSearch {
 } TileSearch;
 
 /* One step of k takes as long as its multiply-adds, its loads, or the wait for the sums of the step before. */
-static double step_cycles(int rows, int vectors)
+static double step_cycles(const DotInstruction *dot, int rows, int vectors)
 {
     enum { PER_CYCLE = 2, FMA_LATENCY = 4 };
     const double load_cycles = 1.0 / 16; /* tuned: of two tiles that are otherwise equal, prefer fewer loads */
     double loads = rows + vectors;
-    return rows && vectors ? fmax(fmax(rows * vectors, loads) / PER_CYCLE, FMA_LATENCY) + loads * load_cycles : 0;
+    double latency = fmax(dot->latency, FMA_LATENCY);
+    return rows && vectors ? fmax(fmax(rows * vectors, loads) / PER_CYCLE, latency) + loads * load_cycles : 0;
 }
 
 /* Where m is this number. A rest that goes in single rows is left out: such an m is large, or speed matters little. */
-static double panel_cycles(Partition rows, int64_t m, int vectors)
+static double panel_cycles(const DotInstruction *dot, Partition rows, int64_t m, int vectors)
 {
     Partition at = dim_is_fixed(rows.total) ? rows : partition_evenly(m, rows.size);
-    return (double)at.large.constant * step_cycles(at.size, vectors) +
-           (double)(at.count.constant - at.large.constant) * step_cycles((int)at.small_size.constant, vectors);
+    return (double)at.large.constant * step_cycles(dot, at.size, vectors) +
+           (double)(at.count.constant - at.large.constant) * step_cycles(dot, (int)at.small_size.constant, vectors);
 }
 
 /* A float32 tile needs registers for its sums, a row of the panel, one broadcast and, without a fused multiply-add, one
@@ -64,8 +65,9 @@ static double cycles_at(const TileSearch *s, const Tiling *t, int64_t m, int64_t
     int lane_bytes = (int)max_i64(elem_size(s->dot.factor), LANE_BYTES);
     int64_t whole = n / width;
     int rest = (int)ceil_div(n % width, t->lanes);
-    double cycles = (double)whole * panel_cycles(t->rows, m, (int)ceil_div(width, t->lanes)) +
-                    (t->panels.overshoots ? rest * panel_cycles(t->rows, m, 1) : panel_cycles(t->rows, m, rest));
+    double cycles =
+        (double)whole * panel_cycles(&s->dot, t->rows, m, (int)ceil_div(width, t->lanes)) +
+        (t->panels.overshoots ? rest * panel_cycles(&s->dot, t->rows, m, 1) : panel_cycles(&s->dot, t->rows, m, rest));
     if (s->column_bytes * width > s->target->machine.l1_bytes)
         cycles += l2_line_cycles * (double)ceil_div(m, t->rows.size) * (double)n * lane_bytes / CACHE_LINE;
     return n > width && width * lane_bytes % CACHE_LINE ? cycles * split_line_penalty : cycles;
@@ -74,7 +76,7 @@ static double cycles_at(const TileSearch *s, const Tiling *t, int64_t m, int64_t
 static Tiling estimate(const TileSearch *s, Partition rows, int vectors)
 {
     /* A dot product has one width, while a multiply-add can also take a narrower vector. */
-    int lanes = s->dot.tile.rows ? s->dot.lanes : lanes_for(dim_max(s->n), s->dot.lanes);
+    int lanes = s->dot.tile.rows || s->dot.group > 1 ? s->dot.lanes : lanes_for(dim_max(s->n), s->dot.lanes);
     Tiling t = {rows, partition_in_steps(s->n, vectors * lanes, lanes), lanes, .strip = s->strip};
     t.cycles = cycles_at(s, &t, typical_size(s->m), typical_size(s->n));
     return t;
@@ -127,6 +129,13 @@ Tiling choose_dot_tiling(const Target *target, DotInstruction dot, Dim m, int64_
                         max_rows);
 }
 
+/* The longer of the two, and a part of the shorter. */
+double overlapped(double computing, double fetching)
+{
+    const double not_hidden = 0.15;
+    return fmax(computing, fetching) + not_hidden * fmin(computing, fetching);
+}
+
 static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
     enum { MIN_TILES_TO_PACK = 3 }; /* tuned: fewer tiles do not repay a copy of the panel */
@@ -138,8 +147,8 @@ static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, Gemm
     } else {
         bool has_vectors = dim_equal(gemm->right.column_stride, 1) || dim_equal(gemm->n, 1);
         bool avoids_copy = dim_typical(plan->tiles) < MIN_TILES_TO_PACK || ctx->options->small;
-        plan->panels =
-            has_vectors && avoids_copy && k->in[1].type.elem == gemm->dot.factor ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
+        bool is_ready = k->in[1].type.elem == gemm->dot.factor && gemm->dot.group == 1;
+        plan->panels = has_vectors && avoids_copy && is_ready ? PANELS_IN_PLACE : PANELS_PACKED_LATE;
     }
 }
 
@@ -158,7 +167,7 @@ static int64_t rows_in_cache(const Machine *machine, const Gemm *gemm, const Gem
 /* Rows that are read in place cost nothing to come back to, so every panel is a unit of work. Threads take blocks of
  * their own, unless there is one block, B is the larger operand, and its panels divide well among them. Where
  * sizes vary, that is judged at the least ones: with many blocks the threads' shares come out even anyway. */
-static void block_rows_in_place(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
+static void block_for_cache(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
     enum { MANY_PER_TASK = 8 }; /* with so many items each, one more delays a thread by at most an eighth */
     const Machine *machine = &ctx->target->machine;
@@ -169,10 +178,18 @@ static void block_rows_in_place(const KernelContext *ctx, const Gemm *gemm, Gemm
     Dim items = shape_count(SHAPE(gemm->batches, gemm->groups, plan->tiling.panels.count));
     bool divides_well = dim_is_multiple(items, ctx->tasks, NULL) || dim_min(items) >= MANY_PER_TASK * ctx->tasks;
     bool a_is_larger = dim_min(dim_mul(gemm->segments, gemm->m)) * gemm->row_bytes > b_bytes;
-    if ((dim_min(blocks) > 1 || a_is_larger || !divides_well) && !dim_is_multiple(gemm->batches, ctx->tasks, NULL))
+    bool shares_batches = dim_is_multiple(gemm->batches, ctx->tasks, NULL);
+    bool shares_panels = !shares_batches && dim_min(blocks) <= 1 && !a_is_larger && divides_well;
+    if (!shares_batches && !shares_panels)
         blocks = dim_round_up(blocks, ctx->tasks);
     plan->blocks = dim_smaller(blocks, plan->tiles);
+    plan->block_tiles = min_i64(tiles_in_block, dim_max(dim_ceil_div(plan->tiles, plan->blocks)));
     plan->chunks = plan->tiling.panels.count;
+    if (gemm->microkernel->pack_row) { /* each chunk packs the block anew, so there is one unless threads need more */
+        Dim few = dim_is_less(shape_count(SHAPE(gemm->batches, gemm->groups, plan->blocks)), ctx->tasks);
+        Dim more = dim_sub(dim_smaller(ctx->tasks, plan->chunks), 1);
+        plan->chunks = dim_add(shares_panels ? more : dim_mul(few, more), 1);
+    }
     /* The weights of a recurrent cell are still in cache from the step before. */
     bool is_warm = ctx->is_in_loop && dim_equal(plan->tiles, 1) && b_bytes <= machine->l3_bytes;
     plan->prefetches =
@@ -181,7 +198,7 @@ static void block_rows_in_place(const KernelContext *ctx, const Gemm *gemm, Gemm
 
 /* Packed rows cost scratch and time, so a block is one tile, which meets all the panels. If that gives the threads too
  * little to share, each packs all the rows, and takes a chunk of the panels. */
-static void block_packed_rows(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
+static void block_by_tile(const KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
     enum { ENOUGH_PER_TASK = 4 }; /* with so many items each, one more delays a thread by at most a quarter */
     Dim items = shape_count(SHAPE(gemm->batches, gemm->groups, plan->tiles));
@@ -191,24 +208,23 @@ static void block_packed_rows(const KernelContext *ctx, const Gemm *gemm, GemmPl
     plan->chunks = dim_add(dim_mul(lacks, dim_sub(most, 1)), 1);
     bool is_one_block = dim_equal(plan->chunks, ctx->tasks) && ctx->tasks > 1;
     plan->blocks = is_one_block ? DIM(1) : plan->tiles;
-    int64_t size = (is_one_block ? dim_max(plan->tiles) : 1) * plan->tiling.rows.size * dim_max(gemm->packed_k);
-    plan->block_size = round_up(size, ctx->tasks > 1 ? CACHE_LINE : 1); /* threads share no line */
+    plan->block_tiles = is_one_block ? dim_max(plan->tiles) : 1;
 }
 
 GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *rows)
 {
-    bool packs_rows = gemm->microkernel->pack_row != NULL;
+    bool is_tile_by_tile = gemm->microkernel->pack_row && !gemm->microkernel->has_tall_blocks;
     TileSearch search = {ctx->target,
                          gemm->dot,
                          gemm->m,
                          gemm->n,
-                         packs_rows ? 0 : dim_typical(gemm->k) * elem_size(gemm->dot.factor),
+                         is_tile_by_tile ? 0 : dim_typical(gemm->k) * elem_size(gemm->dot.factor),
                          gemm->has_few_heights || ctx->options->small};
     search.strip = ctx->k->in[1].constant ? strip_width(ctx->target, dim_max(gemm->n)) : 0;
     GemmPlan plan = {.tiling = rows ? search_widths(&search, *rows) : search_tiles(&search, gemm->max_rows)};
     plan.tiles = dim_mul(gemm->segments, plan.tiling.rows.count);
     choose_panel_source(ctx, gemm, &plan);
     plan.tiling.strip = plan.panels == PANELS_CONSTANT ? search.strip : 0;
-    (packs_rows ? block_packed_rows : block_rows_in_place)(ctx, gemm, &plan);
+    (is_tile_by_tile ? block_by_tile : block_for_cache)(ctx, gemm, &plan);
     return plan;
 }

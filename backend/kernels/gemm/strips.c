@@ -37,7 +37,8 @@ Panel panel_in_strips(Panel panel, const Tiling *tiling, Dim depth)
 {
     if (!tiling->strip)
         return panel;
-    return (Panel){panel.pointer, DIM(tiling->strip), .padded = true, tiling->strip, dim_fixed(depth) * tiling->strip};
+    return (Panel){panel.pointer, DIM(tiling->strip), .padded = true, tiling->strip, dim_fixed(depth) * tiling->strip,
+                   panel.elem};
 }
 
 int64_t panel_column(const Panel *panel, int column)

@@ -76,6 +76,8 @@ int factor_offset(const DotInstruction *dot, Elem activations)
 
 Expr *to_factors(Builder *b, const DotInstruction *dot, Expr *x)
 {
+    if (dot->factor == BF16)
+        return bfloat16_factors(b, x);
     Expr *factors = ex_convert(b, x, dot->factor);
     return factor_offset(dot, x->elem) ? ex_xor(b, factors, ex_int(b, dot->factor, 128)) : factors;
 }

@@ -35,7 +35,8 @@ int64_t guarded_row_bytes(const Gemm *gemm);
 void guard_row(const GemmLoops *at, Expr *row); /* which has its bytes already */
 void multiply_guarded_tile(const GemmLoops *at, const Tile *tile);
 
-/* im2col.c */
+/* im2col.c. The first writes just the k factors of a row, for any Gemm. */
+void gather_row(const GemmLoops *at, Expr *row, Expr *to);
 void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to);
 
 #endif

@@ -38,7 +38,8 @@ static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, Di
         copy_bytes(at->ctx, ex_offset(b, to, U8, offset), source, dim_fixed(count));
         return;
     }
-    FOR_VECTORS (b, v, count, dot->lanes > 1 ? dot->lanes * LANE_BYTES / elem_size(dot->factor) : 1) {
+    bool fills_register = dot->lanes > 1 && (dot->factor != BF16 || takes_double_vectors(at->ctx, dot));
+    FOR_VECTORS (b, v, count, fills_register ? dot->lanes * LANE_BYTES / elem_size(dot->factor) : dot->lanes) {
         Expr *x = from ? operand_load(b, &k->in[0], ex_add(b, from, v.at), v.lanes) : padding_value(k);
         st_store_part(b, to, ex_add(b, offset, v.at), ex_splat(b, to_factors(b, dot, x), v.lanes.count), v.lanes);
     }
@@ -89,8 +90,8 @@ static bool joins_taps(const GemmLoops *at)
     enum { SHORT_TAP = 16 }; /* less than a vector of bytes */
     const Kernel *k = at->ctx->k;
     const Attrs *a = &k->anchor->attrs;
-    bool is_wanted =
-        fixed_dim(k->anchor->in.at[1], -1) < SHORT_TAP || (is_byte(at->gemm->dot.factor) && !at->ctx->options->small);
+    bool is_wanted = fixed_dim(k->anchor->in.at[1], -1) < SHORT_TAP ||
+                     ((is_byte(at->gemm->dot.factor) || at->gemm->dot.factor == BF16) && !at->ctx->options->small);
     return is_wanted && fixed_dim(k->anchor->in.at[1], -2) > 1 && a->group == 1 &&
            a->dilations.at[a->dilations.len - 1] == 1 && !conv_is_transposed(k->anchor) &&
            layout_is_contiguous(&k->in[0].layout);
@@ -124,7 +125,7 @@ static void gather_runs(const GemmLoops *at, Expr *const *pixel, Expr *to)
         gather_taps(at, ix(b, 0), pixel, to);
 }
 
-static void gather_row(const GemmLoops *at, Expr *row, Expr *to)
+void gather_row(const GemmLoops *at, Expr *row, Expr *to)
 {
     Builder *b = at->ctx->b;
     const Gemm *gemm = at->gemm;

@@ -12,13 +12,13 @@ static int packed_lanes(const Stencil *s)
     return (int)max_i64(s->lanes, strip_width(s->ctx->target, s->w.channels));
 }
 
-/* NULL if the weights are not constant, or if at -Os packing would enlarge them by a bias or by spare lanes. */
-static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
+/* NULL if the weights are not constant, or if at -Os packing would enlarge them by a bias or by spare lanes. These
+ * weights are few, so only -Os keeps them in 16 bits. */
+static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes, Elem *elem)
 {
     const Kernel *k = ctx->k;
     bool has_bias = k->anchor->in.len > 2;
-    if (!k->in[1].constant || (has_bias && !k->in[2].constant) ||
-        (ctx->options->small && (!has_bias || w->channels % lanes)))
+    if (!k->in[1].constant || (has_bias && !k->in[2].constant))
         return NULL;
     int64_t taps = tap_count(w);
     Tensor packed = context_new_weights(ctx, F32, INTS(ceil_div(w->channels, lanes), 1 + taps, lanes));
@@ -31,7 +31,10 @@ static Expr *pack_weights(KernelContext *ctx, const Window *w, int lanes)
         pack_constant_panel(to + lanes, lanes, &filter, first * taps,
                             (Matrix){.row_stride = DIM(1), .column_stride = DIM(taps)}, taps, columns);
     }
-    return context_add_weights(ctx, packed);
+    packed = ctx->options->small ? narrow_weights(ctx, packed) : packed;
+    *elem = packed.type.elem;
+    bool is_larger = type_bytes(&packed.type) > (has_bias + taps) * w->channels * elem_size(F32);
+    return ctx->options->small && is_larger ? NULL : context_add_weights(ctx, packed);
 }
 
 /* One tap's weights for a vector of channels. The bias is packed before the first tap, and so counts as tap -1. */
@@ -44,7 +47,8 @@ static Expr *load_weight(const Stencil *s, const Strip *channels, Expr *tap)
         int width = packed_lanes(s);
         Expr *first =
             stored_panel_start(b, &(Tiling){.strip = width > s->lanes ? width : 0}, channels->at, DIM(1 + taps));
-        return ex_load(b, F32, s->weights, ix_madd(b, ix_plus(b, tap, 1), width, first), FULL(s->lanes));
+        return storage_load(b, s->weight_elem, s->weights, ix_madd(b, ix_plus(b, tap, 1), width, first),
+                            FULL(s->lanes));
     }
     if (tap->low < 0)
         return k->anchor->in.len > 2 ? operand_load(b, &k->in[2], channels->at, channels->lanes) : ex_number(b, F32, 0);
@@ -68,7 +72,7 @@ static Expr *add_product(const Stencil *s, Expr *total, Expr *input, Expr *weigh
 
 void prepare_depthwise(Stencil *s)
 {
-    s->weights = pack_weights(s->ctx, &s->w, packed_lanes(s));
+    s->weights = pack_weights(s->ctx, &s->w, packed_lanes(s), &s->weight_elem);
     s->start = load_bias;
     s->weight = load_weight;
     s->add = add_product;

@@ -14,6 +14,7 @@ typedef struct Stencil {
     bool tests_borders;            /* the run finds which tiles touch padding, or reach past the row's end */
     int shares;                    /* into which the threads divide such a row */
     Expr *weights;                 /* packed; NULL if there are none, or if they are read where they lie */
+    Elem weight_elem;              /* of those */
     Expr *image, *y, *first, *end; /* the output row in hand, and its range of kernel rows */
     Expr *volume, *z;              /* the image as a plane of a volume. In two dimensions z is 0 */
 

@@ -39,13 +39,6 @@ static double weight_bandwidth(const Target *target, const WeightBudget *budget)
     return target->lanes >= AVX512_LANES ? FROM_MEMORY_AVX512 : FROM_MEMORY;
 }
 
-/* The cycles for computing while the next weights are prefetched: the longer of the two, and a part of the shorter. */
-static double overlapped(double computing, double fetching)
-{
-    const double not_hidden = 0.15;
-    return fmax(computing, fetching) + not_hidden * fmin(computing, fetching);
-}
-
 /* The most tiles in a block. Each block reads all of U, or makes it anew, so blocks should be large; but V is read
  * again for each panel of filters, so it should fit in a quarter of the second cache, beside U and M. */
 static int64_t largest_block(const WinogradPlan *plan, const Machine *machine)
@@ -226,6 +219,7 @@ static bool is_candidate(Arena *arena, const Kernel *k, const Target *target, Wi
         !k->in[1].constant || !suits_axis(&w->z) || !suits_axis(&w->y) || !suits_axis(&w->x) ||
         w->channels < MIN_CHANNELS || w->y.kernel * w->x.kernel == 1)
         return false;
+    layer->k = k;
     layer->dot = layer_dot(k, target);
     if (k->anchor->type.elem == F32)
         return !k->anchor->attrs.direct;
@@ -267,7 +261,8 @@ static WinogradPlan cheapest_plan(const WinogradLayer *layer, const Target *targ
 {
     const Window *w = &layer->w;
     bool is_integer = is_integer_layer(layer);
-    double least = MAX_SHARE_OF_DIRECT * direct_cycles(layer, target, budget);
+    double least = fmin(MAX_SHARE_OF_DIRECT * direct_cycles(layer, target, budget),
+                        bfloat16_cycles(layer->k, budget->bfloat16_target, weight_bandwidth(target, budget)));
     WinogradPlan best = {0};
     WinogradPlan plan;
     for (int choice = 0; choice < 2 * MAX_OUTPUTS * MAX_OUTPUTS; choice++) {
@@ -321,10 +316,11 @@ bool plan_winograd(KernelContext *ctx, WinogradLayer *layer, WinogradPlan *plan)
 }
 
 /* Raises the price until the layers' cheapest plans together fit the budget. */
-WeightBudget budget_weights(const Program *p, const Target *target)
+WeightBudget budget_weights(const Program *p, const CodegenOptions *options)
 {
+    const Target *target = target_newest(options->target);
     Arena arena = {0};
-    WeightBudget budget = {0};
+    WeightBudget budget = {.bfloat16_target = options->bfloat16_target};
     LIST(WinogradLayer) layers = {0};
     EACH (const Buffer, buffer, p->buffers)
         budget.model_bytes += buffer->kind == BUFFER_CONSTANT ? type_bytes(&buffer->type) : 0;

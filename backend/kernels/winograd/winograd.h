@@ -40,6 +40,7 @@ bool make_winograd_axis(int outputs, int64_t kernel, int64_t stride, bool is_int
 void apply_transform(Builder *b, const Transform *transform, Expr *const *given, Expr **y, int step);
 
 typedef struct WinogradLayer {
+    const Kernel *k;
     Window w;
     DotInstruction dot;  /* of the GEMM: on floats, or on pairs of I16. Either is one word of U or V */
     int64_t largest_sum; /* of an integer layer: a bound on the size of an output, without its bias */

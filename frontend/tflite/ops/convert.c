@@ -66,6 +66,8 @@ static void import_dequantize(Graph *g, const TfliteNode *node)
     Node *x = real_input(g, node, 0);
     if (!is_float(x->type.elem))
         fail(g->err, "the %s tensor '%s' has no scale", elem_name(x->type.elem), node->inputs.at[0]->name);
+    if (x->is_const_expr && is_16_bit_float(x->type.elem))
+        graph_set_weight_elem(g, x->type.elem);
     node->out[0] = op_cast(g, x, F32);
 }
 
