@@ -15,6 +15,7 @@ typedef struct Planner {
     int *readers;          /* by buffer id, for the constants that the graph had */
     WeightBudget *budgets; /* the same for each variant, which so makes the same choices */
     Tables *tables;
+    int64_t model_bytes;
 } Planner;
 
 /* Negative where the node is not worth threads. */
@@ -124,6 +125,7 @@ static void plan_instruction(Planner *planner, Instr *instr, bool is_in_loop)
                          &planner->packed,
                          .budget = planner->budgets ? &planner->budgets[instr->variant] : NULL,
                          .tables = planner->tables,
+                         .model_bytes = planner->model_bytes,
                          .is_in_loop = is_in_loop};
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
     k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
@@ -187,6 +189,7 @@ Module *plan_kernels(Program *p, const CodegenOptions *options)
         for (int i = 0; i < variants; i++)
             planner.budgets[i] = budget;
     }
+    planner.model_bytes = constant_bytes(p);
     add_twins(p, variants);
     EACH (const Instr, instr, p->code)
         for (int i = 0; i < instr->operands.len; i++)

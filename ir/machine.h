@@ -12,13 +12,16 @@ enum { CACHE_LINE = 64 };
 /* The data caches that one core can count on. A level that the machine lacks has the size of the level before it. */
 typedef struct Machine {
     int64_t l1_bytes, l2_bytes, l3_bytes;
+    int open_pages; /* from how many pages at once a core must fetch to read memory at full speed; a power of two */
 } Machine;
 
 /* The first two levels are those of a Zen 3 core, on which the kernels were first tuned. The third is shared with
  * other cores, so this is only a part of it. */
-#define APPLICATION_MACHINE ((Machine){.l1_bytes = 32 << 10, .l2_bytes = 512 << 10, .l3_bytes = 10 << 20})
+#define APPLICATION_MACHINE                                                                                            \
+    ((Machine){.l1_bytes = 32 << 10, .l2_bytes = 512 << 10, .l3_bytes = 10 << 20, .open_pages = 1})
 /* A microcontroller has one small cache, or none. This size is assumed, not measured. */
-#define MICROCONTROLLER_MACHINE ((Machine){.l1_bytes = 32 << 10, .l2_bytes = 32 << 10, .l3_bytes = 32 << 10})
+#define MICROCONTROLLER_MACHINE                                                                                        \
+    ((Machine){.l1_bytes = 32 << 10, .l2_bytes = 32 << 10, .l3_bytes = 32 << 10, .open_pages = 1})
 
 static inline bool has_l2_cache(const Machine *machine)
 {

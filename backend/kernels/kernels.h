@@ -30,7 +30,8 @@ typedef struct KernelContext {
     int tasks;            /* how many may run at once */
     WeightBudget *budget; /* NULL rules Winograd out */
     Tables *tables;
-    bool is_in_loop; /* whether one run of the model may repeat the instruction */
+    int64_t model_bytes; /* of all its constants */
+    bool is_in_loop;     /* whether one run of the model may repeat the instruction */
 } KernelContext;
 
 /* Each adds an operand to the instruction, and returns the kernel's pointer to it. */

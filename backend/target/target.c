@@ -89,6 +89,19 @@ static bool is_small_core(const Target *target)
            !strstr(target->triple, "linux");
 }
 
+/* A Xeon's cores reach memory over a mesh, which takes long. On Ice Lake, one core read 12 GB/s from one page at a
+ * time, 13 from four, and 17 from eight or more. On Zen 5, four were slower than one. */
+static int count_open_pages(const Target *target)
+{
+    enum { XEON_PAGES = 8 };
+    static const char *const xeons[] = {"skylake-avx512", "cascadelake",   "cooperlake",    "icelake-server",
+                                        "sapphirerapids", "emeraldrapids", "graniterapids", "graniterapids-d"};
+    for (int i = 0; target->arch == ARCH_X86_64 && i < COUNT_OF(xeons); i++)
+        if (streq(target->cpu, xeons[i]))
+            return XEON_PAGES;
+    return 1;
+}
+
 static bool runs_here(Arena *arena, const Target *target)
 {
     Target host = {0};
@@ -115,6 +128,7 @@ bool target_resolve(Arena *arena, const TargetOptions *options, Target *target, 
         return false;
     choose_unit(target, INT_MAX);
     target->machine = is_small_core(target) ? MICROCONTROLLER_MACHINE : APPLICATION_MACHINE;
+    target->machine.open_pages = count_open_pages(target);
     target->is_host = is_native || runs_here(arena, target);
     return true;
 }

@@ -62,7 +62,7 @@ typedef enum ExprKind {
     EX_DOT_BF16,    /* F32. c plus the two products of the bfloat16 in each I32 of a and of b, however that rounds */
     EX_SQRT,
     EX_LIBM,    /* the named function of one or two scalars */
-    EX_CONVERT, /* between numbers; a float is truncated and must fit, an integer wraps */
+    EX_CONVERT, /* between numbers; a float is truncated and must fit, an integer wraps. Or a POINTER to U64 */
     EX_BITCAST, /* the same bits as another type, perhaps with other lanes */
     EX_SPLAT,
     EX_SHUFFLE, /* lane i of the result is lane mask[i] of the two operands joined; one lane is a scalar */

@@ -98,3 +98,11 @@ Kernel *instr_open_kernel(Arena *arena, const Instr *instr)
     }
     return kernel_open(arena, instr->node, layouts);
 }
+
+int64_t constant_bytes(const Program *p)
+{
+    int64_t bytes = 0;
+    EACH (const Buffer, buffer, p->buffers)
+        bytes += buffer->kind == BUFFER_CONSTANT ? type_bytes(&buffer->type) : 0;
+    return bytes;
+}

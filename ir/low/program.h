@@ -116,6 +116,7 @@ int64_t program_symbol_bytes(const Program *p);
 int program_find_symbol(const Program *p, const Symbol *symbol, int *axis);
 Buffer *program_buffer(Program *p, int kind, const char *name, Type type);
 Buffer *program_constant(Program *p, const char *name, Tensor value);
+int64_t constant_bytes(const Program *p); /* of all its constant buffers */
 Instr *instr_new(Program *p, InstrKind kind, const char *name);
 void instr_use(Program *p, Instr *instr, Buffer *buffer, Access access);
 

@@ -9,6 +9,7 @@
  *     store epilogue(sums) */
 #include "backend/kernels/block/block.h"
 #include "backend/kernels/quant/dot.h"
+#include "backend/kernels/stream.h"
 
 enum { ELEMENTS = 4 }; /* the steps that one register of factors serves, by element */
 
@@ -149,13 +150,11 @@ static void multiply_run(Run *run)
     scale_products(run);
 }
 
-/* The weights are one stream, so the fetch runs a fixed distance ahead of it, into the next panel. */
-static void fetch_ahead(const Run *run)
+/* The weights are one stream, which runs on into the next panel. */
+static void fetch_ahead(const Run *run, int pages)
 {
-    enum { DISTANCE = 2048 }; /* tuned on Zen 3, where it makes a single row a third faster */
-    for (int64_t done = 0; done < run->width * column_bytes(run->f); done += CACHE_LINE)
-        for (int v = 0; v < run->tile->vectors; v += (int)run->width / run->tile->lanes)
-            st_prefetch(run->b, ex_offset(run->b, in_strip(run, run->tables, v), U8, ix(run->b, DISTANCE + done)));
+    for (int v = 0; v < run->tile->vectors; v += (int)run->width / run->tile->lanes)
+        prefetch_stream(run->b, pages, in_strip(run, run->tables, v), run->width * column_bytes(run->f));
 }
 
 static void compute_tile(const GemmLoops *at)
@@ -173,10 +172,12 @@ static void compute_tile(const GemmLoops *at)
     Expr *panel = ex_let(b, ex_offset(b, at->plan->packed_b, U8, ix_times(b, start, f->blocks * column_bytes(f))));
     Expr *rows = ex_let(b, ex_offset(b, f->rows, U8, ix_times(b, at->origin.row, row_bytes(f))));
     int64_t runs = f->block / f->run;
+    /* The first tile waits for memory, and the others find the panel in cache. */
+    Expr *fetches = at->plan->prefetches ? ex_eq(b, at->tile_in_block, ix(b, 0)) : ex_int(b, BOOL, false);
     FOR (b, block, f->blocks) {
         run.tables = ex_let(b, ex_offset(b, panel, U8, ix_times(b, block, run.width * column_bytes(f))));
-        if (at->plan->prefetches)
-            fetch_ahead(&run);
+        IF (b, fetches)
+            fetch_ahead(&run, weight_stream_pages(at->ctx));
         FOR (b, i, runs) {
             Expr *before = ix_madd(b, i, f->run * f->bits / 8, ix(b, table_bytes(f)));
             run.cells = ex_offset(b, run.tables, U8, ix_times(b, before, run.width));

@@ -7,6 +7,8 @@
  *         for some columns:              result[head][columns] = sum over keys of weights[head][key] * values[key] */
 #include "backend/kernels/fused/attention_step.h"
 
+#include "backend/kernels/stream.h"
+
 enum { SCORING, WEIGHING, MIXING };
 enum { MAX_GROUP = 4, MAX_HEAD_SIZE = 1024, MAX_COLUMN_VECTORS = 8 };
 
@@ -73,7 +75,8 @@ bool plan_attention_step(const KernelContext *ctx, AttentionStep *step)
                             .value_stride = values.row_stride,
                             .group = MAX_GROUP,
                             .lanes = ctx->k->lanes,
-                            .registers = ctx->target->registers};
+                            .registers = ctx->target->registers,
+                            .open_pages = ctx->target->machine.open_pages};
     while (sharing_heads(scoring) % step->group || sharing_heads(mixing) % step->group)
         step->group--;
     return dim_is_multiple(count_heads(scoring->anchor), step->group, &step->groups) &&
@@ -88,6 +91,24 @@ static void link_row(const Rows *rows, int head)
     Operand place = {.pointer = rows->scores[head], .origin = ix_times(rows->b, rows->number[head], rows->step->keys)};
     link_stages(rows->step->chain, SCORING, place);
     link_stages(rows->step->chain, WEIGHING, place);
+}
+
+/* Before `count` keys or values are read from `first` on, which is a multiple of that. Rows that follow each other are
+ * a stream, which ends with the head. Only a machine that needs several pages at once has been seen to gain. */
+static void fetch_ahead(const Rows *rows, int which, Expr *first, int count)
+{
+    Builder *b = rows->b;
+    const AttentionStep *step = rows->step;
+    int64_t size = which == SCORING ? step->key_size : step->value_size;
+    if (step->open_pages == 1 || !dim_equal(which == SCORING ? step->key_stride : step->value_stride, size))
+        return;
+    int64_t bytes = size * elem_size(stage(step, which)->in[1].type.elem);
+    int64_t together = max_i64(stream_grain(step->open_pages) / (count * bytes), 1) * count;
+    Expr *is_due = together > count ? ex_eq(b, ix_mod(b, first, together), ix(b, 0)) : ex_int(b, BOOL, true);
+    Expr *has_more = ex_lt(b, ix_plus(b, first, stream_lead(step->open_pages) / bytes), ix(b, step->keys));
+    Expr *here = ex_offset(b, which == SCORING ? rows->keys : rows->values, U8, ix_times(b, first, bytes));
+    IF (b, ex_and(b, is_due, has_more))
+        prefetch_stream(b, step->open_pages, here, together * bytes);
 }
 
 /* The partial sums of a few keys, which stay in registers, with each query. */
@@ -140,6 +161,7 @@ static void score_keys(const Rows *rows)
             at_once /= 2;
         Expr *sums[MAX_GROUP][MAX_LANES];
         for (int first = 0; first < v.lanes.count; first += at_once) {
+            fetch_ahead(rows, SCORING, ix_plus(b, v.at, first), at_once);
             multiply_keys(rows, v, first, at_once, sums);
             merge_keys(rows, first, 1, at_once, sums);
         }
@@ -164,6 +186,8 @@ static void mix_columns(const Rows *rows, Part columns, int lanes)
         for (int v = 0; v < vectors; v++)
             sums[head][v] = ex_local(b, "sum", ex_splat(b, ex_number(b, F32, 0), lanes));
     FOR (b, key, step->keys) {
+        if (columns.size == step->value_size)
+            fetch_ahead(rows, MIXING, key, 1);
         Expr *weights[MAX_GROUP];
         for (int head = 0; head < step->group; head++)
             weights[head] = ex_splat(b, ex_load(b, F32, rows->scores[head], key, SCALAR), lanes);

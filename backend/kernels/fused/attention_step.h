@@ -14,7 +14,7 @@ typedef struct AttentionStep {
     Dim key_stride, value_stride; /* from one to the next */
     int group;                    /* how many heads share each read of their keys and values */
     Dim groups;
-    int lanes, registers;
+    int lanes, registers, open_pages;
 } AttentionStep;
 
 /* For a chain that is known to be attention. False if its operands do not lie as a cache does, a row for each key. */

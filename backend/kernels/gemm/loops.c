@@ -11,6 +11,7 @@
  * and the epilogue applies to sums that are still in registers. */
 #include "backend/kernels/gemm/loops.h"
 
+#include "backend/kernels/stream.h"
 #include "ir/loop/interleave.h"
 
 Gemm gemm_of(const Node *layer)
@@ -117,18 +118,26 @@ static void pack_block(const GemmLoops *at, Range block)
     }
 }
 
+/* Where m varies, several tiles of even heights are each at least half as high as a tile can be. */
+static bool is_lone_tile(const GemmLoops *at)
+{
+    Partition heights = at->plan->tiling.rows;
+    bool is_low = !dim_is_fixed(heights.small_size) && 2 * at->rows < heights.size;
+    return dim_equal(at->plan->tiles, 1) || (is_low && dim_equal(at->gemm->segments, 1));
+}
+
 /* The next panel follows this one in memory. Each tile of the block fetches an equal part of it. If their number
  * varies, the code is made for blocks of a few tiles at least, and shorter ones fetch only the start of the panel.
- * A lone tile reads each weight once, so it only fetches a little ahead: a whole panel would crowd the caches. */
+ * A lone tile reads each weight once, so it fetches them as a stream: a whole panel would crowd the caches. */
 static Prefetch part_of_next_panel(const GemmLoops *at)
 {
-    enum { FEW_TILES = 2, STREAM_AHEAD = 8192 }; /* bytes; measured on Ice Lake, where 2,048 is up to 6% slower */
+    enum { FEW_TILES = 2 };
     Builder *b = at->ctx->b;
     Dim k = gemm_steps(at->gemm);
     Dim width = at->panel.strip ? DIM(round_up(at->columns.size, at->panel.strip)) : at->panel.stride;
     Dim bytes_per_k = dim_mul(width, elem_size(at->plan->stored));
-    if (dim_equal(at->plan->tiles, 1) && !at->panel.strip)
-        return (Prefetch){ex_let(b, ex_offset(b, at->panel.pointer, U8, ix(b, STREAM_AHEAD))), bytes_per_k};
+    if (is_lone_tile(at) && !at->panel.strip)
+        return (Prefetch){at->panel.pointer, bytes_per_k, .stream_pages = weight_stream_pages(at->ctx)};
     Dim tiles = dim_div(at->plan->tiles, at->plan->blocks);
     Dim bytes = dim_ceil_div(bytes_per_k, dim_is_fixed(tiles) ? tiles : dim_larger(tiles, FEW_TILES));
     Expr *offset = ix_madd(b, at->tile_in_block, dim_mul(bytes, k), ix(b, dim_mul(bytes_per_k, k)));
@@ -146,8 +155,6 @@ static void multiply_block_by_panel(GemmLoops *at, Range block)
         microkernel->open_panel(at);
     FOR_IN (b, number, block) {
         at->tile_in_block = ex_sub(b, number, block.first);
-        if (at->plan->prefetches && at->panel.pointer)
-            at->prefetch = part_of_next_panel(at);
         if (microkernel->pack_row)
             at->packed_rows = packed_row(at, ix_times(b, at->tile_in_block, heights.size));
         Expr *tile = ix_assume(b, number, at->plan->tiles);
@@ -155,6 +162,8 @@ static void multiply_block_by_panel(GemmLoops *at, Range block)
         FOR_EACH_SIZE (b, rows, heights, ix_mod(b, tile, heights.count)) {
             at->origin.row = rows.start;
             at->rows = rows.size;
+            if (at->plan->prefetches && at->panel.pointer)
+                at->prefetch = part_of_next_panel(at);
             microkernel->compute_tile(at);
         }
     }

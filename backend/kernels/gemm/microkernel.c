@@ -1,6 +1,8 @@
 /* Generates the code of a register tile. */
 #include "backend/kernels/gemm/microkernel.h"
 
+#include "backend/kernels/stream.h"
+
 /* The sums of a deep product take about this many terms at a time. They then lose at most 1024 x 2^-24 of their size,
  * and handing them over takes a few instructions for each 1024 multiply-adds. */
 enum { TERMS_PER_RUN = 1024 };
@@ -132,6 +134,11 @@ static void multiply_step(Builder *b, const Tile *tile, Expr *const *rows, Dim s
 
 void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps)
 {
+    if (prefetch.stream_pages) {
+        Expr *here = ex_offset(b, prefetch.pointer, U8, ix_times(b, first, prefetch.bytes));
+        prefetch_stream(b, prefetch.stream_pages, here, steps * dim_max(prefetch.bytes));
+        return;
+    }
     for (int64_t ahead = 0; prefetch.pointer && ahead < steps * dim_max(prefetch.bytes); ahead += CACHE_LINE)
         for (int strip = 0; strip <= prefetch.more_strips; strip++) {
             Expr *offset = ix_madd(b, first, prefetch.bytes, ix(b, ahead + strip * prefetch.strip_bytes));

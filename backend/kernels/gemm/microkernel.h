@@ -67,6 +67,7 @@ typedef struct Prefetch {
     Dim bytes;
     int more_strips; /* the same is fetched in each of these too */
     int64_t strip_bytes;
+    int stream_pages; /* if not 0, the pointer is to what is read now, and prefetch_stream runs ahead of it */
 } Prefetch;
 
 /* strips.c */

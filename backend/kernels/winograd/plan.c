@@ -320,10 +320,8 @@ WeightBudget budget_weights(const Program *p, const CodegenOptions *options)
 {
     const Target *target = target_newest(options->target);
     Arena arena = {0};
-    WeightBudget budget = {.bfloat16_target = options->bfloat16_target};
+    WeightBudget budget = {.model_bytes = constant_bytes(p), .bfloat16_target = options->bfloat16_target};
     LIST(WinogradLayer) layers = {0};
-    EACH (const Buffer, buffer, p->buffers)
-        budget.model_bytes += buffer->kind == BUFFER_CONSTANT ? type_bytes(&buffer->type) : 0;
     EACH (const Instr, instr, p->code) {
         WinogradLayer layer = {0};
         if (instr->node && defined_by(anchor_of(instr->node), OP_CONV) &&
