@@ -47,9 +47,17 @@ static const char gnu[] =
     "NNCC_MEMORY(ptr, char *)\n"
     "NNCC_MEMORY(index, ptrdiff_t)\n";
 
+/* See target_for_c_compiler, which plans C for Helium itself without such vectors. */
+static const char not_for_helium[] =
+    "#ifdef __ARM_FEATURE_MVE\n"
+    "#error \"gcc and clang miscompile these vectors for Helium: give nncc this processor's -target and -mcpu\"\n"
+    "#endif\n\n";
+
 void c_print_preamble(FILE *out, const CodegenOptions *options)
 {
     fputs(common, out);
+    if (!options->iso_c && options->target->lanes > 1 && !target_has(options->target, "mve"))
+        fputs(not_for_helium, out);
     c_print_float_rules(out, options->iso_c);
     fputs(options->iso_c ? iso : gnu, out);
     for (Elem elem = F32; elem < BOOL; elem++)

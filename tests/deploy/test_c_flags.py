@@ -83,6 +83,7 @@ def test_right_despite(tmp_path, generated, dialect, compiler):
         ("gnu", "gcc -mfpmath=387", "-msse2 -mfpmath=sse"),
         ("iso", "gcc -fsingle-precision-constant", "single_precision_constants"),
         ("gnu", "clang-14 -O2 --target=aarch64-linux-gnu -freciprocal-math", "needs IEEE arithmetic"),
+        ("gnu", "arm-none-eabi-gcc -mcpu=cortex-m55 -mfloat-abi=hard -fsyntax-only", "vectors for Helium"),
     ],
 )
 def test_refuses(tmp_path, generated, dialect, compiler, cause):
