@@ -30,7 +30,7 @@ add_dependencies(unit-tests guarded-run)
 
 # Each fuzz/fuzz_*.c is a libFuzzer target, which links only with clang and NNCC_SANITIZE=fuzzer-no-link,...
 file(GLOB targets CONFIGURE_DEPENDS fuzz/fuzz_*.c)
-add_library(fuzz-helpers OBJECT EXCLUDE_FROM_ALL fuzz/fuzz.c)
+add_library(fuzz-helpers OBJECT EXCLUDE_FROM_ALL fuzz/fuzz.c fuzz/model.c)
 target_link_libraries(fuzz-helpers PUBLIC nncc_tools)
 add_custom_target(fuzzers)
 foreach(source ${targets})

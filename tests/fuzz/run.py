@@ -5,6 +5,7 @@ Each target keeps its corpus in BUILD/corpus/NAME, and leaves an input that it f
 
 import argparse
 import hashlib
+import os
 import re
 import subprocess
 import sys
@@ -21,7 +22,9 @@ TARGETS = {
     "profile": (120, ["digits.profile"]),
 }
 MOST_BYTES = 16384  # of a starting file, unless it is named in full
-OPTIONS = ["-timeout=30", "-rss_limit_mb=6000", "-print_final_stats=1"]
+OPTIONS = ["-timeout=30", "-rss_limit_mb=6000", "-print_final_stats=1", "-entropic_scale_per_exec_time=1"]
+# Every object of an arena is a malloc here, so whole stack traces for them would take much of the time.
+ENVIRONMENT = {"ASAN_OPTIONS": "malloc_context_size=2:quarantine_size_mb=32", **os.environ}
 
 
 def small_files(folder, patterns):
@@ -56,7 +59,7 @@ def fuzz(build, samples, name, seconds):
     log = build / f"{name}.log"
     with log.open("w") as output:
         status = subprocess.run(
-            [*command, f"-artifact_prefix={findings}/{name}-"], stderr=output, cwd=ROOT, check=False
+            [*command, f"-artifact_prefix={findings}/{name}-"], stderr=output, cwd=ROOT, env=ENVIRONMENT, check=False
         ).returncode
     print(f"{name}: {'FAILED' if status else f'nothing found in {seconds} s'}; see {log}", flush=True)
     return status == 0
