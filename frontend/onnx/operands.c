@@ -17,7 +17,7 @@ Ints require_const_ints(Importer *im, Node *x, const char *what)
 {
     Ints list = {0};
     expect_size_list(im, x, what);
-    const Tensor *values = x ? require_const_tensor(im, x, what) : NULL;
+    const Tensor *values = x && fixed_count(x) ? require_const_tensor(im, x, what) : NULL; /* an empty list is known */
     for (int64_t i = 0; values && i < fixed_count(x); i++)
         ints_push(&list, tensor_get(values, i).i);
     return list;

@@ -120,6 +120,8 @@ Node *import_sparse(Importer *im, const Onnx__SparseTensorProto *proto);
 Nodes split_axis(Importer *im, Node *x, int axis, Node *sizes);
 /* ops/shape.c */
 Node *stack_along(Graph *g, Nodes items, int axis); /* a new one */
+/* A size of 0 keeps the old one, unless zeros are allowed; one size of -1 takes what is left. */
+Node *reshape_to_list(Importer *im, Node *x, Node *list, bool allows_zero);
 
 /* The tables of ops/, each ended by an empty row. */
 extern const OnnxOp activation_ops[], cast_ops[], constant_ops[], elementwise_ops[], indexing_ops[], reduction_ops[],

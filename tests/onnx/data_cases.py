@@ -307,6 +307,39 @@ def reshape_keeps_a_size_of_an_empty_tensor(g):
     return [g.op("Reshape", g.input(7, "N", 2), g.vector(first, second, 2, 7))]
 
 
+@case(N=(1, 9, 4, 0))
+def slices_with_axes_and_steps_from_inputs(g):
+    """Forwards and backwards, from and to either end, and past it."""
+    x = g.input(5, "N", 4)
+    lists = (
+        [[0, 1], [-1, -1], [9, 1], [-7, 2]],
+        [[INT64_MAX, 3], [INT64_MIN, 0], [-9, 1], [4, -9]],
+        [[0, 2], [1, -3], [-1, 1], [2, 0]],
+        [[2, 1], [-2, -1], [INT64_MIN + 1, 1], [3, -1]],
+    )
+    starts, ends, axes, steps = (g.each(values, 2, dtype=np.int64) for values in lists)
+    return [g.op("Slice", x, starts, ends, *rest) for rest in ([axes, steps], [axes], [g.ints(2, 0), steps])]
+
+
+@case(opset=18, N=(1, 9, 4, 2))
+def reductions_with_axes_from_an_input(g):
+    x, counts = g.input(3, "N", 4, low=0.5, high=1.5), g.integers(3, "N", 4, low=-9, high=30, dtype=np.int32)
+    one, two = g.each([0, 1, -1, -2], 1, dtype=np.int64), g.each([[0, 1], [2, 0], [-1, 1], [1, -3]], 2, dtype=np.int64)
+    return [
+        *(g.op(f"Reduce{name}", x, one) for name in ("Prod", "SumSquare", "LogSum")),
+        *(g.op(f"Reduce{name}", x, two) for name in ("L2", "LogSumExp", "Mean")),
+        g.op("ReduceMax", x, one, keepdims=0),
+        g.op("ReduceMean", counts, two, keepdims=0),
+    ]
+
+
+@case(N=(0, 0, 0, 2))
+def sum_of_nothing_with_axes_from_an_input(g):
+    x, axes = g.input(3, "N", 4), g.each([0, 1, 2, 1], 1, dtype=np.int64)
+    none = g.each([[]] * 4, 0, dtype=np.int64)
+    return [g.op("ReduceSum", x, axes), g.op("ReduceSum", x, axes, keepdims=0), g.op("ReduceSum", x, none)]
+
+
 @case(flags="-max-size 12")
 def tensors_made_from_inputs(g):
     shape = g.each([[2, 3], [12, 12], [0, 5], [1, 1]], 2, dtype=np.int64)

@@ -70,6 +70,10 @@ WINDOW = """net (float[6] x, int64[1] p) => (float[?] y) <int64[1] four = {4}> {
     end = Add(p, four)
     y = Slice(x, p, end)
 }"""
+SUM = "net (float[2, 3] x, int64[2] axes) => (float[?, ?] y) { y = ReduceSum(x, axes) }"
+STEP = """net (float[6] x, int64[1] step) => (float[?] y) <int64[1] zero = {0}, int64[1] end = {6}> {
+    y = Slice(x, zero, end, zero, step)
+}"""
 GROW = """net (float[1] x, int64 n) => (float[?] y) {
     y = Loop(n, , x) <body = body (int64 i, bool going, float[?] a) => (bool on, float[?] b) {
         on = Identity(going)
@@ -98,6 +102,21 @@ UPDATE = """net (float[6] x, float[1] row, int64[1] p) => (float[6] y)
         (CHOOSE, "-max-size y=2", [np.arange(8) < 2], np.int64([[0, 1]]), [np.arange(8) < 3]),
         (WINDOW, "", [np.ones(6, "f"), np.int64([2])], np.ones(4, "f"), [np.ones(6, "f"), np.int64([3])]),
         (WINDOW, "", [np.ones(6, "f"), np.int64([-5])], np.ones(4, "f"), [np.ones(6, "f"), np.int64([-4])]),
+        (
+            SUM,
+            "",
+            [np.ones((2, 3), "f"), np.int64([1, 0])],
+            np.float32([[6]]),
+            [np.ones((2, 3), "f"), np.int64([1, -1])],
+        ),
+        (
+            SUM,
+            "",
+            [np.ones((2, 3), "f"), np.int64([0, 1])],
+            np.float32([[6]]),
+            [np.ones((2, 3), "f"), np.int64([0, 2])],
+        ),
+        (STEP, "", [np.ones(6, "f"), np.int64([4])], np.ones(2, "f"), [np.ones(6, "f"), np.int64([0])]),
         (GROW, "-max-size 9", [np.ones(1, "f"), np.int64(3)], np.ones(8, "f"), [np.ones(1, "f"), np.int64(4)]),
         (ONLY_ITS_SHAPE, "-max-size 5", [np.int64(5)], np.array([True]), [np.int64(100)]),
         (
@@ -115,6 +134,14 @@ def test_a_run_past_a_bound_fails(parsed, tmp_path, text, flags, inside, result,
     run("nncc-test", tmp_path)
     write_case(tmp_path, parsed(text), outside, [result])
     assert "a size is past its bound" in run("nncc-test", tmp_path, status=1).stdout
+
+
+@pytest.mark.parametrize("pads", [[-4, 3], [3, -4]])
+def test_a_pad_from_an_input_may_cut_off_more_than_there_is(parsed, tmp_path, pads):
+    text = "net (float[3] x, int64[2] pads) => (float[?] y) <float fill = {7}> { y = Pad(x, pads, fill) }"
+    (tmp_path / "flags").write_text("-max-size 8")
+    write_case(tmp_path, parsed(text), [np.ones(3, "f"), np.int64(pads)], [np.float32([7, 7])])
+    run("nncc-test", tmp_path)
 
 
 def test_a_declared_size_settles_what_positions_leave_open(parsed, tmp_path):

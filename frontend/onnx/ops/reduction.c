@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "frontend/onnx/ops/helpers.h"
+#include "frontend/onnx/ops/run_time_axes.h"
 
 typedef enum Reduction { SUM, MEAN, PRODUCT, LARGEST, SMALLEST, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP } Reduction;
 
@@ -38,8 +39,6 @@ static Node *l2_norm(Graph *g, Node *x, Ints axes)
 static Node *reduce(Graph *g, Reduction reduction, Node *x, Ints axes)
 {
     Elem elem = x->type.elem;
-    if (!is_float(elem) && (reduction == L2 || reduction == LOG_SUM || reduction == LOG_SUM_EXP))
-        return op_cast(g, reduce(g, reduction, op_cast(g, x, F64), axes), elem);
     switch (reduction) {
     case SUM: return op_reduce(g, S_ADD, x, axes);
     case MEAN: return op_mean(g, x, axes);
@@ -54,20 +53,63 @@ static Node *reduce(Graph *g, Reduction reduction, Node *x, Ints axes)
     }
 }
 
+/* Over axes that only the run knows, one axis at a time. Each is reduced in any case, with the result put behind its
+ * elements, and a gather takes the one or the others. */
+static Node *reduce_listed(Importer *im, Reduction reduction, Node *x, Node *is_listed)
+{
+    Graph *g = im->graph;
+    if (reduction == SUM_SQUARE)
+        return reduce_listed(im, SUM, op_mul(g, x, x), is_listed);
+    if (reduction == LOG_SUM)
+        return op_unary(g, S_LOG, reduce_listed(im, SUM, x, is_listed));
+    Elem elem = x->type.elem;
+    bool divides_last = reduction == MEAN && !is_float(elem); /* a mean of truncated means would be too small */
+    x = divides_last ? op_cast(g, x, I64) : x;
+    Node *one = op_number(g, I64, 1);
+    Node *terms = one;
+    for (int axis = 0; axis < x->type.rank && !im->err->failed; axis++) {
+        Dim size = dim_of(x, axis);
+        Node *is_reduced = op_element(g, is_listed, axis);
+        Node *both = op_concat(g, (Node *[]){x, reduce(g, divides_last ? SUM : reduction, x, INTS(axis))}, 2, axis);
+        Limits limits = LIMITS(dim_smaller(size, 1), dim_larger(size, 1));
+        Dim count = require_size_within(im, op_select(g, is_reduced, one, op_dim(g, size)), limits, "the axes");
+        x = op_gather(g, both, op_select(g, is_reduced, op_dim(g, size), op_iota(g, I64, count)), axis);
+        terms = op_select(g, is_reduced, times_size(g, terms, size), terms);
+    }
+    return divides_last ? op_cast(g, op_div(g, x, terms), elem) : x;
+}
+
 static Node *keep_dims_if_asked(const OnnxNode *node, Node *y, Ints axes)
 {
     return attr_flag(node, "keepdims", true) ? y : remove_axes(node->im->graph, y, axes);
 }
 
 /* With noop_with_empty_axes no axis is reduced, but the steps before and after the sum are still taken. */
+static Node *reduce_as_asked(const OnnxNode *node, Reduction reduction, Node *x)
+{
+    Importer *im = node->im;
+    Node *listed = input_or_ints(node, 1, "axes");
+    bool keeps_empty_list = attr_flag(node, "noop_with_empty_axes", false);
+    bool sum_may_overflow = reduction == MEAN && (x->type.elem == I64 || x->type.elem == U64);
+    if (is_left_to_run(im, listed) && !sum_may_overflow) {
+        Node *is_listed = listed_axes(im, listed, x->type.rank);
+        Node *y = reduce_listed(im, reduction, x, is_listed);
+        return attr_flag(node, "keepdims", true) ? y : remove_listed_axes(im, y, is_listed, (int)fixed_count(listed));
+    }
+    Ints axes = checked_axes(im->graph, require_const_ints(im, listed, "the axes"), x->type.rank);
+    if (!axes.len && !keeps_empty_list)
+        axes = ints_iota(x->type.rank);
+    return keep_dims_if_asked(node, reduce(im->graph, reduction, x, axes), axes);
+}
+
 static bool import_reduce(Importer *im, const OnnxNode *node)
 {
+    Graph *g = im->graph;
+    Reduction reduction = (Reduction)node->op->variant;
     Node *x = node->in[0];
-    Node *listed = input_or_ints(node, 1, "axes");
-    Ints axes = checked_axes(im->graph, require_const_ints(im, listed, "the axes"), x->type.rank);
-    if (!axes.len && !attr_flag(node, "noop_with_empty_axes", false))
-        axes = ints_iota(x->type.rank);
-    node->out[0] = keep_dims_if_asked(node, reduce(im->graph, (Reduction)node->op->variant, x, axes), axes);
+    bool needs_floats =
+        !is_float(x->type.elem) && (reduction == L2 || reduction == LOG_SUM || reduction == LOG_SUM_EXP);
+    node->out[0] = op_cast(g, reduce_as_asked(node, reduction, needs_floats ? op_cast(g, x, F64) : x), x->type.elem);
     return true;
 }
 

@@ -37,15 +37,13 @@ static Dim old_size_for_zero(const Node *x, int axis, Dim size)
 }
 
 /* A size of a Reshape that the data decides, with a 0 or a -1 already worked out. */
-static Node *meant_size(const OnnxNode *node, Node *list, int axis)
+static Node *meant_size(Graph *g, const Node *x, Node *list, bool allows_zero, int axis)
 {
-    Graph *g = node->im->graph;
-    const Node *x = node->in[0];
     Node *others = op_number(g, I64, 1);
     Node *own = NULL;
     for (int i = 0; i < fixed_count(list); i++) {
         Node *size = op_cast(g, op_element(g, list, i), I64);
-        if (i < x->type.rank && !attr_flag(node, "allowzero", false))
+        if (i < x->type.rank && !allows_zero)
             size = op_select(g, op_binary(g, S_EQ, size, op_number(g, I64, 0)), op_dim(g, dim_of(x, i)), size);
         own = i == axis ? size : own;
         others = i == axis ? others : op_mul(g, others, size);
@@ -55,10 +53,8 @@ static Node *meant_size(const OnnxNode *node, Node *list, int axis)
 }
 
 /* Each size that the data decides is bounded by what the others leave of the elements. So their product is too. */
-static Shape read_target(const OnnxNode *node, Node *list)
+static Shape read_target(Importer *im, const Node *x, Node *list, bool allows_zero)
 {
-    Importer *im = node->im;
-    const Node *x = node->in[0];
     Shape shape = {0};
     Ints unknown = {0};
     Dim others = DIM(1);
@@ -69,7 +65,7 @@ static Shape read_target(const OnnxNode *node, Node *list)
             ints_push(&unknown, i);
             continue;
         }
-        if (i < x->type.rank && !dims_never_equal(shape.at[i], DIM(0)) && !attr_flag(node, "allowzero", false))
+        if (i < x->type.rank && !dims_never_equal(shape.at[i], DIM(0)) && !allows_zero)
             shape.at[i] = old_size_for_zero(x, i, shape.at[i]);
         is_open |= dim_min(shape.at[i]) < 0;
         others = dim_min(shape.at[i]) < 0 || dim_equal(shape.at[i], 0) ? others : dim_mul(others, shape.at[i]);
@@ -83,20 +79,25 @@ static Shape read_target(const OnnxNode *node, Node *list)
         /* An empty tensor's count bounds none of its sizes, but a 0 in the list must still keep the old one. */
         Dim is_empty = dim_is_less(count_of(x), 1);
         limits.high = dim_larger(limits.high, dim_mul(is_empty, axis < x->type.rank ? dim_of(x, axis) : DIM(0)));
-        shape.at[axis] = require_dim(im->graph, im->options, meant_size(node, list, axis), 0, limits, "the shape");
+        Node *size = meant_size(im->graph, x, list, allows_zero, axis);
+        shape.at[axis] = require_dim(im->graph, im->options, size, 0, limits, "the shape");
         others = dim_equal(shape.at[axis], 0) ? others : dim_mul(others, shape.at[axis]);
     }
     return shape;
 }
 
-/* A size of 0 keeps the old one, unless allowzero is set; one size of -1 takes what is left. */
+Node *reshape_to_list(Importer *im, Node *x, Node *list, bool allows_zero)
+{
+    Shape shape = read_target(im, x, list, allows_zero);
+    return reshape_with_rest(im->graph, x, shape);
+}
+
 static bool import_reshape(Importer *im, const OnnxNode *node)
 {
-    Node *x = node->in[0];
     if (!node->in[1] && !find_attr(node, "shape"))
         return fail(im->err, "its input 1, the shape, is missing");
-    Shape shape = read_target(node, input_or_ints(node, 1, "shape"));
-    node->out[0] = reshape_with_rest(im->graph, x, shape);
+    node->out[0] =
+        reshape_to_list(im, node->in[0], input_or_ints(node, 1, "shape"), attr_flag(node, "allowzero", false));
     return true;
 }
 

@@ -1,5 +1,5 @@
 /* Operators that cut a box out of a tensor, or put a border around it. */
-#include "frontend/onnx/operator.h"
+#include "frontend/onnx/ops/run_time_axes.h"
 
 /* The axes that an operand names, or else the first `count`. */
 static Ints axes_or_first(Importer *im, Node *axes, int count, int rank)
@@ -68,10 +68,21 @@ static bool import_slice(Importer *im, const OnnxNode *node)
     if (!expect_size_list(im, cut.starts, "the starts") || !expect_size_list(im, cut.ends, "the ends"))
         return false;
     int count = (int)fixed_count(cut.starts);
-    Ints axes = axes_or_first(im, input_or_ints(node, 3, "axes"), count, x->type.rank);
-    Ints steps = node->in[4] ? require_const_ints(im, node->in[4], "the steps") : ints_filled(count, 1);
-    if (fixed_count(cut.ends) != count || axes.len != count || steps.len != count)
+    SliceLists lists = {cut.starts, cut.ends, input_or_ints(node, 3, "axes"), node->in[4]};
+    lists.axes = lists.axes ? lists.axes : op_int64s(im->graph, ints_iota(count).at, count);
+    lists.steps = lists.steps ? lists.steps : op_int64s(im->graph, ints_filled(count, 1).at, count);
+    if (!expect_size_list(im, lists.axes, "the axes") || !expect_size_list(im, lists.steps, "the steps"))
+        return false;
+    if (fixed_count(lists.ends) != count || fixed_count(lists.axes) != count || fixed_count(lists.steps) != count)
         return fail(im->err, "its starts, ends, axes and steps differ in length");
+    if (is_left_to_run(im, lists.axes) || is_left_to_run(im, lists.steps)) {
+        node->out[0] = slice_at_run_time(im, x, lists);
+        return true;
+    }
+    Ints axes = axes_or_first(im, lists.axes, count, x->type.rank);
+    Ints steps = require_const_ints(im, lists.steps, "the steps");
+    if (im->err->failed)
+        return false;
 
     Shape first = shape_filled(x->type.rank, 0);
     Ints strides = ints_filled(x->type.rank, 1);
@@ -188,10 +199,14 @@ static void read_pads(Importer *im, Node *pads, int first, int second, Dim size,
     Node *start = position_value(g, pads, first);
     Node *total = plus_size(g, op_add(g, start, position_value(g, pads, second)), size);
     Dim padded = require_dim(g, im->options, total, 0, LIMITS(0, NO_BOUND), "the pads");
-    if (knows_after)
+    if (knows_after) {
         *before = dim_sub(dim_sub(padded, size), *after);
-    else if (!knows_before)
-        *before = require_position(g, im->options, start, LIMITS(dim_sub(0, size), padded), "the pads");
+    } else if (!knows_before) {
+        /* At either limit the input lies just outside the result, and moving it further changes nothing. */
+        Limits limits = LIMITS(dim_sub(0, size), padded);
+        start = op_clamp(g, start, op_dim(g, limits.low), op_dim(g, limits.high));
+        *before = require_position(g, im->options, start, limits, "the pads");
+    }
     *after = dim_sub(dim_sub(padded, size), *before);
 }
 
