@@ -127,6 +127,7 @@ static void plan_instruction(Planner *planner, Instr *instr, bool is_in_loop)
                          .tables = planner->tables,
                          .model_bytes = planner->model_bytes,
                          .is_in_loop = is_in_loop};
+    k->b->has_exact_fma = target_has(ctx.target, "fma") && !m->options.plain && !m->options.for_c_compiler;
     k->lanes = m->options.plain ? 1 : ctx.target->lanes;
     k->b->fixed_point_lanes = fixed_point_lanes(ctx.target, &m->options);
     /* Without vectors a formula gains little, and a microcontroller's flash is better spent on one copy in libm. */

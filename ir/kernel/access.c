@@ -1,5 +1,6 @@
 /* Reading and writing operands through their layouts, and the steps between an anchor's result and memory. */
 #include "ir/kernel/kernel.h"
+#include "ir/quant/rounding.h"
 
 Expr *operand_offset(Builder *b, const Operand *o, Expr *index)
 {
@@ -114,10 +115,32 @@ static Expr *load_step(Builder *b, const EpilogueOp *step, Expr *index, Lanes la
     return value;
 }
 
+/* A byte that is made only to be dequantised again can stay a float, which saves its conversions. NULL if the step is
+ * no such dequantize. Without a fast floating-point unit, the integers are quicker. */
+static Expr *round_trip(Kernel *k, const EpilogueOp *step, Expr *const *values)
+{
+    const EpilogueOp *byte = &k->epilogue.at[step->args[0]];
+    if (!k->b->has_exact_fma || step->node->attrs.scalar != S_DEQUANTIZE || step->node->type.elem != F32 ||
+        byte->kind != EPILOGUE_MAP || !is_byte(byte->node->type.elem))
+        return NULL;
+    bool divides = mapped_by(byte->node, S_QUANTIZE) && byte->node->in.at[0]->type.elem == F32;
+    if (!divides && !mapped_by(byte->node, S_REQUANTIZE))
+        return NULL;
+    Expr *zero = values[byte->args[2]];
+    const Expr *other = values[step->args[2]];
+    if (zero->kind != EX_CONST || other->kind != EX_CONST || zero->value.i != other->value.i)
+        return NULL;
+    Expr *steps = quantized_steps(k->b, divides, values[byte->args[0]], values[byte->args[1]], zero);
+    return ex_mul(k->b, steps, values[step->args[1]]);
+}
+
 static Expr *apply_step(Kernel *k, const EpilogueOp *step, Expr *const *values)
 {
     Builder *b = k->b;
     const Node *node = step->node;
+    Expr *real = round_trip(k, step, values);
+    if (real)
+        return real;
     Expr *args[3] = {0};
     for (int i = 0; i < node->in.len; i++) {
         /* Fusing must not change a result, so a value is rounded as if it had been stored. */

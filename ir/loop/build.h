@@ -14,6 +14,7 @@ typedef struct Builder {
     Arena *arena;
     Function *fn;
     LIST(Block *) open; /* innermost last */
+    bool has_exact_fma; /* whether EX_FMA on floats is one instruction, which rounds once */
     Expr *task;         /* inside a ST_PARALLEL, the number of the running task; elsewhere 0 */
     /* The widest vector for which the target has EX_MUL_Q31 and its kin. If 0, formulas do without them. */
     int fixed_point_lanes;

@@ -1,6 +1,8 @@
 /* Rounding to and from quantised integers, in floating point for ONNX and in fixed point for TensorFlow Lite. */
 #include "ir/quant/rounding.h"
 
+#include <math.h>
+
 enum { Q31_HALF = 1 << 30, MIN_FIXED_POINT_LANES = 4 };
 
 static Expr *word(Builder *b, int64_t value)
@@ -21,9 +23,60 @@ static Expr *round_and_saturate(Builder *b, Expr *steps, Expr *zero_point)
     return ex_convert(b, ex_clamp(b, q, (double)elem_lowest(elem), (double)elem_highest(elem)), elem);
 }
 
+/* 1 / scale to twice the precision of a float. Neither part is negative. */
+typedef struct Reciprocal {
+    float high, low;
+} Reciprocal;
+
+/* Whether x * high + x * low rounds to the same whole number as x / scale, wherever a byte can tell. Both rise with x,
+ * so it is enough that they agree on the floats around each step. */
+static bool rounds_like_division(float scale, Reciprocal r)
+{
+    enum { AROUND = 3 }; /* floats on each side: the tie is rounded once here, and the quotient once */
+    for (int step = -UINT8_MAX; step < UINT8_MAX; step++) {
+        float x = ((float)step + 0.5F) * scale;
+        for (int i = 0; i < AROUND; i++)
+            x = nextafterf(x, -INFINITY);
+        for (int i = -AROUND; i <= AROUND; i++) {
+            if (rintf(fmaf(x, r.high, x * r.low)) != rintf(x / scale))
+                return false;
+            x = nextafterf(x, INFINITY);
+        }
+    }
+    return true;
+}
+
+/* x / scale, as far as rounding to an integer of that type can tell. A division of 16 floats takes 11 cycles on Ice
+ * Lake, and two multiplications take one. See Brisebarre, Muller and Raina, "Accelerating correctly rounded
+ * floating-point division when the divisor is known in advance". */
+static Expr *in_steps(Builder *b, Expr *x, Expr *scale, Elem elem)
+{
+    const double limit = 0x1p60; /* which keeps every product here a normal number */
+    if (!b->has_exact_fma || !is_byte(elem) || x->elem != F32 || scale->kind != EX_CONST ||
+        !(scale->value.f > 1 / limit && scale->value.f < limit))
+        return ex_div(b, x, scale);
+    double exact = 1 / scale->value.f;
+    Reciprocal r = {(float)exact};
+    r.high = r.high > exact ? nextafterf(r.high, 0) : r.high;
+    r.low = (float)(exact - r.high);
+    if (r.low == 0 || !rounds_like_division((float)scale->value.f, r)) /* LLVM multiplies by a power of two itself */
+        return ex_div(b, x, scale);
+    return ex_fma(b, x, ex_number(b, F32, r.high), ex_mul(b, x, ex_number(b, F32, r.low)));
+}
+
 Expr *quantized_from_real(Builder *b, Expr *x, Expr *scale, Expr *zero_point)
 {
-    return round_and_saturate(b, ex_div(b, x, scale), zero_point);
+    return round_and_saturate(b, in_steps(b, x, scale, zero_point->elem), zero_point);
+}
+
+Expr *quantized_steps(Builder *b, bool divides, Expr *x, Expr *scale, Expr *zero_point)
+{
+    Elem elem = zero_point->elem;
+    Expr *steps = divides ? in_steps(b, x, scale, elem) : ex_mul(b, ex_convert(b, x, F32), scale);
+    steps = ex_max(b, ex_number(b, F32, (double)(elem_lowest(elem) - zero_point->value.i)), steps);
+    steps = ex_min(b, ex_number(b, F32, (double)((int64_t)elem_highest(elem) - zero_point->value.i)), steps);
+    Expr *magic = ex_number(b, F32, 0x1.8p23);
+    return ex_sub(b, ex_add(b, steps, magic), magic);
 }
 
 Expr *quantized_to_real(Builder *b, Expr *q, Expr *scale, Expr *zero_point)

@@ -190,3 +190,19 @@ def test_threads_share_large_layers(tmp_path):
             "dispatch"
             in run("nncc", tmp_path / name / "model.onnx", "-dump-loops", "-backend=CPU", "-threads=3").stdout
         )
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [(U8, 0), (U8, 255), (I8, -3)])
+def test_quantize_divides_exactly_beside_every_tie(tmp_path, dtype, zero):
+    """A product with the scale's reciprocal gets some of these wrong. A round trip has a formula of its own."""
+    net = QuantizedNet()
+    results, expected = [], []
+    for scale in np.float32([0.0371, 3, 1e-7 / 3]):
+        ties = (np.arange(-258, 258, dtype=np.float32) + 0.5) * scale
+        x = (ties.view(np.int32)[:, None] + np.arange(-4, 5, dtype=np.int32)).view(np.float32)
+        x = np.append(x, np.float32([0, 3e30, -3e30, np.inf, -np.inf]))
+        steps = np.clip(np.rint(x / scale), np.iinfo(dtype).min - zero, np.iinfo(dtype).max - zero)
+        results += [net.quantize(net.feed(x), dtype, scale, zero), net.round_trip(net.feed(x), dtype, scale, zero)]
+        expected += [(steps + zero).astype(dtype), steps * scale]
+    write_case(tmp_path / "case", net.model(*results), net.feeds.values(), expected)
+    check_cases(tmp_path, *EXACTLY, backends=["CPU"])
