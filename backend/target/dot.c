@@ -142,6 +142,12 @@ DotInstruction integer_dot(const Target *target, DotLimits limits)
     return like_newest(target, own_integer_dot(target, limits), newest);
 }
 
+DotInstruction with_tall_tiles(DotInstruction dot)
+{
+    dot.tile.sums = dot.form == DOT_SUM_FIRST ? dot.tile.rows * dot.tile.vectors : 0;
+    return dot;
+}
+
 DotInstruction block_dot(const Target *target, int bits)
 {
     DotInstruction newest = own_block_dot(target_newest(target), bits, 4);

@@ -18,6 +18,7 @@ typedef enum DotForm {
 typedef struct TileShape {
     int rows, vectors;
     int steps; /* of k in one iteration of the inner loop; 0 stands for 1 */
+    int sums;  /* if not 0, a tile of fewer vectors may be as tall as has so many */
 } TileShape;
 
 typedef struct DotInstruction {
@@ -49,6 +50,8 @@ typedef struct DotLimits {
 
 /* The best for integers of at most 16 bits. */
 DotInstruction integer_dot(const Target *target, DotLimits limits);
+/* Lets its narrower tiles be taller, if the instruction needs no register for a product. */
+DotInstruction with_tall_tiles(DotInstruction dot);
 /* The best for unsigned codes of 4 or 8 bits and signed bytes, among those that have one column in each lane. */
 DotInstruction block_dot(const Target *target, int bits);
 /* The multiply-add of float32: with weights that it loads, and with weights that it must first expand from integers. */

@@ -86,9 +86,10 @@ struct Gemm {
     /* If A is packed: k, rounded up to the microkernel's step. */
     Dim packed_k;
 
+    int64_t row_bytes; /* of input that one more row typically reads, if blocks are to fill a cache */
+
     /* For floats. */
-    int64_t row_bytes; /* of input that one more row typically reads */
-    Matrix right;      /* the strides of B */
+    Matrix right; /* the strides of B */
     /* Finds the tile's rows in the input, and adds all of k into it. */
     void (*multiply)(const GemmLoops *at, const Tile *tile);
     /* If not NULL, takes the place of gemm_result_index. Clears *exists for a row that the result lacks. */

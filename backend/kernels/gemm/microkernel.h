@@ -70,6 +70,9 @@ typedef struct Prefetch {
     int stream_pages; /* if not 0, the pointer is to what is read now, and prefetch_stream runs ahead of it */
 } Prefetch;
 
+/* Fetches what goes with `steps` steps of k, from `first` on. */
+void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps);
+
 /* strips.c */
 enum { MAX_STRIP = 16 };
 int strip_width(const Target *target, int64_t columns); /* 0 for a single processor */

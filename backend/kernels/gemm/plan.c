@@ -53,6 +53,8 @@ static int max_tile_rows(const TileSearch *s, int vectors)
     enum { ONE_VECTOR_ROWS = 8 }; /* PER_CYCLE x FMA_LATENCY sums keep the multipliers busy */
     if (vectors > tile.vectors)
         return dim_equal(s->m, 1) && tile.rows > 1 && vectors <= 2 * tile.vectors;
+    if (tile.sums)
+        return tile.sums / vectors;
     bool is_one_vector = dim_max(s->n) <= s->dot.lanes && s->dot.lanes > 1 && tile.rows > 2;
     return is_one_vector ? (int)min_i64(ONE_VECTOR_ROWS, tile.rows * tile.vectors) : tile.rows;
 }
@@ -68,7 +70,7 @@ static double cycles_at(const TileSearch *s, const Tiling *t, int64_t m, int64_t
     double cycles =
         (double)whole * panel_cycles(&s->dot, t->rows, m, (int)ceil_div(width, t->lanes)) +
         (t->panels.overshoots ? rest * panel_cycles(&s->dot, t->rows, m, 1) : panel_cycles(&s->dot, t->rows, m, rest));
-    if (s->column_bytes * width > s->target->machine.l1_bytes)
+    if (!s->dot.tile.rows && s->column_bytes * width > s->target->machine.l1_bytes)
         cycles += l2_line_cycles * (double)ceil_div(m, t->rows.size) * (double)n * lane_bytes / CACHE_LINE;
     return n > width && width * lane_bytes % CACHE_LINE ? cycles * split_line_penalty : cycles;
 }

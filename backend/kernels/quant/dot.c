@@ -29,6 +29,14 @@ DotInstruction choose_dot(const KernelContext *ctx, int max_group, int64_t rows,
     return integer_dot(ctx->target, (DotLimits){max_group, lanes, rows, has_small_weights(ctx->k)});
 }
 
+bool suits_large_blocks(const KernelContext *ctx, const DotInstruction *dot)
+{
+    const Operand *weights = &ctx->k->in[1];
+    bool broadcasts_words = dot->lanes > 1 && (dot->factor == U8 || dot->group == 2);
+    return broadcasts_words && weights->constant && weights->type.elem == I8 && !ctx->options->small &&
+           has_l2_cache(&ctx->target->machine);
+}
+
 bool widens_bytes(const DotInstruction *dot)
 {
     return dot->kind == EX_DOT_I16 && dot->group == 4;
@@ -80,6 +88,16 @@ Expr *to_factors(Builder *b, const DotInstruction *dot, Expr *x)
         return bfloat16_factors(b, x);
     Expr *factors = ex_convert(b, x, dot->factor);
     return factor_offset(dot, x->elem) ? ex_xor(b, factors, ex_int(b, dot->factor, 128)) : factors;
+}
+
+Expr *as_factors(Builder *b, const DotInstruction *dot, Expr *cells)
+{
+    return dot->group == 2 ? ex_bitcast(b, ex_convert(b, cells, I16), I32) : cells;
+}
+
+Expr *load_word_of(Builder *b, const DotInstruction *dot, Expr *factors, Expr *word)
+{
+    return ex_bitcast(b, ex_load(b, dot->factor, factors, ix_times(b, word, dot->group), FULL(dot->group)), I32);
 }
 
 Expr *padding_value(Kernel *k)

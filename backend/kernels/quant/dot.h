@@ -9,6 +9,9 @@
 bool has_narrow_weights(const Kernel *k);
 /* The instruction for the anchor, with at most that many factors in a group, for a result of that size. */
 DotInstruction choose_dot(const KernelContext *ctx, int max_group, int64_t rows, int64_t columns);
+/* Whether it takes a word of activations broadcast to a vector, as on x86, and constant weights of type I8; and whether
+ * memory may be spent on speed. */
+bool suits_large_blocks(const KernelContext *ctx, const DotInstruction *dot);
 /* Whether it multiplies pairs of I16, which it must first widen from words of four bytes. */
 bool widens_bytes(const DotInstruction *dot);
 /* Whether a vector as wide as two registers compiles well. */
@@ -19,6 +22,10 @@ void narrow_epilogue_tables(KernelContext *ctx);
 /* What to_factors adds to an activation, to give it the sign that the instruction wants. */
 int factor_offset(const DotInstruction *dot, Elem activations);
 Expr *to_factors(Builder *b, const DotInstruction *dot, Expr *x);
+/* Integer weights as the instruction takes them. */
+Expr *as_factors(Builder *b, const DotInstruction *dot, Expr *cells);
+/* A word of factors, at any alignment. */
+Expr *load_word_of(Builder *b, const DotInstruction *dot, Expr *factors, Expr *word);
 /* The value of a convolution's padding, in the type of its activations. */
 Expr *padding_value(Kernel *k);
 /* sum + x * w. With a group of more than one, each lane of x and w is a word of factors.

@@ -1,5 +1,6 @@
-/* The GEMM microkernel for weights of 8 bits or fewer, with integer or float activations. Both operands are packed: the
- * rows by im2col.c, and the panels by pack.c. multiply.c generates the loop between a tile's start and its store. */
+/* The GEMM microkernel for weights of 8 bits or fewer, with integer or float activations. The panels are packed by
+ * pack.c. The rows are packed by im2col.c, or direct.c finds them in place. multiply.c generates the loop between a
+ * tile's start and its store. */
 #include "backend/kernels/quant/gemm.h"
 
 static Expr *column_of(const GemmLoops *at, int vector)
@@ -9,7 +10,9 @@ static Expr *column_of(const GemmLoops *at, int vector)
 
 Expr *tile_channel(const GemmLoops *at, int vector)
 {
-    return ix_madd(at->ctx->b, at->origin.group, at->gemm->n, column_of(at, vector));
+    const QuantPanels *panels = at->gemm->context;
+    Expr *column = column_of(at, vector);
+    return panels->has_phases ? column : ix_madd(at->ctx->b, at->origin.group, at->gemm->n, column);
 }
 
 static Tile open_tile(const GemmLoops *at)
@@ -35,16 +38,26 @@ static void store_tile(const GemmLoops *at, const Tile *tile)
     Kernel *k = at->ctx->k;
     Builder *b = k->b;
     bool joins = takes_double_vectors(at->ctx, &at->gemm->dot) && elem_size(k->out.type.elem) == 1;
+    Expr *rows[MAX_TILE_ROWS] = {0};
+    Expr *exists[MAX_TILE_ROWS] = {0};
+    for (int r = 0; r < tile->rows; r++) {
+        exists[r] = ex_int(b, BOOL, true);
+        rows[r] = at->gemm->result_index ? at->gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
+    }
     for (int v = 0, count = 0; v < tile->vectors; v += count) {
         count = joins && v + 1 < tile->vectors ? 2 : 1;
         Lanes lanes = part_lanes(tile->columns, v * tile->lanes, count * tile->lanes);
         Expr *indices[MAX_TILE_ROWS];
         Expr *values[MAX_TILE_ROWS];
         for (int r = 0; r < tile->rows; r++) {
-            indices[r] = ex_add(b, gemm_result_index(at, r), column_of(at, v));
+            indices[r] = ex_add(b, rows[r], column_of(at, v));
             values[r] = ex_join(b, &tile->sums[r][v], count);
         }
-        store_together(k, indices, values, tile->rows, lanes);
+        if (!at->gemm->result_index)
+            store_together(k, indices, values, tile->rows, lanes);
+        for (int r = 0; at->gemm->result_index && r < tile->rows; r++)
+            IF (b, exists[r])
+                kernel_store(k, indices[r], values[r], lanes);
     }
 }
 
@@ -53,7 +66,9 @@ static void compute_tile(const GemmLoops *at)
     Tile tile = open_tile(at);
     tile_begin_sums(at->ctx->b, &tile, at->gemm->k);
     const QuantPanels *panels = at->gemm->context;
-    (panels->is_guarded ? multiply_guarded_tile : multiply_quant_tile)(at, &tile);
+    (panels->direct       ? multiply_direct_tile
+     : panels->is_guarded ? multiply_guarded_tile
+                          : multiply_quant_tile)(at, &tile);
     tile_end_sums(at->ctx->b, &tile);
     store_tile(at, &tile);
 }
@@ -61,6 +76,28 @@ static void compute_tile(const GemmLoops *at)
 static const Microkernel quant_microkernel = {
     .prepare = pack_quant_panels,
     .pack_row = pack_quant_row,
+    .open_panel = open_quant_panel,
+    .compute_tile = compute_tile,
+};
+
+/* For weights too large to be read again for each tile. */
+static const Microkernel tall_microkernel = {
+    .prepare = pack_quant_panels,
+    .pack_row = pack_quant_row,
+    .open_panel = open_quant_panel,
+    .compute_tile = compute_tile,
+    .has_tall_blocks = true,
+};
+
+static void prepare_direct(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
+{
+    const QuantPanels *panels = gemm->context;
+    pack_quant_panels(ctx, gemm, plan);
+    stage_image(ctx, gemm, panels->direct);
+}
+
+static const Microkernel direct_microkernel = {
+    .prepare = prepare_direct,
     .open_panel = open_quant_panel,
     .compute_tile = compute_tile,
 };
@@ -98,7 +135,14 @@ bool generate_quant_gemm(KernelContext *ctx)
     gemm.packed_k = dim_mul(panels.steps, panels.step * (panels.rows_are_wide ? 2 : 1));
     if (is_guarded)
         gemm.packed_k = DIM(guarded_row_bytes(&gemm));
+    gemm.row_bytes = typical_size(gemm.packed_k) * elem_size(gemm.dot.factor);
+    if (!is_guarded && plan_direct_conv(ctx, &gemm, &panels))
+        gemm.microkernel = &direct_microkernel;
+    else if (suits_large_blocks(ctx, &gemm.dot) && type_bytes(&k->in[1].type) > ctx->target->machine.l2_bytes / 4)
+        gemm.microkernel = &tall_microkernel;
     narrow_epilogue_tables(ctx);
     generate_gemm(ctx, &gemm);
+    if (panels.direct)
+        context_describe(ctx, "%s, direct", ctx->instr->plan);
     return true;
 }

@@ -5,6 +5,8 @@
 #include "backend/kernels/gemm/loops.h"
 #include "backend/kernels/quant/dot.h"
 
+typedef struct DirectConv DirectConv;
+
 /* The Gemm's context: how B is stored. A panel is [steps][columns] of cells, and a cell is the weights of one column
  * for one step of k. They are either a dot product's group, one to an element, or several that share one byte. */
 typedef struct QuantPanels {
@@ -14,7 +16,10 @@ typedef struct QuantPanels {
     Expr *corrections; /* by column: what undoes the factor_offset of the activations. May be NULL */
     /* An instruction on pairs needs bytes widened. That is done to each row as it is packed, or else in the tile. */
     bool rows_are_wide;
-    bool is_guarded; /* each row is tested for what would saturate the instruction; see guarded.c */
+    bool is_guarded;    /* each row is tested for what would saturate the instruction; see guarded.c */
+    DirectConv *direct; /* if tiles read their rows in place; else NULL */
+    Tensor filter;      /* what it packs in place of the anchor's, if that has a blob */
+    bool has_phases;    /* whether the groups are the phases of a transposed convolution, which share their channels */
 } QuantPanels;
 
 /* pack.c */
@@ -26,6 +31,10 @@ Expr *load_cells(const GemmLoops *at, Expr *step, int column);
 
 /* multiply.c: adds all of k into the tile's sums. */
 void multiply_quant_tile(const GemmLoops *at, const Tile *tile);
+/* Adds so many steps, from the panel's `first` on. Each row's factors for them follow its pointer, at any alignment. */
+void multiply_quant_run(const GemmLoops *at, const Tile *tile, Expr *const *rows, Expr *first, int64_t steps);
+/* Fetches what goes with so many steps of the next panel, if the plan prefetches. */
+void prefetch_quant_steps(const GemmLoops *at, Expr *first, int count);
 /* The column of one of a tile's vectors among those of all groups, by which biases and scales are indexed. */
 Expr *tile_channel(const GemmLoops *at, int vector);
 
@@ -35,8 +44,15 @@ int64_t guarded_row_bytes(const Gemm *gemm);
 void guard_row(const GemmLoops *at, Expr *row); /* which has its bytes already */
 void multiply_guarded_tile(const GemmLoops *at, const Tile *tile);
 
-/* im2col.c. The first writes just the k factors of a row, for any Gemm. */
-void gather_row(const GemmLoops *at, Expr *row, Expr *to);
+/* direct.c. The first declines, or changes the Gemm to one that reads its rows in place. */
+bool plan_direct_conv(KernelContext *ctx, Gemm *gemm, QuantPanels *panels);
+void stage_image(KernelContext *ctx, const Gemm *gemm, DirectConv *d);
+void multiply_direct_tile(const GemmLoops *at, const Tile *tile);
+
+/* im2col.c */
+/* Copies `count` activations from the first operand's index `from`, or writes padding if that is NULL. */
+void copy_factors(const KernelContext *ctx, const DotInstruction *dot, Expr *to, Expr *offset, Expr *from, Dim count);
+void gather_row(const GemmLoops *at, Expr *row, Expr *to); /* just its k factors, for any Gemm */
 void pack_quant_row(const GemmLoops *at, Expr *row, Expr *to);
 
 #endif

@@ -87,8 +87,10 @@ void multiply_guarded_tile(const GemmLoops *at, const Tile *tile)
     for (int r = 1; r < tile->rows; r++)
         verdict = ex_or(b, verdict, load_word(at, r, VERDICT, ix(b, 0)));
     IF (b, ex_eq(b, verdict, ex_int(b, I32, 0))) {
-        FOR (b, step, panels->steps)
+        FOR (b, step, panels->steps) {
+            prefetch_quant_steps(at, step, 1);
             multiply_part(at, tile, BYTES, step);
+        }
         st_else(b);
         for (int part = EVEN; part <= ODD; part++)
             FOR (b, step, panels->steps)

@@ -26,23 +26,26 @@ static void copy_bytes(const KernelContext *ctx, Expr *to, Expr *from, int64_t c
         copy_piece(b, to, from, ix(b, done), (int)min_i64(width, count - done));
 }
 
-/* Copies `count` activations from the operand's index `from`, or writes padding if that is NULL. */
-static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, Dim count)
+void copy_factors(const KernelContext *ctx, const DotInstruction *dot, Expr *to, Expr *offset, Expr *from, Dim count)
 {
-    Kernel *k = at->ctx->k;
+    Kernel *k = ctx->k;
     Builder *b = k->b;
-    const DotInstruction *dot = &at->gemm->dot;
     bool is_copy = from && k->in[0].type.elem == dot->factor && is_byte(dot->factor);
     if (is_copy && layout_is_contiguous(&k->in[0].layout) && dim_is_fixed(count)) {
         Expr *source = ex_offset(b, k->in[0].pointer, U8, operand_offset(b, &k->in[0], from));
-        copy_bytes(at->ctx, ex_offset(b, to, U8, offset), source, dim_fixed(count));
+        copy_bytes(ctx, ex_offset(b, to, U8, offset), source, dim_fixed(count));
         return;
     }
-    bool fills_register = dot->lanes > 1 && (dot->factor != BF16 || takes_double_vectors(at->ctx, dot));
+    bool fills_register = dot->lanes > 1 && (dot->factor != BF16 || takes_double_vectors(ctx, dot));
     FOR_VECTORS (b, v, count, fills_register ? dot->lanes * LANE_BYTES / elem_size(dot->factor) : dot->lanes) {
         Expr *x = from ? operand_load(b, &k->in[0], ex_add(b, from, v.at), v.lanes) : padding_value(k);
         st_store_part(b, to, ex_add(b, offset, v.at), ex_splat(b, to_factors(b, dot, x), v.lanes.count), v.lanes);
     }
+}
+
+static void copy_run(const GemmLoops *at, Expr *to, Expr *offset, Expr *from, Dim count)
+{
+    copy_factors(at->ctx, &at->gemm->dot, to, offset, from, count);
 }
 
 static Ints kernel_shape(const Node *conv)

@@ -14,6 +14,8 @@ typedef struct Sums {
     const GemmLoops *at;
     const Tile *tile;
     Expr *scale_block;
+    Expr *const *rows; /* if they are read in place: where each has its factors for the step `origin` */
+    Expr *origin;
     /* As the instruction arranges them, if that is not the tile's way. */
     Expr *arranged[MAX_TILE_ROWS][2 * MAX_TILE_VECTORS];
 } Sums;
@@ -30,6 +32,20 @@ static Expr *load_row(const GemmLoops *at, int row, Expr *index, int count)
     Dim length = dim_div(at->gemm->packed_k, elem_size(elem) / elem_size(dot->factor));
     Lanes lanes = {lanes_for(count, MAX_LANES), count};
     return ex_load(b, elem, at->packed_rows, ix_plus(b, index, dim_mul(row, length)), lanes);
+}
+
+/* One word, or one factor, of a row. */
+static Expr *load_factors(const Sums *s, int row, Expr *index)
+{
+    Builder *b = s->at->ctx->b;
+    return s->rows ? load_word_of(b, &s->at->gemm->dot, s->rows[row], ex_sub(b, index, s->origin))
+                   : load_row(s->at, row, index, 1);
+}
+
+void prefetch_quant_steps(const GemmLoops *at, Expr *first, int count)
+{
+    if (at->prefetch.pointer && !at->panel.strip)
+        prefetch_steps(at->ctx->b, at->prefetch, first, count);
 }
 
 /* Weight number `term` of each cell, as a float: shifted to the top of a word and back, which extends its sign. */
@@ -50,7 +66,7 @@ static Expr *expand(const Sums *s, Expr *cells, int vector, int term)
     const DotInstruction *dot = &s->at->gemm->dot;
     if (dot->factor == F32)
         return dequantize(s, cells, vector, term);
-    return dot->group == 2 ? ex_bitcast(b, ex_convert(b, cells, I16), I32) : cells;
+    return as_factors(b, dot, cells);
 }
 
 static void multiply_lanes(const Sums *s, Expr *first, int count)
@@ -64,6 +80,7 @@ static void multiply_lanes(const Sums *s, Expr *first, int count)
     Expr *rows[MAX_TILE_ROWS] = {0};
     for (int r = 0; dot->by_element && r < tile->rows; r++)
         rows[r] = load_row(at, r, first, count);
+    prefetch_quant_steps(at, first, count);
     Expr *cells[MAX_TILE_VECTORS] = {0};
     for (int i = 0; i < count * terms; i++) {
         Expr *w[MAX_TILE_VECTORS];
@@ -72,7 +89,7 @@ static void multiply_lanes(const Sums *s, Expr *first, int count)
         for (int v = 0; v < tile->vectors; v++)
             w[v] = expand(s, cells[v], v, i % terms);
         for (int r = 0; r < tile->rows; r++) {
-            Expr *x = rows[r] ? ex_lanes(b, rows[r], i, 1) : load_row(at, r, ix_madd(b, first, terms, ix(b, i)), 1);
+            Expr *x = rows[r] ? ex_lanes(b, rows[r], i, 1) : load_factors(s, r, ix_madd(b, first, terms, ix(b, i)));
             for (int v = 0; v < tile->vectors; v++)
                 st_set(b, tile->sums[r][v], multiply_add(b, dot, x, w[v], tile->sums[r][v]));
         }
@@ -210,6 +227,14 @@ static void multiply_into_squares(Sums *s)
             Expr *const *squares = &s->arranged[r - r % 2][2 * v];
             st_set(b, tile->sums[r][v], join_halves(b, squares[0], squares[1], r % 2));
         }
+}
+
+void multiply_quant_run(const GemmLoops *at, const Tile *tile, Expr *const *rows, Expr *first, int64_t steps)
+{
+    Builder *b = at->ctx->b;
+    Sums s = {at, tile, .rows = rows, .origin = first};
+    FOR (b, step, steps)
+        multiply_lanes(&s, ex_add(b, first, step), 1);
 }
 
 void multiply_quant_tile(const GemmLoops *at, const Tile *tile)

@@ -149,22 +149,36 @@ static void offer_as_table(KernelContext *ctx, const Gemm *gemm, const GemmPlan 
     offer_packed_table(ctx, view, plan->packed_b, &p.packing, sizeof p);
 }
 
-/* sum(x w) = sum((x + offset) w) - offset sum(w), whose last term is the column's correction. */
+static int64_t filter_sum(const Tensor *filter, int64_t number)
+{
+    int64_t depth = type_fixed_count(&filter->type) / type_fixed_dim(&filter->type, 0);
+    int64_t sum = 0;
+    for (int64_t i = 0; i < depth; i++)
+        sum += tensor_get(filter, number * depth + i).i;
+    return sum;
+}
+
+/* sum(x w) = sum((x + offset) w) - offset sum(w), whose last term is the column's correction. A phase also makes up for
+ * the taps that it lacks, which would all have met the value of padding. */
 static void pack_constant(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
     QuantPanels *panels = gemm->context;
     int offset = factor_offset(&gemm->dot, ctx->k->in[0].type.elem);
-    Tensor from = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
+    int64_t padding = panels->has_phases ? ctx->k->anchor->attrs.value.i : 0;
+    bool corrects = offset || padding;
+    Tensor whole = operand_tensor(ctx->temp_arena, &ctx->k->in[1]);
+    Tensor from = panels->filter.blob ? panels->filter : whole;
     Tensor packed = context_new_weights(ctx, panels->stored, INTS(packed_size(gemm, plan)));
     int64_t columns = dim_fixed(dim_mul(gemm->matrices, gemm->n));
-    Tensor corrections = offset ? context_new_weights(ctx, I32, INTS(columns)) : (Tensor){0};
+    Tensor corrections = corrects ? context_new_weights(ctx, I32, INTS(columns)) : (Tensor){0};
     for (int64_t i = 0; i < columns; i++) {
         int64_t sum = pack_column(gemm, plan, &from, source_strides(ctx->k, gemm), i, &packed);
-        if (offset)
-            tensor_set(&corrections, i, (Scalar){.i = -offset * sum});
+        int64_t lacking = padding ? filter_sum(&whole, i % dim_fixed(gemm->n)) - sum : 0;
+        if (corrects)
+            tensor_set(&corrections, i, (Scalar){.i = padding * lacking - offset * sum});
     }
     plan->packed_b = context_add_weights(ctx, packed);
-    panels->corrections = offset ? context_add_weights(ctx, corrections) : NULL;
+    panels->corrections = corrects ? context_add_weights(ctx, corrections) : NULL;
     offer_as_table(ctx, gemm, plan);
 }
 
@@ -203,5 +217,6 @@ static void emit_pack(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 
 void pack_quant_panels(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan)
 {
+    plan->stored = gemm->dot.group == 2 ? I16 : I32; /* as large as a cell, in the plans that prefetch */
     (plan->panels == PANELS_CONSTANT ? pack_constant : emit_pack)(ctx, gemm, plan);
 }

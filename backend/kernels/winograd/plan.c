@@ -142,6 +142,15 @@ static double dot_cost(const DotInstruction *dot)
     return dot->intrinsic && dot->form == DOT_WITHOUT_SUM ? with_addition : 1;
 }
 
+/* Integer transforms on AVX-512 take so many times as long as the constants above say. Measured on Ice Lake, where they
+ * have no multiply-add, and share two ports with the conversions. */
+static double transform_cost(const WinogradLayer *layer)
+{
+    enum { AVX512_LANES = 16 };
+    const double wide_integers = 2.2;
+    return is_integer_layer(layer) && layer->dot.lanes >= AVX512_LANES ? wide_integers : 1;
+}
+
 static int64_t weight_size(const WinogradLayer *layer)
 {
     return is_integer_layer(layer) ? elem_size(I8) : elem_size(F32);
@@ -170,10 +179,11 @@ static void estimate(WinogradPlan *plan, const WinogradLayer *layer, const Targe
     double products =
         blocks * points * plan->tiling.cycles * dot_cost(&layer->dot) * (double)(plan->depth + TILE_OVERHEAD);
     if (plan->transforms_late)
-        products += blocks * points * (double)plan->depth * out_vectors * WEIGHT_CYCLES;
+        products += blocks * points * (double)plan->depth * out_vectors * WEIGHT_CYCLES * transform_cost(layer);
     double stored = matrix_bytes * (plan->transforms_late ? taps : points);
-    plan->cycles = overlapped(products, stored / weight_bandwidth(target, budget)) +
-                   (double)tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES);
+    plan->cycles =
+        overlapped(products, stored / weight_bandwidth(target, budget)) +
+        (double)tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES) * transform_cost(layer);
     plan->extra_bytes = (int64_t)stored - weight_size(layer) * filter_depth(w) * w->filters;
 }
 
@@ -193,6 +203,7 @@ static double direct_cycles(const WinogradLayer *layer, const Target *target, co
     int64_t pixels = typical_size(shape_count(SHAPE(w->images, w->z.output, w->y.output, w->x.output)));
     bool is_integer = is_integer_layer(layer);
     DotInstruction dot = is_integer ? integer_dot(target, (DotLimits){MAX_LANES, target->lanes, pixels}) : layer->dot;
+    dot = with_tall_tiles(dot);
     int64_t steps = ceil_div(depth, dot.group);
     Tiling tiling = choose_dot_tiling(target, dot, DIM(pixels), steps, w->filters, MAX_ROW_POINTERS);
     double share = is_integer ? 1 : inside_share(&w->y) * inside_share(&w->z);
@@ -209,7 +220,8 @@ static bool suits_axis(const Axis *axis)
 
 static DotInstruction layer_dot(const Kernel *k, const Target *target)
 {
-    return k->anchor->type.elem == F32 ? float_dot(target) : integer_dot(target, (DotLimits){2, target->lanes, 1});
+    return k->anchor->type.elem == F32 ? float_dot(target)
+                                       : with_tall_tiles(integer_dot(target, (DotLimits){2, target->lanes, 1}));
 }
 
 static bool is_candidate(Arena *arena, const Kernel *k, const Target *target, WinogradLayer *layer)
