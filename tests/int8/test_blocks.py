@@ -68,6 +68,7 @@ PRODUCTS = [
     (3, (20, 64, 2)),
     (40, (130, 160)),
 ]
+FEW_ROWS = [(2, (21, 256, 4, 128, "float")), (1, (19, 32, 2, 16, "packed"))]
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +145,7 @@ def test_a_block_that_is_not_finite_spoils_only_its_row(tmp_path):
 
 def test_float_activations(tmp_path):
     net = Net()
-    chosen = [(rows, Matrix(net, *arguments)) for rows, arguments in PRODUCTS[:-1]]
+    chosen = [(rows, Matrix(net, *arguments)) for rows, arguments in [*PRODUCTS[:-1], *FEW_ROWS]]
     net.save(tmp_path, *(w.times(net.input(rows, w.k), "", net.weight(w.n), level=0) for rows, w in chosen))
     check_cases(tmp_path, *TOLERANCE)
 

@@ -126,6 +126,13 @@ def integer_weights(net):
     return net.Add(net.MatMul(x, net.filters(45, 37, axis=1)), net.bias(37))
 
 
+@case("int4 expanding")
+def four_bit_weights_by_floats(net):
+    codes, zeros = net.constant(net.integers(np.uint8, 37, 3, 8)), net.constant(net.integers(np.uint8, 37, 2))
+    scales, sizes = net.constant(net.rng.standard_normal((37, 3)) / 64, "f"), {"K": 48, "N": 37, "block_size": 16}
+    return net.MatMulNBits(net.ranged("B", "T", 48), codes, scales, zeros, domain="com.microsoft", **sizes)
+
+
 @case("int8")
 def integer_activations(net):
     shapes = [(2, "T", "S"), (2, "S", "Z")]

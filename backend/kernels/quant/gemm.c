@@ -67,6 +67,7 @@ static void compute_tile(const GemmLoops *at)
     tile_begin_sums(at->ctx->b, &tile, at->gemm->k);
     const QuantPanels *panels = at->gemm->context;
     (panels->direct       ? multiply_direct_tile
+     : panels->expands    ? multiply_expanding_tile
      : panels->is_guarded ? multiply_guarded_tile
                           : multiply_quant_tile)(at, &tile);
     tile_end_sums(at->ctx->b, &tile);
@@ -85,6 +86,14 @@ static const Microkernel tall_microkernel = {
     .prepare = pack_quant_panels,
     .pack_row = pack_quant_row,
     .open_panel = open_quant_panel,
+    .compute_tile = compute_tile,
+    .has_tall_blocks = true,
+};
+
+static const Microkernel expanding_microkernel = {
+    .prepare = prepare_expanding,
+    .pack_row = pack_quant_row,
+    .open_panel = open_expanding_panel,
     .compute_tile = compute_tile,
     .has_tall_blocks = true,
 };
@@ -136,7 +145,10 @@ bool generate_quant_gemm(KernelContext *ctx)
     if (is_guarded)
         gemm.packed_k = DIM(guarded_row_bytes(&gemm));
     gemm.row_bytes = typical_size(gemm.packed_k) * elem_size(gemm.dot.factor);
-    if (!is_guarded && plan_direct_conv(ctx, &gemm, &panels))
+    panels.expands = suits_expanding(ctx, &gemm);
+    if (panels.expands)
+        gemm.microkernel = &expanding_microkernel;
+    else if (!is_guarded && plan_direct_conv(ctx, &gemm, &panels))
         gemm.microkernel = &direct_microkernel;
     else if (suits_large_blocks(ctx, &gemm.dot) && type_bytes(&k->in[1].type) > ctx->target->machine.l2_bytes / 4)
         gemm.microkernel = &tall_microkernel;

@@ -20,6 +20,7 @@ typedef struct QuantPanels {
     DirectConv *direct; /* if tiles read their rows in place; else NULL */
     Tensor filter;      /* what it packs in place of the anchor's, if that has a blob */
     bool has_phases;    /* whether the groups are the phases of a transposed convolution, which share their channels */
+    bool expands;       /* to floats, in one of the ways of expand.c */
 } QuantPanels;
 
 /* pack.c */
@@ -37,6 +38,15 @@ void multiply_quant_run(const GemmLoops *at, const Tile *tile, Expr *const *rows
 void prefetch_quant_steps(const GemmLoops *at, Expr *first, int count);
 /* The column of one of a tile's vectors among those of all groups, by which biases and scales are indexed. */
 Expr *tile_channel(const GemmLoops *at, int vector);
+
+/* Weight number `term` of each cell, where several share a byte, as a word. */
+Expr *code_in_cells(Builder *b, const QuantPanels *panels, Expr *cells, int term);
+
+/* expand.c */
+bool suits_expanding(const KernelContext *ctx, const Gemm *gemm);
+void prepare_expanding(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan);
+void open_expanding_panel(GemmLoops *at);
+void multiply_expanding_tile(const GemmLoops *at, const Tile *tile);
 
 /* guarded.c */
 bool suits_guarded_dot(const KernelContext *ctx, const Gemm *gemm);

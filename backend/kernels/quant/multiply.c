@@ -48,14 +48,17 @@ void prefetch_quant_steps(const GemmLoops *at, Expr *first, int count)
         prefetch_steps(at->ctx->b, at->prefetch, first, count);
 }
 
-/* Weight number `term` of each cell, as a float: shifted to the top of a word and back, which extends its sign. */
-static Expr *dequantize(const Sums *s, Expr *cells, int vector, int term)
+/* Shifted to the top of a word and back, which extends its sign. */
+Expr *code_in_cells(Builder *b, const QuantPanels *panels, Expr *cells, int term)
 {
-    Builder *b = s->at->ctx->b;
-    const QuantPanels *panels = s->at->gemm->context;
     int bits = 8 / panels->step;
     Expr *wide = ex_convert(b, cells, is_signed(panels->stored) ? I32 : U32);
-    Expr *q = ex_shr(b, ex_shl(b, wide, 32 - bits * (term + 1)), 32 - bits);
+    return ex_shr(b, ex_shl(b, wide, 32 - bits * (term + 1)), 32 - bits);
+}
+
+static Expr *dequantize(const Sums *s, Expr *cells, int vector, int term)
+{
+    Expr *q = code_in_cells(s->at->ctx->b, s->at->gemm->context, cells, term);
     return scaled_weights(s->at->ctx->k, q, s->scale_block, tile_channel(s->at, vector), tile_lanes(s->tile, vector));
 }
 
