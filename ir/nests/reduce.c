@@ -263,7 +263,7 @@ static void softmax_line(Kernel *k, Line line)
             line.kept ? operand_load(b, line.kept, index, line_lanes(&line, &v)) : shifted_exp(&line, &v, largest);
         kernel_store(k, index, ex_mul(b, term, scale), line_lanes(&line, &v));
     }
-    if (line.end)
+    IF (b, line.end ? ex_lt(b, line.end, ix(b, line.around.at[1])) : ex_int(b, BOOL, false))
         FOR_WHOLE_LINE (&line, v)
             IF (b, ex_le(b, line.end, v.at))
                 kernel_store(k, line_index(&line, &v), ex_splat(b, zero, line.along), line_lanes(&line, &v));

@@ -50,30 +50,31 @@ bool may_hide_keys(const Kernel *scoring)
     return has_mask && scoring->out.type.elem == F32 && dim_max(dim_of(scoring->anchor, -1)) > scoring->lanes;
 }
 
-static Expr *largest_mask(Kernel *scoring, Expr *row, Part keys)
+static Expr *load_mask(Kernel *scoring, Expr *row, Part keys)
 {
     Builder *b = scoring->b;
     Lanes lanes = part_lanes(keys, 0, scoring->lanes);
     Expr *zeros = ex_splat(b, ex_number(b, F32, 0), lanes.count);
     Expr *mask = kernel_finish_value(scoring, ix_madd(b, row, keys.total, keys.start), zeros, lanes);
-    return scalar_across(b, S_MAX,
-                         ex_fill_tail(b, ex_splat(b, mask, lanes.count), lanes, ex_number(b, F32, -INFINITY)));
+    return ex_fill_tail(b, ex_splat(b, mask, lanes.count), lanes, ex_number(b, F32, -INFINITY));
 }
 
-/* A NaN in the mask fails both comparisons, so its row sees all keys. */
+/* A NaN in the mask is not hidden. */
 static Expr *count_seen_vectors(Kernel *scoring, Expr *row, Partition vectors)
 {
     Builder *b = scoring->b;
     Expr *last = ex_local(b, "last", ix(b, vectors.count));
-    Expr *largest = ex_local(b, "largest", ex_number(b, F32, -INFINITY));
+    Expr *mask = ex_local(b, "mask", ex_splat(b, ex_number(b, F32, -INFINITY), scoring->lanes));
     Expr *goes_on = ex_local(b, "goes_on", ex_lt(b, ix(b, 0), ix(b, vectors.count)));
     WHILE (b, goes_on) {
         st_set(b, last, ix_plus(b, last, -1));
         FOR_EACH_SIZE (b, keys, vectors, ix_assume(b, last, vectors.count))
-            st_set(b, largest, largest_mask(scoring, row, keys));
-        st_set(b, goes_on, ex_and(b, ex_lt(b, ix(b, 0), last), ex_le(b, largest, ex_number(b, F32, HIDDEN))));
+            st_set(b, mask, load_mask(scoring, row, keys));
+        Expr *shows = ex_any(b, ex_not(b, ex_le(b, mask, ex_number(b, F32, HIDDEN))));
+        st_set(b, goes_on, ex_and(b, ex_lt(b, ix(b, 0), last), ex_not(b, shows)));
     }
-    return ex_select(b, ex_lt(b, ex_number(b, F32, SEEN), largest), ix_plus(b, last, 1), ix(b, vectors.count));
+    Expr *sees = ex_any(b, ex_lt(b, ex_number(b, F32, SEEN), mask));
+    return ex_select(b, sees, ix_plus(b, last, 1), ix(b, vectors.count));
 }
 
 Expr *count_seen_keys(Kernel *scoring, Expr *head, Dim height, Range rows)
