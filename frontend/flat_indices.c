@@ -8,10 +8,17 @@ Node *build_axis_indices(Graph *g, Shape shape, int axis)
     return op_reshape(g, op_iota(g, I64, shape.at[axis]), line);
 }
 
-/* Each is looked up in the list of all valid ones. */
+static bool are_from_sort(const Node *indices, Dim size)
+{
+    while (is_view(indices))
+        indices = indices->in.at[0];
+    return indices->op == OP_SORT && dim_equal(dim_of(indices->in.at[0], indices->attrs.axis), size);
+}
+
+/* Each is looked up in the list of all valid ones, unless it comes from sorting an axis of this size. */
 Node *index_positions(Graph *g, Node *indices, Dim size)
 {
-    return op_gather(g, op_iota(g, I64, size), indices, 0);
+    return are_from_sort(indices, size) ? indices : op_gather(g, op_iota(g, I64, size), indices, 0);
 }
 
 /* One step of Horner's rule. */

@@ -71,13 +71,6 @@ Node *log_sum_exp_of_lowered(Graph *g, Node *x, Ints axes)
     return op_unary(g, S_LOG1P, op_add(g, others, shifted(g, ties, -1)));
 }
 
-Node *log_softmax(Graph *g, Node *x, int axis)
-{
-    Node *wide = op_cast(g, x, elem_info(x->type.elem)->compute);
-    Node *lowered = op_sub(g, wide, op_reduce(g, S_MAX, wide, INTS(axis)));
-    return op_cast(g, op_sub(g, lowered, log_sum_exp_of_lowered(g, lowered, INTS(axis))), x->type.elem);
-}
-
 Node *floor_mod(Graph *g, Node *x, Node *y)
 {
     Node *rest = op_binary(g, S_REM, x, y);

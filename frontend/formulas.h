@@ -22,7 +22,6 @@ Node *hard_sigmoid(Graph *g, Node *x, double alpha, double beta);
 Node *hard_swish(Graph *g, Node *x);
 /* log(sum(exp(x))) over the axes, for an x whose largest element is 0. */
 Node *log_sum_exp_of_lowered(Graph *g, Node *x, Ints axes);
-Node *log_softmax(Graph *g, Node *x, int axis);
 /* The remainder with the sign of the divisor. */
 Node *floor_mod(Graph *g, Node *x, Node *y);
 

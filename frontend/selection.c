@@ -44,7 +44,7 @@ Node *coordinates_of(Graph *g, Node *positions, Shape shape, int axis)
 
 static Node *rising_order(Graph *g, Node *list)
 {
-    return op_sort(g, S_MIN, list, count_of(list));
+    return op_sort(g, S_MIN, list, 0, count_of(list));
 }
 
 /* The lexicographic order of a matrix's rows: a stable sort by each column, from the last to the first. */

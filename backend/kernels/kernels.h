@@ -78,5 +78,6 @@ bool generate_matmul(KernelContext *ctx);
 bool generate_transpose(KernelContext *ctx);
 bool generate_shuffle(KernelContext *ctx);
 bool generate_trees(KernelContext *ctx);
+bool generate_sort(KernelContext *ctx);
 
 #endif

@@ -20,6 +20,7 @@ static const Generator generators[] = {
     {generate_transpose, .any_size = true},
     {generate_shuffle, .any_size = true},
     {generate_trees, .any_size = true},
+    {generate_sort, .any_size = true},
 };
 
 /* Tuned kernels take operands that have elements and are no 16-bit floats, and store whole bytes. A chain's operands

@@ -34,13 +34,14 @@ typedef enum Op {
     OP_REDUCE,    /* x; axes in rising order, scalar, mean. The axes stay, with size 1 */
     OP_ARGREDUCE, /* x; axis, scalar S_MAX or S_MIN. The first such index, as I64; the axis stays */
     OP_PREFIX,    /* x; axis, scalar. Inclusive */
-    OP_SORT,      /* x; count, scalar S_MAX or S_MIN. The I64 indices of the best on the last axis, stably.
-                     An axis that varies may have fewer */
+    OP_SORT,      /* x; axis, count, scalar S_MAX or S_MIN. The I64 indices of the best, stably. An axis that varies may
+                     have fewer */
     OP_COMPACT,   /* mask; shape. The positions of its true elements, see selection.h */
     OP_SUPPRESS,  /* scores, boxes and more. Non-maximum suppression, see selection.h */
     OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
-    OP_NORMALIZE, /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
-    OP_MATMUL,    /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
+    OP_LOG_SOFTMAX, /* x; axis */
+    OP_NORMALIZE,   /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
+    OP_MATMUL,      /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
     OP_CONV, /* x, filter[out, kernel..., in / group], perhaps bias[out]; window, group, input_dilations, and the value
                 that pads bytes */
     OP_WEIGHT_ONLY_CONV, /* float32 x, integer filter, table[scales and perhaps zero points, blocks, out]; as OP_CONV.

@@ -286,7 +286,7 @@ static bool infer_argreduce(const Node *node, Type *type, Error *err)
            (dim_max(dim_of(IN(0), node->attrs.axis)) > 0 || fail(err, "the axis of %s is empty", TEXT(IN(0))));
 }
 
-/* Prefix and softmax. */
+/* Prefix, softmax and its logarithm. */
 static bool infer_along_axis(const Node *node, Type *type, Error *err)
 {
     return (node->op == OP_PREFIX ? combines(node, err) : is_real(IN(0), err)) &&
@@ -308,14 +308,13 @@ static bool infer_power_sums(const Node *node, Type *type, Error *err)
 
 static bool infer_sort(const Node *node, Type *type, Error *err)
 {
-    Shape shape = shape_of(IN(0));
-    if (!orders(node, err) || !has_axis(IN(0), 0, err))
+    if (!orders(node, err) || !has_axis(IN(0), node->attrs.axis, err))
         return false;
-    if (node->attrs.count < 0 || node->attrs.count > dim_max(dim_of(IN(0), -1)))
+    Dim size = dim_of(IN(0), node->attrs.axis);
+    if (node->attrs.count < 0 || node->attrs.count > dim_max(size))
         return fail(err, "cannot take k = %" PRId64 " elements of an axis of %s", node->attrs.count,
-                    dim_text(dim_of(IN(0), -1)).text);
-    shape.at[shape.len - 1] = dim_smaller(node->attrs.count, dim_of(IN(0), -1));
-    return result(type, I64, shape);
+                    dim_text(size).text);
+    return with_axis_size(node, dim_smaller(node->attrs.count, size), I64, type, err);
 }
 
 /* The rules that products and convolutions share. */
@@ -506,6 +505,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_COMPACT] = infer_compact,
     [OP_SUPPRESS] = infer_suppress,
     [OP_SOFTMAX] = infer_along_axis,
+    [OP_LOG_SOFTMAX] = infer_along_axis,
     [OP_NORMALIZE] = infer_normalize,
     [OP_POWER_SUMS] = infer_power_sums,
     [OP_MATMUL] = infer_matmul,

@@ -316,16 +316,22 @@ Node *op_prefix(Graph *g, ScalarOp op, Node *x, int axis)
 }
 
 /* The primitive's count is fixed, so one that varies takes the first of as many as there can be. */
-Node *build_sort(Graph *g, ScalarOp op, Node *x, Dim count)
+Node *build_sort(Graph *g, ScalarOp op, Node *x, int axis, Dim count)
 {
-    Dim size = dim_of(x, -1);
+    Dim size = dim_of(x, axis);
     int64_t most = require_at_most(g, count, size) ? min_i64(dim_max(count), dim_max(size)) : dim_max(count);
-    return op_slice_axis(g, apply(g, OP_SORT, x, (Attrs){.scalar = op, .count = most}), x->type.rank - 1, 0, 1, count);
+    Node *best = apply(g, OP_SORT, x, (Attrs){.scalar = op, .axis = axis, .count = most});
+    return op_slice_axis(g, best, axis, 0, 1, count);
 }
 
 Node *op_softmax(Graph *g, Node *x, int axis)
 {
     return apply(g, OP_SOFTMAX, x, (Attrs){.axis = axis});
+}
+
+Node *op_log_softmax(Graph *g, Node *x, int axis)
+{
+    return apply(g, OP_LOG_SOFTMAX, x, (Attrs){.axis = axis});
 }
 
 Node *op_normalize(Graph *g, Node *x, bool subtract_mean, double epsilon)

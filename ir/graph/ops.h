@@ -65,9 +65,10 @@ Node *op_reduce(Graph *g, ScalarOp op, Node *x, Ints axes);
 Node *op_mean(Graph *g, Node *x, Ints axes);
 Node *op_argreduce(Graph *g, ScalarOp op, Node *x, int axis);
 Node *op_prefix(Graph *g, ScalarOp op, Node *x, int axis);
-#define op_sort(g, op, x, count) build_sort(g, op, x, DIM(count))
-Node *build_sort(Graph *g, ScalarOp op, Node *x, Dim count);
+#define op_sort(g, op, x, axis, count) build_sort(g, op, x, axis, DIM(count))
+Node *build_sort(Graph *g, ScalarOp op, Node *x, int axis, Dim count);
 Node *op_softmax(Graph *g, Node *x, int axis);
+Node *op_log_softmax(Graph *g, Node *x, int axis);
 Node *op_normalize(Graph *g, Node *x, bool subtract_mean, double epsilon);
 
 /* The bias may be NULL. Strides, dilations, pads, spread and group that the window leaves out get their defaults. */

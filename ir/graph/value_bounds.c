@@ -174,7 +174,7 @@ static Bounds of_node(Map *seen, Node *node, int depth)
     case OP_PAD: return joined(x[0], of_all(seen, in, 1, depth));
     case OP_IOTA: return positions_on(count_of(node));
     case OP_COMPACT:
-    case OP_SORT: return positions_on(dim_of(in[0], -1));
+    case OP_SORT:
     case OP_ARGREDUCE: return positions_on(dim_of(in[0], node->attrs.axis));
     case OP_GATHER: return follow(seen, in[0], depth);
     case OP_CONCAT: return of_all(seen, in, node->in.len, depth);

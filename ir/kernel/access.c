@@ -1,5 +1,6 @@
 /* Reading and writing operands through their layouts, and the steps between an anchor's result and memory. */
 #include "ir/kernel/kernel.h"
+#include "ir/machine.h"
 #include "ir/quant/rounding.h"
 
 Expr *operand_offset(Builder *b, const Operand *o, Expr *index)
@@ -83,6 +84,26 @@ void operand_store(Builder *b, const Operand *o, Expr *index, Expr *value, Lanes
         IF (b, lane_is_active(b, lanes, i))
             storage_store(b, elem, o->pointer, lane_offset(b, o, index, lanes, ix(b, i)), ex_lanes(b, value, i, 1),
                           SCALAR);
+}
+
+/* A processor follows only so many streams by itself, and short rows are one stream together. Tuned on Ice Lake. */
+void prefetch_row(const Kernel *k, const Operand *o, Shape around, Expr *index)
+{
+    enum { FOLLOWED_ROWS = 16, MIN_ROW = 256, AHEAD = 2 * CACHE_LINE };
+    if (k->lanes == 1 || dim_typical(around.at[1]) <= FOLLOWED_ROWS || dim_typical(around.at[2]) < MIN_ROW ||
+        !layout_is_contiguous(&o->layout) || o->packing || elem_bits(o->type.elem) < 8)
+        return;
+    Expr *bytes = ix_madd(k->b, operand_offset(k->b, o, index), elem_size(o->type.elem), ix(k->b, AHEAD));
+    st_prefetch(k->b, ex_offset(k->b, o->pointer, U8, bytes));
+}
+
+Operand operand_transposed(const Operand *o, Shape shape, Ints perm)
+{
+    Operand result = *o;
+    result.type = type_new(o->type.elem, shape_permute(shape, perm));
+    if (type_max_count(&o->type) && !layout_transpose(&result.layout, shape, perm))
+        UNREACHABLE();
+    return result;
 }
 
 Tensor operand_tensor(Arena *arena, const Operand *o)

@@ -71,6 +71,11 @@ const Node *anchor_of(const Node *node);
 Expr *operand_offset(Builder *b, const Operand *o, Expr *index); /* in elements from o->pointer */
 Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes);
 void operand_store(Builder *b, const Operand *o, Expr *index, Expr *value, Lanes lanes);
+/* For a loop that takes one vector from each row of [outer, rows, inner], and then the next: fetches ahead in the row.
+ */
+void prefetch_row(const Kernel *k, const Operand *o, Shape around, Expr *index);
+/* A dense operand, taken to have this shape, with its axes in another order. */
+Operand operand_transposed(const Operand *o, Shape shape, Ints perm);
 /* The operand's values as a dense tensor of its compute type. It must be constant. */
 Tensor operand_tensor(Arena *arena, const Operand *o);
 /* Takes the anchor's result at `index` (NULL without an anchor) through the epilogue, and stores what comes out. */
@@ -139,6 +144,7 @@ void nest_reduce(Kernel *k);
 void nest_softmax(Kernel *k);
 /* One line of a softmax on the last axis. If `end` is given, the vectors from there on stand for -infinity, unread. */
 void softmax_row(Kernel *k, Expr *row, Expr *end);
+void nest_log_softmax(Kernel *k);
 void nest_normalize(Kernel *k);
 void nest_power_sums(Kernel *k);
 void nest_argreduce(Kernel *k);

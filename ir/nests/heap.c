@@ -9,7 +9,7 @@ static Dim line_length(const Heap *h)
 static Expr *slot_index(const Heap *h, Expr *slot)
 {
     Builder *b = h->k->b;
-    Dim room = dim_of(h->k->anchor, -1);
+    Dim room = type_dim(&h->k->out.type, -1);
     slot = ix_assume(b, slot, room);
     return ix_madd(b, h->line, room, h->from_end ? ix_madd(b, slot, -1, ix(b, dim_sub(room, 1))) : slot);
 }

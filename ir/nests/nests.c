@@ -12,6 +12,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_RESAMPLE] = nest_resample,
     [OP_REDUCE] = nest_reduce,
     [OP_SOFTMAX] = nest_softmax,
+    [OP_LOG_SOFTMAX] = nest_log_softmax,
     [OP_NORMALIZE] = nest_normalize,
     [OP_POWER_SUMS] = nest_power_sums,
     [OP_ARGREDUCE] = nest_argreduce,

@@ -1,4 +1,4 @@
-/* The nests that combine the elements of a line: reduce, arg-reduce, softmax and normalize.
+/* The nests that combine the elements of a line: reduce, arg-reduce, softmax, its logarithm and normalize.
  *
  * The operand is seen as [outer, length, inner]. If inner is 1, vectors lie along the line and their lanes are
  * combined at the end; otherwise each lane has a line of its own. */
@@ -7,6 +7,7 @@
 #include "ir/kernel/kernel.h"
 
 typedef struct Line {
+    const Kernel *k;
     Builder *b;
     const Operand *x;
     Shape around;
@@ -32,7 +33,7 @@ static Expr *is_before_end(const Line *line, const Strip *v)
 
 static Line line_at(const Kernel *k, const Operand *x, Shape around, const Cursor *e)
 {
-    return (Line){k->b, x, around, e, dim_equal(around.at[2], 1) ? lanes_for(dim_max(around.at[1]), k->lanes) : 1,
+    return (Line){k,   k->b, x, around, e, dim_equal(around.at[2], 1) ? lanes_for(dim_max(around.at[1]), k->lanes) : 1,
                   NULL};
 }
 
@@ -49,6 +50,13 @@ static Lanes line_lanes(const Line *line, const Strip *v)
 static Expr *line_load(const Line *line, const Strip *v)
 {
     return operand_load(line->b, line->x, line_index(line, v), line_lanes(line, v));
+}
+
+/* In the first pass over a line, which finds it in no cache. */
+static Expr *line_first_load(const Line *line, const Strip *v)
+{
+    prefetch_row(line->k, line->x, line->around, line_index(line, v));
+    return line_load(line, v);
 }
 
 /* With `filler` in the lanes that lie past the end of the line. */
@@ -70,18 +78,23 @@ static Expr *combine_as(const Line *line, Elem wide, ScalarOp op, Term term, Exp
     Expr *identity = ex_const(b, wide, scalar_identity(op, wide));
     Expr *total = ex_local(b, "total", ex_splat(b, identity, lanes));
     FOR_ALONG (line, v) {
-        Expr *x = ex_convert(b, term ? term(line, &v, context) : line_load(line, &v), wide);
+        Expr *x = ex_convert(b, term ? term(line, &v, context) : line_first_load(line, &v), wide);
         st_set(b, total, scalar_binary(b, op, total, line_padded(line, &v, x, identity)));
     }
     return line->along > 1 ? scalar_across(b, op, total) : total;
 }
 
+/* Each lane adds up its share. Wider vectors keep no longer lines in float32, so they are never less precise. */
+static Elem line_sum_type(const Line *line)
+{
+    enum { MAX_SHARES = 8 };
+    return sum_type(line_type(line), dim_max(line->around.at[1]) / min_i64(line->along, MAX_SHARES));
+}
+
 static Expr *combine(const Line *line, ScalarOp op, Term term, Expr *context)
 {
     Elem elem = line_type(line);
-    /* Each lane adds up its share. Wider vectors keep no longer lines in float32, so they are never less precise. */
-    enum { MAX_SHARES = 8 };
-    Elem wide = op == S_ADD ? sum_type(elem, dim_max(line->around.at[1]) / min_i64(line->along, MAX_SHARES)) : elem;
+    Elem wide = op == S_ADD ? line_sum_type(line) : elem;
     return ex_convert(line->b, combine_as(line, wide, op, term, context), elem);
 }
 
@@ -152,7 +165,7 @@ static Expr *extreme_in_parts(const Line *line, ScalarOp op)
     enum { PARTS = 4, MIN_VECTORS = 8 }; /* in each part, to repay combining them */
     Builder *b = line->b;
     Dim length = line->around.at[1];
-    if ((op != S_MAX && op != S_MIN) || line->along == 1 || !dim_is_fixed(length) ||
+    if ((op != S_MAX && op != S_MIN) || line->along == 1 || line->end || !dim_is_fixed(length) ||
         length.constant < (int64_t)PARTS * MIN_VECTORS * line->along)
         return NULL;
     int64_t vectors = ceil_div(length.constant, (int64_t)PARTS * line->along), part = vectors * line->along;
@@ -186,6 +199,11 @@ void nest_reduce(Kernel *k)
     }
 }
 
+static Elem place_type(const Line *line)
+{
+    return dim_max(line->around.at[1]) < INT32_MAX - MAX_LANES ? I32 : I64;
+}
+
 /* The position in its line of each lane's element. */
 static Expr *line_places(const Line *line, const Strip *v, Elem elem)
 {
@@ -193,28 +211,55 @@ static Expr *line_places(const Line *line, const Strip *v, Elem elem)
     return ex_add(line->b, first, ex_lane_numbers(line->b, elem, line->along));
 }
 
-/* Finds the best value, and then its first place. As in numpy, a NaN wins both the maximum and the minimum. */
+/* Vectors along the line: finds the best value, and then its first place. */
+static Expr *place_along(const Line *line, ScalarOp op)
+{
+    Builder *b = line->b;
+    Elem elem = place_type(line);
+    Expr *best = extreme_in_parts(line, op);
+    best = best ? best : ex_let(b, combine(line, op, NULL, NULL));
+    Expr *none = ex_size(b, elem, line->around.at[1]);
+    Expr *first = ex_local(b, "first", ex_splat(b, none, line->along));
+    /* Lanes past the end of the line have places from `none` on, and so change nothing. */
+    FOR_ALONG (line, v) {
+        Expr *x = ex_splat(b, line_load(line, &v), line->along);
+        Expr *is_best = ex_eq(b, x, best);
+        is_best = is_float(x->elem) ? ex_or(b, is_best, ex_ne(b, x, x)) : is_best;
+        st_set(b, first, ex_min(b, first, ex_select(b, is_best, line_places(line, &v, elem), none)));
+    }
+    return scalar_across(b, S_MIN, first);
+}
+
+/* A line for each lane. Its elements are far apart and may not stay in the cache, so it is read only once. */
+static Expr *place_across(const Line *line, ScalarOp op)
+{
+    Builder *b = line->b;
+    Elem elem = place_type(line);
+    int lanes = line->cursor->lanes.count;
+    Expr *worst = ex_const(b, line_type(line), scalar_identity(op, line_type(line)));
+    Expr *best = ex_local(b, "best", ex_splat(b, worst, lanes));
+    Expr *place = ex_local(b, "place", ex_splat(b, ex_int(b, elem, 0), lanes));
+    FOR_ALONG (line, v) {
+        Expr *x = line_first_load(line, &v);
+        Expr *is_better = op == S_MAX ? ex_lt(b, best, x) : ex_lt(b, x, best);
+        if (is_float(x->elem)) {
+            Expr *is_nan = ex_ne(b, x, x);
+            is_better = ex_or(b, is_better, ex_and(b, is_nan, ex_eq(b, best, best)));
+        }
+        st_set(b, place, ex_select(b, is_better, ex_convert(b, v.at, elem), place));
+        st_set(b, best, scalar_binary(b, op, best, x));
+    }
+    return place;
+}
+
+/* As in numpy, a NaN wins both the maximum and the minimum. */
 void nest_argreduce(Kernel *k)
 {
-    Builder *b = k->b;
     Shape around = shape_around(type_shape(&k->in[0].type), k->anchor->attrs.axis);
-    Elem elem = dim_max(around.at[1]) < INT32_MAX - MAX_LANES ? I32 : I64;
     FOR_LINES (k, e, around) {
         Line line = line_at(k, &k->in[0], around, &e);
-        int lanes = line.along * e.lanes.count;
-        Expr *best = ex_splat(b, ex_let(b, combine(&line, k->anchor->attrs.scalar, NULL, NULL)), lanes);
-        Expr *none = ex_size(b, elem, around.at[1]);
-        Expr *first = ex_local(b, "first", ex_splat(b, none, lanes));
-        /* Lanes past the end of the line have places from `none` on, and so change nothing. */
-        FOR_ALONG (&line, v) {
-            Expr *x = ex_splat(b, line_load(&line, &v), lanes);
-            Expr *is_best = ex_eq(b, x, best);
-            is_best = is_float(x->elem) ? ex_or(b, is_best, ex_ne(b, x, x)) : is_best;
-            Expr *places = ex_splat(b, line_places(&line, &v, elem), lanes);
-            st_set(b, first, ex_min(b, first, ex_select(b, is_best, places, ex_splat(b, none, lanes))));
-        }
-        Expr *place = line.along > 1 ? scalar_across(b, S_MIN, first) : first;
-        kernel_store(k, e.index, ex_convert(b, place, I64), e.lanes);
+        Expr *place = (line.along > 1 ? place_along : place_across)(&line, k->anchor->attrs.scalar);
+        kernel_store(k, e.index, ex_convert(k->b, place, I64), e.lanes);
     }
 }
 
@@ -222,9 +267,12 @@ void nest_argreduce(Kernel *k)
 static Expr *find_largest(const Line *line, Expr *lowest)
 {
     Builder *b = line->b;
+    Expr *of_long_line = extreme_in_parts(line, S_MAX);
+    if (of_long_line)
+        return of_long_line;
     Expr *largest = ex_local(b, "largest", ex_splat(b, lowest, line->along * line->cursor->lanes.count));
     FOR_ALONG (line, v)
-        st_set(b, largest, ex_max(b, largest, line_padded(line, &v, line_load(line, &v), lowest)));
+        st_set(b, largest, ex_max(b, largest, line_padded(line, &v, line_first_load(line, &v), lowest)));
     return line->along > 1 ? scalar_across(b, S_MAX, largest) : ex_let(b, largest);
 }
 
@@ -282,6 +330,42 @@ void softmax_row(Kernel *k, Expr *row, Expr *end)
     Line line = line_at(k, &k->in[0], shape_around(shape_of(k->anchor), k->anchor->attrs.axis), &cursor);
     line.end = end;
     softmax_line(k, line);
+}
+
+/* log(sum(exp(x - largest))). One term is exp(0) = 1. Summed apart from it, the others count even if they are far
+ * smaller, so the likeliest class does not get a logarithm of exactly 0. */
+static Expr *log_of_shifted_sum(const Line *line, Expr *largest)
+{
+    Builder *b = line->b;
+    Elem wide = line_sum_type(line);
+    Expr *zero = ex_splat(b, ex_number(b, largest->elem, 0), line->along * line->cursor->lanes.count);
+    Expr *others = ex_local(b, "others", ex_convert(b, zero, wide));
+    Expr *ties = ex_local(b, "ties", ex_splat(b, ex_int(b, place_type(line), 0), zero->lanes));
+    FOR_ALONG (line, v) {
+        Expr *lowered = ex_sub(b, line_load(line, &v), largest);
+        Expr *is_tie = ex_eq(b, line_padded(line, &v, lowered, ex_like(b, zero, 1)), zero);
+        Expr *term = line_padded(line, &v, math_exp_quick(b, lowered), zero);
+        st_set(b, others, ex_add(b, others, ex_convert(b, ex_select(b, is_tie, zero, term), wide)));
+        st_set(b, ties, ex_select(b, is_tie, ex_add(b, ties, ex_like(b, ties, 1)), ties));
+    }
+    Expr *sum = ex_convert(b, line->along > 1 ? scalar_across(b, S_ADD, others) : others, zero->elem);
+    Expr *count = line->along > 1 ? scalar_across(b, S_ADD, ties) : ties;
+    return math_log1p(b, ex_add(b, sum, ex_convert(b, ex_sub(b, count, ex_like(b, count, 1)), sum->elem)));
+}
+
+void nest_log_softmax(Kernel *k)
+{
+    Builder *b = k->b;
+    Shape around = shape_around(shape_of(k->anchor), k->anchor->attrs.axis);
+    FOR_LINES (k, e, around) {
+        Line line = line_at(k, &k->in[0], around, &e);
+        Expr *largest = find_largest(&line, ex_number(b, line_type(&line), -INFINITY));
+        Expr *log_of_sum = log_of_shifted_sum(&line, largest);
+        FOR_ALONG (&line, v) {
+            Expr *lowered = ex_sub(b, line_load(&line, &v), largest);
+            kernel_store(k, line_index(&line, &v), ex_sub(b, lowered, log_of_sum), line_lanes(&line, &v));
+        }
+    }
 }
 
 static Expr *signed_distance(const Line *line, const Strip *v, Expr *mean)

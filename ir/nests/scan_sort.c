@@ -23,8 +23,11 @@ void nest_prefix(Kernel *k)
 void nest_sort(Kernel *k)
 {
     Builder *b = k->b;
-    Dim count = dim_of(k->anchor, -1);
-    PARALLEL_FOR (k, line, shape_product(shape_of(k->anchor), 0, k->anchor->type.rank - 1)) {
+    int64_t axis = k->anchor->attrs.axis;
+    Dim count = dim_of(k->anchor, axis);
+    k->in[0] = operand_transposed(&k->in[0], shape_around(type_shape(&k->in[0].type), axis), INTS(0, 2, 1));
+    k->out = operand_transposed(&k->out, shape_around(shape_of(k->anchor), axis), INTS(0, 2, 1));
+    PARALLEL_FOR (k, line, shape_product(type_shape(&k->out.type), 0, 2)) {
         Heap h = {k, line, .largest_is_best = k->anchor->attrs.scalar == S_MAX};
         FOR (b, i, count) {
             Expr *slot = ix_madd(b, i, -1, ix(b, dim_sub(count, 1)));

@@ -63,6 +63,7 @@ static bool keeps_first_axis(const Node *node)
     case OP_CONCAT:
     case OP_GATHER:
     case OP_RESAMPLE:
+    case OP_LOG_SOFTMAX:
     case OP_SOFTMAX: return a->axis > 0;
     case OP_REDUCE: return a->axes.at[0] > 0;
     case OP_NORMALIZE: return node->type.rank > 1;

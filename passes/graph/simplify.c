@@ -251,7 +251,7 @@ static const struct {
     {OP_MAP, order_operands},         {OP_MAP, decide_select},       {OP_MAP, broadcast_later},
     {OP_MAP, shrink_uniform_operand}, {OP_GATHER, gather_of_iota},   {OP_MAP, shrink_splat_operand},
     {OP_STRETCH, drop_stretch},       {OP_MAP, rename_later},        {OP_SOFTMAX, rename_later},
-    {OP_MATMUL, rename_later},
+    {OP_LOG_SOFTMAX, rename_later},   {OP_MATMUL, rename_later},
 };
 
 static Node *apply_rules(Graph *g, const Node *node, void *context)

@@ -177,7 +177,8 @@ static Node *sink(Graph *g, const Node *node, void *context)
     case OP_TRANSPOSE: return transpose_merged(g, node->in.at[0], node->attrs.perm);
     case OP_RESHAPE: return through_reshape(g, node, transpose);
     case OP_GATHER: return node->in.at[1]->type.rank == 1 ? through_first_operand(g, node, transpose) : NULL;
-    /* These two are at their best on the last axis. */
+    /* These are at their best on the last axis. */
+    case OP_LOG_SOFTMAX:
     case OP_SOFTMAX: return keeps_last || node->attrs.axis != last ? through_first_operand(g, node, transpose) : NULL;
     case OP_NORMALIZE: return keeps_last ? through_first_operand(g, node, transpose) : NULL;
     case OP_STRETCH:

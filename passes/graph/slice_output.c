@@ -47,6 +47,7 @@ static bool is_separable(const Node *node, int axis)
     case OP_MAP:
     case OP_RESHAPE: return true;
     case OP_NORMALIZE: return axis < last;
+    case OP_LOG_SOFTMAX:
     case OP_SOFTMAX: return axis != node->attrs.axis;
     case OP_REDUCE: return !ints_contain(node->attrs.axes, axis);
     case OP_MATMUL: return axis < last && node->in.at[1]->type.rank == 2;

@@ -75,6 +75,12 @@ def functions(net):
     return [*(getattr(net, name)(x) for name in names), net.Pow(x, y), net.Mod(x, y, fmod=1)]
 
 
+def rankings(net):
+    """By a sieve and a bitonic network, and by insertion."""
+    x = net.input(9, 200)
+    return [*net.TopK(x, net.constant([20]), outputs=2), *net.TopK(x, net.constant([2]), axis=0, outputs=2)]
+
+
 def trees(net):
     boosted = net.trees(9, 4, 5, "class", lambda tree: [(tree % 3, net.rng.normal())])
     labels = {"classlabels_int64s": [7, -2, 40], "post_transform": "SOFTMAX"}

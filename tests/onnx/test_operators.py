@@ -191,7 +191,7 @@ def test_the_first_best_place_on_any_axis(tmp_path, dtype):
     """Lines of less than a vector, and of several with a tail. Some hold nothing but the worst value."""
     net, outputs, expect = Net(), [], []
     worst = (-np.inf, np.inf) if np.issubdtype(dtype, np.floating) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    for length in (1, 3, 19, 70):
+    for length in (1, 3, 19, 70, 530):
         x = net.rng.integers(1, 9, (6, length)).astype(dtype)
         x[0], x[1] = worst
         if np.issubdtype(dtype, np.floating):
@@ -201,6 +201,21 @@ def test_the_first_best_place_on_any_axis(tmp_path, dtype):
             outputs += [op(name, axis=axis, keepdims=0) for op in (net.ArgMax, net.ArgMin)]
             expect += [values.argmax(axis), values.argmin(axis)]
     check(tmp_path, net, *outputs, expect=expect)
+
+
+def test_log_softmax_keeps_the_small_terms(tmp_path):
+    """Along and across lines, short and long. A line has one clear winner, two winners, masked elements or a NaN."""
+    net, outputs, expect = Net(), [], []
+    for length in (3, 19, 530):
+        x = net.rng.standard_normal((5, length)).astype(np.float32)
+        x[0, -1], x[1, :2], x[2, 1:], x[3, 1] = 25, 25, -np.inf, np.nan
+        lowered = x.astype(np.float64) - x.max(1, keepdims=True)
+        others = np.exp(np.sort(lowered)[:, :-1]).sum(1, keepdims=True)
+        y = (lowered - np.log1p(others)).astype(np.float32)
+        outputs += [net.LogSoftmax(net.feed(x), axis=1), net.LogSoftmax(net.feed(x.T.copy()), axis=0)]
+        expect += [y, y.T]
+    write_case(tmp_path, net.model(*outputs), net.feeds.values(), expect)
+    check_cases(tmp_path, "-rtol=1e-5", "-atol=0", backends=["CPU"])
 
 
 @pytest.mark.parametrize("level", ["-O2", "-O0"])

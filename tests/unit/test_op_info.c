@@ -39,6 +39,7 @@ static const char *const examples[OP_COUNT] = {
         OF("f32[1,1,3]", "%c = constant bool[1,1,3]\n %b = constant f32[1,3,4]\n %t = constant f32[] {0.5}\n"
                          "%n = constant i64[] {2}\n %y = suppress %x, %c, %b, %t, %n\n return %y"),
     [OP_SOFTMAX] = X("%y = softmax %x"),
+    [OP_LOG_SOFTMAX] = X("%y = log_softmax %x"),
     [OP_NORMALIZE] = X("%y = normalize %x"),
     [OP_POWER_SUMS] = X("%r = reshape %x shape=[1,3,2]\n %y = power_sums %r count=2"),
     [OP_MATMUL] = X("%w = constant f32[3,2]\n %y = matmul %x, %w"),

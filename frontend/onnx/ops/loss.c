@@ -39,7 +39,7 @@ static bool import_likelihood_loss(Importer *im, const OnnxNode *node)
 
 static bool import_cross_entropy_loss(Importer *im, const OnnxNode *node)
 {
-    Node *scores = log_softmax(im->graph, node->in[0], 1);
+    Node *scores = op_log_softmax(im->graph, node->in[0], 1);
     node->out[1] = scores;
     return negative_log_likelihood(im, node, scores);
 }

@@ -192,7 +192,7 @@ enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 /* Before opset 13 these work on everything from the axis on. */
 static bool import_softmax(Importer *im, const OnnxNode *node)
 {
-    static Node *(*const apply[])(Graph *, Node *, int) = {op_softmax, log_softmax, hardmax};
+    static Node *(*const apply[])(Graph *, Node *, int) = {op_softmax, op_log_softmax, hardmax};
     Graph *g = im->graph;
     Node *x = node->in[0];
     int axis = checked_axis(im->graph, attr_int(node, "axis", node->opset < 13 ? 1 : -1), x->type.rank);

@@ -182,12 +182,10 @@ static bool import_top_k(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
     Node *x = node->in[0];
-    int last = x->type.rank - 1;
     int axis = checked_axis(im->graph, attr_int(node, "axis", -1), x->type.rank);
     Dim k = node->in[1] ? require_size_within(im, node->in[1], LIMITS(0, dim_of(x, axis)), "k")
                         : DIM(attr_int(node, "k", 0));
-    Node *best = op_sort(g, attr_flag(node, "largest", true) ? S_MAX : S_MIN, op_move_axis(g, x, axis, last), k);
-    node->out[1] = op_move_axis(g, best, last, axis);
+    node->out[1] = op_sort(g, attr_flag(node, "largest", true) ? S_MAX : S_MIN, x, axis, k);
     node->out[0] = gather_elements(im, x, node->out[1], axis);
     return node->in[1] || require_attr(node, "k");
 }

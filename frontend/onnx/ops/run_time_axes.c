@@ -40,7 +40,7 @@ Node *remove_listed_axes(Importer *im, Node *x, Node *is_listed, int count)
     Shape shape = shape_of(x);
     if (count >= shape.len)
         return op_reshape(g, x, (Ints){0});
-    Node *kept = op_sort(g, S_MIN, op_cast(g, is_listed, I32), shape.len - count); /* stable, so in their order */
+    Node *kept = op_sort(g, S_MIN, op_cast(g, is_listed, I32), 0, shape.len - count); /* stable, so in their order */
     return reshape_to_list(im, x, op_gather(g, op_dims(g, shape.at, shape.len), kept, 0), true);
 }
 

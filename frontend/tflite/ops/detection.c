@@ -81,7 +81,7 @@ static Detections detect_fast(Graph *g, const TfliteNode *node, Node *boxes, Nod
     Node *best = op_transpose(g, op_reduce(g, S_MAX, scores, INTS(1)), INTS(1, 0));
     Node *kept = first_entries(g, suppress_lines(g, node, boxes, best, most), DIM(most));
     Dim ranked = dim_smaller(each, classes);
-    Node *ranks = op_sort(g, S_MAX, entries_at(g, scores, kept), ranked);
+    Node *ranks = op_sort(g, S_MAX, entries_at(g, scores, kept), 1, ranked);
     Node *places = places_of(g, insert_axis(g, kept, 1), ranks, classes);
     return (Detections){op_pad(g, places, INTS(0, 0), SHAPE(0, dim_sub(each, ranked)), (Scalar){.i = -1}), kept};
 }
@@ -95,7 +95,7 @@ static Detections detect_regular(Graph *g, const TfliteNode *node, Node *boxes, 
     Node *places = merge_leading(g, places_of(g, kept, axis_indices(g, shape_of(kept), 1), dim_of(scores, 1)), 3);
     Node *theirs = entries_at(g, merge_leading(g, scores, 2), places);
     theirs = op_by_sign(g, places, op_number(g, F32, -INFINITY), theirs);
-    places = op_gather(g, places, op_sort(g, S_MAX, theirs, dim_smaller(most, count_of(places))), 0);
+    places = op_gather(g, places, op_sort(g, S_MAX, theirs, 0, dim_smaller(most, count_of(places))), 0);
     return (Detections){places, places};
 }
 

@@ -61,7 +61,7 @@ static void import_top_k(Graph *g, const TfliteNode *node)
     Shape k = operand_positions(g, node, 1, "k");
     if (k.len != 1)
         fail(g->err, "k must be one number");
-    Node *best = op_sort(g, S_MAX, x, k.at[0]);
+    Node *best = op_sort(g, S_MAX, x, x->type.rank - 1, k.at[0]);
     node->out[0] = gather_batches(g, x, best, x->type.rank - 1, x->type.rank - 1);
     node->out[1] = op_cast(g, best, node->outputs.at[1]->type.elem);
 }

@@ -39,7 +39,7 @@ static void import_fixed_softmax(Graph *g, const TfliteNode *node)
 
 static void import_log_softmax(Graph *g, const TfliteNode *node)
 {
-    node->out[0] = log_softmax(g, node->in[0], node->in[0]->type.rank - 1);
+    node->out[0] = op_log_softmax(g, node->in[0], node->in[0]->type.rank - 1);
 }
 
 const TfliteOp tflite_softmax_ops[] = {
