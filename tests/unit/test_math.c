@@ -1,11 +1,15 @@
 /* The float32 formulas against libm in double precision, over every exponent and both signs.
- * With a number as its argument, the program takes that many times the points, and prints the largest errors. */
+ * With DENSITY set to a number, the program takes that many times the points, and prints the largest errors. */
 #include <float.h>
 #include <math.h>
 
 #include "graphs.h"
 
-static int64_t density = 1;
+static int64_t density(void)
+{
+    const char *text = getenv("DENSITY");
+    return text ? strtol(text, NULL, 10) : 1;
+}
 
 static double sigmoid(double x)
 {
@@ -163,7 +167,7 @@ static void check_function(const Limits *f, const Points *p, const float *result
             fail_msg("%s of %.9g (and %.9g) is %.9g, not %.9g: %.2f units", name, x, y, results[i], exact, error);
         worst = fmax(worst, error);
     }
-    if (density > 1)
+    if (density() > 1)
         print_message("%s: %.2f units\n", name, worst);
 }
 
@@ -196,14 +200,14 @@ static void in_the_interpreter(void **state)
 
 static void through_llvm(void **state)
 {
-    check_all(*state, BACKEND_CPU, NULL, 100003 * density);
+    check_all(*state, BACKEND_CPU, NULL, 100003 * density());
 }
 
 /* The first x86-64 rounds a multiply-add twice. */
 static void without_fused_multiply_add(void **state)
 {
 #ifdef __x86_64__
-    check_all(*state, BACKEND_CPU, "x86-64", 90001 * density);
+    check_all(*state, BACKEND_CPU, "x86-64", 90001 * density());
 #else
     (void)state;
     skip();
@@ -215,9 +219,8 @@ static void through_c(void **state)
     check_all(*state, BACKEND_C, NULL, 10007);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    density = argc > 1 ? strtol(argv[1], NULL, 10) : 1;
     const struct CMUnitTest tests[] = {ARENA_TEST(in_the_interpreter), ARENA_TEST(through_llvm),
                                        ARENA_TEST(without_fused_multiply_add), ARENA_TEST(through_c)};
     return cmocka_run_group_tests(tests, NULL, NULL);
