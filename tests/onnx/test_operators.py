@@ -203,6 +203,15 @@ def test_the_first_best_place_on_any_axis(tmp_path, dtype):
     check(tmp_path, net, *outputs, expect=expect)
 
 
+def test_lines_across_many_long_rows(tmp_path):
+    """These prefetch their operand, which may be a formula with no memory of its own."""
+    net = Net()
+    x, axes = net.input(20, 300), ints(net, 0)
+    scaled = net.Mul(x, net.input(20, 1))
+    outputs = net.ReduceL1(x, axes), net.ReduceMax(scaled, axes), net.ArgMin(x), net.LogSoftmax(x, axis=0)
+    check(tmp_path, net, *outputs)
+
+
 def test_log_softmax_keeps_the_small_terms(tmp_path):
     """Along and across lines, short and long. A line has one clear winner, two winners, masked elements or a NaN."""
     net, outputs, expect = Net(), [], []
