@@ -27,10 +27,11 @@ static Usage *collect_uses(Arena *arena, const Program *p, int *blocks)
     return usages;
 }
 
-/* Whether the instruction can still reach its operands, with rows of whole vectors. */
+/* Whether the instruction can still reach its operands, with rows of whole vectors. A reduction and a sort permute
+ * the axes of theirs, which takes dense ones. */
 static bool accepts_layouts(const Instr *instr)
 {
-    if (instr->kind != INSTR_COMPUTE || defined_by(anchor_of(instr->node), OP_REDUCE))
+    if (instr->kind != INSTR_COMPUTE || defined_by(anchor_of(instr->node), OP_REDUCE) || instr->node->op == OP_SORT)
         return false;
     Arena arena = {0};
     bool accepts = instr_open_kernel(&arena, instr) != NULL;

@@ -79,6 +79,15 @@ def test_results(model, backend, flag):
     check_cases(model.parent, flag, *EXACT, backends=[backend])
 
 
+def test_an_operand_that_is_also_part_of_a_concat(tmp_path):
+    """In its place there, its rows of 12 would lie apart, and the lines of 18 would straddle them."""
+    net = Net()
+    part = net.Neg(net.input(6, 12))
+    whole = net.Abs(net.Concat(part, net.Relu(net.input(6, 12)), axis=1))
+    net.save(tmp_path, whole, net.TopK(net.Reshape(part, net.constant([4, 18])), net.constant([3]), outputs=2)[1])
+    check_cases(tmp_path, *EXACT, backends=["CPU"])
+
+
 def test_sizes_that_vary(tmp_path):
     """Sieves whose lines may be shorter than their groups, a whole sort, and an insertion down the other axis."""
     net = RangedNet(rows=(4, 9), length=(4, 900))
