@@ -78,7 +78,6 @@ enum { FEW_CHANNELS = 7 };
 
 /* subpixel_conv.c: a rule of prepare-layers. NULL where it does not apply. */
 Node *convolve_by_phase(Graph *g, const Node *conv);
-Node *convolve_planes(Graph *g, const Node *transpose);
 
 /* fuse.c: the layout of a chain of views over the dense node that it starts from, if strides can express it. */
 bool view_chain_layout(const Node *node, Layout *layout);

@@ -71,6 +71,7 @@ bool generate_block_gemm(KernelContext *ctx);
 bool generate_winograd(KernelContext *ctx);
 bool generate_attention(KernelContext *ctx);
 bool generate_line_buffer(KernelContext *ctx);
+bool generate_planar_depthwise(KernelContext *ctx);
 bool generate_stencil(KernelContext *ctx);
 bool generate_transposed_depthwise(KernelContext *ctx);
 bool generate_conv(KernelContext *ctx);

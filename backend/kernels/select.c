@@ -13,6 +13,7 @@ static const Generator generators[] = {
     {generate_block_gemm, .any_size = true},
     {generate_attention, .any_size = true},
     {generate_line_buffer, .any_size = true},
+    {generate_planar_depthwise, .any_size = true},
     {generate_stencil, .any_size = true},
     {generate_transposed_depthwise, .any_size = true},
     {generate_conv, .any_size = true},

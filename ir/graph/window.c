@@ -145,6 +145,30 @@ bool conv_is_transposed(const Node *conv)
     return false;
 }
 
+/* A spread must divide a vector's lanes. A window may reach only so far, since the padding is stored. */
+static bool axis_suits_planes(const Node *conv, int number)
+{
+    enum { MAX_SPREAD = 8, MAX_STRIDE = 2, MAX_REACH = 1024 };
+    Axis axis = layer_axis(conv, number);
+    int64_t spread = conv->attrs.input_dilations.at[number];
+    bool is_even = spread == 1 || (MAX_SPREAD % spread == 0 && axis.stride == 1 && axis.dilation == 1);
+    int64_t reach = axis_reach(&axis);
+    return is_even && axis.stride <= MAX_STRIDE && axis.before >= 0 && max_i64(axis.before, axis.after) <= MAX_REACH &&
+           reach <= min_i64(MAX_REACH, axis.kernel + dim_max(axis.input));
+}
+
+bool conv_suits_planes(const Node *conv)
+{
+    enum { MIN_WIDTH = 12 }; /* three quarters of the widest vector */
+    int last = conv->type.rank - 3;
+    if (conv->type.elem != F32 || last > 1 || !conv_is_depthwise(conv) || !layer_has_fixed_channels(conv) ||
+        !axis_suits_planes(conv, 0) || !axis_suits_planes(conv, last))
+        return false;
+    int64_t taps = ceil_div(layer_axis(conv, last).kernel, conv->attrs.input_dilations.at[last]);
+    return taps * (last ? layer_axis(conv, 0).kernel : 1) <= MAX_PLANAR_TAPS &&
+           dim_typical(dim_of(conv, -2)) >= MIN_WIDTH;
+}
+
 bool conv_reads_padding(const Node *conv)
 {
     for (int i = 0; i < conv->attrs.pads_begin.len; i++)

@@ -48,6 +48,9 @@ bool conv_is_pointwise(const Node *conv);
 bool conv_is_depthwise(const Node *conv);
 /* There are zeros between its input pixels. */
 bool conv_is_transposed(const Node *conv);
+/* It is a float32 depthwise layer that can as well be computed channels-first, with vectors along its rows. */
+enum { MAX_PLANAR_TAPS = 64 }; /* that an output row meets, which bounds the size of the code */
+bool conv_suits_planes(const Node *conv);
 /* Some tap may fall on padding, or on the zeros of a transposed convolution. */
 bool conv_reads_padding(const Node *conv);
 

@@ -14,6 +14,7 @@ typedef struct Region {
     const Node *anchor;
     Nodes prologue; /* element-wise nodes that compute a reduction's operand */
     bool through_views;
+    bool is_planar; /* a depthwise layer that reads and writes channels-first tensors as they lie */
 } Region;
 
 static bool contains(Nodes nodes, const Node *node)
@@ -55,7 +56,7 @@ static bool stores_in_runs(const Region *r)
     EACH (const Node, view, r->members)
         if (view->op == OP_TRANSPOSE && !layout_transpose(&layout, shape_of(view), perm_inverse(view->attrs.perm)))
             return false;
-    return dim_equal(layout_run(&layout).stride, 1);
+    return r->is_planar || dim_equal(layout_run(&layout).stride, 1);
 }
 
 static bool may_join(const Region *r, const Node *node)
@@ -84,9 +85,9 @@ static Node *next_member(const Region *r)
     return best;
 }
 
-static Region grow(Arena *arena, Node *result)
+static Region grow_as(Arena *arena, Node *result, bool is_planar)
 {
-    Region r = {.result = result, .through_views = true};
+    Region r = {.result = result, .through_views = true, .is_planar = is_planar};
     bool is_final = is_view(result) && !keeps_elements(result);
     for (Node *next = result; next && r.members.len < MAX_MEMBERS; next = is_final ? NULL : next_member(&r)) {
         PUSH(arena, r.members, next);
@@ -99,6 +100,38 @@ static Region grow(Arena *arena, Node *result)
         memmove((void *)&r.members.at[i], (void *)&r.members.at[i + 1], (size_t)(--r.members.len - i) * sizeof(Node *));
     }
     return r;
+}
+
+static bool makes_channels_last(const Node *node)
+{
+    int rank = node->type.rank;
+    return node->op == OP_TRANSPOSE && rank > 2 && ints_equal(node->attrs.perm, perm_moving(rank, 1, rank - 1));
+}
+
+/* Whether the anchor suits the planar kernel, and all that the region reads is constant or channels-first. */
+static bool stays_planar(const Region *r, const Node *transpose)
+{
+    const Node *conv = defined_by(r->anchor, OP_CONV);
+    if (!conv || !shape_equal(shape_of(conv), shape_of(transpose->in.at[0])) || !conv_suits_planes(conv) ||
+        conv->in.at[1]->op != OP_CONSTANT || !makes_channels_last(conv->in.at[0]))
+        return false;
+    EACH (const Node, member, r->members)
+        EACH (const Node, operand, member->in)
+            if (!contains(r->members, operand) && !operand->is_const_expr && !makes_channels_last(operand))
+                return false;
+    return true;
+}
+
+static Region grow(Arena *arena, Node *result)
+{
+    const Node *transpose = defined_by(result->op == OP_RESHAPE ? result->in.at[0] : result, OP_TRANSPOSE);
+    int rank = transpose ? transpose->type.rank : 0;
+    if (rank > 2 && ints_equal(transpose->attrs.perm, perm_moving(rank, rank - 1, 1))) {
+        Region planar = grow_as(arena, result, true);
+        if (stays_planar(&planar, transpose))
+            return planar;
+    }
+    return grow_as(arena, result, false);
 }
 
 static bool chain_layout(const Node *node, Layout *layout, int depth)
@@ -215,7 +248,8 @@ static Node *copy(Copier *c, Node *node, bool inside)
         Node **in = NEW_ARRAY(c->copies.arena, Node *, node->in.len);
         for (int i = 0; i < node->in.len; i++) {
             Node *operand = node->in.at[i];
-            bool viewed = c->region->through_views && reads_through(node, i);
+            bool viewed = c->region->through_views &&
+                          (reads_through(node, i) || (c->region->is_planar && makes_channels_last(operand)));
             bool is_member = contains(c->region->prologue, operand) ||
                              (node != c->region->anchor && contains(c->region->members, operand));
             if (node->op == OP_MAP && operand->op == OP_CONSTANT && fixed_count(operand) == 1)

@@ -187,8 +187,6 @@ static Node *prepare(Graph *g, const Node *node, void *context)
         return reduce_by_runs(g, node);
     if (node->op == OP_GATHER)
         return repeat_by_view(g, node);
-    if (node->op == OP_TRANSPOSE)
-        return convolve_planes(g, node);
     if (node->op == OP_POOL)
         return pool_by_axes(g, node);
     if ((node->op != OP_CONV && node->op != OP_MATMUL) || elem_info(node->type.elem)->compute != F32)

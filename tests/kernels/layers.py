@@ -33,6 +33,11 @@ def one_conv(net, shape, filters, kernel, attributes):
     return net.Relu(conv(net, net.input(*shape), shape[1], filters, kernel, **attributes))
 
 
+def channels_last(net, y, rank):
+    """Keeps a depthwise layer from being computed channels-first."""
+    return net.Transpose(y, perm=[0, *range(2, rank), 1])
+
+
 @case(
     "Winograd",
     ((1, 32, 37, 41), 24, (3, 3), {"pads": [1, 1, 1, 1]}),
@@ -112,7 +117,8 @@ def transposed_by_phase(net, shape, filters, kernel, attributes):
 )
 def transposed_depthwise(net, shape, kernel, attributes):
     weights, bias = net.weight(shape[1], 1, *kernel), net.weight(shape[1])
-    return net.Relu(net.ConvTranspose(net.input(*shape), weights, bias, group=shape[1], **attributes))
+    y = net.Relu(net.ConvTranspose(net.input(*shape), weights, bias, group=shape[1], **attributes))
+    return channels_last(net, y, len(shape))
 
 
 @case("= power_sums", ((2, 3, 19, 23), 20, 20), ((1, 3, 5, 6, 7), 24, 4), ((2, 4, 300), 130, 1))
@@ -126,12 +132,32 @@ def channel_norm(net, shape, channels, groups):
 
 
 @case(
-    "Fused: [slice, ",
-    ((2, 128, 5, 19), 128, (3, 3), {"pads": [1, 1, 1, 1], "group": 128}),
-    ((1, 256, 9, 24), 256, (2, 3), {"pads": [0, 2, 3, 1], "strides": [2, 1], "dilations": [3, 2], "group": 256}),
+    "planar depthwise",
+    ((2, 5, 11, 19), 5, (3, 3), {"pads": [1, 1, 1, 1], "group": 5}),
+    ((1, 3, 9, 24), 3, (2, 3), {"pads": [0, 2, 3, 1], "strides": [2, 1], "dilations": [3, 2], "group": 3}),
+    ((1, 2, 70, 141), 2, (5, 4), {"pads": [2, 0, 1, 2], "strides": [2, 2], "group": 2}),
+    ((2, 7, 45), 7, (4,), {"pads": [3, 0], "group": 7}),
 )
 def lone_depthwise(net, *arguments):
     return one_conv(net, *arguments)
+
+
+@case("planar depthwise")
+def lone_depthwise_with_residual(net):
+    x = net.input(1, 6, 14, 14)
+    return net.Add(conv(net, x, 6, 6, (3, 3), 6, pads=[1] * 4), x)
+
+
+@case(
+    "planar depthwise",
+    ((2, 3, 5, 19), (4, 4), {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
+    ((1, 5, 7, 9), (3, 5), {"strides": [2, 4], "pads": [1, 4, 0, 0], "output_padding": [1, 3]}),
+    ((1, 2, 3, 4), (16, 16), {"strides": [8, 8], "pads": [4, 4, 4, 4]}),
+)
+def lone_transposed_depthwise(net, shape, kernel, attributes):
+    weights, bias = net.weight(shape[1], 1, *kernel), net.weight(shape[1])
+    y = net.ConvTranspose(net.input(*shape), weights, bias, group=shape[1], **attributes)
+    return net.PRelu(y, net.weight(shape[1], 1, 1))
 
 
 @case("packed at run time")
@@ -156,7 +182,7 @@ def filter_from_input(net):
     ),
 )
 def depthwise(net, *arguments):
-    return one_conv(net, *arguments)
+    return channels_last(net, one_conv(net, *arguments), len(arguments[0]))
 
 
 @case("Plan: pool, tile", ("MaxPool", {"ceil_mode": 1}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}))

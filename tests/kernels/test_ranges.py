@@ -35,6 +35,7 @@ LEAST = {
     "channel_norm_0": (1, None, 2, 2),
     "channel_norm_2": (None, None, 2),
     "lone_depthwise_0": (0, None, 1, 1),
+    "lone_transposed_depthwise_0": (None, None, 1, 1),
     "depthwise_0": (0, None, 1, 1),
     "depthwise_1": (None, None, 2, 2),
     "depthwise_2": (None, None, 1, 1),
