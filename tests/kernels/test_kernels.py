@@ -5,8 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from kernels.layers import CASES, build_case, conv
 from support import ROOT, Net, check_cases, run, write_case
+
+from kernels.layers import CASES, build_case, conv
 
 TOLERANCE = ("-rtol=1e-4", "-atol=1e-4")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="these plans are for x86-64")

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from kernels.layers import build_case
 from quantized import U8, QuantizedNet
 from support import Net, check_cases, run, write_case
+
+from kernels.layers import build_case
 
 
 def dump(model):

@@ -5,9 +5,10 @@ import platform
 import numpy as np
 import onnx
 import pytest
-from kernels.layers import CASES, build_case
 from quantized import EXACT, QuantizedNet
 from support import check_cases, run, session, write_data_set
+
+from kernels.layers import CASES, build_case
 
 TOLERANCE = ("-rtol=1e-4", "-atol=1e-4")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="these plans are for x86-64")

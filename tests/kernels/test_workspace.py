@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
-from kernels.layers import build_case, conv
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 from support import Net, check_cases, run, write_case
+
+from kernels.layers import build_case, conv
 
 
 def size_of(what, folder, model, *flags):
