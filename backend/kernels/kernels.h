@@ -70,6 +70,7 @@ KernelContext stage_context(const KernelContext *ctx, int stage);
 bool generate_block_gemm(KernelContext *ctx);
 bool generate_winograd(KernelContext *ctx);
 bool generate_attention(KernelContext *ctx);
+bool generate_reduced_product(KernelContext *ctx);
 bool generate_line_buffer(KernelContext *ctx);
 bool generate_planar_depthwise(KernelContext *ctx);
 bool generate_stencil(KernelContext *ctx);

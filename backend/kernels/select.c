@@ -12,6 +12,7 @@ static const Generator generators[] = {
     {generate_quant_gemm, .any_size = true},
     {generate_block_gemm, .any_size = true},
     {generate_attention, .any_size = true},
+    {generate_reduced_product, .any_size = true},
     {generate_line_buffer, .any_size = true},
     {generate_planar_depthwise, .any_size = true},
     {generate_stencil, .any_size = true},

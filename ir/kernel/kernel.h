@@ -159,6 +159,10 @@ void nest_conv(Kernel *k);
 void nest_pool(Kernel *k);
 void nest_trees(Kernel *k);
 
+/* reduced_product.c. Whether a node, whose operand has the layer's elements in their order, reduces runs of that
+ * layer's rows or each row's columns, in a way that can be done tile by tile. Gives them as [outer, reduced, inner]. */
+bool reduces_rows_or_columns(const Node *node, const Node *layer, Shape *around);
+
 /* sum.c. The type in which to add up to `terms` values of a type. A long float32 sum is made in float64. An integer
  * sum wraps, but the sum behind a mean must not, so mean_type widens integers too, as far as 64 bits. */
 Elem sum_type(Elem elem, int64_t terms);

@@ -22,6 +22,8 @@ static bool may_be_stage(const Node *node)
     Elem elem = anchor->in.at[0]->type.elem;
     if (anchor->op == OP_SOFTMAX || anchor->op == OP_MATMUL)
         return is_float(elem) && elem_bits(elem) >= 8; /* a row must start at a whole byte */
+    if (anchor->op == OP_REDUCE)
+        return is_float(elem);
     return (anchor->op == OP_CONV || anchor->op == OP_POOL) && elem == F32 && layer_has_fixed_channels(anchor);
 }
 
@@ -99,6 +101,23 @@ static bool suits_line_buffer(Node *const *stages, int count, const Machine *mac
     return largest >= machine->l2_bytes;
 }
 
+/* Whether the stages are a product and a reduction of it; see kernels/fused/reduced_product.c. That pays if the product
+ * would overflow the second cache. Each run of rows reads the weights anew, so it is long or they stay in cache. */
+static bool suits_reduced_product(Node *const *stages, int count, const Machine *machine)
+{
+    enum { FILLS_A_TILE = 8, REPAYS_A_FETCH = 96 };
+    const Node *layer = anchor_of(stages[0]);
+    Shape around;
+    if (count != 2 || !reduces_rows_or_columns(anchor_of(stages[1]), layer, &around))
+        return false;
+    const Node *weights = layer->in.at[1];
+    bool are_shared = layer->op == OP_CONV || dim_equal(shape_product(shape_of(weights), 0, weights->type.rank - 2), 1);
+    bool has_runs = !dim_equal(around.at[0], 1) && !dim_equal(around.at[2], 1);
+    bool rereads = has_runs && are_shared && !stays_in_cache(weights, machine);
+    return dim_typical(around.at[1]) >= (rereads ? REPAYS_A_FETCH : FILLS_A_TILE) &&
+           dim_typical(type_actual_bytes(&stages[0]->type)) >= machine->l2_bytes;
+}
+
 static Node *build_chain(Graph *g, Node *const *stages, int count)
 {
     Graph *body = graph_new_fused_body(g);
@@ -129,9 +148,9 @@ static Node *end_chain(Graph *g, const Node *node, void *context)
     stages[count - 1] = (Node *)node;
     for (int i = count - 2; i >= 0; i--)
         stages[i] = feeder(stages[i + 1]);
-    return stages[0] && (is_attention(stages, count) || suits_line_buffer(stages, count, search->machine))
-               ? build_chain(g, stages, count)
-               : NULL;
+    bool is_worth = stages[0] && (is_attention(stages, count) || suits_line_buffer(stages, count, search->machine) ||
+                                  suits_reduced_product(stages, count, search->machine));
+    return is_worth ? build_chain(g, stages, count) : NULL;
 }
 
 bool chain_kernels(Graph *g, const Machine *machine)

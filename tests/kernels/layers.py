@@ -294,6 +294,35 @@ def separable(net):
     return conv(net, conv(net, net.input(1, 40, 60, 61), 40, 40, (3, 3), group=40, pads=[1] * 4), 40, 9, (1, 1))
 
 
+@case(
+    "reduced over rows",
+    ("ReduceMax", (2, 5, 1103), [2]),
+    ("ReduceMean", (1, 3, 47, 45), [2, 3]),
+    ("ReduceMin", (2, 7, 101, 11), [3]),
+    ("ReduceSum", (3, 20, 29, 31), [2, 3]),
+)
+def pooled_points(net, kind, shape, axes):
+    y = net.Tanh(conv(net, net.input(*shape), shape[1], 67, (1,) * (len(shape) - 2)))
+    return net.Neg(getattr(net, kind)(y, net.constant(axes)))
+
+
+@case("reduced over rows", ("MaxPool",), ("AveragePool",))
+def points_in_one_window(net, kind):
+    return getattr(net, kind)(conv(net, net.input(3, 4, 700), 4, 70, (1,)), kernel_shape=[700])
+
+
+@case(
+    "reduced over",
+    ("ReduceSum", (3, 300, 6), (3, 6, 150), 1),
+    ("ReduceMax", (13, 6), (70, 6, 150), 2),
+    ("ReduceMean", (2, 500, 6), (6, 150), 2),
+    ("ReduceMax", (20, 35), (35, 7601), 0),
+)
+def reduced_scores(net, kind, left, right, axis):
+    scores = net.Sub(net.MatMul(net.input(*left), net.input(*right)), net.constant(30, np.float32))
+    return getattr(net, kind)(scores, net.constant([axis]), keepdims=0)
+
+
 @case("tensorview")
 def nested_concats(net):
     """Parts that are read again, in two concats, and an input, which has to be inserted."""

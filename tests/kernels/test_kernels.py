@@ -58,7 +58,9 @@ def outputs_at(model, net, threads, folder):
     return [path.read_bytes() for path in sorted((folder / str(threads)).iterdir())]
 
 
-@pytest.mark.parametrize("name", ["winograd_0", "winograd_1", "inverted_residual_0", "attention_0", "direct_0"])
+@pytest.mark.parametrize(
+    "name", ["winograd_0", "winograd_1", "inverted_residual_0", "attention_0", "direct_0", "pooled_points_1"]
+)
 def test_results_do_not_depend_on_threads(cases, name, tmp_path):
     net, _ = build_case(name)
     alone, *shared = (outputs_at(cases / name / "model.onnx", net, threads, tmp_path) for threads in (1, 2, 5))

@@ -109,6 +109,16 @@ def few_vectors(net):
     return net.Add(scores, net.ReduceSum(net.MatMul(net.ranged("T", "S"), net.ranged("S", 2))))
 
 
+@case("reduced over rows")
+def pooled_tokens(net):
+    return net.ReduceSum(net.Relu(net.dense(net.ranged("B", "Z", 3), 3, 4100)), net.constant([1]))
+
+
+@case("reduced over columns")
+def best_scores(net):
+    return net.ReduceMax(net.MatMul(net.weight(4100, 3), net.ranged("B", 3, "Z")), net.constant([2]))
+
+
 @case("transpose")
 def transpose(net):
     return net.Add(net.Transpose(net.ranged(3, "T", "Z"), perm=[0, 2, 1]), net.ranged(3, "Z", "T"))

@@ -153,13 +153,27 @@ static void multiply_taps(KernelContext *ctx, const Conv *c, const Tile *tile, c
     }
 }
 
+/* A reduction behind the convolution makes batches of its lines, or of runs of its pixels. */
+static TileOrigin without_batches(const GemmLoops *at)
+{
+    Builder *b = at->ctx->b;
+    const Conv *c = at->gemm->context;
+    TileOrigin origin = at->origin;
+    if (c->in_lines)
+        origin.segment = ix_madd(b, origin.batch, at->gemm->segments, origin.segment);
+    else
+        origin.row = ix_madd(b, origin.batch, at->gemm->m, origin.row);
+    return origin;
+}
+
 static void multiply(const GemmLoops *at, const Tile *tile)
 {
     KernelContext *ctx = at->ctx;
     Builder *b = ctx->b;
     const Gemm *gemm = at->gemm;
-    const TileOrigin *origin = &at->origin;
     const Conv *c = gemm->context;
+    TileOrigin place = without_batches(at);
+    const TileOrigin *origin = &place;
     Expr *channel = ix_times(b, origin->group, dim_mul(c->channels, c->strides.at[c->input.len]));
     Expr *start = ex_add(b, operand_offset(b, &ctx->k->in[0], ix(b, 0)), channel);
     Rows rows = {.tap = ix(b, 0)};

@@ -146,7 +146,7 @@ void prefer_inner_products(const KernelContext *ctx, Gemm *gemm)
 {
     const Matrix *left = gemm->context;
     int rows = rows_by_registers(ctx->target, TILE_COLUMNS);
-    if (gemm->dot.lanes == 1 || !dim_equal(left->column_stride, 1) ||
+    if (gemm->dot.lanes == 1 || gemm->microkernel->pack_row || !dim_equal(left->column_stride, 1) ||
         !(has_few_rows(ctx, gemm, rows) || has_few_columns(gemm)))
         return;
     gemm->name = "inner products";

@@ -80,6 +80,7 @@ void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias)
         exists[r] = ex_int(b, BOOL, true);
         rows[r] = gemm->result_index ? gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
     }
+    Tile finished = *tile;
     Interleaver interleaver = {0};
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++) {
@@ -89,10 +90,16 @@ void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias)
             Expr *sum = tile->sums[r][v];
             if (bias)
                 sum = ex_add(b, sum, operand_load(b, bias, ix_madd(b, at->origin.group, gemm->n, column), lanes));
-            IF (b, exists[r])
-                kernel_store(k, ex_add(b, rows[r], column), sum, lanes);
+            Expr *index = ex_add(b, rows[r], column);
+            if (gemm->sink)
+                finished.sums[r][v] = ex_splat(b, kernel_finish_value(k, index, sum, lanes), lanes.count);
+            else
+                IF (b, exists[r])
+                    kernel_store(k, index, sum, lanes);
         }
     interleave_finish(b, &interleaver);
+    if (gemm->sink)
+        gemm->sink->take(gemm->sink, at, &finished);
 }
 
 /* The rows of the tiles from `first` on are packed one after the other, in the task's own scratch. */
@@ -224,6 +231,7 @@ void generate_gemm(KernelContext *ctx, const Gemm *gemm)
         ix_unflatten(b, item, items, of);
         GemmLoops at = {ctx, gemm, &plan, .origin.batch = ex_let(b, of[0])};
         at.origin.group = ex_let(b, of[2]);
+        at.block = of[1];
         Range block = chunk_range(b, of[1], plan.blocks, plan.tiles);
         Range panels = chunk_range(b, of[3], plan.chunks, plan.tiling.panels.count);
         if (block.end || !gemm->microkernel->pack_row || !dim_is_fixed(gemm->m))

@@ -49,10 +49,15 @@ typedef struct GemmLoops {
     Part columns;
     Panel panel, bias; /* set by open_panel, as far as the microkernel needs them */
     int rows;          /* of the tile */
-    Expr *tile_in_block;
+    Expr *block, *tile_in_block;
     Expr *packed_rows; /* of the tile, packed_k apart */
     Prefetch prefetch;
 } GemmLoops;
+
+/* Takes the tiles of a float product in place of memory, after the epilogue. Make this the first member of a struct. */
+typedef struct TileSink {
+    void (*take)(const struct TileSink *sink, const GemmLoops *at, const Tile *tile);
+} TileSink;
 
 typedef struct Microkernel {
     /* Sets plan->packed_b, and fills it if the panels are constant or are packed first. */
@@ -81,7 +86,9 @@ struct Gemm {
     int max_rows; /* in a tile */
     /* Where m varies: leave the rest to single rows, which takes two copies of the tile, not one for each height. */
     bool has_few_heights;
-    void *context; /* of whoever made the Gemm */
+    void *context;        /* of whoever made the Gemm */
+    const TileSink *sink; /* nearly always NULL */
+    int64_t block_rows;   /* about the height of a block, whatever the threads; or 0 to leave that to the planner */
 
     /* If A is packed: k, rounded up to the microkernel's step. */
     Dim packed_k;
@@ -115,6 +122,8 @@ bool generate_in_slabs(KernelContext *ctx, const Gemm *gemm);
 
 /* plan.c. `rows` imposes the tiles' heights, and may be NULL. */
 GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *rows);
+/* The height of a block that makes the most of each pass over B. */
+int64_t rows_in_tall_block(const Machine *machine, const Gemm *gemm);
 
 /* Plans and generates the whole kernel. */
 void generate_gemm(KernelContext *ctx, const Gemm *gemm);

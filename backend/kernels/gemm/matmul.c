@@ -7,7 +7,9 @@ void matmul_tile_rows(const GemmLoops *at, Expr **rows)
     Builder *b = k->b;
     const Gemm *gemm = at->gemm;
     const Matrix *left = gemm->context;
-    Expr *matrix = !dim_equal(gemm->batches, 1) ? matmul_batch(b, k->anchor, 0, at->origin.batch) : at->origin.segment;
+    Expr *matrix = ix_madd(b, at->origin.batch, gemm->segments, at->origin.segment);
+    if (!dim_equal(gemm->matrices, 1))
+        matrix = matmul_batch(b, k->anchor, 0, matrix);
     Expr *corner = operand_offset(b, &k->in[0], ix_times(b, matrix, dim_mul(gemm->m, gemm->k)));
     Elem elem = k->in[0].type.elem;
     Expr *first = ex_let(b, ex_offset(b, k->in[0].pointer, elem, ix_madd(b, at->origin.row, left->row_stride, corner)));
@@ -64,11 +66,8 @@ bool generate_matmul(KernelContext *ctx)
     Gemm gemm;
     if (!matmul_as_gemm(ctx, &gemm))
         return false;
-    if (gemm.dot.factor != BF16) {
-        if (generate_in_slabs(ctx, &gemm))
-            return true;
-        prefer_inner_products(ctx, &gemm);
-    }
-    generate_gemm(ctx, &gemm);
+    prefer_inner_products(ctx, &gemm);
+    if (!generate_in_slabs(ctx, &gemm))
+        generate_gemm(ctx, &gemm);
     return true;
 }

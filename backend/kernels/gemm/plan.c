@@ -154,13 +154,19 @@ static void choose_panel_source(const KernelContext *ctx, const Gemm *gemm, Gemm
     }
 }
 
+int64_t rows_in_tall_block(const Machine *machine, const Gemm *gemm)
+{
+    enum { MIN_ROWS = 96 }; /* tuned: to repay fetching a panel from memory */
+    return max_i64(machine->l2_bytes / 2 / gemm->row_bytes, MIN_ROWS);
+}
+
 /* Each block reads all of B again. If B is large, blocks are as high as half the second cache allows. If B takes at
  * most a quarter of that cache, reading it again is cheap, and a block's rows of A and C take half of the first. */
 static int64_t rows_in_cache(const Machine *machine, const Gemm *gemm, const GemmPlan *plan, int64_t b_bytes)
 {
-    enum { MIN_ROWS = 96, MIN_TILES = 4 }; /* tuned: to repay fetching a panel from memory, and from the second cache */
+    enum { MIN_TILES = 4 }; /* tuned: to repay fetching a panel from the second cache */
     if (plan->panels != PANELS_CONSTANT || b_bytes > machine->l2_bytes / 4)
-        return max_i64(machine->l2_bytes / 2 / gemm->row_bytes, MIN_ROWS);
+        return rows_in_tall_block(machine, gemm);
     int64_t min_tiles = b_bytes <= machine->l1_bytes / 2 ? 1 : MIN_TILES;
     int64_t c_row_bytes = gemm->groups * typical_size(gemm->n) * LANE_BYTES;
     return max_i64(machine->l1_bytes / 2 / (gemm->row_bytes + c_row_bytes), min_tiles * plan->tiling.rows.size);
@@ -228,5 +234,9 @@ GemmPlan plan_gemm(const KernelContext *ctx, const Gemm *gemm, const Partition *
     choose_panel_source(ctx, gemm, &plan);
     plan.tiling.strip = plan.panels == PANELS_CONSTANT ? search.strip : 0;
     (is_tile_by_tile ? block_by_tile : block_for_cache)(ctx, gemm, &plan);
+    if (gemm->block_rows) {
+        plan.block_tiles = min_i64(ceil_div(gemm->block_rows, plan.tiling.rows.size), dim_max(plan.tiles));
+        plan.blocks = dim_ceil_div(plan.tiles, plan.block_tiles);
+    }
     return plan;
 }

@@ -74,6 +74,7 @@ static void for_each_tile(Slabs *s, void (*step)(const Slabs *s))
                     at->columns = columns;
                     at->origin.row = rows.start;
                     at->rows = rows.size;
+                    at->tile_in_block = tile;
                     step(s);
                 }
 }
@@ -84,10 +85,10 @@ static bool suits_slabs(const KernelContext *ctx, const Gemm *gemm)
     enum { PAGE = 4096 };   /* much shorter rows share a page, within which processors fetch ahead on their own */
     const Operand *right = &ctx->k->in[1];
     int64_t row_bytes = typical_size(gemm->n) * elem_size(gemm->dot.factor);
-    return !ctx->options->small && !right->constant && right->type.elem == gemm->dot.factor &&
-           dim_equal(gemm->right.column_stride, 1) && dim_equal(gemm->segments, 1) && dim_max(gemm->m) <= MAX_ROWS &&
-           dim_max(gemm->k) <= MAX_SHALLOW_K && row_bytes >= PAGE / 2 &&
-           row_bytes * typical_size(gemm->k) > 2 * ctx->target->machine.l2_bytes;
+    return !ctx->options->small && !gemm->microkernel->pack_row && !right->constant &&
+           right->type.elem == gemm->dot.factor && dim_equal(gemm->right.column_stride, 1) &&
+           dim_equal(gemm->segments, 1) && dim_max(gemm->m) <= MAX_ROWS && dim_max(gemm->k) <= MAX_SHALLOW_K &&
+           row_bytes >= PAGE / 2 && row_bytes * typical_size(gemm->k) > 2 * ctx->target->machine.l2_bytes;
 }
 
 bool generate_in_slabs(KernelContext *ctx, const Gemm *gemm)
@@ -109,6 +110,7 @@ bool generate_in_slabs(KernelContext *ctx, const Gemm *gemm)
 
     PARALLEL_FOR (ctx->k, item, dim_mul(gemm->batches, chunks)) {
         Slabs s = {{ctx, gemm, &plan, {ex_let(b, ix_div(b, item, chunks)), ix(b, 0), ix(b, 0)}}};
+        s.at.block = ix(b, 0);
         s.chunk = chunk_range(b, ix_mod(b, item, chunks), chunks, panels.count);
         s.sums = ex_let(b, ex_offset(b, scratch, gemm->dot.factor, ix_times(b, b->task, most * panel_size)));
         for_each_tile(&s, clear_tile);

@@ -134,9 +134,10 @@ void gather_row(const GemmLoops *at, Expr *row, Expr *to)
     const Gemm *gemm = at->gemm;
     Expr *group = at->origin.group;
     const Node *anchor = at->ctx->k->anchor;
+    bool may_broadcast = anchor->op == OP_MATMUL && !dim_equal(gemm->matrices, 1);
+    row = ix_madd(b, may_broadcast ? matmul_batch(b, anchor, 0, at->origin.batch) : at->origin.batch, gemm->m, row);
     if (anchor->op == OP_MATMUL) {
-        Expr *matrix = !dim_equal(gemm->batches, 1) ? matmul_batch(b, anchor, 0, at->origin.batch) : ix(b, 0);
-        copy_run(at, to, ix(b, 0), ix_times(b, ix_madd(b, matrix, gemm->m, row), gemm->k), gemm->k);
+        copy_run(at, to, ix(b, 0), ix_times(b, row, gemm->k), gemm->k);
     } else if (conv_is_pointwise(anchor)) {
         copy_run(at, to, ix(b, 0), ix_times(b, ix_madd(b, row, gemm->groups, group), gemm->k), gemm->k);
     } else {
