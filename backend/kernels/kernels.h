@@ -79,6 +79,7 @@ bool generate_conv(KernelContext *ctx);
 bool generate_matmul(KernelContext *ctx);
 bool generate_transpose(KernelContext *ctx);
 bool generate_shuffle(KernelContext *ctx);
+bool generate_fourier(KernelContext *ctx);
 bool generate_trees(KernelContext *ctx);
 bool generate_sort(KernelContext *ctx);
 

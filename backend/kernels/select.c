@@ -21,6 +21,7 @@ static const Generator generators[] = {
     {generate_matmul, .any_size = true},
     {generate_transpose, .any_size = true},
     {generate_shuffle, .any_size = true},
+    {generate_fourier, .any_size = true},
     {generate_trees, .any_size = true},
     {generate_sort, .any_size = true},
 };

@@ -27,6 +27,8 @@ static const AttrInfo infos[] = {
     ATTR(guarded, ATTR_FLAG),
     ATTR(count_pads, ATTR_FLAG),
     ATTR(ceil_mode, ATTR_FLAG),
+    ATTR(inverse, ATTR_FLAG),
+    ATTR(onesided, ATTR_FLAG),
     ATTR(direct, ATTR_FLAG),
     {0},
 };

@@ -49,6 +49,7 @@ typedef enum Op {
     OP_BLOCK_MATMUL,     /* x, codes, scales, zeros. Both operands are quantised by blocks, see block_product.h */
     OP_POOL,             /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
     OP_POWER_SUMS, /* x[n, length, c]; count. F64 [n, blocks, 2, c]: the sum of each block, and that of its squares */
+    OP_FOURIER,    /* x, roots, perhaps a window; count, strides, inverse, onesided. See fourier.h */
     OP_TREES,      /* x and four tables; scalar. Decision trees, see trees.h */
     OP_IF,         /* condition, then the inputs of each of the two bodies */
     OP_WHILE,      /* condition, then the body's inputs. Its outputs: the next condition and its first `count` inputs */
@@ -85,7 +86,7 @@ typedef struct Attrs {
     Scalar value; /* in the node's compute type */
     double epsilon;
     int64_t axis, group, count, index;
-    bool mean, guarded, count_pads, ceil_mode;
+    bool mean, guarded, count_pads, ceil_mode, inverse, onesided;
     bool direct; /* a convolution must sum each window's own terms, unrounded: no Winograd, and no bfloat16 */
     Shape shape, starts;
     Ints perm, axes, kernel, strides, dilations;

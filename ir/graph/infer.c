@@ -1,5 +1,6 @@
 /* The type of each primitive's result, and the rules that its operands must keep. Every node passes through here, so
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
+#include "ir/graph/fourier.h"
 #include "ir/graph/selection.h"
 #include "ir/graph/trees.h"
 #include "ir/graph/update.h"
@@ -513,6 +514,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_WEIGHT_ONLY_CONV] = infer_conv,
     [OP_POOL] = infer_pool,
     [OP_BLOCK_MATMUL] = infer_block_matmul,
+    [OP_FOURIER] = infer_fourier,
     [OP_TREES] = infer_trees,
     [OP_IF] = infer_if,
     [OP_WHILE] = infer_while,

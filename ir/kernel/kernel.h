@@ -157,6 +157,7 @@ void matmul_row(Kernel *k, Expr *row); /* one row of the result, counted over al
 void nest_block_matmul(Kernel *k);
 void nest_conv(Kernel *k);
 void nest_pool(Kernel *k);
+void nest_fourier(Kernel *k);
 void nest_trees(Kernel *k);
 
 /* reduced_product.c. Whether a node, whose operand has the layer's elements in their order, reduces runs of that

@@ -25,6 +25,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_POOL] = nest_pool,
     [OP_WEIGHT_ONLY_CONV] = nest_conv,
     [OP_BLOCK_MATMUL] = nest_block_matmul,
+    [OP_FOURIER] = nest_fourier,
     [OP_TREES] = nest_trees,
 };
 

@@ -192,6 +192,7 @@ static int hazards_through(const Node *user, int operand, int after)
     case OP_WEIGHT_ONLY_CONV:
     case OP_BLOCK_MATMUL:
     case OP_MATMUL:
+    case OP_FOURIER:
     case OP_POWER_SUMS:
     case OP_NORMALIZE: return 0;
     default: return after;

@@ -47,6 +47,7 @@ def layers(net):
         conv(net, net.input(1, 64, 9, 8), 64, 70, (1, 1), strides=[2, 2]),
         conv(net, net.input(2, 31, 9, 8), 31, 64, (3, 3), strides=[2, 1], pads=[1, 0, 1, 2]),
         conv(net, net.input(1, 128, 30), 128, 128, (3,), group=2, dilations=[2], pads=[2, 2]),
+        net.ReduceMax(conv(net, net.input(3, 64, 350), 64, 128, (1,)), net.constant([2])),
     ]
 
 

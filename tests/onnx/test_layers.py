@@ -332,7 +332,7 @@ def test_query_that_sees_no_key_gives_zeros(tmp_path):
 
 
 def test_fourier_transforms(tmp_path):
-    """Lengths that are direct, split once, split twice, and prime."""
+    """Lengths that have an FFT, and with large prime factors: short, long, and split."""
     net, expected = Sweep(20), []
     for n in [1, 7, 400, 257, 2 * 263, 8192]:
         z = net.uniform(-1, 1, 2, n + 1 if n % 2 else n - 3, 2) / np.float32(np.sqrt(n))

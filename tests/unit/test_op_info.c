@@ -49,6 +49,7 @@ static const char *const examples[OP_COUNT] = {
     [OP_BLOCK_MATMUL] = OF("f32[2,32]", "%c = constant u4[3,32]\n %s = constant f32[3,2]\n %z = constant f32[] {8}\n"
                                         "%y = block_matmul %x, %c, %s, %z\n return %y"),
     [OP_POOL] = IMAGE("%y = pool %x scalar=max kernel=[2,2]"),
+    [OP_FOURIER] = OF("f32[1,6,1]", "%r = constant f32[4,2]\n %y = fourier %x, %r count=4 strides=[2]\n return %y"),
     [OP_TREES] = OF("u32[2,3]", "%r = constant i32[1,1] {0}\n %s = constant i32[1,3] {2, -1, -2}\n"
                                 "%t = constant u32[1] {7}\n %l = constant f32[2,1]\n"
                                 "%y = trees %x, %r, %s, %t, %l scalar=add\n return %y"),

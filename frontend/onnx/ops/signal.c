@@ -1,13 +1,16 @@
 /* Fourier transforms, their windows and the mel filter bank.
  *
- * A short transform is a product with its matrix. A longer one splits into shorter ones (Cooley and Tukey), or, if its
- * length is a large prime, becomes a convolution of a length that does split (Bluestein). So tables stay O(n).
+ * A length whose prime factors are small has a primitive, the FFT. Any other is split into such a length and the rest
+ * (Cooley and Tukey). A short rest is a product with its matrix, and a long one becomes a convolution of a length that
+ * the FFT does take (Bluestein). So tables stay O(n).
  * Signals are [rows, n, parts], with one part if real and two if complex. */
 #include "frontend/onnx/ops/helpers.h"
 
 #include <math.h>
 
-enum { LONGEST_DIRECT = 64, LONGEST_DIRECT_PRIME = 256 };
+#include "ir/graph/fourier.h"
+
+enum { LONGEST_DIRECT = 256 };      /* at which the product takes about as long as the convolution's two transforms */
 enum { FORWARD = -1, INVERSE = 1 }; /* the sign of the exponent */
 
 /* Stores e^(2 pi i turns / n), exactly at the quarter turns. */
@@ -49,6 +52,28 @@ static Node *complex_product(Graph *g, Node *x, Node *w)
     return op_add(g, y, op_mul(g, part_of(g, x, last, 1, 1), turned));
 }
 
+/* The primitive, on frames of length n. It takes no 16-bit floats. */
+static Node *transform_frames(Importer *im, Node *x, Node *window, int64_t n, Attrs attrs)
+{
+    Graph *g = im->graph;
+    Node *wide = widened(g, x);
+    Node *table = op_reshape(g, part_of(g, roots(im, wide->type.elem, 2, n, n, FORWARD), 0, 1, 1), INTS(n, 2));
+    attrs.count = n;
+    return op_cast(g, op_fourier(g, wide, table, window ? widened(g, window) : NULL, attrs), x->type.elem);
+}
+
+static Node *fft(Importer *im, Node *x, int64_t n, int sign, bool onesided)
+{
+    Attrs attrs = {.strides = INTS(1), .inverse = sign == INVERSE, .onesided = onesided};
+    return remove_axis(im->graph, transform_frames(im, x, NULL, n, attrs), 1);
+}
+
+/* Whether the primitive can do a real signal in half the work. */
+static bool has_half_fft(int64_t n)
+{
+    return n % 2 == 0 && is_fourier_length(n);
+}
+
 static Node *transform(Importer *im, Node *x, int sign);
 
 static Node *transform_directly(Importer *im, Node *x, int sign)
@@ -60,6 +85,7 @@ static Node *transform_directly(Importer *im, Node *x, int sign)
     if (parts == 2)
         matrix = op_concat(g, (Node *[]){matrix, times_i(g, matrix)}, 2, 1);
     matrix = op_reshape(g, matrix, INTS(n * parts, n * 2));
+    matrix = sign == INVERSE ? scaled(g, matrix, 1 / (double)n) : matrix;
     Node *y = op_matmul(g, op_reshape(g, x, SHAPE(dim_of(x, 0), n * parts)), matrix, NULL);
     return op_reshape(g, y, SHAPE(dim_of(x, 0), n, 2));
 }
@@ -100,22 +126,25 @@ static Node *transform_by_chirp(Importer *im, Node *x, int sign)
         set_root(&filter, (size - j) % size, -sign * j * j, 2 * n);
     }
     Node *w = graph_constant(g, "chirp", chirp);
-    Node *response = scaled(g, transform(im, graph_constant(g, "chirp", filter), FORWARD), 1 / (double)size);
+    Node *response = transform(im, graph_constant(g, "chirp", filter), FORWARD);
+    response = sign == INVERSE ? scaled(g, response, 1 / (double)n) : response;
     Node *spectrum = transform(im, zero_padded(g, complex_product(g, x, w), 1, 0, size - n), FORWARD);
     return complex_product(g, part_of(g, transform(im, complex_product(g, spectrum, response), INVERSE), 1, 0, n), w);
 }
 
-/* Not normalised. */
+/* The inverse divides by the length. */
 static Node *transform(Importer *im, Node *x, int sign)
 {
     if (im->err->failed)
         return x;
     int64_t n = fixed_dim(x, 1);
+    if (is_fourier_length(n))
+        return fft(im, x, n, sign, false);
+    if (n <= LONGEST_DIRECT)
+        return transform_directly(im, x, sign);
     int64_t factor = (int64_t)sqrt((double)n);
     while (n % factor)
         factor--;
-    if (n <= (factor > 1 ? LONGEST_DIRECT : LONGEST_DIRECT_PRIME))
-        return transform_directly(im, x, sign);
     return factor > 1 ? transform_in_two(im, x, factor, sign) : transform_by_chirp(im, x, sign);
 }
 
@@ -130,10 +159,21 @@ static Node *with_length(Graph *g, Node *x, int64_t n)
 static Node *real_inverse(Importer *im, Node *half, int64_t n)
 {
     Graph *g = im->graph;
+    if (has_half_fft(n) && fixed_dim(half, -1) == 2)
+        return fft(im, with_length(g, half, n / 2 + 1), n, INVERSE, true);
     Node *doubled = op_pad(g, op_splat(g, half->type.elem, INTS((n - 1) / 2, 1), 2), INTS(1, 0), INTS(n % 2 == 0, 0),
                            (Scalar){.f = 1});
     Node *spectrum = with_length(g, op_mul(g, with_length(g, half, n / 2 + 1), doubled), n);
     return part_of(g, transform(im, spectrum, INVERSE), 2, 0, 1);
+}
+
+/* The first n / 2 + 1 bins. */
+static Node *half_spectrum(Importer *im, Node *x)
+{
+    int64_t n = fixed_dim(x, 1);
+    if (has_half_fft(n) && fixed_dim(x, -1) == 1)
+        return fft(im, x, n, FORWARD, true);
+    return part_of(im->graph, transform(im, x, FORWARD), 1, 0, n / 2 + 1);
 }
 
 static bool check_signal(Importer *im, const Node *x, int64_t length)
@@ -160,9 +200,9 @@ static bool import_dft(Importer *im, const OnnxNode *node)
     Node *x = op_move_axis(g, node->in[0], axis, last);
     Shape batch = shape_between(shape_of(x), 0, last);
     x = op_reshape(g, x, SHAPE(shape_count(batch), size, fixed_dim(x, -1)));
-    Node *y =
-        inverse && onesided ? real_inverse(im, x, n) : transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD);
-    y = inverse ? scaled(g, y, 1 / (double)n) : part_of(g, y, 1, 0, onesided ? n / 2 + 1 : n);
+    Node *y = !onesided ? transform(im, with_length(g, x, n), inverse ? INVERSE : FORWARD)
+              : inverse ? real_inverse(im, x, n)
+                        : half_spectrum(im, with_length(g, x, n));
     y = op_reshape(g, y, shape_joined(batch, INTS(fixed_dim(y, 1), fixed_dim(y, 2))));
     node->out[0] = op_move_axis(g, y, last, axis);
     return true;
@@ -185,12 +225,21 @@ static bool import_stft(Importer *im, const OnnxNode *node)
         !expect_shape(im, window, "the window", INTS(n)) || !window_places(im, &frame, SHAPE(dim_of(x, 1)), &count))
         return false;
 
-    Node *frames = op_gather(g, x, tap_coordinates(g, &frame, count, 0), 1);
-    frames = window ? op_mul(g, frames, along_axis(g, window, 0, 2)) : frames;
-    Node *y =
-        transform(im, op_reshape(g, frames, SHAPE(dim_mul(dim_of(x, 0), count.at[0]), n, fixed_dim(x, 2))), FORWARD);
-    int64_t bins = attr_int(node, "onesided", 1) ? n / 2 + 1 : n;
-    y = op_reshape(g, part_of(g, y, 1, 0, bins), SHAPE(dim_of(x, 0), count.at[0], bins, 2));
+    bool onesided = attr_int(node, "onesided", 1);
+    int64_t parts = fixed_dim(x, 2);
+    window = window ? op_broadcast(g, along_axis(g, window, 0, 2), INTS(n, parts)) : NULL;
+    Node *y = NULL;
+    if (is_fourier_length(n)) {
+        Attrs attrs = {.strides = INTS(hop), .onesided = onesided && parts == 1 && has_half_fft(n)};
+        y = transform_frames(im, x, window, n, attrs);
+    } else {
+        Node *frames = op_gather(g, x, tap_coordinates(g, &frame, count, 0), 1);
+        frames = window ? op_mul(g, frames, window) : frames;
+        y = transform(im, op_reshape(g, frames, SHAPE(dim_mul(dim_of(x, 0), count.at[0]), n, parts)), FORWARD);
+    }
+    int64_t bins = onesided ? n / 2 + 1 : n;
+    y = op_reshape(g, part_of(g, y, (int)max_i64(y->type.rank - 2, 0), 0, bins),
+                   SHAPE(dim_of(x, 0), count.at[0], bins, 2));
     node->out[0] = y;
     return true;
 }
