@@ -21,6 +21,7 @@ static const AttrInfo infos[] = {
     ATTR(group, ATTR_INT),
     ATTR(count, ATTR_INT),
     ATTR(index, ATTR_INT),
+    ATTR(border, ATTR_INT),
     ATTR(value, ATTR_VALUE),
     ATTR(epsilon, ATTR_DOUBLE),
     ATTR(mean, ATTR_FLAG),

@@ -14,31 +14,32 @@
 typedef enum Op {
     OP_INPUT,
     OP_CONSTANT,
-    OP_SPLAT,     /* ; elem, shape, value */
-    OP_IOTA,      /* ; elem, shape of rank 1 */
-    OP_DIM,       /* ; shape of rank 1. That size as one I64 */
-    OP_SIZE,      /* one integer; shape of rank 1, which is the symbol that it defines, and guarded. See sizes.h */
-    OP_SEED,      /* the U64 that the caller gives a run, for its random numbers */
-    OP_MAP,       /* one to three that broadcast; scalar, and elem for the casts */
-    OP_RESHAPE,   /* x; shape */
-    OP_TRANSPOSE, /* x; perm */
-    OP_SLICE,     /* x; starts, strides (may be negative), shape */
-    OP_BROADCAST, /* x; shape */
-    OP_STRETCH,   /* x; shape. A broadcast along axes that only the run knows to be 1, or else to need none */
-    OP_PAD,       /* x; pads_begin, pads_end, value */
-    OP_CONCAT,    /* parts; axis */
-    OP_GATHER,    /* x, indices; axis. A negative index counts from the end, and one out of range fails the run */
-    OP_SCATTER,   /* x, indices, updates shaped as the gather; axis, scalar to combine by or S_NONE. In index order */
-    OP_UPDATE,    /* x, part, perhaps starts; axis, and starts or else shape and guarded. See update.h */
-    OP_RESAMPLE,  /* x, I32 indices[out, taps], weights[out, taps]; axis. A weighted sum of gathers */
-    OP_REDUCE,    /* x; axes in rising order, scalar, mean. The axes stay, with size 1 */
-    OP_ARGREDUCE, /* x; axis, scalar S_MAX or S_MIN. The first such index, as I64; the axis stays */
-    OP_PREFIX,    /* x; axis, scalar. Inclusive */
-    OP_SORT,      /* x; axis, count, scalar S_MAX or S_MIN. The I64 indices of the best, stably. An axis that varies may
-                     have fewer */
-    OP_COMPACT,   /* mask; shape. The positions of its true elements, see selection.h */
-    OP_SUPPRESS,  /* scores, boxes and more. Non-maximum suppression, see selection.h */
-    OP_SOFTMAX,   /* x; axis, guarded: a line that is all -inf gives zeros */
+    OP_SPLAT,       /* ; elem, shape, value */
+    OP_IOTA,        /* ; elem, shape of rank 1 */
+    OP_DIM,         /* ; shape of rank 1. That size as one I64 */
+    OP_SIZE,        /* one integer; shape of rank 1, which is the symbol that it defines, and guarded. See sizes.h */
+    OP_SEED,        /* the U64 that the caller gives a run, for its random numbers */
+    OP_MAP,         /* one to three that broadcast; scalar, and elem for the casts */
+    OP_RESHAPE,     /* x; shape */
+    OP_TRANSPOSE,   /* x; perm */
+    OP_SLICE,       /* x; starts, strides (may be negative), shape */
+    OP_BROADCAST,   /* x; shape */
+    OP_STRETCH,     /* x; shape. A broadcast along axes that only the run knows to be 1, or else to need none */
+    OP_PAD,         /* x; pads_begin, pads_end, value */
+    OP_CONCAT,      /* parts; axis */
+    OP_GATHER,      /* x, indices; axis. A negative index counts from the end, and one out of range fails the run */
+    OP_SCATTER,     /* x, indices, updates shaped as the gather; axis, scalar to combine by or S_NONE. In index order */
+    OP_UPDATE,      /* x, part, perhaps starts; axis, and starts or else shape and guarded. See update.h */
+    OP_RESAMPLE,    /* x, I32 indices[out, taps], weights[out, taps]; axis. A weighted sum of gathers */
+    OP_INTERPOLATE, /* x, images, coordinates on each axis; count, border, scalar. See interpolate.h */
+    OP_REDUCE,      /* x; axes in rising order, scalar, mean. The axes stay, with size 1 */
+    OP_ARGREDUCE,   /* x; axis, scalar S_MAX or S_MIN. The first such index, as I64; the axis stays */
+    OP_PREFIX,      /* x; axis, scalar. Inclusive */
+    OP_SORT,     /* x; axis, count, scalar S_MAX or S_MIN. The I64 indices of the best, stably. An axis that varies may
+                    have fewer */
+    OP_COMPACT,  /* mask; shape. The positions of its true elements, see selection.h */
+    OP_SUPPRESS, /* scores, boxes and more. Non-maximum suppression, see selection.h */
+    OP_SOFTMAX,  /* x; axis, guarded: a line that is all -inf gives zeros */
     OP_LOG_SOFTMAX, /* x; axis */
     OP_NORMALIZE,   /* x; epsilon, mean. Over the last axis: less its mean if asked, then over its root mean square */
     OP_MATMUL,      /* a[..., m, k], b[..., k, n], perhaps bias[n]. The leading axes broadcast */
@@ -85,7 +86,7 @@ typedef struct Attrs {
     Elem elem;
     Scalar value; /* in the node's compute type */
     double epsilon;
-    int64_t axis, group, count, index;
+    int64_t axis, group, count, index, border;
     bool mean, guarded, count_pads, ceil_mode, inverse, onesided;
     bool direct; /* a convolution must sum each window's own terms, unrounded: no Winograd, and no bfloat16 */
     Shape shape, starts;

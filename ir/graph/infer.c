@@ -1,6 +1,7 @@
 /* The type of each primitive's result, and the rules that its operands must keep. Every node passes through here, so
  * the loop nests can rely on them. The messages reach users, inside the name of their node. */
 #include "ir/graph/fourier.h"
+#include "ir/graph/interpolate.h"
 #include "ir/graph/selection.h"
 #include "ir/graph/trees.h"
 #include "ir/graph/update.h"
@@ -499,6 +500,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_SCATTER] = infer_scatter,
     [OP_UPDATE] = infer_update,
     [OP_RESAMPLE] = infer_resample,
+    [OP_INTERPOLATE] = infer_interpolate,
     [OP_REDUCE] = infer_reduce,
     [OP_ARGREDUCE] = infer_argreduce,
     [OP_PREFIX] = infer_along_axis,

@@ -24,6 +24,7 @@ static const OpInfo infos[OP_COUNT] = {
     [OP_SCATTER] = {"scatter", 3, 3, .reads_result = true, .updates_operand = true, .has_axis = true},
     [OP_UPDATE] = {"update", 2, 3, .reads_result = true, .updates_operand = true, .has_axis = true},
     [OP_RESAMPLE] = {"resample", 3, 3, .takes_epilogue = true, .has_axis = true},
+    [OP_INTERPOLATE] = {"interpolate", 3, MANY, .takes_epilogue = true},
     [OP_REDUCE] = {"reduce", 1, 1, .takes_epilogue = true},
     [OP_ARGREDUCE] = {"argreduce", 1, 1, .takes_epilogue = true, .has_axis = true},
     [OP_PREFIX] = {"prefix", 1, 1, .takes_epilogue = true, .has_axis = true},

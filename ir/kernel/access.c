@@ -46,6 +46,19 @@ static Expr *load_lane_by_lane(Builder *b, const Operand *o, Expr *index, Lanes 
     return ex_join(b, parts, lanes.count);
 }
 
+/* At a stride of 2, as for one part of complex numbers. The two loads overlap, so as to end at the last lane's element.
+ */
+static Expr *load_every_second(Builder *b, const Operand *o, Expr *index, Lanes lanes)
+{
+    Expr *at = operand_offset(b, o, index);
+    Expr *low = storage_load(b, o->type.elem, o->pointer, at, lanes);
+    Expr *high = storage_load(b, o->type.elem, o->pointer, ix_plus(b, at, lanes.count - 1), lanes);
+    int mask[MAX_LANES];
+    for (int i = 0; i < lanes.count; i++)
+        mask[i] = 2 * i + (2 * i >= lanes.count);
+    return ex_shuffle(b, low, high, mask, lanes.count);
+}
+
 /* Along an axis that is broadcast if its size turns out to be 1, the stride is 0 or 1. */
 static Expr *load_or_repeat(Builder *b, const Operand *o, Expr *index, Lanes lanes)
 {
@@ -64,6 +77,9 @@ Expr *operand_load(Builder *b, const Operand *o, Expr *index, Lanes lanes)
         return storage_round(b, o->type.elem, kernel_finish_value(o->prologue, index, NULL, lanes));
     if (o->packing)
         return load_lane_by_lane(b, o, index, lanes);
+    bool is_whole = lanes.count > 1 && lanes.active == lanes.count && !lanes.actual;
+    if (is_whole && dim_equal(stride, 2) && elem_bits(o->type.elem) >= 8 && within_run(b, o, index, lanes))
+        return load_every_second(b, o, index, lanes);
     if (lanes.active > 1 && (dim_min(stride) < 0 || dim_max(stride) > 1 || !within_run(b, o, index, lanes)))
         return load_lane_by_lane(b, o, index, lanes);
     if (lanes.active > 1 && !dim_is_fixed(stride))

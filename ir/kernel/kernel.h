@@ -140,6 +140,7 @@ void nest_gather(Kernel *k);
 void nest_scatter(Kernel *k); /* updates the result, which must already hold the first operand */
 void nest_update(Kernel *k);  /* likewise */
 void nest_resample(Kernel *k);
+void nest_interpolate(Kernel *k);
 void nest_reduce(Kernel *k);
 void nest_softmax(Kernel *k);
 /* One line of a softmax on the last axis. If `end` is given, the vectors from there on stand for -infinity, unread. */
@@ -163,6 +164,10 @@ void nest_trees(Kernel *k);
 /* reduced_product.c. Whether a node, whose operand has the layer's elements in their order, reduces runs of that
  * layer's rows or each row's columns, in a way that can be done tile by tile. Gives them as [outer, reduced, inner]. */
 bool reduces_rows_or_columns(const Node *node, const Node *layer, Shape *around);
+
+/* gather_scatter.c. Fails the run unless all of the second operand are indices on an axis of that size. */
+void check_indices(Kernel *k, Dim size);
+Expr *load_position(Builder *b, const Operand *indices, Expr *i, Dim size); /* of one, counted from the start */
 
 /* sum.c. The type in which to add up to `terms` values of a type. A long float32 sum is made in float64. An integer
  * sum wraps, but the sum behind a mean must not, so mean_type widens integers too, as far as 64 bits. */

@@ -93,9 +93,10 @@ Expr *ex_bitcast(Builder *b, Expr *x, Elem elem);
 /* Vectors. Lane counts are powers of two. */
 Expr *ex_splat(Builder *b, Expr *x, int lanes);
 Expr *ex_shuffle(Builder *b, Expr *x, Expr *y, const int *mask, int lanes);
-Expr *ex_lanes(Builder *b, Expr *x, int first, int lanes); /* a part of x */
-Expr *ex_join(Builder *b, Expr *const *parts, int count);  /* of a power of two of equal parts, in order */
-Expr *ex_lane_numbers(Builder *b, Elem elem, int lanes);   /* 0, 1, 2, ... */
+Expr *ex_lanes(Builder *b, Expr *x, int first, int lanes);      /* a part of x */
+Expr *ex_join(Builder *b, Expr *const *parts, int count);       /* of a power of two of equal parts, in order */
+Expr *ex_every_second(Builder *b, Expr *x, Expr *y, int first); /* lane of the two joined, from lane 0 or 1 on */
+Expr *ex_lane_numbers(Builder *b, Elem elem, int lanes);        /* 0, 1, 2, ... */
 /* x, with `filler` in the lanes that are not in memory. */
 Expr *ex_fill_tail(Builder *b, Expr *x, Lanes lanes, Expr *filler);
 

@@ -240,6 +240,14 @@ Expr *ex_join(Builder *b, Expr *const *parts, int count)
     return shuffle_run(b, low, high, 0, 2 * low->lanes);
 }
 
+Expr *ex_every_second(Builder *b, Expr *x, Expr *y, int first)
+{
+    int mask[MAX_LANES];
+    for (int i = 0; i < x->lanes; i++)
+        mask[i] = first + 2 * i;
+    return ex_shuffle(b, x, y, mask, x->lanes);
+}
+
 Expr *lane_is_active(Builder *b, Lanes lanes, int lane)
 {
     return ex_lt(b, ix(b, lane), lanes.actual ? lanes.actual : ix(b, lanes.active));

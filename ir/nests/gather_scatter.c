@@ -13,7 +13,7 @@ static bool known_in_range(const Operand *indices, int64_t size)
 }
 
 /* All indices are checked before any is used, so the loops that use them may be shared between threads. */
-static void check_indices(Kernel *k, Dim size)
+void check_indices(Kernel *k, Dim size)
 {
     Builder *b = k->b;
     const Operand *indices = &k->in[1];
@@ -33,7 +33,7 @@ static void check_indices(Kernel *k, Dim size)
         st_return(b, ex_int(b, I32, STATUS_INDEX_OUT_OF_RANGE));
 }
 
-static Expr *load_position(Builder *b, const Operand *indices, Expr *i, Dim size)
+Expr *load_position(Builder *b, const Operand *indices, Expr *i, Dim size)
 {
     Expr *index = ex_convert(b, operand_load(b, indices, i, SCALAR), INDEX);
     return ix_assume(b, ex_select(b, ex_lt(b, index, ix(b, 0)), ix_plus(b, index, size), index), size);

@@ -10,6 +10,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_SCATTER] = nest_scatter,
     [OP_UPDATE] = nest_update,
     [OP_RESAMPLE] = nest_resample,
+    [OP_INTERPOLATE] = nest_interpolate,
     [OP_REDUCE] = nest_reduce,
     [OP_SOFTMAX] = nest_softmax,
     [OP_LOG_SOFTMAX] = nest_log_softmax,

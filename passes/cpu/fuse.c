@@ -208,6 +208,7 @@ static bool reads_through(const Node *user, int operand)
     bool has_whole_rows = dim_equal(run.stride, 1) && dim_is_multiple(run.size, dim_of(view, -1), NULL);
     switch (user->op) {
     case OP_MAP: return (dim_min(run.stride) >= 0 && dim_max(run.stride) <= 1) || view->uses == 1;
+    case OP_INTERPOLATE:
     case OP_REDUCE: return false;
     case OP_CONCAT: return dim_equal(run.stride, 1);
     case OP_CONV:

@@ -187,6 +187,7 @@ static int hazards_through(const Node *user, int operand, int after)
         return HAZARD_STEP;
     switch (user->op) {
     case OP_MAP: return hazards_through_map(user, operand, after);
+    case OP_INTERPOLATE: return operand > 0 && user->attrs.count == 1 ? HAZARD_STEP : after;
     case OP_SOFTMAX: return after & ~HAZARD_POLE;
     case OP_CONV: return after && operand == 0 && has_designed_filters(user) ? after : 0;
     case OP_WEIGHT_ONLY_CONV:

@@ -364,9 +364,25 @@ def test_grid_sample(tmp_path):
         n = 2 if mode == "cubic" else net.pick(2, 3)
         x, grid = net.input(2, 3, *net.sizes(n, 2, 5)), net.feed(net.uniform(-3.5, 3.5, 2, *net.sizes(n, 3, 5), n))
         net.GridSample(x, grid, mode=mode, padding_mode=padding, align_corners=corners)
+    for mode, padding, shape in [
+        ("linear", "zeros", (35, 4, 3)),
+        ("cubic", "reflection", (33, 3, 4)),
+        ("linear", "border", (2, 1, 1)),
+    ]:
+        grid = net.feed(net.uniform(-1.5, 1.5, 2, 5, 7, 2))
+        net.GridSample(net.input(2, *shape), grid, mode=mode, padding_mode=padding)
     for size, corners in product([(2, 1, 3, 5), (2, 1, 2, 3, 4)], [0, 1]):
         net.AffineGrid(net.input(2, len(size) - 2, len(size) - 1), net.constant(size, np.int64), align_corners=corners)
     net.check(tmp_path)
+
+
+def test_grid_sample_reads_only_its_taps(tmp_path):
+    """A NaN in the image reaches no place whose taps miss it, and wild coordinates stay within the image."""
+    net, image = Sweep(20), np.float32([[[[np.nan, 1, 2, np.inf]]]])
+    grid = np.float32([[[[x, 0] for x in (0, -2, 2, 1e30, -np.inf, np.nan)]]])
+    net.GridSample(net.feed(image), net.feed(grid))
+    net.GridSample(net.feed(np.ones_like(image)), net.feed(grid), padding_mode="reflection")
+    net.check(tmp_path, lambda *_: [np.float32([[[row]]]) for row in ([1.5, 0, 0, 0, 0, np.nan], [1] * 5 + [np.nan])])
 
 
 def test_regions(tmp_path):

@@ -30,6 +30,8 @@ static const char *const examples[OP_COUNT] = {
     [OP_SCATTER] = X(INDICES "%y = scatter %x, %i, %x"),
     [OP_UPDATE] = X("%y = update %x, %x starts=[0]"),
     [OP_RESAMPLE] = X("%i = constant i32[1,2] {1, 0}\n %w = constant f32[1,2]\n %y = resample %x, %i, %w"),
+    [OP_INTERPOLATE] = OF("f32[2,1,4,3]", "%i = constant i64[1] {1}\n %c = constant f32[1,5]\n"
+                                          "%y = interpolate %x, %i, %c scalar=add count=2\n return %y"),
     [OP_REDUCE] = X("%y = reduce %x scalar=add axes=[1]"),
     [OP_ARGREDUCE] = X("%y = argreduce %x scalar=max"),
     [OP_PREFIX] = X("%y = prefix %x scalar=add"),

@@ -23,14 +23,8 @@ typedef struct Pairs {
 
 static Complex separate_parts(Builder *b, Expr *low, Expr *high)
 {
-    Expr *parts[2];
-    for (int part = 0; part < 2; part++) {
-        int mask[MAX_LANES];
-        for (int i = 0; i < low->lanes; i++)
-            mask[i] = 2 * i + part;
-        parts[part] = ex_shuffle(b, low, high, mask, low->lanes);
-    }
-    return (Complex){parts[0], parts[1]};
+    Expr *re = ex_every_second(b, low, high, 0);
+    return (Complex){re, ex_every_second(b, low, high, 1)};
 }
 
 static Complex load_pairs(Builder *b, Pairs from, Expr *point, int lanes)

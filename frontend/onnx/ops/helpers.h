@@ -82,9 +82,6 @@ typedef struct Product {
 } Product;
 Product as_product(Importer *im, Node *a, Node *b);
 Node *multiply_matrices(Importer *im, Node *a, Node *b);
-/* sampling.c: the weight of a pixel at a distance, under a triangle or under Keys' cubic with the coefficient a. */
-typedef enum Filter { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;
-Node *filter_weights(Graph *g, Node *distance, Filter filter, double a);
 /* quantization.c. Where the scale or the zero point of a layer's operand may vary. */
 typedef enum Granularity { PER_TENSOR, PER_FILTER, PER_ROW, PER_COLUMN } Granularity;
 /* The operand at `input`, whose scale and zero point follow it. */

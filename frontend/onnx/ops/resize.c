@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+typedef enum Filter { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;
+
 typedef struct Method {
     Filter filter;
     enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST, TF_CROP } mapping;
@@ -134,6 +136,19 @@ static Dim filter_radius(Graph *g, const Method *m, const Stretch *s, Node *wide
     /* The length is at least out - 1/2. */
     Dim twice_least = dim_larger(dim_sub(dim_mul(s->out, 2), 1), 1);
     return dim_larger(dim_ceil_div(dim_mul(s->in, 2 * radius), twice_least), radius);
+}
+
+/* The weight of a pixel at a distance, under a triangle or under Keys' cubic with the coefficient a. */
+static Node *filter_weights(Graph *g, Node *distance, Filter filter, double a)
+{
+    Node *d = op_unary(g, S_ABS, distance);
+    Node *one = scalar_like(g, d, 1);
+    if (filter == FILTER_LINEAR)
+        return op_sub(g, one, op_min(g, d, one));
+    d = op_min(g, d, scalar_like(g, d, 2));
+    Node *near = shifted(g, op_mul(g, op_mul(g, shifted(g, scaled(g, d, a + 2), -(a + 3)), d), d), 1);
+    Node *far = scaled(g, shifted(g, op_mul(g, shifted(g, op_mul(g, shifted(g, d, -5), d), 8), d), -4), a);
+    return op_select(g, op_binary(g, S_LE, d, one), near, far);
 }
 
 static Node *interpolate(Graph *g, Node *x, const Method *m, const Stretch *s, Node *sources)

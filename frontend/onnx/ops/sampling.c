@@ -1,107 +1,14 @@
-/* Operators that read an image between its pixels, at places that come from data.
- *
- * Each axis turns its coordinates into taps: the few pixels around each place, with their weights. The taps of the axes
- * multiply out, and one gather then fetches the channels of every tap. */
+/* Operators that read an image between its pixels, at places that come from data. Each works out their coordinates, and
+ * leaves the rest to OP_INTERPOLATE. */
 #include "frontend/onnx/ops/helpers.h"
+#include "ir/graph/interpolate.h"
 
-#include <math.h>
+static const Attrs linear = {.scalar = S_ADD, .count = 2, .border = BORDER_ZEROS};
 
-/* With more, the taps would multiply out to more than any model could use. */
-enum { MAX_AXES = MAX_RANK / 2 };
-
-typedef enum Border { BORDER_ZEROS, BORDER_REPEAT, BORDER_MIRROR_EDGES, BORDER_MIRROR_CENTRES } Border;
-
-/* Both are [..., taps]. The pixels are I64. */
-typedef struct Taps {
-    Node *pixels, *weights;
-} Taps;
-
-Node *filter_weights(Graph *g, Node *distance, Filter filter, double a)
+/* [images, channels, spatial...] as the primitive takes it, with the channels inner or outer. */
+static Node *as_images(Graph *g, Node *x, bool channels_inner)
 {
-    Node *d = op_unary(g, S_ABS, distance);
-    Node *one = scalar_like(g, d, 1);
-    if (filter == FILTER_LINEAR)
-        return op_sub(g, one, op_min(g, d, one));
-    d = op_min(g, d, scalar_like(g, d, 2));
-    Node *near = shifted(g, op_mul(g, op_mul(g, shifted(g, scaled(g, d, a + 2), -(a + 3)), d), d), 1);
-    Node *far = scaled(g, shifted(g, op_mul(g, shifted(g, op_mul(g, shifted(g, d, -5), d), 8), d), -4), a);
-    return op_select(g, op_binary(g, S_LE, d, one), near, far);
-}
-
-static Node *with_last_axis(Graph *g, Node *x)
-{
-    return insert_axis(g, x, x->type.rank);
-}
-
-/* Pixel `size` is one of zeros; see image_rows. */
-static Node *into_image(Graph *g, Node *pixels, Dim size, Border border)
-{
-    Node *end = op_dim(g, size);
-    if (border == BORDER_ZEROS)
-        return op_select(g, is_on_axis(g, pixels, size), pixels, end);
-    if (border == BORDER_REPEAT)
-        return clamped_to_axis(g, pixels, size);
-    /* A mirror on the edge shows the outermost pixel twice; one on that pixel's centre does not. */
-    bool twice = border == BORDER_MIRROR_EDGES;
-    Node *period = op_dim(g, dim_mul(dim_sub(size, !twice), 2));
-    Node *phase = op_binary(g, S_REM, op_max(g, pixels, shifted(g, op_unary(g, S_NEG, pixels), -twice)), period);
-    return op_min(g, phase, shifted(g, op_sub(g, period, phase), -twice));
-}
-
-static Taps axis_taps(Graph *g, Node *coordinates, Dim size, Filter filter, Border border)
-{
-    Node *x = with_last_axis(g, clamped(g, coordinates, -0x1p40, 0x1p40));
-    if (filter == FILTER_NEAREST) {
-        Node *pixels = into_image(g, op_cast(g, op_unary(g, S_ROUND, x), I64), size, border);
-        return (Taps){pixels, op_splat(g, x->type.elem, shape_of(x), 1)};
-    }
-    int64_t radius = filter == FILTER_CUBIC ? 2 : 1;
-    Node *offsets = shifted(g, op_iota(g, I64, 2 * radius), (double)(1 - radius));
-    Node *whole = op_unary(g, S_FLOOR, x);
-    Node *fraction = op_sub(g, x, whole);
-    Node *pixels = into_image(g, op_add(g, op_cast(g, whole, I64), offsets), size, border);
-    return (Taps){pixels, filter_weights(g, op_sub(g, fraction, op_cast(g, offsets, x->type.elem)), filter, -0.75)};
-}
-
-/* op on each pair of a tap of `outer` and a tap of `inner`. */
-static Node *pair_up(Graph *g, ScalarOp op, Node *outer, Node *inner)
-{
-    Node *columns = with_last_axis(g, outer);
-    Node *pairs = op_binary(g, op, columns, insert_axis(g, inner, inner->type.rank - 1));
-    Shape places = shape_between(shape_of(pairs), 0, pairs->type.rank - 2);
-    return op_reshape(g, pairs, shape_joined(places, SHAPE(dim_mul(dim_of(outer, -1), dim_of(inner, -1)))));
-}
-
-/* Adds the next axis, of that size, to the taps so far. */
-static Taps extend_taps(Graph *g, Taps outer, Taps inner, Dim size)
-{
-    Node *rows = pair_up(g, S_ADD, times_size(g, outer.pixels, dim_add(size, 1)), inner.pixels);
-    return (Taps){rows, pair_up(g, S_MUL, outer.weights, inner.weights)};
-}
-
-/* The taps before any axis: each image's number. */
-static Taps image_taps(Graph *g, Node *numbers, Elem elem)
-{
-    return (Taps){with_last_axis(g, numbers), op_splat(g, elem, INTS(1), 1)};
-}
-
-/* [images, channels, spatial...] as one row of channels for each pixel, after a pixel of zeros was added to each axis.
- * A weight of zero would not do for the outside, since it keeps a NaN or an infinity. */
-static Node *image_rows(Graph *g, Node *x)
-{
-    Node *padded = op_pad(g, x, ints_filled(x->type.rank, 0), ints_joined(INTS(0, 0), ints_filled(x->type.rank - 2, 1)),
-                          (Scalar){0});
-    Node *pixels = channels_last(g, padded);
-    return op_reshape(g, pixels, SHAPE(shape_product(shape_of(pixels), 0, x->type.rank - 1), dim_of(x, 1)));
-}
-
-/* [..., channels]: the weighted taps, combined by op. */
-static Node *sample(Graph *g, Node *rows, Taps taps, ScalarOp op)
-{
-    int axis = taps.pixels->type.rank - 1;
-    Node *values = op_gather(g, rows, taps.pixels, 0);
-    Node *total = op_reduce(g, op, op_mul(g, values, with_last_axis(g, taps.weights)), INTS(axis));
-    return remove_axis(g, total, axis);
+    return channels_inner ? insert_axis(g, channels_last(g, x), 1) : insert_axis(g, x, x->type.rank);
 }
 
 static bool check_image(Importer *im, const Node *x, int least_axes, int most_axes)
@@ -112,34 +19,38 @@ static bool check_image(Importer *im, const Node *x, int least_axes, int most_ax
 
 static bool import_grid_sample(Importer *im, const OnnxNode *node)
 {
-    static const Filter filters[] = {FILTER_LINEAR, FILTER_NEAREST, FILTER_CUBIC, FILTER_LINEAR, FILTER_CUBIC};
+    enum { MANY_CHANNELS = 32 }; /* which repay two transposes; on Ice Lake, 16 do not */
+    static const int taps[] = {2, 1, 4, 2, 4};
     Graph *g = im->graph;
-    Filter filter = filters[attr_choice(node, "mode", "linear nearest cubic bilinear bicubic")];
+    Attrs filter = {.scalar = S_ADD, .count = taps[attr_choice(node, "mode", "linear nearest cubic bilinear bicubic")]};
     bool corners = attr_int(node, "align_corners", 0);
     Border border = (Border)attr_choice(node, "padding_mode", "zeros border reflection");
-    border = border == BORDER_MIRROR_EDGES && corners ? BORDER_MIRROR_CENTRES : border;
+    filter.border = border == BORDER_MIRROR_EDGES && corners ? BORDER_MIRROR_CENTRES : border;
     Elem given = node->in[0]->type.elem;
     Elem elem = is_float(given) ? elem_info(given)->compute : F64;
     Shape image = spatial_shape(node->in[0]);
     Dim batch = dim_of(node->in[0], 0);
     Shape places = shape_between(shape_of(node->in[1]), 1, image.len + 1);
-    if (!check_image(im, node->in[0], 1, MAX_AXES) ||
+    if (!check_image(im, node->in[0], 1, MAX_INTERPOLATED_AXES) ||
         !expect_rank(im, node->in[1], "the grid", image.len + 2, image.len + 2) ||
         !expect_shape(im, node->in[1], "the grid", shape_joined(shape_joined(SHAPE(batch), places), SHAPE(image.len))))
         return false;
 
     Node *grid = op_reshape(g, op_cast(g, node->in[1], elem), SHAPE(batch, shape_count(places), image.len));
-    Taps taps = image_taps(g, along_axis(g, op_iota(g, I64, batch), 0, 2), elem);
+    Node *coordinates[MAX_INTERPOLATED_AXES];
     for (int i = 0; i < image.len; i++) {
         /* The grid lists the last axis first. -1 and 1 are the outer pixels' centres, or else their edges. */
-        Node *x = op_gather(g, grid, op_number(g, I64, image.len - 1 - i), 2);
+        Node *x = remove_axis(g, part_of(g, grid, 2, image.len - 1 - i, 1), 2);
         Node *half = scaled(g, op_dim_as(g, elem, dim_sub(image.at[i], corners)), 0.5);
-        x = shifted(g, op_mul(g, shifted(g, x, 1), half), corners ? 0 : -0.5);
-        taps = extend_taps(g, taps, axis_taps(g, x, image.at[i], filter, border), image.at[i]);
+        coordinates[i] = shifted(g, op_mul(g, shifted(g, x, 1), half), corners ? 0 : -0.5);
     }
-    Node *y = sample(g, image_rows(g, op_cast(g, node->in[0], elem)), taps, S_ADD);
-    y = op_reshape(g, y, shape_joined(shape_joined(SHAPE(batch), places), SHAPE(dim_of(node->in[0], 1))));
-    node->out[0] = op_cast(g, channels_first(g, y), given);
+    Dim channels = dim_of(node->in[0], 1);
+    bool inner = dim_typical(channels) >= MANY_CHANNELS;
+    Node *x = as_images(g, op_cast(g, node->in[0], elem), inner);
+    Node *y = op_interpolate(g, x, op_iota(g, I64, batch), coordinates, filter);
+    y = inner ? channels_first(g, op_reshape(g, y, shape_joined(shape_joined(SHAPE(batch), places), SHAPE(channels))))
+              : op_reshape(g, y, shape_joined(SHAPE(batch, channels), places));
+    node->out[0] = op_cast(g, y, given);
     return true;
 }
 
@@ -184,7 +95,7 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
     int64_t groups = attr_int(node, "offset_group", 1);
     Attrs window;
     Shape places;
-    if (!check_image(im, x, 1, MAX_AXES) || !read_filter_window(node, node->in[1], &window) ||
+    if (!check_image(im, x, 1, MAX_INTERPOLATED_AXES) || !read_filter_window(node, node->in[1], &window) ||
         !window_places(im, &window, image, &places) || !expect_range(im, groups, "offset_group", 1, dim_of(x, 1)))
         return false;
     int64_t kernel = ints_product(window.kernel, 0, image.len);
@@ -199,16 +110,20 @@ static bool import_deform_conv(Importer *im, const OnnxNode *node)
                     groups);
 
     Node *offsets = per_tap(g, node->in[2], SHAPE(planes, count, kernel, image.len));
-    Taps taps = image_taps(g, along_axis(g, op_iota(g, I64, planes), 0, 3), x->type.elem);
-    if (node->in[4])
-        taps.weights = per_tap(g, node->in[4], SHAPE(planes, count, kernel, 1));
+    Elem elem = elem_info(x->type.elem)->compute;
+    Shape samples = SHAPE(planes, dim_mul(count, kernel));
+    Node *coordinates[MAX_INTERPOLATED_AXES];
     for (int i = 0; i < image.len; i++) {
-        Node *regular = op_cast(g, tap_coordinates(g, &window, places, i), x->type.elem);
-        Node *at = op_add(g, regular, op_gather(g, offsets, op_number(g, I64, i), 3));
-        taps = extend_taps(g, taps, axis_taps(g, at, image.at[i], FILTER_LINEAR, BORDER_ZEROS), image.at[i]);
+        Node *regular = op_cast(g, tap_coordinates(g, &window, places, i), elem);
+        Node *offset = widened(g, remove_axis(g, part_of(g, offsets, 3, i, 1), 3));
+        coordinates[i] = op_reshape(g, op_add(g, regular, offset), samples);
     }
     int64_t channels = fixed_dim(x, 1) / groups;
-    Node *y = sample(g, image_rows(g, op_reshape(g, x, shape_joined(SHAPE(planes, channels), image))), taps, S_ADD);
+    Node *images = as_images(g, op_reshape(g, widened(g, x), shape_joined(SHAPE(planes, channels), image)), true);
+    Node *y = op_interpolate(g, images, op_iota(g, I64, planes), coordinates, linear);
+    y = op_reshape(g, op_cast(g, y, x->type.elem), SHAPE(planes, count, kernel, channels));
+    if (node->in[4])
+        y = op_mul(g, y, per_tap(g, node->in[4], SHAPE(planes, count, kernel, 1)));
     y = op_move_axis(g, op_reshape(g, y, SHAPE(batch, groups, count, kernel, channels)), 1, 3);
     y = op_reshape(g, y, SHAPE(batch, count, kernel, dim_of(x, 1)));
 
@@ -257,8 +172,9 @@ static Bins bins_of_region(Graph *g, Bins all, Node *region)
     return all;
 }
 
-/* The taps of one sample of each bin. A sample within a pixel of the image counts as on its border. */
-static Taps bin_taps(Graph *g, const Bins *bins, Node *which, int axis)
+/* The coordinate on one axis of one sample of each bin. A sample within a pixel of the image counts as on its border.
+ */
+static Node *bin_coordinates(Graph *g, const Bins *bins, Node *which, int axis)
 {
     Elem elem = bins->size->type.elem;
     Node *numbers = along_axis(g, op_iota(g, elem, bins->count), axis, 2);
@@ -268,24 +184,27 @@ static Taps bin_taps(Graph *g, const Bins *bins, Node *which, int axis)
     Node *above = op_binary(g, S_LE, scalar_like(g, x, -1), x);
     Node *near = op_binary(g, S_AND, above, op_binary(g, S_LE, x, op_dim_as(g, elem, bins->image_size)));
     Node *moved = clamped_to_axis(g, x, bins->image_size);
-    x = op_select(g, near, moved, scalar_like(g, x, -2));
-    return axis_taps(g, x, bins->image_size, FILTER_LINEAR, BORDER_ZEROS);
+    return op_select(g, near, moved, scalar_like(g, x, -2));
 }
 
 /* [height, width, channels]. The number of samples may depend on the region, so they are a loop too. */
-static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, ScalarOp op)
+static Node *align_region(Graph *g, Node *images, Node *number, const Bins *bins, ScalarOp op)
 {
-    Elem elem = rows->type.elem;
+    Elem elem = images->type.elem;
     Node *count = op_mul(g, bins[0].samples, bins[1].samples);
-    Node *zeros = op_splat(g, elem, SHAPE(bins[0].count, bins[1].count, dim_of(rows, 1)), 0);
+    Node *zeros = op_splat(g, elem, SHAPE(bins[0].count, bins[1].count, dim_of(images, -1)), 0);
     CountedLoop steps = counted_loop_open(g, count, false, &zeros, 1);
     Graph *body = steps.body;
-    Taps taps = image_taps(body, image, elem);
+    Node *coordinates[2];
     for (int i = 0; i < 2; i++) {
         Node *which = op_binary(body, i ? S_REM : S_DIV, steps.index, bins[1].samples);
-        taps = extend_taps(body, taps, bin_taps(body, &bins[i], which, i), bins[i].image_size);
+        Node *all = op_broadcast(body, bin_coordinates(body, &bins[i], which, i), INTS(bins[0].count, bins[1].count));
+        coordinates[i] = op_reshape(body, all, INTS(1, bins[0].count * bins[1].count));
     }
-    Node *value = sample(body, rows, taps, op);
+    Attrs filter = linear;
+    filter.scalar = op;
+    Node *value = op_interpolate(body, images, op_reshape(body, number, INTS(1)), coordinates, filter);
+    value = op_reshape(body, value, shape_of(zeros));
     Node *is_first = op_binary(body, S_EQ, steps.index, op_number(body, I64, 0));
     steps.state[0] = op_select(body, is_first, value, op_binary(body, op, steps.state[0], value));
     counted_loop_close(&steps);
@@ -296,27 +215,27 @@ static Node *align_region(Graph *g, Node *rows, Node *image, const Bins *bins, S
 static bool import_roi_align(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
-    Node *x = node->in[0];
+    Node *x = widened(g, node->in[0]);
     Dim regions = dim_of(node->in[1], 0);
     if (!check_image(im, x, 2, 2) || !expect_shape(im, node->in[1], "rois", SHAPE(regions, 4)) ||
         !expect_shape(im, node->in[2], "batch_indices", SHAPE(regions)))
         return false;
     ScalarOp op = attr_choice(node, "mode", "avg max") ? S_MAX : S_ADD;
-    Node *corners = scaled(g, node->in[1], attr_float(node, "spatial_scale", 1));
+    Node *corners = scaled(g, widened(g, node->in[1]), attr_float(node, "spatial_scale", 1));
     Bins bins[2];
     for (int i = 0; i < 2; i++)
         bins[i] = read_bins(node, corners, i);
-    Node *rows = image_rows(g, x);
-    Node *images = index_positions(g, node->in[2], dim_of(x, 0));
+    Node *images = as_images(g, x, true);
+    Node *numbers = index_positions(g, node->in[2], dim_of(x, 0));
 
     Node *zeros = op_splat(g, x->type.elem, SHAPE(regions, bins[0].count, bins[1].count, dim_of(x, 1)), 0);
     CountedLoop steps = counted_loop_open(g, op_dim(g, regions), false, &zeros, 1);
     for (int i = 0; i < 2; i++)
         bins[i] = bins_of_region(steps.body, bins[i], steps.index);
-    Node *y = align_region(steps.body, rows, op_gather(steps.body, images, steps.index, 0), bins, op);
+    Node *y = align_region(steps.body, images, op_gather(steps.body, numbers, steps.index, 0), bins, op);
     steps.state[0] = op_scatter(steps.body, steps.state[0], steps.index, y, 0, S_NONE);
     counted_loop_close(&steps);
-    node->out[0] = channels_first(g, steps.state[0]);
+    node->out[0] = op_cast(g, channels_first(g, steps.state[0]), node->in[0]->type.elem);
     return true;
 }
 
