@@ -2,6 +2,7 @@
  *
  * The flags are drawn from the size of the file. So a starting file is a model as it stands, a mutation in place keeps
  * the flags, and one that inserts or erases tries others. */
+#include "backend/target/dot.h"
 #include "ir/support/text.h"
 
 #include "fuzz.h"
@@ -41,6 +42,7 @@ static CompileOptions draw_flags(Arena *arena, uint64_t *dice)
     options.passes.io_in_workspace = !draw(dice, 8);
     options.codegen.plain = options.passes.level == OPT_NONE;
     options.codegen.small = options.passes.level == OPT_SIZE;
+    options.codegen.bfloat16_target = draw(dice, 2) ? best_at_bfloat16(options.codegen.target) : NULL;
     options.codegen.threads = draw(dice, 4) ? 0 : 3;
     options.import.rounding = draw(dice, 2) ? ROUND_AS_TFLM : ROUND_AS_LITERT;
     options.import.expose_state = draw(dice, 2);
