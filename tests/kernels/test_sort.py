@@ -83,9 +83,9 @@ def test_an_operand_that_is_also_part_of_a_concat(tmp_path):
     """In its place there, its rows of 12 would lie apart, and the lines of 18 would straddle them."""
     net = Net()
     part = net.Neg(net.input(6, 12))
-    whole = net.Abs(net.Concat(part, net.Relu(net.input(6, 12)), axis=1))
+    whole = net.Softmax(net.Concat(part, net.Relu(net.input(6, 12)), axis=1))
     net.save(tmp_path, whole, net.TopK(net.Reshape(part, net.constant([4, 18])), net.constant([3]), outputs=2)[1])
-    check_cases(tmp_path, *EXACT, backends=["CPU"])
+    check_cases(tmp_path, backends=["CPU"])
 
 
 def test_sizes_that_vary(tmp_path):
