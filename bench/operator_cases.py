@@ -220,6 +220,7 @@ SELECTION = [
     case("TopK/many", normal(1, 100000), [1000], outputs=2),
     case("TopK/neighbours", normal(1024, 1024), [20], outputs=2),
     case("TopK/sort", normal(16, 4096), [4096], outputs=2),
+    case("TopK/channels", CLASS_MAPS, [3], axis=1, outputs=2),
     case("NonZero", MASK),
     case("Compress", normal(8400, 84), integers(2, 8400, dtype=bool), axis=0),
     case("Unique", Operand(lambda rng: rng.integers(5000, size=20000).astype(f32))),
