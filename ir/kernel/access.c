@@ -108,9 +108,6 @@ void prefetch_row(const Kernel *k, const Operand *o, Shape around, Expr *index)
     enum { FOLLOWED_ROWS = 16, MIN_ROW = 256, AHEAD = 2 * CACHE_LINE };
     if (k->lanes == 1 || dim_typical(around.at[1]) <= FOLLOWED_ROWS || dim_typical(around.at[2]) < MIN_ROW)
         return;
-    for (int i = 0; o->prologue && i < o->prologue->epilogue.len; i++)
-        if (o->prologue->epilogue.at[i].kind == EPILOGUE_LOAD)
-            prefetch_row(k, &o->prologue->epilogue.at[i].source, around, index);
     if (o->prologue || o->packing || !layout_is_contiguous(&o->layout) || elem_bits(o->type.elem) < 8)
         return;
     Expr *bytes = ix_madd(k->b, operand_offset(k->b, o, index), elem_size(o->type.elem), ix(k->b, AHEAD));

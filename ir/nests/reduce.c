@@ -52,7 +52,8 @@ static Expr *line_load(const Line *line, const Strip *v)
     return operand_load(line->b, line->x, line_index(line, v), line_lanes(line, v));
 }
 
-/* In the first pass over a line, which finds it in no cache. */
+/* In the first pass over a line, which finds it in no cache. A plain reduction does better without: its loop is so
+ * short that the processor runs far enough ahead by itself. */
 static Expr *line_first_load(const Line *line, const Strip *v)
 {
     prefetch_row(line->k, line->x, line->around, line_index(line, v));
@@ -78,7 +79,7 @@ static Expr *combine_as(const Line *line, Elem wide, ScalarOp op, Term term, Exp
     Expr *identity = ex_const(b, wide, scalar_identity(op, wide));
     Expr *total = ex_local(b, "total", ex_splat(b, identity, lanes));
     FOR_ALONG (line, v) {
-        Expr *x = ex_convert(b, term ? term(line, &v, context) : line_first_load(line, &v), wide);
+        Expr *x = ex_convert(b, term ? term(line, &v, context) : line_load(line, &v), wide);
         st_set(b, total, scalar_binary(b, op, total, line_padded(line, &v, x, identity)));
     }
     return line->along > 1 ? scalar_across(b, op, total) : total;

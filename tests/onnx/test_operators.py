@@ -204,7 +204,7 @@ def test_the_first_best_place_on_any_axis(tmp_path, dtype):
 
 
 def test_lines_across_many_long_rows(tmp_path):
-    """These prefetch their operand, which may be a formula with no memory of its own."""
+    """Some of these prefetch their operand, and for others it is a formula with no memory of its own."""
     net = Net()
     x, axes = net.input(20, 300), ints(net, 0)
     scaled = net.Mul(x, net.input(20, 1))
