@@ -21,11 +21,13 @@ static LLVMValueRef half_of(Emitter *e, LLVMValueRef vector, int lanes, int whic
     return LLVMBuildShuffleVector(e->builder, vector, vector, LLVMConstVector(numbers, (unsigned)lanes / 2), "");
 }
 
-/* AVX-512 rounds two vectors in one instruction, which LLVM 19 does not find by itself. */
+/* AVX-512's instructions for bfloat16 are called by name. LLVM 19 would not find the one that rounds two vectors. */
 static LLVMValueRef narrow(Emitter *e, Elem elem, int lanes, LLVMValueRef x)
 {
-    if (elem != BF16 || e->target->arch == ARCH_AARCH64 || lanes == e->target->lanes)
+    if (elem != BF16 || e->target->arch == ARCH_AARCH64)
         return LLVMBuildFPTrunc(e->builder, x, halves(e, elem, lanes), "");
+    if (lanes == e->target->lanes)
+        return llvm_intrinsic(e, "llvm.x86.avx512bf16.cvtneps2bf16.512", NULL, &x, 1);
     LLVMValueRef parts[] = {half_of(e, x, lanes, 1), half_of(e, x, lanes, 0)};
     return llvm_intrinsic(e, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", NULL, parts, 2);
 }

@@ -120,8 +120,9 @@ bool generate_line_buffer(KernelContext *ctx)
     s.row_size = s.after.exists ? round_up(dim_max(w->x.output) * w->channels, CACHE_LINE) : 0;
     s.scratch = context_add_scratch(ctx, F32, ctx->tasks * (s.ring_size + s.row_size));
     allow_trailing_result(ctx, dim_max(w->x.output));
-    context_describe(ctx, "row by row: %s%s%s%s", s.before.exists ? s.before.product.name : "",
-                     s.before.exists ? ", " : "", s.stencil.name, s.after.exists ? ", pointwise" : "");
+    context_describe(ctx, "row by row: %s%s%s%s%s", s.before.exists ? s.before.product.name : "",
+                     s.before.exists ? ", " : "", s.stencil.name, s.after.exists ? ", " : "",
+                     s.after.exists ? s.after.product.name : "");
 
     /* Threads take whole images if those divide evenly, since then no row is computed twice. */
     Dim is_uneven = dim_smaller(dim_mod(w->images, ctx->tasks), 1);
