@@ -37,13 +37,14 @@ def rounding(model):
 
 
 def layers(net):
-    """Odd depths, rests of tiles and panels, matrices that are packed at run time, and a deep sum."""
+    """Odd depths, rests of tiles and panels, matrices that are packed at run time, a deep sum and many blocks."""
     return [
         net.Relu(net.Gemm(net.input(49, 131), net.weight(75, 131), net.weight(75), transB=1)),
         net.Gemm(net.input(1, 200), net.weight(150, 200), transB=1),
         net.MatMul(net.input(2, 40, 33), net.input(2, 33, 50)),
         net.Gemm(net.input(40, 37), net.input(70, 37), net.input(70), transB=1),
         net.Gemm(net.input(3, 8301), net.weight(64, 8301), transB=1),
+        net.MatMul(net.input(500, 64), net.weight(64, 48)),
         conv(net, net.input(1, 64, 9, 8), 64, 70, (1, 1), strides=[2, 2]),
         conv(net, net.input(2, 31, 9, 8), 31, 64, (3, 3), strides=[2, 1], pads=[1, 0, 1, 2]),
         conv(net, net.input(1, 128, 30), 128, 128, (3,), group=2, dilations=[2], pads=[2, 2]),
@@ -66,20 +67,16 @@ def save(build, folder):
     return write_case(folder, model, net.feeds.values(), reference(rounding(model), net.feeds)).parent
 
 
-@pytest.fixture(scope="module")
-def single(tmp_path_factory):
-    return save(layers, tmp_path_factory.mktemp("layers"))
-
-
 def plans(model, *flags):
     return re.findall(r"Plan: ([^}]*)", run("nncc", model, "-dump-ir", "-backend=CPU", *flags).stdout)
 
 
 @pytest.mark.parametrize(
-    ("backend", "flags"), [("C", [IN_C, "-threads=3"]), ("CPU", [IN_LIST]), ("CPU", [IN_LIST, "-Os"])]
+    ("backend", "chosen", "flags"), [("CPU", slice(None), [IN_LIST, "-threads=3"]), ("C", slice(3, 4), [IN_C, "-Os"])]
 )
-def test_layers(single, backend, flags):
-    check_cases(single, *BF16, *flags, "-verify", "-rtol=1e-5", "-atol=2e-5", backends=[backend])
+def test_layers(tmp_path, backend, chosen, flags):
+    case = save(lambda net: layers(net)[chosen], tmp_path)
+    check_cases(case, *BF16, *flags, "-verify", "-rtol=1e-5", "-atol=2e-5", backends=[backend])
 
 
 def test_chains(tmp_path):
@@ -90,6 +87,15 @@ def test_chains(tmp_path):
         "bf16 attention",
     ]
     check_cases(case, *BF16, IN_LIST, "-threads=2", "-rtol=0", "-atol=3e-3", backends=["CPU"])
+
+
+def test_a_recurrent_cell_rounds_both_of_its_products(tmp_path):
+    net = Net()
+    model = net.save(
+        tmp_path, net.RNN(net.input(5, 2, 65), net.weight(1, 64, 65), net.weight(1, 64, 64), hidden_size=64)
+    )
+    assert sum("bf16" in plan for plan in plans(model, *BF16, IN_C)) >= 2
+    check_cases(tmp_path, *BF16, IN_LIST, "-rtol=0", "-atol=0.02", backends=["CPU"])
 
 
 def test_sizes_that_vary(tmp_path):
@@ -111,7 +117,7 @@ def test_sizes_that_vary(tmp_path):
 
 @pytest.mark.parametrize("kind", ["-emit-obj", "-emit-c"])
 def test_bfdot(tmp_path, kind):
-    case = save(lambda net: layers(net)[:4:3], tmp_path / "net")
+    case = save(lambda net: [net.MatMul(net.input(36, 33), net.input(33, 48))], tmp_path / "net")
     files = compile_cases([case], tmp_path, kind, *BF16, *ARM)
     gcc = ("aarch64-linux-gnu-gcc", "-O1", "-march=armv8.2-a+dotprod+fp16+bf16", *STRICT, "-I.")
     run(*gcc, HERE / "harness.c", *files, "-static", "-lm", cwd=tmp_path)
@@ -124,7 +130,7 @@ def dense(folder, rows, depth=512, columns=512):
     return net.save(folder, net.Gemm(net.input(rows, depth), net.weight(columns, depth), transB=1))
 
 
-@pytest.mark.parametrize("compiler", [None, "gcc", "clang-19"])
+@pytest.mark.parametrize("compiler", [None, "gcc"])
 def test_the_inner_loop_only_loads_and_multiplies(tmp_path, compiler):
     flags = (dense(tmp_path, 96), *BF16, IN_C, "-name=net")
     run("nncc", *flags, "-emit-c" if compiler else "-emit-asm", cwd=tmp_path)

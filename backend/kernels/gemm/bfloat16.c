@@ -20,6 +20,32 @@ static void pack_row(const GemmLoops *at, Expr *row, Expr *to)
         st_store(b, to, ix(b, at->gemm->k), ex_int(b, U16, 0));
 }
 
+/* Whether A is the operand that comes from afar, in whole rows, while a small B stays in cache from block to block. */
+static bool streams_rows(const GemmLoops *at)
+{
+    enum { MANY_BLOCKS = 8 }; /* only the first waits for B */
+    const Kernel *k = at->ctx->k;
+    const Gemm *gemm = at->gemm;
+    bool has_whole_rows = k->anchor->op == OP_MATMUL || conv_is_pointwise(k->anchor);
+    return has_whole_rows && layout_is_contiguous(&k->in[0].layout) && !is_chain(at->ctx->instr->node) &&
+           k->in[1].constant && dim_equal(gemm->matrices, 1) && dim_typical(at->plan->blocks) >= MANY_BLOCKS &&
+           dim_fixed(gemm->k) * dim_fixed(gemm->n) * elem_size(BF16) <= at->ctx->target->machine.l2_bytes / 4;
+}
+
+/* Rounding a block has no arithmetic to hide the wait for its rows behind. So the tiles of the block before fetch them:
+ * each takes the rows that lie one block further on, and of those the share that its panel has of the columns. */
+static Prefetch part_of_next_block(const GemmLoops *at)
+{
+    Builder *b = at->ctx->b;
+    const Operand *left = &at->ctx->k->in[0];
+    int64_t terms = dim_fixed(at->gemm->k);
+    int64_t n = dim_fixed(at->gemm->n);
+    Expr *row = ix_plus(b, at->origin.row, at->plan->block_tiles * at->plan->tiling.rows.size);
+    Expr *share = ix_madd(b, at->columns.start, at->rows * terms / n, operand_offset(b, left, ix(b, 0)));
+    int64_t bytes = ceil_div((int64_t)at->gemm->dot.group * elem_size(F32) * at->rows * at->columns.size, n);
+    return (Prefetch){ex_let(b, ex_offset(b, left->pointer, F32, ix_madd(b, row, terms, share))), DIM(bytes)};
+}
+
 static void multiply(const GemmLoops *at, const Tile *tile)
 {
     Builder *b = at->ctx->b;
@@ -27,7 +53,8 @@ static void multiply(const GemmLoops *at, const Tile *tile)
     Expr *rows[MAX_TILE_ROWS];
     for (int r = 0; r < tile->rows; r++)
         rows[r] = ex_offset(b, first, BF16, ix(b, dim_mul(at->gemm->packed_k, r)));
-    tile_multiply(b, tile, rows, DIM(1), at->panel, gemm_steps(at->gemm), at->prefetch);
+    Prefetch prefetch = streams_rows(at) ? part_of_next_block(at) : at->prefetch;
+    tile_multiply(b, tile, rows, DIM(1), at->panel, gemm_steps(at->gemm), prefetch);
 }
 
 /* Rounding a vector takes a load, a conversion and a store. All three constants are counted from the instructions. */
