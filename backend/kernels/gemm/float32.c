@@ -146,7 +146,8 @@ static void plan_widening(KernelContext *ctx, const Gemm *gemm, GemmPlan *plan, 
     const Node *layer = ctx->k->anchor;
     if (ctx->options->small || dim_typical(plan->tiles) < MIN_TILES)
         return;
-    bool is_small = count * elem_size(F32) <= ctx->target->machine.l2_bytes / 4;
+    int64_t bytes = dim_fixed(shape_count(SHAPE(gemm->matrices, gemm->k, gemm->n))) * elem_size(F32);
+    bool is_small = bytes <= ctx->target->machine.l2_bytes / 4; /* for which plan.c makes the blocks low */
     if ((is_small && dim_typical(plan->blocks) >= MANY_BLOCKS) || is_chain(ctx->instr->node) ||
         (layer->op == OP_CONV && conv_is_transposed(layer)))
         widen_whole(ctx, plan, count);

@@ -112,8 +112,6 @@ Tile tile_open_as(Builder *b, Elem elem, int rows, Part columns, int lanes, cons
 /* Adds `depth` terms, or pairs of them if both operands hold such. The element i of row r is rows[r][i * step]. */
 void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Panel panel, Dim depth,
                    Prefetch prefetch);
-/* Fetches what goes with `steps` steps of k, from `first` on. */
-void prefetch_steps(Builder *b, Prefetch prefetch, Expr *first, int64_t steps);
 /* Stores whole vectors, in rows `stride` apart. */
 void tile_spill(Builder *b, const Tile *tile, Expr *pointer, int64_t stride);
 
