@@ -20,7 +20,15 @@ static EpilogueOp *find_transposed(const Kernel *k, int *axis)
     return NULL;
 }
 
-static void move_square(Kernel *k, const Operand *source, Shape shape, Expr **at, Lanes down, Lanes across)
+static void prefetch_next_line(Builder *b, const Operand *o, Expr *index)
+{
+    Expr *element = ex_offset(b, o->pointer, o->type.elem, operand_offset(b, o, index));
+    st_prefetch(b, ex_offset(b, element, U8, ix(b, CACHE_LINE)));
+}
+
+/* The result's rows are too many for the hardware to follow, so a square may fetch the next line of each. */
+static void move_square(Kernel *k, const Operand *source, Shape shape, Expr **at, Lanes down, Lanes across,
+                        bool prefetches)
 {
     Builder *b = k->b;
     Expr *index = ix_flatten(b, at, shape);
@@ -36,9 +44,12 @@ static void move_square(Kernel *k, const Operand *source, Shape shape, Expr **at
     }
     transpose_vectors(b, vectors, across.count);
     for (int i = 0; i < down.active; i++)
-        IF (b, lane_is_active(b, down, i))
-            kernel_store(k, ix_plus(b, index, dim_mul(i, shape_product(shape, 2, 4))), ex_convert(b, vectors[i], elem),
-                         across);
+        IF (b, lane_is_active(b, down, i)) {
+            Expr *row = ix_plus(b, index, dim_mul(i, shape_product(shape, 2, 4)));
+            kernel_store(k, row, ex_convert(b, vectors[i], elem), across);
+            if (prefetches)
+                prefetch_next_line(b, &k->out, row);
+        }
 }
 
 bool generate_transpose(KernelContext *ctx)
@@ -62,24 +73,33 @@ bool generate_transpose(KernelContext *ctx)
     op->kind = EPILOGUE_ANCHOR;
     context_describe(ctx, "transpose, tile %dx%d", lanes, lanes);
 
-    /* A strip is as deep as a cache line, so that each line is read once. */
-    Partition strips = partition_in_steps(shape.at[1], CACHE_LINE / 4, lanes);
-    Partition columns = partition_greedily(shape.at[3], lanes);
-    Shape items = SHAPE(shape.at[0], shape.at[2], strips.count);
+    /* A column is as wide as a cache line, so that each line is written at once. A strip is deep enough for the
+     * hardware to fetch the operand's rows ahead, and its lines of the result are not yet too many for the cache. */
+    enum { ENOUGH_PER_TASK = 4 }; /* with so many items each, one more delays a thread by at most a quarter */
+    enum { STRIP_DEPTH = 256 };   /* measured on Ice Lake, where large tensors take up to twice as long with 16 */
+    Partition heights = partition_greedily(shape.at[1], lanes);
+    Partition columns = partition_in_steps(shape.at[3], CACHE_LINE / 4, lanes);
+    Shape items = SHAPE(shape.at[0], shape.at[2], dim_ceil_div(heights.count, STRIP_DEPTH / lanes), 1);
+    if (dim_min(shape_count(items)) < ENOUGH_PER_TASK * ctx->tasks)
+        items.at[3] = DIM(ctx->tasks);
+    bool prefetches = dim_typical(type_actual_bytes(&k->out.type)) > ctx->target->machine.l1_bytes &&
+                      has_l2_cache(&ctx->target->machine) && elem_bits(k->out.type.elem) == 32;
     PARALLEL_FOR (k, item, shape_count(items)) {
         Expr *of[MAX_RANK];
         ix_unflatten(b, item, items, of);
         Expr *at[] = {ex_let(b, of[0]), NULL, NULL, NULL};
         at[2] = ex_let(b, of[1]);
-        FOR_EACH_SIZE (b, strip, strips, of[2])
-            FOR (b, column, columns.count)
-                FOR_EACH_SIZE (b, across, columns, column)
-                    for (int first = 0; first < strip.size; first += lanes) {
-                        at[1] = ix_plus(b, strip.start, first);
-                        at[3] = across.start;
-                        move_square(k, &source, shape, at, part_lanes(strip, first, lanes),
-                                    part_lanes(across, 0, lanes));
-                    }
+        Range strip = chunk_range(b, ex_let(b, of[2]), items.at[2], heights.count);
+        FOR_IN (b, column, chunk_range(b, ex_let(b, of[3]), items.at[3], columns.count))
+            FOR_EACH_SIZE (b, across, columns, ix_assume(b, column, columns.count))
+                FOR_IN (b, number, strip)
+                    FOR_EACH_SIZE (b, down, heights, ix_assume(b, number, heights.count))
+                        for (int first = 0; first < across.size; first += lanes) {
+                            at[1] = down.start;
+                            at[3] = ix_plus(b, across.start, first);
+                            move_square(k, &source, shape, at, part_lanes(down, 0, lanes),
+                                        part_lanes(across, first, lanes), prefetches && first == 0);
+                        }
     }
     return true;
 }
