@@ -142,13 +142,28 @@ static double dot_cost(const DotInstruction *dot)
     return dot->intrinsic && dot->form == DOT_WITHOUT_SUM ? with_addition : 1;
 }
 
-/* Integer transforms on AVX-512 take so many times as long as the constants above say. Measured on Ice Lake, where they
- * have no multiply-add, and share two ports with the conversions. */
-static double transform_cost(const WinogradLayer *layer)
+/* Intel's processors with AVX-512 have two ports for all vector arithmetic, where AMD's add on two more, and their last
+ * cache is far slower. The constants that depend on this were measured on Ice Lake. */
+static bool is_like_ice_lake(const Target *target)
 {
     enum { AVX512_LANES = 16 };
-    const double wide_integers = 2.2;
-    return is_integer_layer(layer) && layer->dot.lanes >= AVX512_LANES ? wide_integers : 1;
+    return target->lanes >= AVX512_LANES && target_has(target, "avx512f") && !strstr(target->cpu, "znver");
+}
+
+/* How many times as long a transform takes as the constants above say. */
+static double transform_cost(const Target *target)
+{
+    const double on_two_ports = 2.2;
+    return is_like_ice_lake(target) ? on_two_ports : 1;
+}
+
+/* The cycles for reading the same data again, if it is too large for the second cache. That has twice the size that the
+ * Machine counts on wherever this matters. */
+static double rereading(const Target *target, double bytes, double times)
+{
+    enum { BYTES_PER_CYCLE = 5 };
+    return is_like_ice_lake(target) && bytes > 2 * (double)target->machine.l2_bytes ? bytes * times / BYTES_PER_CYCLE
+                                                                                    : 0;
 }
 
 static int64_t weight_size(const WinogradLayer *layer)
@@ -179,11 +194,13 @@ static void estimate(WinogradPlan *plan, const WinogradLayer *layer, const Targe
     double products =
         blocks * points * plan->tiling.cycles * dot_cost(&layer->dot) * (double)(plan->depth + TILE_OVERHEAD);
     if (plan->transforms_late)
-        products += blocks * points * (double)plan->depth * out_vectors * WEIGHT_CYCLES * transform_cost(layer);
+        products += blocks * points * (double)plan->depth * out_vectors * WEIGHT_CYCLES * transform_cost(target);
     double stored = matrix_bytes * (plan->transforms_late ? taps : points);
+    double v_bytes = points * (double)(plan->block * plan->depth * LANE_BYTES);
+    products += rereading(target, v_bytes, blocks * (double)dim_fixed(plan->tiling.panels.count)); /* not prefetched */
     plan->cycles =
         overlapped(products, stored / weight_bandwidth(target, budget)) +
-        (double)tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES) * transform_cost(layer);
+        (double)tiles * points * (in_vectors * INPUT_CYCLES + out_vectors * OUTPUT_CYCLES) * transform_cost(target);
     plan->extra_bytes = (int64_t)stored - weight_size(layer) * filter_depth(w) * w->filters;
 }
 
@@ -207,7 +224,10 @@ static double direct_cycles(const WinogradLayer *layer, const Target *target, co
     int64_t steps = ceil_div(depth, dot.group);
     Tiling tiling = choose_dot_tiling(target, dot, DIM(pixels), steps, w->filters, MAX_ROW_POINTERS);
     double share = is_integer ? 1 : inside_share(&w->y) * inside_share(&w->z);
-    return overlapped(tiling.cycles * dot_cost(&dot) * (double)steps * share,
+    double panel_bytes = (double)(weight_size(layer) * depth * tiling.panels.size);
+    double passes = (double)(dim_fixed(tiling.rows.count) * dim_fixed(tiling.panels.count));
+    double products = tiling.cycles * dot_cost(&dot) * (double)steps * share;
+    return overlapped(overlapped(products, rereading(target, panel_bytes, passes)),
                       (double)(weight_size(layer) * depth * w->filters) / weight_bandwidth(target, budget));
 }
 
