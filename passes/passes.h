@@ -78,6 +78,8 @@ enum { FEW_CHANNELS = 7 };
 
 /* subpixel_conv.c: a rule of prepare-layers. NULL where it does not apply. */
 Node *convolve_by_phase(Graph *g, const Node *conv);
+/* planar_pointwise.c: likewise. */
+Node *multiply_planes(Graph *g, const Node *node);
 
 /* fuse.c: the layout of a chain of views over the dense node that it starts from, if strides can express it. */
 bool view_chain_layout(const Node *node, Layout *layout);

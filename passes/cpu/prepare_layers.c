@@ -187,6 +187,8 @@ static Node *prepare(Graph *g, const Node *node, void *context)
         return reduce_by_runs(g, node);
     if (node->op == OP_GATHER)
         return repeat_by_view(g, node);
+    if (node->op == OP_TRANSPOSE)
+        return multiply_planes(g, node);
     if (node->op == OP_POOL)
         return pool_by_axes(g, node);
     if ((node->op != OP_CONV && node->op != OP_MATMUL) || elem_info(node->type.elem)->compute != F32)
@@ -196,8 +198,9 @@ static Node *prepare(Graph *g, const Node *node, void *context)
     if (node->op == OP_CONV) {
         if (!layer_has_fixed_channels(node))
             return NULL;
-        Node *phased = convolve_by_phase(g, node);
-        return phased ? phased : pad_first(g, node);
+        Node *better = convolve_by_phase(g, node);
+        better = better ? better : multiply_planes(g, node);
+        return better ? better : pad_first(g, node);
     }
     Node *swapped = weights_to_the_right(g, node);
     return swapped ? swapped : scale_afterwards(g, node);

@@ -85,6 +85,15 @@ def direct(net, *arguments):
     return one_conv(net, *arguments)
 
 
+@case(
+    "product",
+    ((2, 19, 15, 18), 21, (1, 1), {}),
+    ((1, 9, 300), 1, (1,), {}),
+)
+def lone_pointwise(net, *arguments):
+    return one_conv(net, *arguments)
+
+
 @case("pointwise", ((2, 19, 7, 7), 72, (1, 1), {}), ((1, 200, 1, 1), 90, (1, 1), {}))
 def pointwise(net, *arguments):
     return one_conv(net, *arguments)
@@ -249,7 +258,13 @@ def few_vectors_and_long_rows(net, left, right, attributes):
     return net.Relu(net.Gemm(net.input(*left), net.input(*right), **attributes))
 
 
-@case("Plan: transpose, tile", ((2, 19, 35), [0, 2, 1]), ((3, 5, 40), [2, 1, 0]), ((17, 2, 3), [2, 1, 0]))
+@case(
+    "Plan: transpose, tile",
+    ((2, 19, 35), [0, 2, 1]),
+    ((3, 5, 40), [2, 1, 0]),
+    ((17, 2, 3), [2, 1, 0]),
+    ((1, 41, 530), [0, 2, 1]),
+)
 def transpose(net, shape, perm):
     return net.Add(net.Transpose(net.input(*shape), perm=perm), net.input(*[shape[axis] for axis in perm]))
 

@@ -27,6 +27,7 @@ LEAST = {
     "direct_2": (None, None, None, 1),
     "direct_4": (None, None, 1, 2, 1),
     "direct_6": (None, None, 9),
+    "lone_pointwise_0": (0, None, 15, 17),
     "pointwise_0": (0, None, 1, 1),
     "transposed_1": (1, None, 1, 1),
     "transposed_3": (None, None, 1, 1),

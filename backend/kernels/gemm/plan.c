@@ -164,7 +164,10 @@ int64_t rows_in_tall_block(const Machine *machine, const Gemm *gemm)
  * most a quarter of that cache, reading it again is cheap, and a block's rows of A and C take half of the first. */
 static int64_t rows_in_cache(const Machine *machine, const Gemm *gemm, const GemmPlan *plan, int64_t b_bytes)
 {
-    enum { MIN_TILES = 4 }; /* tuned: to repay fetching a panel from the second cache */
+    enum { MIN_TILES = 4 };          /* tuned: to repay fetching a panel from the second cache */
+    enum { MIN_ROWS_TO_PACK = 384 }; /* measured on Ice Lake: to repay copying the panel for each block */
+    if (plan->panels == PANELS_PACKED_LATE && !gemm->microkernel->pack_row)
+        return max_i64(machine->l2_bytes / 2 / gemm->row_bytes, MIN_ROWS_TO_PACK);
     if (plan->panels != PANELS_CONSTANT || b_bytes > machine->l2_bytes / 4)
         return rows_in_tall_block(machine, gemm);
     int64_t min_tiles = b_bytes <= machine->l1_bytes / 2 ? 1 : MIN_TILES;
