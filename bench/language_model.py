@@ -141,9 +141,8 @@ def mean_divergence(engine: Decoder, reference: Decoder, tokens: Array) -> float
     total = 0.0
     for last in range(len(tokens)):
         start = last - last % 9
-        logits = np.float64(
-            [reference.feed(last, tokens[last : last + 1]), engine.feed(start, tokens[start : last + 1])]
-        )
+        both = [reference.feed(last, tokens[last : last + 1]), engine.feed(start, tokens[start : last + 1])]
+        logits = np.array(both, np.float64)
         expected, found = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         total += np.exp(expected) @ (expected - found)
     return total / len(tokens)

@@ -185,7 +185,7 @@ static void multiply_codes(const Codes *c, Expr *const *rows, Expr *step, const 
     Builder *b = c->at->ctx->b;
     const QuantPanels *panels = c->at->gemm->context;
     for (int term = 0; term < panels->step; term++) {
-        Expr *x[MAX_LATE_ROWS];
+        Expr *x[MAX_LATE_ROWS] = {0};
         for (int r = 0; r < products->rows; r++) {
             x[r] = ex_load(b, F32, rows[r], ix_madd(b, step, panels->step, ix(b, term)), SCALAR);
             x[r] = ex_splat(b, x[r], products->lanes);
@@ -206,7 +206,7 @@ static void multiply_scaling_late(const GemmLoops *at, const Tile *tile, Expr *c
     Codes c = open_codes(at, tile);
     FOR_STEPS (b, block, tile, dim_div(panels->steps, c.steps), (int)c.steps * panels->step) {
         Tile products = tile_open(b, tile->rows, tile->columns, tile->lanes, NULL);
-        Expr *terms[MAX_LATE_ROWS];
+        Expr *terms[MAX_LATE_ROWS] = {0};
         for (int r = 0; r < tile->rows; r++)
             terms[r] = ex_local(b, "terms", ex_splat(b, ex_number(b, F32, 0), tile->lanes));
         FOR (b, part, c.steps / c.unroll) {
@@ -227,7 +227,7 @@ static void multiply_scaling_late(const GemmLoops *at, const Tile *tile, Expr *c
 void multiply_expanding_tile(const GemmLoops *at, const Tile *tile)
 {
     Builder *b = at->ctx->b;
-    Expr *rows[MAX_TILE_ROWS];
+    Expr *rows[MAX_TILE_ROWS] = {0};
     for (int r = 0; r < tile->rows; r++)
         rows[r] = ex_offset(b, at->packed_rows, F32, ix(b, dim_mul(r, at->gemm->packed_k)));
     if (tile->rows > MAX_LATE_ROWS && at->plan->widened)
