@@ -132,6 +132,8 @@ language-model: all $(VENV)/language_model.installed
 	$(VENV)/bin/python bench/language_model.py build/smollm2 --threads 2
 	$(VENV)/bin/python bench/language_model.py build/smollm2 --weights q8
 	$(VENV)/bin/python bench/language_model.py build/smollm2 --forms
+	$(VENV)/bin/python bench/language_model.py build/smollm2 --text /usr/share/common-licenses/GPL-3
+	$(VENV)/bin/python bench/decoder_steps.py build/smollm2
 
 classical: all $(VENV)/bench.installed
 	$(VENV)/bin/python bench/classical.py export build/classical
