@@ -1,6 +1,11 @@
 /* Offsets into several axes at once. */
 #include "frontend/flat_indices.h"
 
+#include "frontend/formulas.h"
+
+/* The longest list of int64 that the fold pass makes a constant of. A run would have to write out a longer one. */
+enum { MAX_LISTED_POSITIONS = 32 << 10 };
+
 Node *build_axis_indices(Graph *g, Shape shape, int axis)
 {
     Shape line = shape_filled(shape.len, 1);
@@ -15,10 +20,23 @@ static bool are_from_sort(const Node *indices, Dim size)
     return indices->op == OP_SORT && dim_equal(dim_of(indices->in.at[0], indices->attrs.axis), size);
 }
 
-/* Each is looked up in the list of all valid ones, unless it comes from sorting an axis of this size. */
+/* Only a gather can fail the run. This one reads a list of one zero, and reads past it for an index that is invalid. */
+static Node *computed_positions(Graph *g, Node *indices, Dim size)
+{
+    indices = op_cast(g, indices, I64);
+    Node *positions = op_by_sign(g, indices, plus_size(g, indices, size), indices);
+    Node *entries = op_select(g, is_on_axis(g, positions, size), op_number(g, I32, 0), op_number(g, I32, 1));
+    return op_add(g, clamped_to_axis(g, positions, size), op_gather(g, op_int64s(g, (int64_t[]){0}, 1), entries, 0));
+}
+
+/* Each is looked up in the list of all valid ones, unless that list would cost more than the indices themselves. */
 Node *index_positions(Graph *g, Node *indices, Dim size)
 {
-    return are_from_sort(indices, size) ? indices : op_gather(g, op_iota(g, I64, size), indices, 0);
+    if (are_from_sort(indices, size))
+        return indices;
+    if (is_integer(indices->type.elem) && dim_max(size) > max_i64(MAX_LISTED_POSITIONS, type_max_count(&indices->type)))
+        return computed_positions(g, indices, size);
+    return op_gather(g, op_iota(g, I64, size), indices, 0);
 }
 
 /* One step of Horner's rule. */

@@ -283,6 +283,15 @@ def test_constants_of_every_form(tmp_path):
     check(tmp_path, net, *outputs, expect=outputs.values())
 
 
+def test_a_few_indices_into_a_long_axis_need_no_list_of_its_positions(agrees, tmp_path):
+    text = "g (float[2, 40000] x, int64[2, 2] i) => (float[2, 2] y) { y = GatherElements <axis = 1> (x, i) }"
+    assert "iota" not in agrees(text, {"i": [[0, -1], [39999, -40000]]})
+    for outside in (40000, -40001):  # in these rows, the offsets would still lie within x
+        indices = f"i={max(outside, 0)},0,{min(outside, 0)},0"
+        result = run("nncc-run", tmp_path / "0/model.onnx", "-input=x=0", "-input", indices, status=1)
+        assert "out of range" in result.stderr
+
+
 def test_a_sparse_weight(agrees, parsed):
     model = parsed("g (float[2, 3] x) => (float[] y) { y = Add(x, w) }")
     values, offsets = numpy_helper.from_array(np.float32([5, 6]), "w"), numpy_helper.from_array(np.int64([1, 5]))
