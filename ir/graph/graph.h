@@ -49,6 +49,8 @@ typedef enum Op {
                        Each filter is that many blocks of consecutive weights, which are dequantised as they are read */
     OP_BLOCK_MATMUL,     /* x, codes, scales, zeros. Both operands are quantised by blocks, see block_product.h */
     OP_POOL,             /* x; window, kernel, scalar S_MAX or S_ADD, mean, count_pads, ceil_mode */
+    OP_COL2IM, /* x[planes, taps, places...]; shape, kernel, strides, dilations, starts, scalar. Adds each tap to its
+                  pixel of [planes, shape...], if there is one. The first window is at `starts` */
     OP_POWER_SUMS, /* x[n, length, c]; count. F64 [n, blocks, 2, c]: the sum of each block, and that of its squares */
     OP_FOURIER,    /* x, roots, perhaps a window; count, strides, inverse, onesided. See fourier.h */
     OP_TREES,      /* x and four tables; scalar. Decision trees, see trees.h */

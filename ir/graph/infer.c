@@ -300,6 +300,22 @@ static bool infer_normalize(const Node *node, Type *type, Error *err)
     return is_real(IN(0), err) && has_axis(IN(0), 0, err) && result(type, IN(0)->type.elem, shape_of(IN(0)));
 }
 
+static bool infer_col2im(const Node *node, Type *type, Error *err)
+{
+    const Attrs *a = &node->attrs;
+    int axes = IN(0)->type.rank - 2;
+    if (axes < 1 || 2 * axes >= MAX_RANK || a->shape.len != axes || a->starts.len != axes)
+        return fail(err, "%s does not fit an image of %d axes", TEXT(IN(0)), a->shape.len);
+    if (!ints_within("kernel", a->kernel, axes, 1, MAX_WINDOW, err) ||
+        !ints_within("strides", a->strides, axes, 1, MAX_WINDOW, err) ||
+        !ints_within("dilations", a->dilations, axes, 1, MAX_WINDOW, err) ||
+        !ints_within("starts", shape_min(a->starts), axes, -MAX_WINDOW, 0, err))
+        return false;
+    if (!dim_equal(dim_of(IN(0), 1), ints_product(a->kernel, 0, axes)))
+        return fail(err, "%s does not have the taps of the kernel", TEXT(IN(0)));
+    return combines(node, err) && result(type, IN(0)->type.elem, shape_joined(SHAPE(dim_of(IN(0), 0)), a->shape));
+}
+
 static bool infer_power_sums(const Node *node, Type *type, Error *err)
 {
     Shape x = shape_of(IN(0));
@@ -514,6 +530,7 @@ static bool (*const rules[OP_COUNT])(const Node *node, Type *type, Error *err) =
     [OP_MATMUL] = infer_matmul,
     [OP_CONV] = infer_conv,
     [OP_WEIGHT_ONLY_CONV] = infer_conv,
+    [OP_COL2IM] = infer_col2im,
     [OP_POOL] = infer_pool,
     [OP_BLOCK_MATMUL] = infer_block_matmul,
     [OP_FOURIER] = infer_fourier,

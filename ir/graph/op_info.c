@@ -39,6 +39,7 @@ static const OpInfo infos[OP_COUNT] = {
     [OP_CONV] = {"conv", 2, 3, .takes_epilogue = true, .is_layer = true, .has_window = true},
     [OP_WEIGHT_ONLY_CONV] = {"scaled_conv", 3, 3, .takes_epilogue = true, .is_layer = true, .has_window = true},
     [OP_BLOCK_MATMUL] = {"block_matmul", 4, 4, .takes_epilogue = true, .is_layer = true},
+    [OP_COL2IM] = {"col2im", 1, 1, .reads_result = true, .has_window = true},
     [OP_POOL] = {"pool", 1, 1, .takes_epilogue = true, .has_window = true},
     [OP_FOURIER] = {"fourier", 2, 3, .reads_result = true},
     [OP_TREES] = {"trees", 5, 5, .takes_epilogue = true},

@@ -280,6 +280,7 @@ void reconcile_sizes(Graph *g, Node *node)
     case OP_SLICE: check_slice(g, node); break;
     case OP_ARGREDUCE: require_at_most(g, 1, dim_of(in[0], node->attrs.axis)); break;
     case OP_INTERPOLATE: require_at_most(g, 1, shape_product(shape_of(in[0]), 2, in[0]->type.rank - 1)); break;
+    case OP_COL2IM: return; /* its window need not fit */
     case OP_MATMUL: reconcile_matmul(g, node); break;
     case OP_CONCAT: reconcile_concat(g, node); break;
     case OP_UPDATE: reconcile_update(g, node); break;

@@ -157,6 +157,7 @@ void nest_matmul(Kernel *k);
 void matmul_row(Kernel *k, Expr *row); /* one row of the result, counted over all its matrices */
 void nest_block_matmul(Kernel *k);
 void nest_conv(Kernel *k);
+void nest_col2im(Kernel *k);
 void nest_pool(Kernel *k);
 void nest_fourier(Kernel *k);
 void nest_trees(Kernel *k);

@@ -23,6 +23,7 @@ static void (*const nests[OP_COUNT])(Kernel *k) = {
     [OP_SUPPRESS] = nest_suppress,
     [OP_MATMUL] = nest_matmul,
     [OP_CONV] = nest_conv,
+    [OP_COL2IM] = nest_col2im,
     [OP_POOL] = nest_pool,
     [OP_WEIGHT_ONLY_CONV] = nest_conv,
     [OP_BLOCK_MATMUL] = nest_block_matmul,

@@ -299,3 +299,14 @@ def same_padding_computed_in_floats(g: RangedGraph) -> list[str]:
     before, both = (g.op("Cast", size, to=TensorProto.INT64) for size in (g.op("Div", total, two), total))
     padded = g.op("Pad", x, g.vector(0, 0, before, 0, 0, g.op("Sub", both, before)))
     return [g.op("Conv", padded, g.weight(3, 2, 3), strides=[2])]
+
+
+@case(H=(1, 9, 4, 2), W=(1, 37, 18, 5), R=(3, 0, 1, 2), opset=18)
+def sampled_and_folded_images(g: RangedGraph) -> list[str]:
+    """The image's size decides where its borders and its mirrors are."""
+    x, grid = g.input(1, 9, "H", "W"), g.input(1, "W", 2, 2, low=-2, high=2)
+    sampled = [g.op("GridSample", x, grid, padding_mode=border) for border in ("zeros", "reflection")]
+    boxes = g.op("Add", g.input("R", 4), g.const([1, 1, 4, 4], np.float32))
+    regions = g.op("RoiAlign", x, boxes, g.integers("R", low=0, high=1), output_height=2, output_width=2)
+    image, columns = g.vector(g.size(x, 2), g.size(x, 3)), g.op("Reshape", x, g.ints(1, 9, -1))
+    return [*sampled, regions, g.op("Col2Im", columns, image, g.ints(3, 3), pads=[1] * 4)]

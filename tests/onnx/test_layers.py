@@ -408,6 +408,12 @@ def test_deformed_and_folded_windows(tmp_path):
         offsets, mask = net.input(2, offset_group * 12, 3, 4), net.input(2, offset_group * 6, 3, 4)
         net.DeformConv(x, w, offsets, net.weight(6), mask, group=group, offset_group=offset_group, **window)
     net.Col2Im(net.input(2, 18, 12), net.constant([5, 6], np.int64), net.constant([2, 3], np.int64), **window)
+    for shape, image, kernel, strides, pads in [
+        ((1, 18, 111), [3, 37], [3, 3], [1, 1], [1] * 4),  # vectors of places
+        ((2, 42, 14), [3, 44], [2, 21], [1, 5], [0, 3, 0, 4]),  # and of taps
+        ((1, 8, 12), [3, 4, 5], [2, 2, 2], [1, 2, 2], [0, 0, 1, 0, 0, 0]),
+    ]:
+        net.Col2Im(net.input(*shape), net.constant(image), net.constant(kernel), strides=strides, pads=pads)
     net.check(tmp_path)
 
 

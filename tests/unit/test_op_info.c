@@ -50,6 +50,9 @@ static const char *const examples[OP_COUNT] = {
                                   "%y = scaled_conv %x, %w, %s group=1 spread=[1,1]"),
     [OP_BLOCK_MATMUL] = OF("f32[2,32]", "%c = constant u4[3,32]\n %s = constant f32[3,2]\n %z = constant f32[] {8}\n"
                                         "%y = block_matmul %x, %c, %s, %z\n return %y"),
+    [OP_COL2IM] =
+        OF("f32[1,2,3]", "%y = col2im %x scalar=add shape=[4] starts=[0] kernel=[2] strides=[1] dilations=[1]\n"
+                         "return %y"),
     [OP_POOL] = IMAGE("%y = pool %x scalar=max kernel=[2,2]"),
     [OP_FOURIER] = OF("f32[1,6,1]", "%r = constant f32[4,2]\n %y = fourier %x, %r count=4 strides=[2]\n return %y"),
     [OP_TREES] = OF("u32[2,3]", "%r = constant i32[1,1] {0}\n %s = constant i32[1,3] {2, -1, -2}\n"

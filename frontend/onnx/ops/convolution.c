@@ -113,7 +113,7 @@ static bool import_causal_conv(Importer *im, const OnnxNode *node)
     return true;
 }
 
-/* Adds each column back where its taps came from. Padding goes to one more pixel, which is then dropped. */
+/* Adds each column back where its taps came from. */
 static bool import_col2im(Importer *im, const OnnxNode *node)
 {
     Graph *g = im->graph;
@@ -129,16 +129,16 @@ static bool import_col2im(Importer *im, const OnnxNode *node)
         return false;
     int64_t taps = ints_product(kernel, 0, kernel.len);
     Dim columns = shape_count(places);
-    Dim pixels = shape_count(image);
     Shape planes = SHAPE(dim_of(x, 0), dim_div(dim_of(x, 1), taps));
     if (!expect_shape(im, x, "the input", SHAPE(planes.at[0], dim_mul(dim_larger(planes.at[1], 1), taps), columns)))
         return false;
 
-    Node *positions = op_transpose(g, tap_positions(g, &window, places, image), INTS(1, 0));
-    Node *updates = op_reshape(g, x, shape_joined(planes, SHAPE(taps, columns)));
-    Node *zeros = op_splat(g, updates->type.elem, shape_joined(planes, SHAPE(dim_add(pixels, 1))), 0);
-    Node *sums = op_scatter(g, zeros, positions, updates, 2, x->type.elem == BOOL ? S_OR : S_ADD);
-    node->out[0] = op_reshape(g, part_of(g, sums, 2, 0, pixels), shape_joined(planes, image));
+    Attrs fold = {.shape = image, .kernel = kernel, .strides = window.strides, .dilations = window.dilations};
+    fold.scalar = x->type.elem == BOOL ? S_OR : S_ADD;
+    for (int i = 0; i < image.len; i++)
+        shape_push(&fold.starts, dim_sub(window.starts.at[i], window.pads_begin.at[i]));
+    x = op_reshape(g, x, shape_joined(SHAPE(shape_count(planes), taps), places));
+    node->out[0] = op_reshape(g, graph_add(g, OP_COL2IM, &x, 1, &fold), shape_joined(planes, image));
     return true;
 }
 
