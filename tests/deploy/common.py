@@ -81,6 +81,19 @@ def rankings(net):
     return [*net.TopK(x, net.constant([20]), outputs=2), *net.TopK(x, net.constant([2]), axis=0, outputs=2)]
 
 
+def signals(net):
+    """Both FFT kernels, sampling, and the products of a few vectors and of float64."""
+    doubles = (net.feed(net.rng.standard_normal(shape)) for shape in ((5, 9), (9, 7)))
+    return [
+        net.DFT(net.input(1, 32, 1), onesided=1),
+        net.DFT(net.input(5, 15, 2), inverse=1),
+        net.GridSample(net.input(1, 2, 4, 5), net.input(1, 3, 3, 2)),
+        net.Col2Im(net.input(1, 4, 18), net.constant([3, 10]), net.constant([2, 2])),
+        net.Gemm(net.input(2, 21), net.input(7, 21), transB=1),
+        net.MatMul(*doubles),
+    ]
+
+
 def trees(net):
     boosted = net.trees(9, 4, 5, "class", lambda tree: [(tree % 3, net.rng.normal())])
     labels = {"classlabels_int64s": [7, -2, 40], "post_transform": "SOFTMAX"}

@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from deploy.common import NETWORKS, functions, rankings, save, save_ranged
+from deploy.common import NETWORKS, functions, rankings, save, save_ranged, signals
 from support import ROOT, run
 
 
@@ -17,4 +17,8 @@ def all_cases(tmp_path_factory, networks):
     run(sys.executable, ROOT / "tests/onnx/regression_cases.py", folder)
     field = sorted(folder.iterdir())
     assert len(field) >= 42
-    return networks + [save(network, folder / network.__name__).parent for network in (functions, rankings)] + field
+    return (
+        networks
+        + [save(network, folder / network.__name__).parent for network in (functions, rankings, signals)]
+        + field
+    )
