@@ -23,6 +23,7 @@ typedef struct Sampler {
     Taps taps[MAX_INTERPOLATED_AXES];
     Expr *first; /* the index in x of the present channels of the image's first pixel */
     Lanes channels;
+    int places; /* in a vector */
 } Sampler;
 
 /* The weight of a tap, where the place lies `fraction` past the pixel before it. */
@@ -143,7 +144,7 @@ static Expr *interpolate(const Sampler *s, int axis, Spot spot)
     const Taps *taps = &s->taps[axis];
     Dim size = s->image.at[axis];
     Spot start = {ex_mul(b, spot.part, ex_size(b, s->integer, size)), dim_mul(spot.further, size)};
-    bool in_pairs = a->count > 1 && taps->pixels[0]->lanes > 1 && dim_min(size) > 1;
+    bool in_pairs = a->count > 1 && s->places > 1 && dim_min(size) > 1;
     Expr *values[MAX_TAPS] = {0};
     Expr *total = NULL;
     for (int tap = 0; tap < a->count; tap++) {
@@ -172,6 +173,7 @@ static void sample_places(Sampler *s, const Cursor *e)
     Builder *b = k->b;
     const Type *x = &k->in[INTERPOLATE_X].type;
     Shape result = shape_of(k->anchor);
+    s->places = e->lanes.count;
     for (int axis = 0; axis < s->image.len; axis++) {
         Expr *coordinate = operand_load(b, &k->in[INTERPOLATE_COORDINATES + axis], e->index, e->lanes);
         s->taps[axis] = find_taps(s, ex_splat(b, coordinate, e->lanes.count), s->image.at[axis]);
@@ -184,7 +186,7 @@ static void sample_places(Sampler *s, const Cursor *e)
             s->channels = v.lanes;
             Expr *index = ix_flatten(b, (Expr *[]){e->at[0], outer, e->at[1], v.at}, result);
             kernel_store(k, index, interpolate(s, 0, (Spot){ex_int(b, s->integer, 0)}),
-                         e->lanes.count > 1 ? e->lanes : v.lanes);
+                         s->places > 1 ? e->lanes : v.lanes);
         }
 }
 

@@ -26,11 +26,11 @@ Expr *merge_sums(Builder *b, Expr *x, Expr *y, int count)
 Expr *total_each(Builder *b, Expr *const *vectors, int count, int lanes)
 {
     int span = (int)min_i64(vectors[0]->lanes, SHUFFLE_LANES);
-    assert(count <= lanes && lanes <= span);
+    assert(count >= 1 && count <= lanes && lanes <= span);
     if (count == 1)
         return ex_splat(b, scalar_across(b, S_ADD, vectors[0]), lanes);
-    Expr *sums[SHUFFLE_LANES] = {0};
-    for (int i = 0; i < span; i++)
+    Expr *sums[SHUFFLE_LANES] = {vectors[0]};
+    for (int i = 1; i < span; i++)
         sums[i] = vectors[min_i64(i, count - 1)];
     for (int merged = 1; merged < span; merged *= 2)
         for (int i = 0; i < span; i += 2 * merged)
