@@ -315,6 +315,7 @@ def separable(net):
     ("ReduceMean", (1, 3, 47, 45), [2, 3]),
     ("ReduceMin", (2, 7, 101, 11), [3]),
     ("ReduceSum", (3, 20, 29, 31), [2, 3]),
+    ("ReduceMax", (2, 3, 29, 48), [2, 3]),
 )
 def pooled_points(net, kind, shape, axes):
     y = net.Tanh(conv(net, net.input(*shape), shape[1], 67, (1,) * (len(shape) - 2)))

@@ -72,12 +72,15 @@ static bool split_into_runs(const KernelContext *ctx, ReducedProduct *p)
 {
     enum { MAX_BLOCK_ROWS = 1024 }; /* a partial sum then loses no more than the product's own sums do */
     Gemm *gemm = &p->gemm;
-    bool has_even_rows = dim_equal(gemm->segments, 1) && dim_equal(gemm->matrices, 1);
-    if (!has_even_rows && !dim_equal(gemm->m, p->around.at[1]))
+    Dim length = p->around.at[1];
+    bool shares_b = dim_equal(gemm->matrices, 1);
+    if (dim_equal(gemm->m, length) || (shares_b && dim_equal(gemm->segments, 1))) {
+        gemm->segments = DIM(1);
+        gemm->m = length;
+    } else if (!shares_b || !dim_is_multiple(length, gemm->m, &gemm->segments)) {
         return false;
+    }
     gemm->batches = p->around.at[0];
-    gemm->segments = DIM(1);
-    gemm->m = p->around.at[1];
     gemm->block_rows = min_i64(rows_in_tall_block(&ctx->target->machine, gemm), MAX_BLOCK_ROWS);
     return true;
 }
