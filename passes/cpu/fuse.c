@@ -170,7 +170,7 @@ static bool loads_in_rows(Nodes nodes, Dim row)
 static Nodes find_prologue(Arena *arena, const Node *anchor)
 {
     Node *x = defined_by(anchor, OP_REDUCE) ? anchor->in.at[0] : NULL;
-    if (!defined_by(x, OP_MAP) || x->uses > 1 || !anchor->attrs.axes.len || type_max_count(&x->type) == 0)
+    if (!x || x->op != OP_MAP || x->uses > 1 || !anchor->attrs.axes.len || type_max_count(&x->type) == 0)
         return (Nodes){0};
     Ints axes = anchor->attrs.axes;
     int first = (int)axes.at[0], end = (int)axes.at[axes.len - 1] + 1;

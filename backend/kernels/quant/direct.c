@@ -349,7 +349,7 @@ void multiply_direct_tile(const GemmLoops *at, const Tile *tile)
     Builder *b = at->ctx->b;
     const DirectConv *d = direct_of(at);
     Elem factor = at->gemm->dot.factor;
-    Expr *corners[MAX_TILE_ROWS];
+    Expr *corners[MAX_TILE_ROWS] = {0};
     for (int r = 0; r < tile->rows; r++) {
         Expr *pixel[MAX_RANK];
         place_row(at, d, r, pixel);
@@ -365,7 +365,7 @@ void multiply_direct_tile(const GemmLoops *at, const Tile *tile)
     Expr *run[MAX_RANK];
     FOR_ALL (b, run, runs) {
         Expr *offset = ex_let(b, run_offset(at, d, run));
-        Expr *rows[MAX_TILE_ROWS];
+        Expr *rows[MAX_TILE_ROWS] = {0};
         for (int r = 0; r < tile->rows; r++)
             rows[r] = ex_offset(b, corners[r], factor, offset);
         Expr *first = ix_times(b, ix_flatten(b, run, runs), steps);
