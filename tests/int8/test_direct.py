@@ -76,3 +76,10 @@ def test_random_transposed_convolutions(tmp_path):
         return transposed((1, int(rng.integers(1, 9)), 5, 6), 5, kernel.tolist(), **attributes)
 
     check_cases(save_cases(tmp_path, {f"case{i}": case() for i in range(8)}), *EXACTLY, backends=["CPU"])
+
+
+def test_large_weights_meet_packed_rows_in_blocks(tmp_path):
+    """Signed rows are packed on every x86, and these weights are too many to read again for each tile."""
+    save_cases(tmp_path, {"case": matmul((43, 521), 270)})
+    assert re.search(r"int8 dot.*block", run("nncc", tmp_path / "case/model.onnx", "-dump-ir", "-backend=CPU").stdout)
+    check_cases(tmp_path, "-threads=3", *EXACTLY, backends=["CPU"])
