@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnxruntime
 from timing import MAX_ERROR, NNCC, Array, aligned_copy, interleave, relative_error, speedup
