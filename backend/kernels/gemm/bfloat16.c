@@ -135,7 +135,7 @@ bool round_to_bfloat16(const KernelContext *ctx, Gemm *gemm)
     const Target *decider = ctx->options->bfloat16_target;
     if (!decider || !is_faster(ctx->k, gemm, decider))
         return false;
-    Microkernel *microkernel = arena_copy(ctx->temp_arena, &float32_microkernel, sizeof float32_microkernel);
+    Microkernel *microkernel = arena_copy(ctx->temp_arena, &float_microkernel, sizeof float_microkernel);
     microkernel->pack_row = pack_row;
     microkernel->has_tall_blocks = !ctx->options->small;
     gemm->name = arena_printf(ctx->temp_arena, "bf16 %s", gemm->name);

@@ -241,7 +241,7 @@ bool conv_as_gemm(KernelContext *ctx, Gemm *gemm, bool in_lines)
         return false;
     *gemm = gemm_of(k->anchor);
     gemm->name = c->pointwise ? "pointwise" : "direct";
-    gemm->microkernel = &float32_microkernel;
+    gemm->microkernel = &float_microkernel;
     gemm->dot = real_dot(ctx->target, elem);
     gemm->context = c;
     Operand filter = k->in[1];

@@ -72,7 +72,7 @@ typedef struct Microkernel {
     bool has_tall_blocks; /* its packed rows fill a cache, as rows that are read in place do */
 } Microkernel;
 
-extern const Microkernel float32_microkernel;
+extern const Microkernel float_microkernel;
 
 /* For each batch and group: [segments x m, k] times [k, n]. B is the anchor's second operand. A kernel runs only if its
  * result has elements, so of the sizes that vary, k alone may then be 0. */

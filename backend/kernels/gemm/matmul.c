@@ -39,7 +39,7 @@ bool matmul_as_gemm(KernelContext *ctx, Gemm *gemm)
         return false;
     *gemm = gemm_of(k->anchor);
     gemm->name = "product";
-    gemm->microkernel = &float32_microkernel;
+    gemm->microkernel = &float_microkernel;
     gemm->dot = real_dot(ctx->target, elem);
     gemm->context = left;
     gemm->row_bytes = max_i64(dim_typical(gemm->k), 1) * elem_size(elem);

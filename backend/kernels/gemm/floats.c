@@ -248,7 +248,7 @@ static void compute_tile(const GemmLoops *at)
     gemm_store_tile(at, &tile, has_bias(at->ctx) && !at->bias.pointer ? &at->ctx->k->in[2] : NULL);
 }
 
-const Microkernel float32_microkernel = {
+const Microkernel float_microkernel = {
     .prepare = prepare,
     .pack_panel = emit_pack,
     .open_panel = open_panel,
