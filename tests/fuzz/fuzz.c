@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 Graph *small_graph(Arena *arena, Error *err)
 {
     Graph *g = graph_new(arena, err);
-    *g->fold_budget = 1 << 18;
+    *g->fold_budget = 1 << 15; /* a step may cover 64 elements, and takes about 0.1 ms under the sanitizers */
     return g;
 }
 

@@ -7,6 +7,7 @@
 void fuzz(Arena *arena, const Blob *file, Error *err)
 {
     Graph *g = small_graph(arena, err);
+    *g->fold_budget = 1 << 18; /* the parser counts the bytes of its constants */
     if (!graph_parse(g, arena_strndup(arena, (const char *)file->data, file->size)) || !graph_verify(g, err))
         return;
     Capture text;
