@@ -131,9 +131,9 @@ static void aim_at(Scope *s, const Node *node, Buffer *target)
     if (s->buffers[node->id] || node->op == OP_CONSTANT || node->op == OP_RESULT || node->op == OP_RESHAPE)
         return;
     s->buffers[node->id] = view_of(s->p, target, name_of(node), node->type);
-    const Node *before = node->op == OP_SCATTER ? node->in.at[0] : NULL;
-    if (defined_by(before, OP_SPLAT) && before->uses == 1) /* what it scatters into need not be copied there */
-        aim_at(s, before, target);
+    /* What it scatters into then need not be copied there. */
+    if (node->op == OP_SCATTER && node->in.at[0]->op == OP_SPLAT && node->in.at[0]->uses == 1)
+        aim_at(s, node->in.at[0], target);
 }
 
 static void lower_nodes(Scope *s);
