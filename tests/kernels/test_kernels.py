@@ -111,3 +111,13 @@ def test_fractional_powers_are_vector_code_with_the_edges_of_pow(exponent, tmp_p
     path = write_case(tmp_path, model, [x], [expected.astype(np.float32)])
     check_cases(tmp_path, "-rtol=1e-5", "-atol=0")
     assert "pow(" not in run("nncc", "-dump-loops", "-backend=CPU", path).stdout
+
+
+@on_x86
+@pytest.mark.parametrize("cpu", ["haswell", "icelake-server"])
+def test_a_window_that_is_mostly_padding_is_direct(cpu, tmp_path):
+    """As in DeepLab's pyramid. Direct convolution skips those taps, and Winograd's algorithm cannot."""
+    net = Net()
+    y = conv(net, net.input(1, 960, 16, 16), 960, 64, (3, 3), dilations=[12, 12], pads=[12] * 4)
+    dump = run("nncc", "-dump-ir", "-backend=CPU", f"-mcpu={cpu}", net.save(tmp_path, y)).stdout
+    assert "direct, tile" in dump and "Winograd" not in dump

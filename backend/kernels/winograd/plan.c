@@ -224,7 +224,10 @@ static double direct_cycles(const WinogradLayer *layer, const Target *target, co
     int64_t steps = ceil_div(depth, dot.group);
     Tiling tiling = choose_dot_tiling(target, dot, DIM(pixels), steps, w->filters, MAX_ROW_POINTERS);
     double share = is_integer ? 1 : inside_share(&w->y) * inside_share(&w->z);
-    double panel_bytes = (double)(weight_size(layer) * depth * tiling.panels.size);
+    /* Where many taps fall on padding, as with a wide dilation, neighbouring tiles skip the same ones. What they read
+     * of a panel then stays in cache. */
+    const double mostly_inside = 0.75;
+    double panel_bytes = share < mostly_inside ? 0 : (double)(weight_size(layer) * depth * tiling.panels.size);
     double passes = (double)(dim_fixed(tiling.rows.count) * dim_fixed(tiling.panels.count));
     double products = tiling.cycles * dot_cost(&dot) * (double)steps * share;
     return overlapped(overlapped(products, rereading(target, panel_bytes, passes)),
