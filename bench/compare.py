@@ -41,9 +41,8 @@ def measure(model: Path, threads: int, rounds: int, precision: str = "f32") -> R
         times = interleave(engines, rounds, threads)
         error, openvino_error = (relative_error(engines[name](), expected) for name in ("nncc", "OpenVINO"))
     allowed = allowed_error(model, inputs, expected, MAX_ERROR)
-    if (
-        precision == "bf16"
-    ):  # the largest of many roundings' effects is a matter of chance, within a factor of about two
+    # The largest of many roundings' effects is a matter of chance, within a factor of about two.
+    if precision == "bf16":
         allowed = max(allowed, 2 * openvino_error)
     medians = {name: 1e3 * statistics.median(samples) for name, samples in times.items()}
     return Result(medians, speedup(times, "nncc", list(PEERS)), error, openvino_error, allowed, seconds)

@@ -49,3 +49,10 @@ void context_describe(KernelContext *ctx, const char *format, ...)
     va_end(args);
     ctx->instr->plan = arena_printf(ctx->program->arena, "%s", text);
 }
+
+Expr *context_add_own_scratch(KernelContext *ctx, Elem elem, int64_t count)
+{
+    count = round_up(count, CACHE_LINE / elem_size(elem));
+    Expr *all = context_add_scratch(ctx, elem, count * ctx->tasks);
+    return ex_let(ctx->b, ex_offset(ctx->b, all, elem, ix_times(ctx->b, ctx->b->task, count)));
+}

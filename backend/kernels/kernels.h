@@ -40,6 +40,8 @@ Expr *context_add_weights(KernelContext *ctx, Tensor weights);
 Tensor context_new_weights(KernelContext *ctx, Elem elem, Ints shape);
 Expr *context_add_constant(KernelContext *ctx, Buffer *constant);
 Expr *context_add_scratch(KernelContext *ctx, Elem elem, int64_t count);
+/* Inside a parallel loop: room for each task, in cache lines of its own. The pointer is to the running task's. */
+Expr *context_add_own_scratch(KernelContext *ctx, Elem elem, int64_t count);
 
 /* narrow_weights.c. Takes float32 weights from context_new_weights, once they are filled. If the model has its weights
  * in 16 bits and these still fit, it returns them in that type instead. */

@@ -37,7 +37,7 @@ static Complex scale_and_add(Builder *b, Complex x, double factor, Complex sum)
 Complex complex_times(Builder *b, Complex x, Complex y)
 {
     Expr *cross = ex_mul(b, x.im, y.im);
-    Expr *re = ex_fma(b, x.re, y.re, scalar_apply(b, S_NEG, &cross));
+    Expr *re = ex_fma(b, x.re, y.re, scalar_negate(b, cross));
     return (Complex){re, ex_fma(b, x.re, y.im, ex_mul(b, x.im, y.re))};
 }
 
@@ -94,9 +94,9 @@ void fft_butterfly(Builder *b, Complex *x, int count)
 /* With h the conjugate of `high`, (low + h) / 2 is the bin of the even samples, and (low - h) / 2i that of the odd. */
 void fft_untangle(Builder *b, Complex *low, Complex *high, Complex root)
 {
-    Complex h = {high->re, scalar_apply(b, S_NEG, &high->im)};
+    Complex h = {high->re, scalar_negate(b, high->im)};
     Complex even = scale_and_add(b, plus(b, *low, h), 0.5, (Complex){0});
     Complex odd = scale_and_add(b, minus(b, *low, h), 0.5, (Complex){0});
     turn_and_combine(b, even, complex_times(b, odd, root), low, high);
-    high->im = scalar_apply(b, S_NEG, &high->im);
+    high->im = scalar_negate(b, high->im);
 }

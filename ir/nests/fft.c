@@ -143,7 +143,7 @@ void fft_put(const Fft *f, Expr *first, int i, Expr *value)
         fft_store(f, fft_place(f, ix_plus(b, first, i)), (Complex){value, ex_like(b, value, 0)});
         return;
     }
-    value = i % 2 && f->k->anchor->attrs.inverse ? scalar_apply(b, S_NEG, &value) : value;
+    value = i % 2 && f->k->anchor->attrs.inverse ? scalar_negate(b, value) : value;
     store_part(f, fft_place(f, ix_plus(b, ix_div(b, first, 2), i / 2)), i % 2, value);
 }
 

@@ -7,6 +7,7 @@
  * Vectors lie along the inner axis. If there is none, each lane has a place of its own, and loads its own pixels. */
 #include "ir/graph/interpolate.h"
 #include "ir/kernel/kernel.h"
+#include "ir/loop/math_parts.h"
 
 enum { MAX_TAPS = 4 };
 
@@ -35,12 +36,8 @@ static Expr *tap_weight(Builder *b, Expr *fraction, int tap, int count)
     Expr *d = offset > 0 ? ex_sub(b, pixel, fraction) : ex_sub(b, fraction, pixel);
     if (count == 2)
         return tap ? fraction : ex_sub(b, ex_like(b, d, 1), d);
-    const double terms[][4] = {{a, -5 * a, 8 * a, -4 * a}, {a + 2, -(a + 3), 0, 1}}; /* beyond 1, and within */
-    const double *term = terms[tap == 1 || tap == 2];
-    Expr *weight = ex_like(b, d, term[0]);
-    for (int i = 1; i < 4; i++)
-        weight = ex_fma(b, weight, d, ex_like(b, d, term[i]));
-    return weight;
+    bool is_within_one = tap == 1 || tap == 2;
+    return is_within_one ? POLYNOMIAL(b, d, 1, 0, -(a + 3), a + 2) : POLYNOMIAL(b, d, -4 * a, 8 * a, -5 * a, a);
 }
 
 /* Between two mirrors, a pixel's image lies as far from the first as the pixel does from the nearest copy of that. */

@@ -69,7 +69,7 @@ static Complex load_untangled(const FourStep *s, Pairs from, Expr *bin)
     pair[1].im = reversed(b, pair[1].im);
     for (int i = 0; s->k->anchor->attrs.inverse && i < 2; i++) { /* the first bin and the last are real */
         Expr *bins = ex_add(b, ex_convert(b, bin, I32), ex_lane_numbers(b, I32, lanes));
-        Expr *conjugate = scalar_apply(b, S_NEG, &pair[i].im);
+        Expr *conjugate = scalar_negate(b, pair[i].im);
         pair[i].im = ex_select(b, ex_eq(b, bins, ex_like(b, bins, 0)), ex_like(b, conjugate, 0), conjugate);
     }
     fft_untangle(b, &pair[0], &pair[1], load_pairs(b, (Pairs){&s->k->in[FOURIER_ROOTS], ix(b, 0)}, bin, lanes));
@@ -91,7 +91,7 @@ static Complex load_points(const FourStep *s, Expr *frame_start, Expr *point)
     Expr *low = fft_load_windowed(k, frame_start, ix_times(b, point, 2), lanes);
     Complex x =
         separate_parts(b, low, fft_load_windowed(k, frame_start, ix_madd(b, point, 2, ix(b, lanes.count)), lanes));
-    return (Complex){x.re, a->inverse ? scalar_apply(b, S_NEG, &x.im) : x.im};
+    return (Complex){x.re, a->inverse ? scalar_negate(b, x.im) : x.im};
 }
 
 static void transform_rows(const FourStep *s, Pairs to)
@@ -158,9 +158,9 @@ void generate_four_step(KernelContext *ctx, int lanes)
     bool untangles = k->anchor->attrs.onesided && !k->anchor->attrs.inverse;
     context_describe(ctx, "FFT in four steps, %" PRId64 "x%d", rows, lanes);
     Expr *twiddles = pack_twiddles(ctx, rows, lanes);
-    TaskScratch scratch = add_task_scratch(ctx, 2 * points + (untangles ? fft_numbers_out(k->anchor) : 0));
+    int64_t room = 2 * points + (untangles ? fft_numbers_out(k->anchor) : 0);
     PARALLEL_FOR (k, frame, shape_product(shape_of(k->anchor), 0, 2)) {
-        FourStep s = {k, {k, rows, own_scratch(b, &scratch), ix(b, 0), lanes}, twiddles};
+        FourStep s = {k, {k, rows, fourier_work(ctx, room), ix(b, 0), lanes}, twiddles};
         Expr *start = fft_frame_start(k, frame);
         FOR (b, row, rows) {
             Complex x = load_points(&s, start, ix_times(b, row, lanes));

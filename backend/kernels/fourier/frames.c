@@ -8,19 +8,10 @@
  * The spare lanes of the last vector repeat the last frame, and so store the same values again. */
 #include "backend/kernels/fourier/fourier.h"
 
-TaskScratch add_task_scratch(KernelContext *ctx, int64_t count)
+Operand fourier_work(KernelContext *ctx, int64_t count)
 {
     Elem elem = ctx->k->out.type.elem;
-    int64_t size = round_up(count, CACHE_LINE / elem_size(elem));
-    Operand all = {context_add_scratch(ctx, elem, ctx->tasks * size), type_new(elem, INTS(size)), layout_dense(size)};
-    return (TaskScratch){all, size};
-}
-
-Operand own_scratch(Builder *b, const TaskScratch *scratch)
-{
-    Operand own = scratch->all;
-    own.pointer = ex_let(b, ex_offset(b, own.pointer, own.type.elem, ix_times(b, b->task, scratch->size)));
-    return own;
+    return (Operand){context_add_own_scratch(ctx, elem, count), type_new(elem, INTS(count)), layout_dense(count)};
 }
 
 static Dim count_frames(const Kernel *k)
@@ -64,9 +55,8 @@ static void generate_by_frames(KernelContext *ctx, int lanes)
     Builder *b = k->b;
     Dim count = count_frames(k);
     context_describe(ctx, "FFT, %d frames at once", lanes);
-    TaskScratch scratch = add_task_scratch(ctx, fft_numbers_out(k->anchor) * lanes);
     PARALLEL_FOR (k, vector, dim_ceil_div(count, lanes)) {
-        Fft f = {k, fft_points(k->anchor), own_scratch(b, &scratch), ix(b, 0), lanes};
+        Fft f = {k, fft_points(k->anchor), fourier_work(ctx, fft_numbers_out(k->anchor) * lanes), ix(b, 0), lanes};
         Expr *frames[MAX_LANES] = {0};
         Expr *starts[MAX_LANES] = {0};
         for (int lane = 0; lane < lanes; lane++) {

@@ -69,6 +69,14 @@ Expr *gemm_result_index(const GemmLoops *at, int row)
     return ix_times(b, ix_madd(b, line, gemm->groups, at->origin.group), gemm->n);
 }
 
+void gemm_result_rows(const GemmLoops *at, int count, Expr **rows, Expr **exists)
+{
+    for (int r = 0; r < count; r++) {
+        exists[r] = ex_int(at->ctx->b, BOOL, true);
+        rows[r] = at->gemm->result_index ? at->gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
+    }
+}
+
 void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias)
 {
     Kernel *k = at->ctx->k;
@@ -76,10 +84,7 @@ void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias)
     const Gemm *gemm = at->gemm;
     Expr *rows[MAX_TILE_ROWS] = {0};
     Expr *exists[MAX_TILE_ROWS] = {0};
-    for (int r = 0; r < tile->rows; r++) {
-        exists[r] = ex_int(b, BOOL, true);
-        rows[r] = gemm->result_index ? gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
-    }
+    gemm_result_rows(at, tile->rows, rows, exists);
     Tile finished = *tile;
     Interleaver interleaver = {0};
     for (int r = 0; r < tile->rows; r++)

@@ -139,6 +139,8 @@ void gemm_tiles(KernelContext *ctx, const Gemm *gemm, const GemmPlan *plan, Expr
 /* For microkernels: which B the tile needs, and the row-major index in C of column 0 of one of its rows. */
 Expr *gemm_matrix_number(const GemmLoops *at);
 Expr *gemm_result_index(const GemmLoops *at, int row);
+/* Where each of a tile's rows starts in the result, and whether it lies in it at all. */
+void gemm_result_rows(const GemmLoops *at, int count, Expr **rows, Expr **exists);
 Matrix gemm_unpacked_panel(const GemmLoops *at); /* the present columns of B, where they lie */
 /* Takes float sums through the epilogue. The bias is NULL if there is none, or if the sums started from it. */
 void gemm_store_tile(const GemmLoops *at, const Tile *tile, const Operand *bias);

@@ -61,11 +61,16 @@ static int64_t steps_per_run(Dim steps, int terms)
     return min_i64(dim_max(steps), ceil_div(TERMS_PER_RUN, terms));
 }
 
+/* All the steps, of so many terms each, but for those at the end that would add only zeros. */
+static Expr *needed_steps(Builder *b, const Tile *tile, Dim steps, int terms)
+{
+    Expr *all = ix(b, steps);
+    return tile->nonzero_terms ? ex_min(b, ix_div(b, ix_plus(b, tile->nonzero_terms, terms - 1), terms), all) : all;
+}
+
 Expr *steps_open(Builder *b, const char *name, const Tile *tile, Dim steps, int terms)
 {
-    Expr *end = ix(b, steps);
-    if (tile->nonzero_terms)
-        end = ex_min(b, ix_div(b, ix_plus(b, tile->nonzero_terms, terms - 1), terms), end);
+    Expr *end = needed_steps(b, tile, steps, terms);
     if (!tile->terms || dim_max(steps) == 0)
         return loop_open(b, ST_FOR, name, ix(b, 0), end);
     int64_t length = steps_per_run(steps, terms);
@@ -161,9 +166,7 @@ void tile_multiply(Builder *b, const Tile *tile, Expr *const *rows, Dim step, Pa
     Expr *first = ix(b, dim_sub(depth, rest));
     if (prefetch.pointer && !dim_equal(rest, 0))
         st_prefetch(b, ex_offset(b, prefetch.pointer, U8, ix_times(b, first, prefetch.bytes)));
-    Expr *end = ix(b, depth);
-    if (tile->nonzero_terms)
-        end = ex_min(b, ix_div(b, ix_plus(b, tile->nonzero_terms, terms - 1), terms), end);
+    Expr *end = needed_steps(b, tile, depth, terms);
     bool is_known = dim_is_fixed(rest) && !tile->nonzero_terms;
     for (int i = 0; is_known && i < rest.constant; i++)
         multiply_step(b, tile, rows, step, &panel, ix_plus(b, first, i));

@@ -40,10 +40,7 @@ static void store_tile(const GemmLoops *at, const Tile *tile)
     bool joins = takes_double_vectors(at->ctx, &at->gemm->dot) && elem_size(k->out.type.elem) == 1;
     Expr *rows[MAX_TILE_ROWS] = {0};
     Expr *exists[MAX_TILE_ROWS] = {0};
-    for (int r = 0; r < tile->rows; r++) {
-        exists[r] = ex_int(b, BOOL, true);
-        rows[r] = at->gemm->result_index ? at->gemm->result_index(at, r, &exists[r]) : gemm_result_index(at, r);
-    }
+    gemm_result_rows(at, tile->rows, rows, exists);
     for (int v = 0, count = 0; v < tile->vectors; v += count) {
         count = joins && v + 1 < tile->vectors ? 2 : 1;
         Lanes lanes = part_lanes(tile->columns, v * tile->lanes, count * tile->lanes);

@@ -182,14 +182,6 @@ static void sort_by_half(const TopK *t, Expr *count, Expr *is_high)
         st_store(b, t->keys, i, ex_convert(b, ex_load(b, I32, t->ranks, position_at(t, i), SCALAR), I64));
 }
 
-/* The running task's own part of a new scratch buffer. */
-static Expr *task_scratch(KernelContext *ctx, Elem elem, int64_t count)
-{
-    count = round_up(count, CACHE_LINE / elem_size(elem));
-    Expr *all = context_add_scratch(ctx, elem, count * ctx->tasks);
-    return ex_let(ctx->b, ex_offset(ctx->b, all, elem, ix_times(ctx->b, ctx->b->task, count)));
-}
-
 static void generate_lines(KernelContext *ctx, TopK *t)
 {
     Builder *b = t->b;
@@ -198,9 +190,9 @@ static void generate_lines(KernelContext *ctx, TopK *t)
     int64_t room = dim_max(t->length) + max_i64(key_block_size(t->block), t->k->lanes);
     PARALLEL_FOR (t->k, line, dim_mul(t->around.at[0], t->around.at[2])) {
         t->line = line;
-        t->keys = task_scratch(ctx, F64, room);
-        t->ranks = t->groups || t->is_wide ? task_scratch(ctx, I32, room) : NULL;
-        t->bests = t->groups ? task_scratch(ctx, I32, t->groups) : NULL;
+        t->keys = context_add_own_scratch(ctx, F64, room);
+        t->ranks = t->groups || t->is_wide ? context_add_own_scratch(ctx, I32, room) : NULL;
+        t->bests = t->groups ? context_add_own_scratch(ctx, I32, t->groups) : NULL;
         Expr *count = t->groups ? sieve_line(t) : take_whole_line(t);
         if (t->is_wide) {
             FOR (b, half, 2)
