@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from random_blocks import generate, is_large
+from random_generator import generate, is_large
 from random_graph import UnsuitableError, distance
 from support import BUILD, write_data_set
 

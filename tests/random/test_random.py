@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from campaign import INTERPRETER, check_seeds, checker, shrink
-from random_blocks import generate
+from random_generator import generate
 from random_graph import Graph
 
 
